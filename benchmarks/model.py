@@ -64,6 +64,9 @@ class _Handler(socketserver.StreamRequestHandler):
             length = re.search(rb"(?i)content-length: *(\d+)", head)
             body = self.rfile.read(int(length[1]) if length else 0)
             now = time.perf_counter()
+            if head.startswith(b"GET "):  # a lookup of the context window
+                self.wfile.write(b"HTTP/1.1 404 Not Found\r\ncontent-length: 0\r\n\r\n")
+                continue
             if b"Generate the session title" in body[:4000]:  # a side request of dsh
                 self.wfile.write(model.replies[-1])
                 continue

@@ -102,6 +102,10 @@ class Usage(Record, frozen=True):
     cost_usd: float | None = None  # absent is unknown, not zero
     estimated: bool = False  # ours: the server gave no counts, so they are from the text's length
 
+    @property
+    def prompt_tokens(self) -> int:
+        return self.input_tokens + self.cache_read_tokens + self.cache_write_tokens
+
 
 def plus(total: Usage | None, more: Usage) -> Usage:
     if total is None:

@@ -7,10 +7,12 @@ from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
+from wakeline.projections.model import CurrentModel
 from wakeline.projections.runs import Run, RunCalls
 from wakeline.projections.status import Progress
 from wakeline.projections.surface import Surface
 from wakeline.projections.terms import CurrentTerms
+from wakeline.projections.tokens import TokenCount
 from wakeline.projections.turns import CurrentTurn
 from wakeline.projections.usage import Spend
 
@@ -53,8 +55,11 @@ class State(Overview):
     def __init__(self) -> None:
         super().__init__()
         self.surface = Surface()
+        self.model = CurrentModel()
+        self.tokens = TokenCount(self.surface, self.model)
+        self.include(self.surface, self.model, self.tokens)
         self.inbox = Inbox()
         self.turn = CurrentTurn()
         self.endings = Endings(self.turn)
         self.run_calls = RunCalls()
-        self.include(self.surface, self.inbox, self.turn, self.endings, self.run_calls)
+        self.include(self.inbox, self.turn, self.endings, self.run_calls)

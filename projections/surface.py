@@ -6,74 +6,112 @@ from typing import ClassVar
 from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
-from wakeline.events.messages import Call, Message
+from wakeline.events.messages import Message, Reasoning
 from wakeline.events.position import SurfaceOrder
+from wakeline.projections.shortening import BYTES_PER_TOKEN, bytes_in, shortened, tokens_in
 
 ASKING = ("user", "agent-message", "steering")  # the kinds of source that set a task
 SUMMARIES = ("compact-checkpoint", "summary")
-BYTES_PER_TOKEN = 4
-
-
-def tokens_in(message: Message) -> int:
-    """By bytes, which holds across scripts far better than by characters."""
-    size = 16
-    for block in message.content:
-        text = block.arguments if type(block) is Call else getattr(block, "text", "")
-        size += len(text) if text.isascii() else len(text.encode(errors="replace"))
-    return size // BYTES_PER_TOKEN
 
 
 class Surface:
-    READS: ClassVar[tuple[type[v.Payload], ...]] = v.SURFACE_PAYLOADS
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (
+        *v.SURFACE_PAYLOADS,
+        v.RequestHeader,
+        v.RequestAdapted,
+        v.Shortened,
+    )
 
     def __init__(self) -> None:
         self.system = ""
         self.system_seq: int | None = None
-        # In sending order, which is the log's but for one thing: results follow their calls at
-        # once and in call order, since some chat templates pair them by position.
+        self.tools: tuple[v.ToolSchema, ...] = ()
+        # These are in the log's order, except that results directly follow their reply, in the
+        # order of its calls. Some chat templates pair calls and results by position.
         self.messages: list[Message] = []
-        self.tokens = 0  # an estimate, of `messages`
-        self.asks: list[Message] = []  # the first and the latest, on the surface or not
+        self.tokens = 0  # an estimate for `messages`
+        self.reasoning_tokens = 0  # the part of `tokens` that many servers leave out of a prompt
+        self.asks: list[Message] = []  # the first and the latest requests, on the surface or not
+        # The prefix is what the model has already seen: the system prompt, the tools and the
+        # earlier messages. Claude's thinking is valid only while its prefix stays the same.
+        self.prefix_changes = 0
+        self.stale: frozenset[str] = frozenset()  # ids of the replies before the last change
         self._latest: dict[str, Message] = {}
         self._order = SurfaceOrder()
         self._by_seq: dict[int, Message] = {}
         self._results_at = 0  # where the results of the last reply go
-        self._ranks: dict[str | None, int] = {}  # its calls, by id
+        self._ranks: dict[str | None, int] = {}  # the place of each of its calls, by id
         self._placed: list[int] = []  # the ranks of its results so far
 
     def apply(self, event: v.Event) -> None:
-        assert isinstance(event.data, v.SURFACE_PAYLOADS)
-        self._by_seq[event.seq] = event.data.message
-        if event.data.message.source.kind in ASKING:
-            self.asks = [*self.asks[:1], *self.asks[1:][-3:], event.data.message]
-        removed = self._order.apply(event)
-        if not removed:
-            self._place(event.seq, event.data.message)
-            return
-        for seq in removed:
-            self._by_seq.pop(seq, None)
-        self.system, self.messages, self._ranks = "", [], {}
-        self.tokens, self._latest = 0, {}
-        for seq in self._order.seqs:
-            if message := self._by_seq.get(seq):
-                self._place(seq, message)
+        data = event.data
+        if isinstance(data, v.SURFACE_PAYLOADS):
+            self._add(event, data.message)
+        elif isinstance(data, v.Shortened):
+            self._shorten(set(data.message_ids), data.max_bytes)
+        elif isinstance(data, v.RequestHeader) and (data.header.tools or ()) != self.tools:
+            self.tools = data.header.tools or ()
+            self._change_prefix()
+        elif isinstance(data, v.RequestAdapted) and data.drop_reasoning:
+            for seq, message in self._by_seq.items():
+                source = replace(message.source, replay_state=None)
+                self._by_seq[seq] = replace(message, source=source)
+            self._rebuild()
 
     def latest(self, source_kind: str) -> Message | None:
         return self._latest.get(source_kind)
 
     def entries(self) -> list[tuple[int, Message]]:
-        """In the log's order, with their seqs."""
+        """The messages in the log's order, with their seqs. The system prompt is the first."""
         return [(seq, self._by_seq[seq]) for seq in self._order.seqs]
 
+    def last_step(self) -> list[Message]:
+        """The last reply and the results of its calls."""
+        return self.messages[max(self._results_at - 1, 0) : self._results_at + len(self._placed)]
+
+    def _add(self, event: v.Event, message: Message) -> None:
+        self._by_seq[event.seq] = message
+        if message.source.kind in ASKING:
+            self.asks = [*self.asks[:1], *self.asks[1:][-3:], message]
+        removed = self._order.apply(event)
+        for seq in removed:
+            self._by_seq.pop(seq, None)
+        if removed or message.role == "system":
+            self._change_prefix()
+        if removed:
+            self._rebuild()
+        else:
+            self._place(event.seq, message)
+
+    def _shorten(self, ids: set[str], max_bytes: int) -> None:
+        if any(message.id in ids for message in self.messages[: self._results_at]):
+            self._change_prefix()
+        for seq, message in self._by_seq.items():
+            if message.id in ids:
+                self._by_seq[seq] = shortened(message, max_bytes)
+        self._rebuild()
+
+    def _change_prefix(self) -> None:
+        self.prefix_changes += 1
+        self.stale = frozenset(m.id for m in self._by_seq.values() if m.source.replay_state)
+
+    def _rebuild(self) -> None:
+        self.system, self.messages, self._latest = "", [], {}
+        self.tokens = self.reasoning_tokens = 0
+        self._results_at, self._ranks, self._placed = 0, {}, []
+        for seq in self._order.seqs:
+            if message := self._by_seq.get(seq):
+                self._place(seq, message)
+
     def _place(self, seq: int, message: Message) -> None:
-        if message.source.kind in SUMMARIES:
-            message = replace(message, summary=True)
-        if message.role != "system":
-            self._latest[message.source.kind] = message
-            self.tokens += tokens_in(message)
         if message.role == "system":
             self.system, self.system_seq = message.text, seq  # each is whole, so the last holds
-        elif (rank := self._ranks.get(message.tool_call_id)) is not None:
+            return
+        if message.source.kind in SUMMARIES:
+            message = replace(message, summary=True)
+        self._latest[message.source.kind] = message
+        self.tokens += tokens_in(message)
+        if (rank := self._ranks.get(message.tool_call_id)) is not None:
             index = bisect(self._placed, rank)
             self._placed.insert(index, rank)
             self.messages.insert(self._results_at + index, message)
@@ -82,3 +120,5 @@ class Surface:
             if message.role == "assistant":
                 self._results_at, self._placed = len(self.messages), []
                 self._ranks = {call.id: rank for rank, call in enumerate(message.calls)}
+                thoughts = (block for block in message.content if type(block) is Reasoning)
+                self.reasoning_tokens += sum(map(bytes_in, thoughts)) // BYTES_PER_TOKEN

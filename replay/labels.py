@@ -75,7 +75,18 @@ def describe(event: v.Event) -> str:
         case v.RequestHeader(header=header):
             return f"{header.config} with {count(len(header.tools or ()), 'tool')}"
         case v.Retry():
-            return f"retry {data.retry} after: {data.failure.message}"
+            return (
+                f"retry {data.retry} in {data.delay_ms / 1000:.1f} s, after: {data.failure.message}"
+            )
+        case v.ProviderSilent():
+            return f"{data.model} has been silent for {data.seconds:g} s; still waiting"
+        case v.RequestAdapted():
+            return f"the request was changed to suit the server, after: {data.reason}"
+        case v.Shortened():
+            messages = count(len(data.message_ids), "message")
+            return f"{messages} shortened for the model, to {data.max_bytes:,} bytes a part"
+        case v.RequestContext() if data.context_window:
+            return f"the context window is {count(data.context_window, 'token')}"
         case v.ApprovalAsked():
             return f"asked {data.id} ({data.reason or data.tool_name})"
         case v.ApprovalDecided():

@@ -33,6 +33,7 @@ _OTHER_KEYS = (
     "WAKELINE_TOKEN",
     "TELEGRAM_BOT_TOKEN",
 )
+_NO_SECRETS = ("HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "USER")
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 
 
@@ -48,7 +49,10 @@ def cache_of(home: Path, workspace: Path) -> Path:
 
 def provider_keys(config: Config) -> set[str]:
     """The names of the variables."""
-    return {*_OTHER_KEYS, *filter(None, (p.api_key_env for p in config.providers.values()))}
+    providers = config.providers.values()
+    in_headers = {name for provider in providers for name in provider.header_variables}
+    keys = filter(None, (provider.api_key_env for provider in providers))
+    return {*_OTHER_KEYS, *keys, *in_headers.difference(_NO_SECRETS)}
 
 
 class Commands:

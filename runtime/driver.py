@@ -16,6 +16,8 @@ from wakeline.runtime.children.crew import Crew, Parked
 from wakeline.runtime.children.nursery import Nursery, Opened
 from wakeline.runtime.children.roster import Roster
 from wakeline.runtime.compaction.compactor import Compactor
+from wakeline.runtime.compaction.fitting import ContextFitter
+from wakeline.runtime.compaction.window import ContextWindow
 from wakeline.runtime.limits import Ledger, Limits
 from wakeline.runtime.loop import Agent
 from wakeline.runtime.models.base import Model
@@ -157,13 +159,13 @@ class Driver:
             touch = briefing.instructions.touch
             calls = CallRunner(session, setup, desk, touch, self.roster, limits)
             if setup.role.runtime == "claude":  # which keeps its own history short
-                replies, compactor = Replies(session, ThroughClaude(session), limits), None
+                replies, context = Replies(session, ThroughClaude(session), limits), None
             else:
-                replies, compactor = (
-                    Replies(session, self._model, limits),
-                    Compactor(session, setup),
-                )
-            self._agent = Agent(session, briefing, replies, calls, limits, compactor)
+                replies = Replies(session, self._model, limits)
+                window = ContextWindow(session, self._model, setup.route, setup.window)
+                compactor, max_reply = Compactor(session, setup), setup.route.max_tokens
+                context = ContextFitter(session, window, compactor, setup.compact_at, max_reply)
+            self._agent = Agent(session, briefing, replies, calls, limits, context)
         return self._agent
 
     # What a host that stays with it can do
@@ -200,9 +202,9 @@ class Driver:
 
     async def compact(self) -> bool:
         """Between turns; news waits for it. `interrupt` ends it."""
-        if self.agent.compactor is None:
+        if self.agent.context is None:
             return False
-        self._turn = work = asyncio.create_task(self.agent.compactor.squeeze())
+        self._turn = work = asyncio.create_task(self.agent.context.compact_now())
         try:
             await asyncio.wait([work])
         finally:

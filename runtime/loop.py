@@ -11,14 +11,15 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.runtime import recovery
 from wakeline.runtime.briefing import Briefing
-from wakeline.runtime.compaction.compactor import Compactor
+from wakeline.runtime.compaction.fitting import ContextFitter
 from wakeline.runtime.limits import LimitReached, Limits
-from wakeline.runtime.models.base import TOO_LONG, ModelError
+from wakeline.runtime.models.base import Reply
+from wakeline.runtime.models.errors import TOO_LONG, ModelError
 from wakeline.runtime.replies import Replies
 from wakeline.runtime.session import Session
 
 MAX_CUT_OFFS = 3  # in a row; a model that keeps running out of tokens will not get further
-MAX_SQUEEZES = 2  # in a row, for a provider that says that the context is too long
+MAX_OVERFLOWS = 10  # in a row; each makes the request smaller, most of them by half
 
 
 class Calls(Protocol):
@@ -33,16 +34,16 @@ class Agent:
     replies: Replies
     calls: Calls
     limits: Limits
-    compactor: Compactor | None = None
+    context: ContextFitter | None = None
     _cut_offs: int = 0
-    _squeezes: int = 0
+    _overflows: int = 0
 
     async def turn(self) -> None:
         """Step until nothing is owed. `Parked` leaves the turn open, for the next call."""
         session = self.session
         if not session.position.in_turn:
             session.append(v.TurnStart(session.position.turn + 1))
-        self._cut_offs = self._squeezes = 0
+        self._cut_offs = self._overflows = 0
         try:
             while not (reason := await self._step()):
                 pass
@@ -61,15 +62,15 @@ class Agent:
         cut_off = False
         if not at.in_step:
             self.limits.check_step()
-            if self.compactor:
-                await self.compactor.keep_within_limit()
+            if self.context:
+                await self.context.before_step()
             session.append(v.StepStart(at.turn, at.step + 1))
             self.briefing.prepare()
             try:
-                reply = await self.replies.get()
+                reply = await self._request()
             except ModelError as error:
-                return await self._make_room(error)
-            cut_off, self._squeezes = bool(reply and reply.cut_off), 0
+                return await self._recover_from(error)
+            cut_off, self._overflows = bool(reply and reply.cut_off), 0
         calls = [open_call.call for open_call in at.calls.values()]
         await self.calls.run_all()
         session.append(v.StepEnd(at.turn, at.step))
@@ -84,10 +85,20 @@ class Agent:
             return None
         return v.EndReason("completed")
 
-    async def _make_room(self, error: ModelError) -> v.EndReason | None:
-        if error.failure.code == TOO_LONG and self.compactor and self._squeezes < MAX_SQUEEZES:
-            self._squeezes += 1
-            self.session.append(v.StepEnd(*self.session.here))
-            if await self.compactor.squeeze(hard=True):
-                return None
-        return v.EndReason("error", error.failure)
+    async def _request(self) -> Reply | None:
+        if self.context:
+            self.context.before_request()
+        reply = await self.replies.get()
+        if self.context and reply:
+            await self.context.after_reply(reply.usage)
+        return reply
+
+    async def _recover_from(self, error: ModelError) -> v.EndReason | None:
+        """After an overflow, the next step tries again with a smaller request."""
+        if error.failure.code != TOO_LONG or self.context is None:
+            return v.EndReason("error", error.failure)
+        self._overflows += 1
+        self.session.append(v.StepEnd(*self.session.here))
+        if self._overflows <= MAX_OVERFLOWS and await self.context.after_overflow(error):
+            return None
+        return v.EndReason("error", self.context.explain(error))

@@ -11,4 +11,12 @@ def build_request(state: State) -> Request | None:
         return None
     surface = state.surface
     system = settings.system or surface.system
-    return Request(settings.config, system, settings.tools or (), surface.messages.copy())
+    return Request(
+        settings.config,
+        system,
+        settings.tools or (),
+        surface.messages.copy(),
+        state.model.wire,
+        state.model.known_window,
+        surface.stale,
+    )

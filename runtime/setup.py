@@ -9,7 +9,7 @@ from typing import Any
 
 from msgspec import structs
 
-from wakeline.events import store
+from wakeline.events import jsontext, store
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.projections.family import SUBAGENT
@@ -19,8 +19,9 @@ from wakeline.runtime.children import inheritance
 from wakeline.runtime.config import loading
 from wakeline.runtime.config.roles import DEFAULT_ROLE, RUNNER, Role
 from wakeline.runtime.config.schema import Config
-from wakeline.runtime.models import prices, providers
-from wakeline.runtime.models.base import Model, ModelError, OnDelta, Reply, Request
+from wakeline.runtime.models import compatibility, prices, providers
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.yamlfile import suggestion
 from wakeline.tools import registry, runs, subagents
 from wakeline.tools.contract import AnyTool
@@ -89,17 +90,14 @@ class Setup:
             return NoConnection()
         return providers.connect(self.route, self.config.providers)
 
-    @property
-    def context_window(self) -> int:
-        provider = self.config.providers.get(self.route.provider)
-        listed = self.tariff.context_window if self.tariff else None
-        return (provider.context_window if provider else None) or listed or _ASSUMED_WINDOW
+    @cached_property
+    def window(self) -> Window:
+        return expected_window(self.route, self.config, self.home)
 
     @property
-    def compact_at(self) -> int:
-        """Estimated tokens."""
-        most = self.context_window * 3 // 4
-        usual = min(most, CONVERSATION_TOKENS) if self.flags.conversation else most
+    def compact_at(self) -> int | None:
+        """Tokens. With None, it depends on the context window alone."""
+        usual = CONVERSATION_TOKENS if self.flags.conversation else None
         return self.config.compact_at_tokens or usual
 
     @cached_property
@@ -133,18 +131,16 @@ class Setup:
             str(self.workspace),
             provider.dialect if provider else None,
             config.test_command,
-            self.context_window,
+            self.window.tokens,
+            wire_options(self.route, config),
         )
 
 
-class NoConnection:
+class NoConnection(Model):
     """In the place of a model, for a session that asks none."""
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         raise ModelError("INVALID_REQUEST", "this session has no model")
-
-    async def aclose(self) -> None:
-        pass
 
 
 class NoModel(UsageError):
@@ -184,9 +180,7 @@ def resolve(
     if origin:
         config, role = inheritance.narrowed(config, origin), inheritance.with_persona(role, origin)
     role, tools = toolset.choose(role, options.tools, config, origin)
-    # A template's script, like the config's, is relative to the project.
-    base = project if origin and not logged_route else None
-    route = offline or _route(config, role, options.model, logged_route, project, base)
+    route = offline or _route(config, role, options.model, logged_route, project, origin)
     tariff = None if offline else _tariff(route, config, role, loaded, options.home)
     program = trouble = None
     runs_programs = "bash" in tools or config.setup_command or workers.DISPATCH.name in tools
@@ -213,6 +207,26 @@ def resolve(
         in_worktree=worktree_of is not None or bool(origin and origin.in_worktree),
         origin=origin,
     )
+
+
+def expected_window(route: v.Route, config: Config, home: Path) -> Window:
+    """A model's context window, as far as it is known without asking its server."""
+    provider = config.providers.get(route.provider)
+    configured = config.settings_for(route).context_window
+    if tokens := configured or (provider.context_window if provider else None):
+        return Window(tokens, "config")
+    if listed := provider and prices.find_window(route, config.providers, home / "cache"):
+        return listed
+    # Whoever sets a high threshold knows that the model can take it.
+    return Window(max(_ASSUMED_WINDOW, (config.compact_at_tokens or 0) * 4 // 3 + 1), "assumed")
+
+
+def wire_options(route: v.Route, config: Config) -> v.WireOptions | None:
+    provider = config.providers.get(route.provider)
+    if provider is None:
+        return None
+    extra_body = jsontext.decode(jsontext.encode(provider.extra_body))  # as the log will have it
+    return compatibility.known_options(route, provider.api, extra_body)
 
 
 def tightest(*budgets: float | None) -> float | None:
@@ -281,8 +295,10 @@ def _route(
     given: str | None,
     logged: v.Route | None,
     project: Path,
-    base: Path | None,
+    origin: v.Origin | None,
 ) -> v.Route:
+    # A template's script, like the config's, is relative to the project.
+    base = project if origin and not logged else None
     configured = config.tiers.get(role.model_tier or "", config.model)
     if given is not None:
         route = providers.parse_route(given, config.providers, base)
@@ -292,4 +308,16 @@ def _route(
         route = providers.parse_route(configured, config.providers, project)
     else:
         raise NoModel(logged)
-    return v.Route(route.provider, route.model, config.max_tokens, config.reasoning_effort)
+    own = config.settings_for(route)
+    if origin:  # a child has its template's settings, and not the general ones
+        limit, effort = origin.max_tokens, origin.reasoning_effort
+        chosen = (limit or own.max_tokens, effort or own.reasoning_effort)
+    else:
+        limit, effort = config.max_tokens, config.reasoning_effort
+        chosen = (own.max_tokens or limit, own.reasoning_effort or effort)
+    return v.Route(
+        route.provider,
+        route.model,
+        None if chosen[0] == "default" else chosen[0],
+        None if chosen[1] == "default" else chosen[1],
+    )

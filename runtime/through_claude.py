@@ -5,14 +5,15 @@ from itertools import takewhile
 from wakeline.events import jsontext
 from wakeline.events.messages import Call, Message, Text, Usage, new_id
 from wakeline.projections.family import WORKER
-from wakeline.runtime.models.base import ModelError, OnDelta, Reply, Request
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.session import Session
 
 _FREE = Usage(0, 0, cost_usd=0)  # the worker's end has the cost
 _ITS_OWN = ("agent-instructions", "runtime-context")  # it finds these out for itself
 
 
-class ThroughClaude:
+class ThroughClaude(Model):
     """It stands in the model's place, so the loop, the limits and the log are the usual ones."""
 
     def __init__(self, session: Session) -> None:
@@ -30,9 +31,6 @@ class ThroughClaude:
             raise ModelError("WORKER", last.text.partition("\ncost: ")[0])
         on_delta("text", answer := ended.answer or "[It said nothing.]")
         return Reply((Text(answer),), _FREE)
-
-    async def aclose(self) -> None:
-        pass
 
     def _news(self, request: Request) -> str:
         """What its session has not heard: all of it, if there is none to resume."""

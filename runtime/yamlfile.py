@@ -101,8 +101,9 @@ def _tidy(value: Any, shape: "msgspec.inspect.Type", where: str) -> Any:
     if isinstance(shape, kinds.Metadata):
         return _tidy(value, shape.type, where)
     if isinstance(shape, kinds.UnionType):
-        for member in shape.types if value is not None else ():
-            if not (isinstance(member, kinds.LiteralType) and isinstance(value, dict)):
+        words = [w for m in shape.types if isinstance(m, kinds.LiteralType) for w in m.values]
+        for member in shape.types if value is not None and value not in words else ():
+            if not (isinstance(member, kinds.LiteralType) and isinstance(value, dict | int)):
                 value = _tidy(value, member, where)
     elif isinstance(shape, kinds.StructType) and (value is None or isinstance(value, dict)):
         return _tidy_section(value or {}, {f.encode_name: f.type for f in shape.fields}, where)

@@ -14,7 +14,8 @@ from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Route
 from wakeline.replay.comparing import steady
 from wakeline.runtime.models.anthropic import Messages
-from wakeline.runtime.models.base import ModelError, Request
+from wakeline.runtime.models.base import Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.http import Endpoint, HttpModel
 from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.runtime.models.script import Script

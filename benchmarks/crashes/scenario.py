@@ -31,7 +31,7 @@ class Scenario:
         worker.chmod(0o755)
         harness.env["PATH"] = f"{worker.parent}:{harness.env['PATH']}"
         self._configure()
-        self.mock = harness.mock([], strict=False)
+        self.mock = harness.mock([], strict=False, check_signatures=True, alternate_roles=True)
         self.mock.script, self.mock.keep = _Stages(self._plans()), False
 
     def next_command(self) -> list[str] | None:

@@ -13,12 +13,14 @@ from wakeline.events import jsontext
 from wakeline.events.messages import Message, Source, Usage
 from wakeline.events.vocabulary import Route
 from wakeline.runtime.models.anthropic import Messages
-from wakeline.runtime.models.base import ModelError, Request
+from wakeline.runtime.models.base import Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.http import Endpoint, HttpModel
 from wakeline.runtime.models.openai import ChatCompletions
+from wakeline.runtime.models.responses import Responses
 from wakeline.runtime.models.script import Script
 from wakeline.runtime.models.wire import Adapter
-from wakeline.testing.dialects import chat, messages
+from wakeline.testing.dialects import chat, messages, responses
 
 _REPLY = {
     "reasoning": "Let me think.",
@@ -26,6 +28,11 @@ _REPLY = {
     "calls": [{"name": "read", "arguments": {"file_path": "a"}}, {"name": "glob"}],
     "usage": {"input": 9, "output": 5, "cache_read": 3},
 }
+_APIS = (
+    (ChatCompletions, chat.Chat),
+    (Messages, messages.Messages),
+    (Responses, responses.Responses),
+)
 _DETAIL = {"type": "reasoning.text", "text": "Hm.", "index": 0, "signature": "s"}
 _EXTRAS = {
     "choices": [{"delta": {"reasoning_details": [_DETAIL] * 2, "content": [{"text": "So. "}]}}],
@@ -34,7 +41,7 @@ _EXTRAS = {
 
 
 def case(random: Random, _: Path) -> None:
-    adapter, dialect = random.choice(((ChatCompletions, chat.Chat), (Messages, messages.Messages)))
+    adapter, dialect = random.choice(_APIS)
     body = {"model": "m", "stream_options": {"include_usage": True}}
     events = dialect().stream(body, Script.of([_REPLY]).choose([]))
     rows = [event.partition(b"data: ")[2].strip() for event in events if b"[DONE]" not in event]

@@ -40,6 +40,13 @@ class Payload(Record, frozen=True):
             PAYLOADS[cls.TYPE] = cls
 
 
+class OwnPayload(Payload, frozen=True, kw_only=True, omit_defaults=False):
+    """An event that dsh keeps and ignores. A reader leaves a later `version` opaque."""
+
+    VERSION: ClassVar[int] = 1
+    version: int = 1
+
+
 class Opaque(Payload, frozen=True):
     """Stands in for a payload that has no struct here, or does not fit the one it has."""
 

@@ -1,20 +1,14 @@
 """Wakeline's own events, which dsh keeps and ignores."""
 
-from typing import Annotated, Any, ClassVar, Literal
+from typing import Annotated, Any, Literal
 
 from msgspec import Meta
 
 from wakeline.events.messages import Record, Usage
 from wakeline.events.vocabulary.conversation import Route
-from wakeline.events.vocabulary.envelope import OWN_PREFIX, Payload
+from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 from wakeline.events.vocabulary.features import Category, Decider, GateMode, Policy, SandboxMode
-
-
-class OwnPayload(Payload, frozen=True, kw_only=True, omit_defaults=False):
-    """An event that dsh keeps and ignores. A reader leaves a later `version` opaque."""
-
-    VERSION: ClassVar[int] = 1
-    version: int = 1
+from wakeline.events.vocabulary.requests import WireOptions
 
 
 class Seal(OwnPayload, frozen=True):
@@ -60,6 +54,7 @@ class Terms(OwnPayload, frozen=True):
     api: str | None = None  # that the route's provider speaks
     test_command: str | None = None
     context_window: int | None = None  # tokens
+    wire: WireOptions | None = None
 
 
 class CancelRequested(OwnPayload, frozen=True):

@@ -2,8 +2,7 @@
 
 from typing import Literal
 
-from wakeline.events.vocabulary.envelope import OWN_PREFIX
-from wakeline.events.vocabulary.own import OwnPayload
+from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 
 
 class TelegramPaired(OwnPayload, frozen=True):

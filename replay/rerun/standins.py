@@ -22,7 +22,7 @@ from wakeline.runtime.calls import CallRunner, Judged
 from wakeline.runtime.children.crew import Crew, Parked
 from wakeline.runtime.gate import Decision
 from wakeline.runtime.limits import LimitReached, Limits
-from wakeline.runtime.models.base import OnDelta, Reply, Request
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
 from wakeline.runtime.session import Session
 from wakeline.runtime.setup import Setup
 from wakeline.tools import runs, subagents
@@ -53,7 +53,7 @@ class Diverged(BaseException):
         self.divergence = divergence
 
 
-class Player:
+class Player(Model):
     """Stands in for the model. Before each reply it holds the request to the recorded one."""
 
     def __init__(
@@ -96,9 +96,6 @@ class Player:
             for b in blocks
         )
         return Reply(tuple(moved))
-
-    async def aclose(self) -> None:
-        pass
 
     def check_results(self, messages: Sequence[Message]) -> list[Message]:
         """Compare the results among the new messages, and return the others."""

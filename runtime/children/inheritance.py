@@ -26,8 +26,6 @@ def narrowed(config: Config, origin: v.Origin) -> Config:
         # `ask` and `auto` each allow something that the other does not, so the ancestor's holds.
         gate_mode="deny" if "deny" in modes else modes[-1],
         gate_policies=policies,
-        max_tokens=origin.max_tokens,
-        reasoning_effort=origin.reasoning_effort,
     )
 
 

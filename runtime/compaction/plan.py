@@ -1,10 +1,11 @@
-"""Where to cut a surface. A call is never parted from its result, and the last reply stays."""
+"""Where to cut a surface. A call is never parted from its result."""
 
 from itertools import accumulate
 from typing import NamedTuple
 
 from wakeline.events.messages import Message
-from wakeline.projections.surface import ASKING, Surface, tokens_in
+from wakeline.projections.shortening import BYTES_PER_TOKEN, shortened, tokens_in
+from wakeline.projections.surface import ASKING, SUMMARIES, Surface
 
 # These are put before the model again, so they are neither summed up nor a saving.
 RELOADED = ("agent-instructions", "runtime-context", "preamble")
@@ -17,9 +18,14 @@ class Plan(NamedTuple):
     tokens: int  # that an empty summary would save
 
 
-def plan(surface: Surface, keep: int, room: int, keep_first: bool) -> Plan | None:
-    """The recent part is about `keep` tokens. It holds the last question and its answer whole if
-    they fit in `room`; else the cut falls between steps, and the question is quoted."""
+def plan(
+    surface: Surface, keep: int, room: int | None, keep_first: bool, window: int
+) -> Plan | None:
+    """Keep about `keep` recent tokens, and sum up the rest.
+
+    The last question and its answer stay whole if they fit in `room`. Otherwise the cut falls
+    between steps, and the question is quoted. With no `room`, it falls after the last step.
+    """
     entries = surface.entries()[1:]  # the system prompt stays
     messages = [message for _, message in entries]
     after = list(accumulate(map(tokens_in, reversed(messages))))[::-1]
@@ -28,15 +34,23 @@ def plan(surface: Surface, keep: int, room: int, keep_first: bool) -> Plan | Non
     if not replies:
         return None
     asks = [at for at in edges if messages[at].source.kind in ASKING and at < replies[-1]]
-    cuts = asks if asks and after[asks[-1]] <= room else replies
-    cut = next((at for at in cuts if after[at] <= keep), cuts[-1])
+    if room is None:
+        cuts = [next((at for at in edges if at > replies[-1]), len(messages))]
+    else:
+        cuts = asks if asks and after[asks[-1]] <= room else replies
+    cut = next((at for at in cuts[:-1] if after[at] <= keep), cuts[-1])
     recent = {message.id for message in messages[cut:]}
     answered = [ask for ask in surface.asks if ask.id not in recent]
-    last = answered[-1:] if cuts is replies else []
-    quoted = list({ask.id: ask for ask in [*answered[:keep_first], *last]}.values())
+    # A quote must leave room for the work, or no later compaction could free anything.
+    size = window * BYTES_PER_TOKEN
+    first = [shortened(ask, size // 4) for ask in answered[:keep_first]]
+    last = [] if cuts is asks else [shortened(ask, size // 2) for ask in answered[-1:]]
+    quoted = list({ask.id: ask for ask in [*first, *last]}.values())
     early = [message for message in messages[:cut] if message.source.kind not in RELOADED]
+    if all(message.source.kind in SUMMARIES for message in early):
+        return None  # a summary of a summary frees nothing
     saved = sum(map(tokens_in, early)) - sum(map(tokens_in, quoted))
-    return Plan(tuple(seq for seq, _ in entries[:cut]), early, quoted, saved) if early else None
+    return Plan(tuple(seq for seq, _ in entries[:cut]), early, quoted, saved)
 
 
 def _edges(messages: list[Message]) -> list[int]:

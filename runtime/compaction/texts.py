@@ -2,7 +2,8 @@
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
-from wakeline.projections.surface import ASKING, BYTES_PER_TOKEN, SUMMARIES
+from wakeline.projections.shortening import BYTES_PER_TOKEN
+from wakeline.projections.surface import ASKING, SUMMARIES
 from wakeline.runtime.compaction.plan import Plan
 
 INSTRUCTION = """\

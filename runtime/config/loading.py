@@ -67,6 +67,7 @@ def load(
         if not trusted:
             trust.check(home, folder, files)
         _add_layer(loaded, folder, files)
+    _choose_apis(loaded)
     _check(loaded, registry.available() if tools is None else tools)
     return loaded
 
@@ -120,6 +121,16 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             loaded.workflows[name], loaded.origins["workflows", name] = workflow, path
 
 
+def _choose_apis(loaded: Loaded) -> None:
+    """A provider's default API depends on its address, which any layer may have set."""
+    known = loaded.config.providers
+    for name, provider in known.items():
+        if loaded.origin("providers", name, "api") == BUILT_IN:
+            known[name] = msgspec.structs.replace(
+                provider, api=providers.default_api(name, provider)
+            )
+
+
 def _merge(below: Any, above: Any) -> Any:
     """Mappings merge key by key. Anything else, a list too, replaces what is below it."""
     if not (isinstance(below, dict) and isinstance(above, dict)):
@@ -137,12 +148,14 @@ def _check(loaded: Loaded, tools: Collection[str]) -> None:
         if files and os.path.isabs(files[-1]):  # a variable is checked when its provider is used
             providers.check(name, provider, f"{files[-1]}: ")
     models = {("model",): config.model} | {("tiers", n): text for n, text in config.tiers.items()}
+    models |= {("models", name): name for name in config.models}
     for key, text in models.items():
         try:
             if text is not None:
                 providers.parse_route(text, config.providers, Path("/"))
         except UsageError as error:
-            raise UsageError(f"{loaded.origin(*key)}: `{'.'.join(key)}`: {error}") from None
+            files = [origin for given, origin in loaded.origins.items() if given[: len(key)] == key]
+            raise UsageError(f"{files[-1]}: `{'.'.join(key)}`: {error}") from None
     _check_templates(loaded, tools)
     for name, workflow in loaded.workflows.items():
         for role_name in {node.role for node in workflow.nodes.values()} - loaded.roles.keys():

@@ -2,11 +2,11 @@
 
 from typing import Annotated, Literal
 
-from msgspec import Meta, field
+from msgspec import Meta, field, structs
 
-from wakeline.events.vocabulary import Category, GateMode, Policy, SandboxMode
+from wakeline.events.vocabulary import Category, GateMode, Policy, Route, SandboxMode
 from wakeline.runtime.models.prices import Price
-from wakeline.runtime.models.providers import Provider
+from wakeline.runtime.models.providers import Provider, WindowTokens
 from wakeline.runtime.yamlfile import Section
 from wakeline.tools.workers import tool as workers
 
@@ -37,6 +37,14 @@ class Template(Section, frozen=True, kw_only=True):
     tool_filter: ToolFilter = ToolFilter()
 
 
+class ModelSettings(Section, frozen=True, kw_only=True):
+    """Settings for one model, over the general ones. `default` leaves one to the provider."""
+
+    reasoning_effort: Word | None = None
+    max_tokens: Annotated[int, Meta(ge=1)] | Literal["default"] | None = None
+    context_window: WindowTokens | None = None
+
+
 class WorkerSettings(Section, frozen=True, kw_only=True):
     enabled: bool = False
     allow: Annotated[tuple[workers.Name, ...], Meta(min_length=1)] = workers.NAMES
@@ -55,6 +63,7 @@ class Config(Section, frozen=True, kw_only=True):
     reasoning_effort: Annotated[str, Meta(min_length=1)] | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
     providers: dict[str, Provider] = field(default_factory=dict)
+    models: dict[str, ModelSettings] = field(default_factory=dict)
     prices: dict[str, Price] = field(default_factory=dict)
     gate_mode: GateMode = "ask"
     gate_policies: dict[str, Policy] = field(default_factory=dict)
@@ -69,3 +78,9 @@ class Config(Section, frozen=True, kw_only=True):
     max_depth: Annotated[int, Meta(ge=0, le=20)] = 1
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4
     workers: WorkerSettings = field(default_factory=WorkerSettings)
+
+    def settings_for(self, route: Route) -> ModelSettings:
+        """The entry for the model, over the entry for `PROVIDER/*`."""
+        entries = filter(None, map(self.models.get, (f"{route.provider}/*", str(route))))
+        given = (item for entry in entries for item in structs.asdict(entry).items())
+        return ModelSettings(**{key: value for key, value in given if value is not None})

@@ -3,22 +3,34 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 
 import httpx2
+from msgspec import structs
 
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
-from wakeline.runtime.models.base import ModelError, OnDelta, Reply, Request
-from wakeline.runtime.models.wire import Adapter, Assembler, error_details
+from wakeline.events.vocabulary import RequestAdapted, Route
+from wakeline.runtime.models import compatibility, errors
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
+from wakeline.runtime.models.errors import ModelError
+from wakeline.runtime.models.probing import WindowProbe
+from wakeline.runtime.models.wire import Adapter, Assembler
 
 _CONNECT_TIMEOUT = 15.0
+_KEEP_ALIVE_FACTOR = 2  # a server that sends only keep-alives gets this many timeouts
 _MAX_EVENT = 64 * 1024 * 1024  # some servers send a whole file's worth of arguments at once
 _LINGER = 1.0  # seconds to wait for the end of a response after its last event
 _MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
-_NO_TOOLS = r"not support tools|tools?\b.{0,20} (requires --|not supported)|support tool use"
+# The words of an error, and the setting that cures it.
+_REMEDIES = {
+    r"not support tools|tools?\b.{0,20} (requires --|not supported)|support tool use": (
+        "set `native_tools: false` for this provider"
+    ),
+    r"/v1/responses\b": "set `api: responses` for this provider",
+}
 
 
 @dataclass(frozen=True)
@@ -27,9 +39,12 @@ class Endpoint:
     key: str | None = field(repr=False)
     key_name: str | None  # its environment variable, for error messages
     timeout: float  # seconds of silence
+    headers: Mapping[str, str] = field(default_factory=dict, repr=False)
+    secrets: Sequence[str] = field(default=(), repr=False)  # values that went into the headers
+    is_vendor: bool = False  # a vendor's own service, whose windows are in the catalog
 
 
-class HttpModel:
+class HttpModel(Model):
     def __init__(self, endpoint: Endpoint, adapter: Adapter) -> None:
         self._endpoint = endpoint
         self._adapter = adapter
@@ -39,7 +54,10 @@ class HttpModel:
             path = path.removesuffix("/v1")
         self._url = base.copy_with(path=path + adapter.PATH)
         self._host = base.netloc.decode()
-        self._client = _client(base, adapter.headers(endpoint.key), endpoint.timeout)
+        headers = {**adapter.headers(endpoint.key), **endpoint.headers}
+        self._client = _client(base, headers, endpoint.timeout)
+        api_root = base.copy_with(path=f"{path}/v1") if adapter.PATH.startswith("/v1/") else base
+        self._probe = WindowProbe(self._client, api_root, endpoint.timeout)
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         assembler = self._adapter.assembler(on_delta)
@@ -50,20 +68,31 @@ class HttpModel:
             except (TypeError, KeyError) as error:
                 raise ModelError("SERVER", f"malformed reply ({error})") from None
         except ModelError as error:
-            if error.failure.status == 400 and self._adapter.adapt_to(error):
-                return await self.stream(request, on_delta)
-            raise self._explained(error, assembler) from None
+            explained = self._explained(error)
+            explained.usage = assembler.usage
+            if error.failure.code in ("INVALID_REQUEST", "SERVER"):  # a chat template raises a 500
+                explained.adaptation = self._adaptation(request, explained.failure.message)
+            raise explained from None
+
+    async def served_window(self, route: Route) -> Window | None:
+        return None if self._endpoint.is_vendor else await self._probe.window(route.model)
 
     async def aclose(self) -> None:
         await self._client.aclose()
 
     async def _exchange(self, body: bytes, assembler: Assembler) -> None:
+        patience = _KEEP_ALIVE_FACTOR * self._endpoint.timeout
         try:
             async with self._client.sse(
                 self._url, method="POST", content=body, max_event_size=_MAX_EVENT
             ) as source:
-                await _check(source.response)
-                await _consume(aiter(source), assembler)
+                async with asyncio.timeout(patience) as deadline:
+                    await _check(source.response)
+                    await _consume(aiter(source), assembler, deadline, patience)
+        except TimeoutError:
+            if not assembler.finished:
+                message = f"only keep-alives for {patience:g} seconds; see `timeout_sec`"
+                raise ModelError("TIMEOUT", message) from None
         except httpx2.TimeoutException as error:
             if not assembler.finished:
                 connecting = isinstance(error, httpx2.ConnectTimeout)
@@ -76,19 +105,33 @@ class HttpModel:
                 cause = str(error) or type(error).__name__
                 raise ModelError("TRANSPORT", f"the connection broke ({cause})") from None
 
-    def _explained(self, error: ModelError, assembler: Assembler) -> ModelError:
-        """The error as it will be logged: with the host, the remedy, and never the key."""
-        failure, key = error.failure, self._endpoint.key
+    def _adaptation(self, request: Request, refusal: str) -> RequestAdapted | None:
+        """The first change that the refusal calls for and that gives another body."""
+        for adapted in compatibility.adaptations(request.wire, refusal):
+            messages = request.messages
+            if adapted.drop_reasoning:
+                messages = [
+                    structs.replace(m, source=structs.replace(m.source, replay_state=None))
+                    for m in messages
+                ]
+            changed = replace(request, wire=adapted.options, messages=messages)
+            if self._adapter.body(changed) != self._adapter.body(request):
+                return adapted
+        return None
+
+    def _explained(self, error: ModelError) -> ModelError:
+        """The error as it will be logged: with the host and the remedy, and without secrets."""
+        failure, endpoint = error.failure, self._endpoint
         message = f"{self._host}: {failure.message}"
-        if key and len(key) >= 8:  # servers echo a key that they reject
-            message = message.replace(key, "[key]")
-        if failure.code == "AUTH" and self._endpoint.key_name:
-            message += f"; check {self._endpoint.key_name}"
-        if not self._adapter.rewrite and re.search(_NO_TOOLS, failure.message):
-            message += "; set `native_tools: false` for this provider"
-        explained = ModelError(failure.code, message, failure.status, error.retry_after)
-        explained.usage = assembler.usage
-        return explained
+        for secret in (endpoint.key, *endpoint.secrets):
+            if secret and len(secret) >= 8:  # servers echo a key that they reject
+                message = message.replace(secret, "[key]")
+        if failure.code == "AUTH" and endpoint.key_name:
+            message += f"; check {endpoint.key_name}"
+        for words, remedy in _REMEDIES.items():
+            if not self._adapter.rewrite and re.search(words, failure.message):
+                message += f"; {remedy}"
+        return ModelError(failure.code, message, failure.status, error.retry_after)
 
 
 def _client(base: httpx2.URL, headers: dict[str, str], timeout: float) -> httpx2.AsyncClient:
@@ -109,10 +152,18 @@ def _client(base: httpx2.URL, headers: dict[str, str], timeout: float) -> httpx2
         raise UsageError(f"cannot load certificates ({error}); check SSL_CERT_FILE") from None
 
 
-async def _consume(events: AsyncIterator[httpx2.ServerSentEvent], assembler: Assembler) -> None:
+async def _consume(
+    events: AsyncIterator[httpx2.ServerSentEvent],
+    assembler: Assembler,
+    deadline: asyncio.Timeout,
+    patience: float,
+) -> None:
+    """Feed a stream to the assembler. Only real output moves the deadline on."""
+    clock = asyncio.get_running_loop().time
     async for event in events:
+        size = assembler.size
         if event.data == "[DONE]":
-            assembler.finished = assembler.closed = True
+            assembler.feed_done()
         elif event.data:
             try:
                 assembler.feed(jsontext.decode(event.data))
@@ -121,11 +172,14 @@ async def _consume(events: AsyncIterator[httpx2.ServerSentEvent], assembler: Ass
                     return
                 raise ModelError("SERVER", f"malformed event {event.data[:200]!r}") from None
         if assembler.closed:
+            deadline.reschedule(None)
             # Reading to the end lets the connection be used again.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LINGER):
                     await anext(events, None)
             return
+        if assembler.size != size:
+            deadline.reschedule(clock() + patience)
 
 
 async def _check(response: httpx2.Response) -> None:
@@ -137,24 +191,10 @@ async def _check(response: httpx2.Response) -> None:
         body += chunk
         if len(body) > 1 << 16:
             break
-    (message, details), status = _error_text(body), response.status_code
     if response.is_success:
-        raise ModelError("INVALID_RESPONSE", f"not an event stream; check the base URL: {message}")
-    if b"insufficient_quota" in body:  # a 429 that waiting will not cure
-        raise ModelError("QUOTA", f"HTTP {status}: {message}", status)
-    raise ModelError.from_status(
-        status, f"HTTP {status}: {message}", _retry_after(response), details
-    )
-
-
-def _error_text(body: bytes) -> tuple[str, str]:
-    text, details = body.decode(errors="replace"), ""
-    with suppress(ValueError, AttributeError):
-        document = jsontext.decode(body)
-        error = document.get("error") or document
-        text = str(error.get("message") or text) if isinstance(error, dict) else str(error)
-        details = error_details(error)
-    return " ".join(text.split())[:1000] or "no details", details
+        cause = errors.cause_in(body.decode(errors="replace"))
+        raise ModelError("INVALID_RESPONSE", f"not an event stream; check the base URL: {cause}")
+    raise errors.from_response(response.status_code, body, _retry_after(response))
 
 
 def _retry_after(response: httpx2.Response) -> float | None:

@@ -1,4 +1,4 @@
-"""OpenAI-compatible chat completions: OpenAI, DeepSeek, OpenRouter, Ollama, vLLM, llama.cpp.
+"""OpenAI-compatible chat completions: DeepSeek, OpenRouter, Gemini, Ollama, vLLM, llama.cpp.
 
 Reasoning has no standard field. DeepSeek and llama.cpp send `reasoning_content`; OpenRouter,
 Ollama and vLLM send `reasoning`; OpenRouter adds signed `reasoning_details`. Each gets back
@@ -9,23 +9,28 @@ from typing import Any
 
 from wakeline.events import jsontext
 from wakeline.events.messages import Block, Call, Message, Reasoning, Text, Usage
-from wakeline.events.vocabulary import Route
-from wakeline.runtime.models import wire
-from wakeline.runtime.models.base import TOO_LONG, ModelError, OnDelta, Request, means_too_long
+from wakeline.runtime.models import errors, wire
+from wakeline.runtime.models.base import OnDelta, Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.wire import Json, PartialCall
 
 API = "openai"
+_GOOD_ENDINGS = (
+    "stop",
+    "tool_calls",
+    "function_call",
+    "eos",
+    "eos_token",
+    "end_turn",
+    "stop_sequence",
+)
+_CUT_OFF = ("length", "max_tokens", "model_length")
+# Gemini documents this value for calls that another model made.
+_UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 class ChatCompletions(wire.Adapter):
     PATH = "/chat/completions"
-
-    def __init__(self) -> None:
-        super().__init__()
-        self._demands_reasoning = False
-
-    def headers(self, key: str | None) -> dict[str, str]:
-        return {"authorization": f"Bearer {key}"} if key else {}
 
     def assembler(self, on_delta: OnDelta) -> wire.Assembler:
         return _Assembler(on_delta)
@@ -34,11 +39,11 @@ class ChatCompletions(wire.Adapter):
         route = request.route
         body: Json = {"model": route.model, "stream": True}
         body["stream_options"] = {"include_usage": True}
-        if route.max_tokens:  # OpenAI's reasoning models refuse the name that all others know
-            name = "max_completion_tokens" if route.provider == "openai" else "max_tokens"
-            body[name] = route.max_tokens
-        if route.reasoning_effort:
-            body["reasoning_effort"] = route.reasoning_effort
+        if limit := request.max_tokens():
+            usual = "max_completion_tokens" if route.provider == "openai" else "max_tokens"
+            body[request.wire.max_tokens_field or usual] = limit
+        if effort := request.reasoning_effort:
+            body["reasoning_effort"] = effort
         if route.provider == "openrouter" and route.model.startswith("anthropic/"):
             body["cache_control"] = {"type": "ephemeral"}  # these cache only when asked
         if request.tools:
@@ -49,45 +54,40 @@ class ChatCompletions(wire.Adapter):
         system = {"role": "system", "content": request.system}
         return [jsontext.encode(system)] if request.system else []
 
-    def extend(self, parts: list[bytes], message: Message, route: Route) -> None:
+    def extend(self, parts: list[bytes], message: Message, request: Request) -> None:
         text = wire.visible_text(message)
         if message.role == "tool":
             row: Json = {"role": "tool", "tool_call_id": message.tool_call_id, "content": text}
         elif not (text or message.calls):
             return
         elif message.role == "assistant":
-            row = self._assistant(message, text, route)
+            row = _assistant(message, text, request)
         else:
             row = {"role": "user", "content": text}
         parts.append(jsontext.encode(row))
 
-    def adapt_to(self, error: ModelError) -> bool:
-        # A server under any name may turn out to be DeepSeek's.
-        if self._demands_reasoning or "reasoning_content" not in error.failure.message:
-            return False
-        self._demands_reasoning = True
-        self.forget()
-        return True
 
-    def _assistant(self, message: Message, text: str, route: Route) -> Json:
-        row: Json = {"role": "assistant", "content": text}
-        state = wire.own_state(message, route, API) or {}
-        if self._demands_reasoning or route.provider == "deepseek":
-            row["reasoning_content"] = ""  # demanded even where there was none
-        if details := state.get("reasoningDetails"):
+def _assistant(message: Message, text: str, request: Request) -> Json:
+    row: Json = {"role": "assistant", "content": text}
+    state = wire.own_state(message, request, API)
+    if request.wire.reasoning_content or request.route.provider == "deepseek":
+        row["reasoning_content"] = ""  # demanded even where there was none
+    if details := state.get("reasoningDetails"):
+        is_claudes = "claude" in f"{message.source.model} {details[0].get('format')}"
+        if not (is_claudes and wire.is_stale(message, request)):
             row["reasoning_details"] = details
-        elif name := state.get("reasoningField"):
-            row[name] = "".join(b.text for b in message.content if isinstance(b, Reasoning))
-        if calls := message.calls:
-            extras = state.get("callExtras", {})
-            row["tool_calls"] = [_call(call) | extras.get(call.id, {}) for call in calls]
-        return row
+    elif name := state.get("reasoningField"):
+        row[name] = "".join(b.text for b in message.content if isinstance(b, Reasoning))
+    if calls := message.calls:
+        extras = state.get("callExtras", {})
+        if request.wire.thought_signatures and not extras:
+            extras = {calls[0].id: _UNSIGNED}
+        row["tool_calls"] = [_call(call) | extras.get(call.id, {}) for call in calls]
+    return row
 
 
 def _call(call: Call) -> Json:
-    # Servers reject a history whose arguments are not an object.
-    arguments = "{}" if jsontext.as_object(call.arguments) is None else call.arguments
-    function = {"name": call.name, "arguments": arguments}
+    function = {"name": call.name, "arguments": wire.object_arguments(call)}
     return {"id": call.id, "type": "function", "function": function}
 
 
@@ -103,11 +103,13 @@ class _Assembler(wire.Assembler):
 
     def feed(self, event: Json) -> None:
         if usage := event.get("usage"):
-            self.usage = _usage(usage)
+            self.usage = usage_of(usage, "prompt_tokens", "completion_tokens")
         if error := event.get("error"):
-            raise _stream_error(error)
+            raise errors.from_event(error)
         for choice in event.get("choices") or ():
             self._delta(choice.get("delta") or {})
+            if error := choice.get("error"):
+                raise errors.from_event(error)
             if reason := choice.get("finish_reason"):
                 self._finish(reason)
 
@@ -127,27 +129,23 @@ class _Assembler(wire.Assembler):
         return tuple(blocks), {"api": API, **state} if state else None
 
     def _finish(self, reason: str) -> None:
+        self.finished, self.cut_off = True, reason.lower() in _CUT_OFF
         if reason == "content_filter":
-            raise ModelError("REFUSED", "the provider's content filter stopped the reply")
-        if reason in ("error", "insufficient_system_resource", "abort") and not self.inside_call:
-            raise ModelError("SERVER", f"the server gave up on the reply ({reason})")
-        self.finished, self.cut_off = True, reason == "length"
+            self.failure = ModelError("REFUSED", "the provider's content filter stopped the reply")
+        elif reason.lower() not in _GOOD_ENDINGS and not self.cut_off:
+            self.end_unknown(reason)
 
     def _delta(self, delta: Json) -> None:
         name = "reasoning" if delta.get("reasoning") else "reasoning_content"
         if (thought := delta.get(name)) is not None:
             self._reasoning_field = name if thought else self._reasoning_field or name
-            if thought:
-                self._reasoning.append(wire.string(thought))
-                self.on_delta("reasoning", thought)
+            self.take(self._reasoning, thought, "reasoning")
         for detail in delta.get("reasoning_details") or ():
             self._detail(detail)
         text = delta.get("content") or delta.get("refusal")
         if isinstance(text, list):  # parts, as Mistral sends them
             text = "".join(part.get("text") or "" for part in text)
-        if text:
-            self._text.append(wire.string(text))
-            self.on_delta("text", text)
+        self.take(self._text, text, "text")
         for piece in delta.get("tool_calls") or ():
             self._call_piece(piece)
 
@@ -155,6 +153,7 @@ class _Assembler(wire.Assembler):
         """Text and summaries stream in pieces, and a signature is valid only over the whole."""
         name = {"reasoning.text": "text", "reasoning.summary": "summary"}.get(piece.get("type", ""))
         last = self._details[-1] if self._details else {}
+        self.grow(sum(len(str(value)) for value in piece.values()))
         if name and all(last.get(key) == piece.get(key) for key in ("type", "index")):
             whole = (last.get(name) or "") + (piece.get(name) or "")
             last.update({key: value for key, value in piece.items() if value}, **{name: whole})
@@ -175,8 +174,9 @@ class _Assembler(wire.Assembler):
             return  # some servers send a call again, whole, at the end
         call = self._call_for(piece.get("index"), call_id, name, arguments)
         call.id, call.name = call.id or call_id, call.name or name
-        call.parts.append(arguments)
+        self.take(call.parts, arguments)
         if extra := piece.get("extra_content"):  # Gemini's thought signature
+            self.grow(len(str(extra)))
             self._extras.append((call, {"extra_content": extra}))
 
     def _call_for(self, index: int | None, call_id: str, name: str, arguments: str) -> PartialCall:
@@ -192,33 +192,30 @@ class _Assembler(wire.Assembler):
         elif current is None and index is None and not name and self.calls:
             current = self.calls[-1]
         if current is None:
+            self.grow(wire.BLOCK_SIZE)
             current = PartialCall()
             self.calls.append(current)
         self._by_index[index] = current
         return current
 
 
-def _usage(usage: Json) -> Usage:
-    prompt = usage.get("prompt_tokens_details") or {}
-    read = wire.count(prompt.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
-    written = wire.count(prompt.get("cache_write_tokens"))
-    cost = usage.get("cost")  # OpenRouter's own figure
-    return Usage(
-        max(wire.count(usage.get("prompt_tokens")) - read - written, 0),
-        wire.count(usage.get("completion_tokens")),
-        read,
-        written,
-        wire.count((usage.get("completion_tokens_details") or {}).get("reasoning_tokens")),
-        float(cost) if isinstance(cost, int | float) and 0 <= cost <= 1e9 else None,
-    )
+def usage_of(usage: Json, input_key: str, output_key: str) -> Usage:
+    """Chat completions and Responses report usage alike, under different keys."""
+    cached = usage.get(f"{input_key}_details") or {}
+    read = wire.count(cached.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
+    written = wire.count(cached.get("cache_write_tokens"))
+    prompt, output = wire.count(usage.get(input_key)), wire.count(usage.get(output_key))
+    reasoning = wire.count((usage.get(f"{output_key}_details") or {}).get("reasoning_tokens"))
+    # Gemini charges for its thinking as output, but counts it only in the total.
+    unlisted = max(wire.count(usage.get("total_tokens")) - prompt - output, 0) if prompt else 0
+    uncached = max(prompt - read - written, 0)
+    return Usage(uncached, output + unlisted, read, written, reasoning or unlisted, _cost(usage))
 
 
-def _stream_error(error: Any) -> ModelError:
-    details = error if isinstance(error, dict) else {"message": error}
-    message, code = str(details.get("message") or error), details.get("code")
-    if code != 429 and means_too_long(f"{message}. {wire.error_details(details)}"):
-        return ModelError(TOO_LONG, message)
-    if isinstance(code, int) and 400 <= code < 600:
-        return ModelError.from_status(code, message)
-    invalid = details.get("type") == "invalid_request_error"
-    return ModelError("INVALID_REQUEST" if invalid else "SERVER", message)
+def _cost(usage: Json) -> float | None:
+    """OpenRouter's figure. With the user's own upstream key, `cost` is only OpenRouter's fee."""
+    parts = [usage.get("cost")]
+    if usage.get("is_byok") is True:
+        parts.append((usage.get("cost_details") or {}).get("upstream_inference_cost"))
+    known = [part for part in parts if isinstance(part, int | float) and 0 <= part <= 1e9]
+    return round(float(sum(known)), 10) if len(known) == len(parts) else None

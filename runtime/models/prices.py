@@ -1,11 +1,11 @@
-"""What a model costs: by the config, by OpenRouter's listing, or by the genai-prices catalog.
+"""A model's price and context window: by the config, OpenRouter's listing or genai-prices.
 
 The catalog is slow to load and the listing is a request, so what each gave is cached.
 """
 
 import os
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
@@ -18,6 +18,7 @@ from msgspec import Meta, Struct
 from wakeline.events import disk
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
+from wakeline.runtime.models.base import Window
 from wakeline.runtime.models.providers import SCRIPT, Provider
 from wakeline.runtime.yamlfile import Section
 
@@ -57,7 +58,6 @@ class Term(Struct, frozen=True):
 class Tariff(Struct, frozen=True):
     terms: tuple[Term, ...]  # the last one that applies holds
     source: str
-    context_window: int | None = None
 
     @classmethod
     def flat(cls, price: Price, source: str) -> "Tariff":
@@ -68,9 +68,15 @@ class Tariff(Struct, frozen=True):
         return not any(term.price.input or term.price.output for term in self.terms)
 
     def cost(self, usage: Usage, now: float) -> float:
-        prompt = usage.input_tokens + usage.cache_read_tokens + usage.cache_write_tokens
-        applying = (term for term in reversed(self.terms) if term.applies(prompt, now))
+        applying = (t for t in reversed(self.terms) if t.applies(usage.prompt_tokens, now))
         return round(next(applying, self.terms[0]).price.of(usage), 10)
+
+
+class _Entry(Struct, frozen=True):
+    """What the listing or the catalog says about one model."""
+
+    tariff: Tariff | None = None
+    window: Window | None = None
 
 
 def find_tariff(
@@ -79,46 +85,56 @@ def find_tariff(
     """None if the price is unknown. A loopback address proves nothing: it may be a proxy."""
     if price := prices.get(str(route)) or prices.get(f"{route.provider}/*"):
         return Tariff.flat(price, "config")
+    if _is_local(route, providers):
+        return Tariff.flat(Price(input=0, output=0), "local")
+    return next(filter(None, (entry.tariff for entry in _entries(route, providers, cache))), None)
+
+
+def find_window(route: Route, providers: Mapping[str, Provider], cache: Path) -> Window | None:
+    """None for a local model, whose window depends on how its server was started."""
+    entries = () if _is_local(route, providers) else _entries(route, providers, cache)
+    return next(filter(None, (entry.window for entry in entries)), None)
+
+
+def _is_local(route: Route, providers: Mapping[str, Provider]) -> bool:
     local = route.provider in providers and providers[route.provider].local
     hosted = route.provider == "ollama" and route.model.endswith("cloud")
-    if route.provider == SCRIPT or (local and not hosted):
-        return Tariff.flat(Price(input=0, output=0), "local")
+    return route.provider == SCRIPT or (local and not hosted)
+
+
+def _entries(route: Route, providers: Mapping[str, Provider], cache: Path) -> Iterator[_Entry]:
     if route.provider == "openrouter":
         url = providers[route.provider].base_url.rstrip("/") + "/models"
         with suppress(_NoListing):
-            key = f"{url} {route.model}"
-            if listed := _cached(cache, key, _DAY, lambda: _from_listing(url, route.model)):
-                return listed
+            yield _cached(cache, f"{url} {route.model}", _DAY, lambda: _listed(url, route.model))
     spec = find_spec("genai_prices")
     installed = os.stat(spec.origin).st_mtime_ns if spec and spec.origin else 0
-    return _cached(cache, f"2 {installed} {route}", float("inf"), lambda: _from_catalog(route))
+    yield _cached(cache, f"{installed} {route}", float("inf"), lambda: _from_catalog(route))
 
 
-def _cached(
-    cache: Path, key: str, lifetime: float, look_up: Callable[[], Tariff | None]
-) -> Tariff | None:
-    path = cache / "prices" / f"{sha256(os.fsencode(key)).hexdigest()[:32]}.json"
+def _cached(cache: Path, key: str, lifetime: float, look_up: Callable[[], _Entry]) -> _Entry:
+    path = cache / "models" / f"{sha256(os.fsencode(key)).hexdigest()[:32]}.json"
     with suppress(OSError, ValueError):
         if time.time() - path.stat().st_mtime < lifetime:
-            stored: Tariff | None = msgspec.json.decode(path.read_bytes(), type=Tariff | None)
-            return stored
-    tariff = look_up()
+            return msgspec.json.decode(path.read_bytes(), type=_Entry)
+    entry = look_up()
     with suppress(OSError):
         disk.make_private_dirs(path.parent)
-        disk.write_private(path, msgspec.json.encode(tariff))
-    return tariff
+        disk.write_private(path, msgspec.json.encode(entry))
+    return entry
 
 
 class _NoListing(Exception):
     pass
 
 
-def _from_listing(url: str, model: str) -> Tariff | None:
+def _listed(url: str, model: str) -> _Entry:
     import httpx2
 
     try:
         listed = httpx2.get(url, timeout=5).raise_for_status().json()["data"]
-        pricing: Any = next((entry["pricing"] for entry in listed if entry["id"] == model), {})
+        entry: Any = next((entry for entry in listed if entry["id"] == model), {})
+        pricing, tokens = entry.get("pricing") or {}, int(entry.get("context_length") or 0)
         names = ("prompt", "completion", "input_cache_read", "input_cache_write")
         rates = [float(pricing[name]) * 1e6 if name in pricing else None for name in names]
     except (
@@ -132,7 +148,8 @@ def _from_listing(url: str, model: str) -> Tariff | None:
     ):
         raise _NoListing from None
     price = _price(rates)
-    return Tariff.flat(price, "OpenRouter") if price else None
+    window = Window(tokens, "OpenRouter") if tokens > 0 else None
+    return _Entry(Tariff.flat(price, "OpenRouter") if price else None, window)
 
 
 def _price(rates: list[float | None]) -> Price | None:
@@ -142,19 +159,20 @@ def _price(rates: list[float | None]) -> Price | None:
     return Price(input=input_, output=output, cache_read=read, cache_write=write)
 
 
-def _from_catalog(route: Route) -> Tariff | None:
+def _from_catalog(route: Route) -> _Entry:
     from genai_prices.data_snapshot import get_snapshot
 
     try:
         _, model = get_snapshot().find_provider_model(route.model, None, route.provider, None)
     except LookupError:
-        return None
+        return _Entry()
     listed = model.prices
     entries = (
         [(e.constraint, e.prices) for e in listed] if isinstance(listed, list) else [(None, listed)]
     )
     terms = [term for when, prices in entries for term in _terms(when, prices)]
-    return Tariff(tuple(terms), "catalog", model.context_window) if terms else None
+    window = Window(model.context_window, "catalog") if model.context_window else None
+    return _Entry(Tariff(tuple(terms), "catalog") if terms else None, window)
 
 
 def _terms(when: Any, prices: Any) -> list[Term]:

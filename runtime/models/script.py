@@ -19,7 +19,9 @@ from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.messages import Block, Call, Reasoning, Text, Usage
 from wakeline.runtime import yamlfile
-from wakeline.runtime.models.base import ModelError, OnDelta, Reply, Request
+from wakeline.runtime.models import errors
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.yamlfile import Section
 
 Count = Annotated[int, Meta(ge=0)]
@@ -157,7 +159,7 @@ def _spelt_out(rule: Any) -> Any:
     return rule | {"replies": [{"calls": e} if isinstance(e, list) else e for e in calls]}
 
 
-class ScriptedModel:
+class ScriptedModel(Model):
     def __init__(self, script: Script) -> None:
         self._script = script
 
@@ -172,7 +174,7 @@ class ScriptedModel:
             raise ModelError("INVALID_REQUEST", str(missing)) from None
         await (asyncio.Event().wait() if reply.hang else asyncio.sleep(reply.delay))
         if error:
-            raise ModelError.from_status(error.status, error.message, error.retry_after)
+            raise errors.from_status(error.status, error.message, error.retry_after)
         if reply.reasoning:
             on_delta("reasoning", reply.reasoning)
         if reply.text:
@@ -180,6 +182,3 @@ class ScriptedModel:
         used = reply.usage
         usage = Usage(used.input, used.output, used.cache_read, used.cache_write)
         return Reply(content, usage, reply.cut_off)
-
-    async def aclose(self) -> None:
-        pass

@@ -1,27 +1,38 @@
 """What the HTTP APIs have in common: an adapter encodes a request and assembles a stream."""
 
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
 from wakeline.events import jsontext
-from wakeline.events.messages import Block, Call, File, Image, Message, Text, Usage, new_id
-from wakeline.events.vocabulary import Route
-from wakeline.runtime.models.base import ModelError, OnDelta, Reply, Request
+from wakeline.events.messages import Block, Call, File, Image, Message, Source, Text, Usage, new_id
+from wakeline.runtime.models.base import DeltaKind, OnDelta, Reply, Request
+from wakeline.runtime.models.errors import ModelError
 
 Json = dict[str, Any]
+
+MAX_REPLY = 16 * 1024 * 1024  # characters of text, reasoning, arguments and signatures
+BLOCK_SIZE = 256  # what an empty block counts as, so that endless empty blocks reach that limit
+
+# Some chat templates demand that user and assistant take turns. These texts make them do so.
+SEPARATOR = "\n\n---\n\n"  # between user messages that are sent as one
+AFTER_RESULTS = "(Results received.)"  # a reply between a tool's result and a user message
+_BETWEEN_REPLIES = "(Go on.)"
 
 
 class Assembler(ABC):
     """Builds one reply from the events of its stream."""
 
     def __init__(self, on_delta: OnDelta) -> None:
-        self.on_delta = on_delta
+        self._on_delta = on_delta
+        self.size = 0  # of the output so far; a keep-alive adds nothing to it
         self.usage: Usage | None = None
         self.finished = False  # the server said that the reply is over
         self.closed = False  # and that nothing more will come
         self.cut_off = False
+        self.failure: ModelError | None = None  # raised at the end, since the usage may follow
         self.calls: list[PartialCall] = []
 
     @abstractmethod
@@ -31,11 +42,38 @@ class Assembler(ABC):
     def content(self) -> tuple[tuple[Block, ...], Any]:
         """The blocks so far, and their replay state."""
 
+    def feed_done(self) -> None:
+        """The stream sent `[DONE]`."""
+        self.finished = self.closed = True
+
+    def take(self, parts: list[str], value: Any, kind: DeltaKind = "progress") -> None:
+        """Add a piece of output to a block, and pass it on to whoever is watching."""
+        if text := string(value):
+            self.grow(len(text))
+            parts.append(text)
+            if kind != "progress":
+                self._on_delta(kind, text)
+
+    def grow(self, size: int) -> None:
+        self.size += size
+        if self.size > MAX_REPLY:
+            message = f"the reply is over the limit of {MAX_REPLY >> 20} MiB; see `max_tokens`"
+            raise ModelError("REPLY_TOO_LARGE", message)
+        self._on_delta("progress", "")
+
+    def end_unknown(self, reason: str) -> None:
+        """The reply ended for a reason that is not known to be a good one."""
+        self.finished = True
+        if not self.inside_call:
+            self.failure = ModelError("SERVER", f"the reply ended early, with the reason {reason}")
+
     @property
     def inside_call(self) -> bool:
         return bool(self.calls) and jsontext.is_cut_short(self.calls[-1].text)
 
     def reply(self) -> Reply:
+        if self.failure:
+            raise self.failure
         # A stream that ends inside a call is kept as it is, so that the model can be told.
         if not self.finished and not self.inside_call:
             raise ModelError("TRANSPORT", "the stream ended before the reply did")
@@ -53,7 +91,7 @@ class Assembler(ABC):
             seen.add(call.id)
             ended = call is not self.calls[-1] or (self.finished and not self.cut_off)
             if ended and not call.text.strip():
-                call.parts = ["{}"]  # how some servers spell "no arguments"
+                call.parts = ["{}"]  # some servers send nothing for a call without arguments
 
 
 @dataclass(slots=True)
@@ -70,59 +108,114 @@ class PartialCall:
         return Call(self.id, self.name or "unnamed", self.text)
 
 
+class CallIds:
+    """Ids that are plain and unique in the whole history. Other servers reuse `call_0`."""
+
+    def __init__(self) -> None:
+        self._used: set[str] = set()
+        self.latest: dict[str | None, str] = {}
+
+    def assign(self, logged: str) -> str:
+        sent = plain_name(logged)[:56]  # OpenAI takes 64 characters
+        while sent in self._used:
+            sent += f"_{len(self._used)}"
+        self._used.add(sent)
+        self.latest[logged] = sent
+        return sent
+
+
 class Adapter(ABC):
     """Speaks one API for one session.
 
     A history only grows between compactions, so each message is encoded once and a request is
-    mostly a join of bytes. `messages` comes last in the body, which makes one request a prefix
+    mostly a join of bytes. The history comes last in the body, which makes one request a prefix
     of the next.
     """
 
     PATH: ClassVar[str]
+    HISTORY: ClassVar[bytes] = b"messages"  # its key in the body
 
     def __init__(self) -> None:
         self.rewrite: Callable[[Request], Request] | None = None  # applied before encoding
+        self.ids = CallIds()
         self._basis: tuple[object, ...] = ()
         self._head = b""
         self._sent: list[Message] = []
         self._parts: list[bytes] = []
+        self._last: tuple[Message, int] | None = None  # with the index of its first part
 
-    @abstractmethod
-    def headers(self, key: str | None) -> dict[str, str]: ...
+    def headers(self, key: str | None) -> dict[str, str]:
+        return {"authorization": f"Bearer {key}"} if key else {}
 
     @abstractmethod
     def assembler(self, on_delta: OnDelta) -> Assembler: ...
 
     @abstractmethod
     def settings(self, request: Request) -> Json:
-        """All of the body but `messages`."""
+        """All of the body but the history."""
 
     @abstractmethod
-    def extend(self, parts: list[bytes], message: Message, route: Route) -> None:
+    def extend(self, parts: list[bytes], message: Message, request: Request) -> None:
         """Add a message to the encoded ones."""
 
     def opening(self, request: Request) -> list[bytes]:
         """Encoded messages that come before the history."""
         return []
 
-    def adapt_to(self, error: ModelError) -> bool:
-        """Learn from a rejected request. Returns whether the next body will differ."""
-        return False
-
-    def forget(self) -> None:
-        """Encode the next request from scratch."""
-        self._basis = ()
-
     def body(self, request: Request) -> bytes:
         request = self.rewrite(request) if self.rewrite else request
-        basis, messages = (request.route, request.system, request.tools), list(request.messages)
-        if basis != self._basis or messages[: len(self._sent)] != self._sent:
-            self._basis, self._sent, self._parts = basis, [], self.opening(request)
-            self._head = jsontext.encode(self.settings(request))[:-1] + b',"messages":['
+        messages, wire = list(request.messages), request.wire
+        basis = (request.route, request.system, request.tools, wire, request.context_window)
+        if (*basis, request.stale) != self._basis or messages[: len(self._sent)] != self._sent:
+            self._basis, self._sent, self._last = (*basis, request.stale), [], None
+            self.ids, self._parts = CallIds(), self.opening(request)
+            settings = _merged(self.settings(request), wire.extra_body or {})
+            self._head = b'%s,"%s":[' % (jsontext.encode(settings)[:-1], self.HISTORY)
+        add = self._extend_in_turn if wire.alternate_roles else self.extend
         for message in messages[len(self._sent) :]:
-            self.extend(self._parts, message, request.route)
+            add(self._parts, message, request)
         self._sent = messages
         return b"".join((self._head, b",".join(self._parts), b"]}"))
+
+    def _extend_in_turn(self, parts: list[bytes], message: Message, request: Request) -> None:
+        """Add a message so that user and assistant alternate, and no text is lost.
+
+        A user's words never go into a tool's result, where the model would take them for data.
+        """
+        if message.role != "tool" and not (message.calls or visible_text(message).strip()):
+            return
+        last, start = self._last or (None, 0)
+        roles = (last and _speaker(last), _speaker(message))
+        if last and roles == ("user", "user"):
+            del parts[start:]
+            message = _said("user", visible_text(last) + SEPARATOR + visible_text(message))
+        elif roles == ("tool", "user"):
+            self.extend(parts, _said("assistant", AFTER_RESULTS), request)
+        elif roles == ("assistant", "assistant"):
+            self.extend(parts, _said("user", _BETWEEN_REPLIES), request)
+        self._last = (message, len(parts))
+        self.extend(parts, message, request)
+
+
+def _speaker(message: Message) -> str:
+    return message.role if message.role in ("assistant", "tool") else "user"
+
+
+def _said(role: Any, text: str) -> Message:
+    return Message("", role, (Text(text),), Source("wire"))
+
+
+def _merged(body: Json, extra: Json) -> Json:
+    """Objects merge key by key, and a null removes a key."""
+    merged = body.copy()
+    for key, value in extra.items():
+        if value is None:
+            merged.pop(key, None)
+        elif isinstance(value, dict) and isinstance(body.get(key), dict):
+            merged[key] = _merged(body[key], value)
+        else:
+            merged[key] = value
+    return merged
 
 
 def visible_text(message: Message) -> str:
@@ -135,17 +228,26 @@ def visible_text(message: Message) -> str:
     return "\n".join(filter(None, [message.text, *notes]))
 
 
-def own_state(message: Message, route: Route, api: str) -> Json | None:
-    """A reply's replay state, if it is going back to the provider and API that it came from."""
+def own_state(message: Message, request: Request, api: str) -> Json:
+    """A reply's replay state. It is empty unless the reply came from this provider and API."""
     state = message.source.replay_state
-    if message.source.provider == route.provider and isinstance(state, dict):
-        return state if state.get("api") == api else None
-    return None
+    is_own = message.source.provider == request.route.provider and isinstance(state, dict)
+    return state if is_own and state.get("api") == api else {}
 
 
-def error_details(error: Json) -> str:
-    """What an error says beside its message. OpenRouter keeps the upstream one in `metadata`."""
-    return ". ".join(str(error.get(key) or "") for key in ("code", "type", "metadata"))
+def is_stale(message: Message, request: Request) -> bool:
+    """Whether Claude would refuse this reply's thinking, because its prefix has changed."""
+    return request.wire.drop_stale_thinking and message.id in request.stale
+
+
+def object_arguments(call: Call) -> str:
+    """Servers refuse a history with arguments that are not a JSON object."""
+    return "{}" if jsontext.as_object(call.arguments) is None else call.arguments
+
+
+def plain_name(text: str) -> str:
+    """Some providers allow ids and names, such as `functions.read:0`, that others refuse."""
+    return re.sub(r"[^A-Za-z0-9_-]", "_", text)
 
 
 def joined(parts: Sequence[str]) -> str:
@@ -160,7 +262,7 @@ def string(value: Any) -> str:
 
 
 def count(value: Any) -> int:
-    """Of tokens. An absurd one would spoil every sum and budget that it went into."""
+    """A number of tokens. An absurd one would spoil every sum and budget that it went into."""
     if not 0 <= (number := int(value or 0)) <= 2**53:
         raise ValueError("not a count")
     return number

@@ -9,6 +9,7 @@ import pytest
 import wakeline
 from support.harness import COMMAND, call
 from support.logs import HEADER, assistant, closing, frame, numbered, opening, row, save
+from wakeline.runtime.models.wire import SEPARATOR
 
 
 def test_version(harness):
@@ -82,7 +83,7 @@ def test_with_no_model_the_error_holds_a_command_that_works(harness):
     command = harness.cli("run", "it's $HOME", expect=2).stderr.partition("try: ")[2]
     harness.cli(*shlex.split(command)[1:])
     assert mock.requests[0].json["model"].startswith("deepseek")
-    assert mock.requests[0].json["messages"][-1]["content"] == "it's $HOME"
+    assert mock.requests[0].json["messages"][-1]["content"].split(SEPARATOR)[-1] == "it's $HOME"
 
 
 def test_resume_works_in_the_sessions_folder_from_anywhere(harness):

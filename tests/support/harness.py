@@ -1,11 +1,13 @@
 """The testing kit, with the shorthands that this project's own tests share."""
 
+import asyncio
 import json
 import os
 import sys
 import time
 from pathlib import Path
 
+import wakeline
 from wakeline import testing
 from wakeline.testing import call
 
@@ -55,6 +57,11 @@ class Harness(testing.Harness):
         policies = {"bash": "auto"} | settings.pop("gate_policies", {})
         self.write_config({"sandbox": "danger-full-access", "gate_policies": policies} | settings)
 
+    def mock(self, script, **options):
+        """As strict as the real services, unless a test says otherwise."""
+        checks = {"check_signatures": True, "context_window": 128_000, "alternate_roles": True}
+        return super().mock(script, **checks | options)
+
     def role(self, name, **fields):
         (self.home / "roles").mkdir(exist_ok=True)
         (self.home / "roles" / f"{name}.yaml").write_text(json.dumps({"role": name} | fields))
@@ -74,5 +81,16 @@ class Harness(testing.Harness):
         """A session through the real command, whose log must audit clean."""
         self.cli("run", prompt, "-m", self.script(script), *flags, **options)
         log = self.log()
+        log.assert_clean_audit()
+        return log
+
+    def drive(self, prompt, session=None, **choices):
+        """A turn in this process, against the server that the test has set up. It audits clean."""
+        with self._isolated():
+            if session is None:
+                work = wakeline.run(prompt, cwd=self.workspace, **choices)
+            else:
+                work = wakeline.resume(session, prompt, **choices)
+            log = self.log(asyncio.run(work).path)
         log.assert_clean_audit()
         return log

@@ -8,6 +8,7 @@ from pathlib import Path
 import pytest
 
 from benchmarks.runtimes import aim_claude, aim_codex
+from wakeline import testing
 from wakeline.testing import Dsh
 
 PEERS = Path(__file__).parents[2] / ".interop"
@@ -48,7 +49,7 @@ def coding_cli(harness, name, script):
     programs = PEERS / "clis" / "node_modules" / ".bin"
     if not (programs / name).exists():
         missing(f"{name} is not installed; run `make peers`")
-    mock = harness.mock(script, strict=False)
+    mock = testing.Harness.mock(harness, script, strict=False)  # its requests are not ours to judge
     node = Path(shutil.which("node") or missing("node is not installed")).parent
     harness.env["PATH"] = f"{programs}:{harness.env['PATH']}:{node}"
     harness.env |= _AT_THE_MOCK[name](mock.url, harness.home.parent)

@@ -1,11 +1,20 @@
 """A loopback server that sends exact bytes, for the ways in which real streams go wrong."""
 
+import asyncio
 import json
 
+import pytest
+
+from wakeline.events.vocabulary import Route
+from wakeline.runtime.models import providers
+from wakeline.runtime.models.base import Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.script import Script
 from wakeline.testing.mock import MockServer
 
 DONE = b"data: [DONE]\n\n"
+# A model of a built-in provider for each API, when the providers point at a mock.
+MODELS = {"openai": "openai/m", "responses": "azure/m", "anthropic": "anthropic/m"}
 
 
 class RawServer(MockServer):
@@ -58,3 +67,32 @@ def then_hang_up(*pieces):
         raise ConnectionAbortedError
 
     return lambda _, exchange: exchange.send_stream(stream())
+
+
+def event(type, **fields):
+    return f"event: {type}\n".encode() + data({"type": type, **fields})
+
+
+def refuses(status, document):
+    return lambda _, exchange: exchange.send_json(status, document)
+
+
+def attempt(url, api="openai", timeout=0.3):
+    """One request, with no session around it."""
+
+    async def once():
+        route = Route("local", "m")
+        provider = providers.Provider(api=api, base_url=url, timeout_sec=timeout)
+        model = providers.connect(route, {"local": provider})
+        try:
+            return await model.stream(Request(route, "", (), ()), lambda *_: None)
+        finally:
+            await model.aclose()
+
+    return asyncio.run(once())
+
+
+def failure_of(url, api="openai", timeout=5):
+    with pytest.raises(ModelError) as caught:
+        attempt(url, api, timeout)
+    return caught.value.failure

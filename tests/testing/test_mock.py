@@ -1,10 +1,12 @@
 """The mock is held to the official SDKs, so that the adapters are not tested against a fiction."""
 
 import anthropic
+import httpx2
 import openai
 import pytest
 
 from support.harness import call
+from wakeline import testing
 
 REPLY = {
     "reasoning": "Let me think about it.",
@@ -88,3 +90,57 @@ def test_the_command_serves_whole_replies_that_pass_the_sdks_strict_validation(h
     assert message.content[2].input == {"file_path": "some/long/path.txt"}
     process.terminate()
     assert (process.wait(20), b"never asked for reply 2" in process.stderr.read()) == (0, True)
+
+
+def test_thinking_is_bound_to_the_system_prompt_the_tools_and_the_history(harness):
+    thinking = {"reasoning": "Hm.", "text": "Yes."}
+    client = anthropic.Anthropic(base_url=harness.mock([thinking] * 4).url, api_key="dummy")
+
+    def reply_to(messages, **options):
+        said = client.messages.create(model="m", max_tokens=9, messages=messages, **options)
+        return {"role": "assistant", "content": [b.to_dict() for b in said.content]}
+
+    history = [*HI]
+    for _ in range(3):
+        history += [reply_to(history), *HI]
+    plain = {"role": "assistant", "content": "Yes."}
+    assert reply_to([*HI, plain, *history[2:]])  # the oldest block may be left out
+    for messages, options in (
+        (history, {"system": "New."}),
+        (history, {"tools": [{"name": "t", "input_schema": {"type": "object"}}]}),
+        ([{"role": "user", "content": "Edited"}, *history[1:]], {}),
+        ([*history[:3], plain, *history[4:]], {}),
+    ):
+        with pytest.raises(anthropic.BadRequestError, match="bound to a different conversation"):
+            reply_to(messages, **options)
+
+
+CALL = {"id": "c", "type": "function", "function": {"name": "read", "arguments": "{}"}}
+RESULT = [{"role": "assistant", "tool_calls": [CALL]}, {"role": "tool", "tool_call_id": "c"}]
+
+
+@pytest.mark.parametrize(
+    ("messages", "refusal"),
+    [
+        (HI * 2, "roles must alternate"),
+        ([*HI, *RESULT, *HI], "after role 'tool'"),
+        ([{"role": "user", "content": "Long. " * 100_000}], "maximum context length is 128000"),
+    ],
+    ids=["two user messages", "a user message after a result", "too long"],
+)
+def test_the_strict_checks_are_opt_in(harness, messages, refusal):
+    def post(mock):
+        body = {"model": "m", "messages": messages}
+        return httpx2.post(f"{mock.url}/v1/chat/completions", json=body, trust_env=False)
+
+    assert refusal in post(harness.mock(["a", "b"])).text
+    assert post(testing.Harness.mock(harness, ["a", "b"])).status_code == 200
+
+
+def test_lookups_of_the_window_are_not_among_the_requests(harness):
+    mock = testing.Harness.mock(harness, ["Hi."])
+    harness.drive("Go.", model="ollama/m")
+    assert ([request.path for request in mock.requests], mock.faults()) == (
+        ["/v1/chat/completions"],
+        [],
+    )

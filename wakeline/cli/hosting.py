@@ -136,6 +136,6 @@ def _command_to_copy() -> str:
     if suggested:
         return f"set `model` in config.yaml, or try: {command}"
     return (
-        "`wakeline demo` needs none, or set a key (ANTHROPIC_, OPENAI_, DEEPSEEK_ or "
-        f"OPENROUTER_API_KEY) and try: ANTHROPIC_API_KEY=... {command}"
+        "`wakeline demo` and ollama/MODEL need no key; or set one (ANTHROPIC_, OPENAI_, GEMINI_, "
+        f"DEEPSEEK_ or OPENROUTER_API_KEY) and try: ANTHROPIC_API_KEY=... {command}"
     )

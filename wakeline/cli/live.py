@@ -59,7 +59,7 @@ class LiveView:
                 self._note(f"  ⚙ {labels.describe(event)}", "cyan")
             case v.NodeStarted() | v.NodeEnded() | v.Steered() | v.NodeAttemptDiscarded():
                 self._note(terminal.one_line(labels.describe(event), 2 * _WIDTH), "bold")
-            case v.CompactionEnd():
+            case v.CompactionEnd() | v.Shortened() | v.RequestAdapted() | v.ProviderSilent():
                 self._note(labels.describe(event), "yellow")
             case v.UserMessage(source=source) if source.kind == NOTICE_KIND:
                 self._note(f"← {source.summary}", "cyan")
@@ -117,7 +117,9 @@ class _ChildView:
         return _ChildView(f"{self._name} > {name}", self._note)
 
     def on_event(self, event: v.Event) -> None:
-        if isinstance(event.data, v.ToolCall | v.TurnEnd | v.Retry | v.NodeEnded):
+        if isinstance(
+            event.data, v.ToolCall | v.TurnEnd | v.Retry | v.ProviderSilent | v.NodeEnded
+        ):
             self._note(terminal.one_line(f"[{self._name}] {labels.describe(event)}", _WIDTH), "dim")
         elif labels.is_feed(event):
             self._note(f"[{self._name}] ⚙ {labels.describe(event)}", "dim")

@@ -19,7 +19,8 @@ Model = Annotated[
         "--model",
         "-m",
         metavar="PROVIDER/MODEL",
-        help="openai, anthropic, deepseek, openrouter or ollama, and a model; or script/FILE.",
+        help="anthropic, openai, azure, gemini, deepseek, openrouter or ollama, and a model; or "
+        "script/FILE.",
     ),
 ]
 

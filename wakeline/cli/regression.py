@@ -90,6 +90,16 @@ def diff(
 def mock(
     script: Annotated[Path, Argument(metavar="SCRIPT", help="A YAML file of replies.")],
     port: Annotated[int, Option(min=0, max=65535, metavar="N", help="A free one if left out.")] = 0,
+    check_signatures: Annotated[
+        bool,
+        Option("--check-signatures", help="Refuse reasoning that is unsigned or out of place."),
+    ] = False,
+    context_window: Annotated[
+        int | None, Option(min=1, metavar="N", help="Refuse requests of more tokens.")
+    ] = None,
+    alternate_roles: Annotated[
+        bool, Option("--alternate-roles", help="Demand that user and assistant take turns.")
+    ] = False,
     json: options.Json = False,
 ) -> int:
     """Serve a script on loopback, as chat completions, Anthropic Messages and OpenAI Responses."""
@@ -97,11 +107,13 @@ def mock(
 
     from wakeline.events.errors import UsageError
     from wakeline.runtime.models.script import Script
+    from wakeline.testing.dialects.base import Checks
     from wakeline.testing.mock import MockServer
 
+    checks = Checks(check_signatures, context_window, alternate_roles)
     stops = {signal.SIGINT, signal.SIGTERM, signal.SIGHUP}
     try:
-        server = MockServer(Script.load(script), port, keep=False)
+        server = MockServer(Script.load(script), port, keep=False, checks=checks)
     except OSError as error:
         raise UsageError(
             f"cannot listen on port {port}: {error.strerror}; choose another"

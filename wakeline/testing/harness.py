@@ -18,6 +18,7 @@ from wakeline.runtime import embedding
 from wakeline.runtime.embedding import Choices
 from wakeline.runtime.models import providers
 from wakeline.runtime.models.script import Script
+from wakeline.testing.dialects.base import Checks
 from wakeline.testing.log import SessionLog
 from wakeline.testing.mock import MockServer
 
@@ -94,9 +95,21 @@ class Harness:
         """Replace the scratch user's config.yaml."""
         (self.home / "config.yaml").write_text(json.dumps(settings, default=str))
 
-    def mock(self, script: Any, *, strict: bool = True) -> MockServer:
-        """Serve a script, as every built-in provider. If `strict`, the test must keep to it."""
-        server = self._serve(MockServer(script_of(script)))
+    def mock(
+        self,
+        script: Any,
+        *,
+        strict: bool = True,
+        check_signatures: bool = False,
+        context_window: int | None = None,
+        alternate_roles: bool = False,
+    ) -> MockServer:
+        """Serve a script, as every built-in provider. If `strict`, the test must keep to it.
+
+        The other options make the mock refuse what real services refuse.
+        """
+        checks = Checks(check_signatures, context_window, alternate_roles)
+        server = self._serve(MockServer(script_of(script), checks=checks))
         self._checked += [server] * strict
         return server
 

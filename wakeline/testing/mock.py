@@ -1,6 +1,7 @@
 """A loopback server that plays a script in the providers' wire formats.
 
-Like the real services, it rejects a history in which calls and results do not pair up.
+Like the real services, it rejects a history in which calls and results do not pair up. `Checks`
+turns on more of their rules.
 """
 
 import json
@@ -14,7 +15,7 @@ import msgspec
 
 from wakeline.runtime.models.script import NoReply, Script
 from wakeline.testing.dialects import DIALECTS
-from wakeline.testing.dialects.base import Rejected
+from wakeline.testing.dialects.base import Checks, Rejected, as_logged
 
 
 class Received(NamedTuple):
@@ -30,11 +31,15 @@ class Received(NamedTuple):
 class MockServer:
     """Serves while it is open as a context manager."""
 
-    def __init__(self, script: Script, port: int = 0, *, keep: bool = True) -> None:
+    def __init__(
+        self, script: Script, port: int = 0, *, keep: bool = True, checks: Checks | None = None
+    ) -> None:
         self.script = script
         self.keep = keep
-        self.requests: list[Received] = []
+        self.checks = checks or Checks()
+        self.requests: list[Received] = []  # without the lookups of the context window
         self.rejections: list[str] = []
+        self.overflows = 0  # requests that were too long; a client is meant to recover from those
         self.models: list[dict[str, Any]] = []  # what `GET /models` lists
         self._closing = threading.Event()
         self._choosing = threading.Lock()
@@ -61,18 +66,23 @@ class MockServer:
         self._closing.wait(seconds)
 
     def answer(self, request: Received, exchange: "Exchange") -> None:
-        dialect = next((d for d in DIALECTS if request.path.endswith(d.PATH)), None)
+        dialect = next((d(self.checks) for d in DIALECTS if request.path.endswith(d.PATH)), None)
         if request.path.endswith("/count_tokens"):
             return exchange.send_json(200, {"input_tokens": len(request.body) // 4})
         if dialect is None:
             self.rejections.append(f"no route {request.path}")
             return exchange.send_json(404, {"error": {"message": f"no route {request.path}"}})
+        tokens, window = len(request.body) // 4, self.checks.context_window
+        if window and tokens > window:
+            self.overflows += 1
+            refusal = dialect.OVERFLOW.format(tokens=tokens, window=window)
+            return exchange.send_json(400, dialect.error(400, refusal))
         try:
             body = _strict_json(request.body)
             if not isinstance(body["model"], str):
                 raise Rejected("`model` must be a string")
             with self._choosing:
-                choice = self.script.choose(dialect.history(body))
+                choice = self.script.choose(as_logged(dialect.history(body)))
         except (Rejected, NoReply, KeyError, TypeError, AttributeError) as error:
             known = isinstance(error, Rejected | NoReply)
             self.rejections.append(str(error) if known else f"malformed request: {error!r}")
@@ -87,6 +97,14 @@ class MockServer:
         if not body.get("stream"):
             return exchange.send_json(200, dialect.whole(body, choice))
         return exchange.send_stream(self._paced(dialect.stream(body, choice), choice.reply.pace))
+
+    def look_up(self, path: str) -> Any:
+        """The document at a path, or None. The window is told in the way that llama.cpp does."""
+        if path.endswith("/models"):
+            return {"object": "list", "data": self.models}
+        if path == "/props" and (window := self.checks.context_window):
+            return {"default_generation_settings": {"n_ctx": window}}
+        return None
 
     def _paced(self, pieces: Iterable[bytes], seconds: float) -> Iterator[bytes]:
         for piece in pieces:
@@ -117,8 +135,8 @@ class Exchange(BaseHTTPRequestHandler):
             super().handle()
 
     def do_GET(self) -> None:
-        if self.path.partition("?")[0].endswith("/models"):
-            self.send_json(200, {"object": "list", "data": self.server.mock.models})
+        if document := self.server.mock.look_up(self.path.partition("?")[0]):
+            self.send_json(200, document)
         else:
             self.send_json(404, {"error": {"message": f"no route {self.path}"}})
 

@@ -2,8 +2,11 @@
 # them. After a change, run `wakeline trust`. `wakeline config` shows what is in effect.
 # Keys never go here: they are read from the environment.
 
-# model: anthropic/claude-sonnet-5-5     # or openai/, deepseek/, openrouter/, ollama/, script/
+# model: anthropic/claude-sonnet-5-5     # or openai/, azure/, gemini/, deepseek/, openrouter/, ollama/
 # tiers: {cheap: deepseek/deepseek-flash}   # for a role's model_tier
+
+# models:                                # settings for one model
+#   ollama/qwen3:8b: {max_tokens: 4000}
 
 # providers:
 #   local: {api: openai, base_url: "http://127.0.0.1:8080/v1", local: true}

@@ -1,16 +1,16 @@
 """A model whose written calls come back as real ones."""
 
 from dataclasses import replace
-from typing import Literal
 
 from wakeline.events import jsontext
 from wakeline.events.messages import Block, Call, Text
-from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
+from wakeline.events.vocabulary import Route
+from wakeline.runtime.models.base import DeltaKind, Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.textcalls.offer import Offer
 from wakeline.runtime.models.textcalls.scanner import Scanner
 
 
-class TextCalls:
+class TextCalls(Model):
     def __init__(self, model: Model, native_tools: bool = True) -> None:
         self._model = model
         self._native_tools = native_tools
@@ -20,7 +20,7 @@ class TextCalls:
             return await self._model.stream(request, on_delta)
         scanner = Scanner(Offer(request, self._native_tools), lambda text: on_delta("text", text))
 
-        def on_raw_delta(kind: Literal["text", "reasoning"], text: str) -> None:
+        def on_raw_delta(kind: DeltaKind, text: str) -> None:
             if kind == "text":
                 scanner.feed(text)
             else:
@@ -35,6 +35,9 @@ class TextCalls:
             on_delta("text", "".join(scanner.markup))
             return reply
         return _with_calls(reply, "".join(scanner.prose), scanner.calls)
+
+    async def served_window(self, route: Route) -> Window | None:
+        return await self._model.served_window(route)
 
     async def aclose(self) -> None:
         await self._model.aclose()

@@ -1,5 +1,7 @@
 """A request for a server that takes no `tools` field: schemas, calls and results are all text."""
 
+import dataclasses
+
 from msgspec.structs import replace
 
 from wakeline.events import jsontext
@@ -42,7 +44,8 @@ class AsText:
         self._seen = messages
         schemas = "\n".join(map(jsontext.as_text, request.tools))
         parts = (request.system, schemas and _INSTRUCTIONS.format(schemas=schemas))
-        return Request(request.route, "\n\n".join(filter(None, parts)), (), self._written.copy())
+        system = "\n\n".join(filter(None, parts))
+        return dataclasses.replace(request, system=system, tools=(), messages=self._written.copy())
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":

@@ -4,6 +4,7 @@ import pytest
 
 from support.harness import call, rule, until
 from support.peers import Judge
+from wakeline.runtime.models.wire import SEPARATOR
 
 ANSWER = "Some words in an answer. " * 40
 
@@ -19,7 +20,9 @@ def talk(harness, turns, *rules, **settings):
 
 
 def texts(request):
-    return [message["content"] for message in request.json["messages"]]
+    """Of each message in the log, since neighbouring user messages are sent as one."""
+    contents = (message["content"] for message in request.json["messages"])
+    return [text for content in contents for text in content.split(SEPARATOR)]
 
 
 def tokens(request):

@@ -5,27 +5,29 @@ import socket
 import pytest
 
 from support.harness import until
-from support.wire import DONE, RawServer, data, delta, fails, says, then_hang_up, then_silence
+from support.server import Server
+from support.terminals import in_terminal
+from support.wire import (
+    DONE,
+    RawServer,
+    attempt,
+    data,
+    delta,
+    event,
+    fails,
+    failure_of,
+    refuses,
+    says,
+    then_hang_up,
+    then_silence,
+)
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.models import providers
-from wakeline.runtime.models.base import RETRYABLE, TOO_LONG, ModelError, Request
+from wakeline.runtime import replies
+from wakeline.runtime.models.base import Request
+from wakeline.runtime.models.errors import RETRYABLE, TOO_LONG, ModelError
 from wakeline.runtime.models.script import Script, ScriptedModel
 
 USED = data({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 2}})
-
-
-def attempt(url, api="openai"):
-    async def once():
-        route = Route("local", "m")
-        model = providers.connect(
-            route, {"local": providers.Provider(api=api, base_url=url, timeout_sec=0.3)}
-        )
-        try:
-            return await model.stream(Request(route, "", (), ()), lambda *_: None)
-        finally:
-            await model.aclose()
-
-    return asyncio.run(once())
 
 
 @pytest.mark.parametrize(
@@ -122,9 +124,7 @@ def test_text_streams_as_it_comes_and_is_kept_when_interrupted(harness):
 
 
 def code_of(server, api="openai"):
-    with pytest.raises(ModelError) as caught:
-        attempt(server.url, api)
-    return caught.value.failure.code
+    return failure_of(server.url, api).code
 
 
 @pytest.mark.parametrize(
@@ -141,6 +141,8 @@ def code_of(server, api="openai"):
         {"message": "The prompt (length 9000) is longer than the maximum model length of 8192."},
         {"message": "request (9000 tokens) exceeds the available context size (8192 tokens)"},
         {"message": "Context size has been exceeded.", "code": 500},
+        {"message": "You passed 9000 input tokens. However, the model's context length is only 8"},
+        {"message": "the prompt is longer than the context length currently available"},
     ],
 )
 def test_a_context_that_is_too_long_is_named_also_in_mid_stream(harness, error):
@@ -171,3 +173,56 @@ def test_a_script_can_say_that_the_context_is_too_long():
     with pytest.raises(ModelError) as caught:
         asyncio.run(model.stream(Request(Route("script", "s"), "", (), ()), print))
     assert caught.value.failure.code == TOO_LONG
+
+
+def test_the_real_cause_behind_a_routers_error_or_a_refusal_is_shown(harness):
+    raw = '{"error": {"message": "tools.3: bad schema"}}'
+    routed = {"message": "Provider returned error", "metadata": {"raw": raw, "provider_name": "X"}}
+    details = {"category": "cyber", "explanation": "It looked like malware."}
+    refusal = event("message_delta", delta={"stop_reason": "refusal", "stop_details": details})
+    server = harness.serve(RawServer(refuses(400, {"error": routed}), [refusal]))
+    assert "(X: tools.3: bad schema)" in failure_of(server.url).message
+    assert "cyber: It looked like malware." in failure_of(server.url, "anthropic").message
+
+
+def test_a_spending_cap_is_not_retried(harness):
+    details = {"error_code": "enforced_spend_limit_reached"}
+    error = {"type": "rate_limit_error", "message": "Limit reached.", "details": details}
+    server = harness.serve(RawServer(refuses(429, {"type": "error", "error": error})))
+    harness.drive("Go.", model="anthropic/m").assert_event(
+        "turn/end", reason={"error": {"code": "QUOTA"}}
+    )
+    assert len(server.requests) == 1
+
+
+@pytest.mark.parametrize("reason", ["eos", "function_call", "STOP"])
+def test_other_servers_words_for_a_good_ending(harness, reason):
+    server = harness.serve(RawServer([delta(content="Hi."), delta(reason), DONE]))
+    assert attempt(server.url).content[0].text == "Hi."
+
+
+def test_silence_is_logged_once_and_a_slow_stream_is_not_silence(harness, monkeypatch):
+    monkeypatch.setattr(replies, "SILENCE", 1)
+    slow = dict.fromkeys(("reasoning", "text"), "Some words that come in pieces.") | {"pace": 0.1}
+    harness.run("Go.", [slow]).assert_no_event("provider-silent")
+    log = harness.run("Go.", [{"text": "Late.", "delay": 2.2}])
+    log.assert_event("provider-silent", times=1, model="openai/mock")
+    assert log.summary.answer == "Late."
+
+
+@pytest.mark.parametrize(
+    ("reply", "said"),
+    [
+        ({"error": {"status": 429, "retry_after": 90}}, " in 90.0 s"),
+        pytest.param({"hang": True}, "has been silent for 15 s", marks=pytest.mark.interop),
+    ],
+)
+def test_the_terminal_and_the_dashboard_say_why_there_is_no_reply_yet(harness, reply, said):
+    server = Server(harness)
+    in_terminal(harness, "run", "Go.", "-m", harness.script([reply])).expect_exact(said, 40)
+    until(lambda: said in first_update(server, harness.log().id))
+
+
+def first_update(server, session):
+    with server.http.sse("/ui/stream", params={"id": session}) as updates:
+        return next(update.data for update in updates if update.data)

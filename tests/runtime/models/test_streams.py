@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.harness import call
-from support.wire import DONE, RawServer, data, delta, piece, says, then_hang_up
+from support.wire import DONE, RawServer, data, delta, event, piece, says, then_hang_up
 
 A, B = '{"file_path": "a"}', '{"file_path": "b"}'
 PARTIAL = '{"file_path": "made", "content": "hal'
@@ -16,10 +16,6 @@ def run(harness, *responses, model="openai/m", expect=0):
     harness.cli("run", "Go.", "-m", model, expect=expect)
     harness.log().assert_clean_audit()
     return server, harness.log()
-
-
-def event(type, **fields):
-    return f"event: {type}\n".encode() + data({"type": type, **fields})
 
 
 def block(index, start, *deltas):

@@ -56,11 +56,11 @@ def model_label(route: v.Route) -> str:
 
 
 def status_line(driver: Driver) -> str:
-    session, setup, compactor = driver.session, driver.setup, driver.agent.compactor
+    session, setup, context = driver.session, driver.setup, driver.agent.context
     cost = session.state.spend.cost_usd
     if session.state.family.children:
         cost = catalog.summary_of(session.path).tree_cost_usd
-    share = (compactor.tokens if compactor else 0) / setup.context_window
+    share = context.tokens / context.window if context else 0
     facts = [model_label(setup.route), f"context {share:.0%}", cost_label(cost, "cost unknown")]
     working = len(driver.roster.working)
     return " · ".join(facts + [f"{count(working, 'job')} at work"] * bool(working))

@@ -15,8 +15,8 @@ from wakeline.events.frames import Damage
 from wakeline.projections import catalog
 from wakeline.projections.state import State
 from wakeline.projections.summary import Summary
-from wakeline.projections.surface import BYTES_PER_TOKEN
 from wakeline.replay.export.html import fragment
+from wakeline.replay.labels import describe
 from wakeline.replay.transcript import Entry, Kind, Narrator, transcript
 from wakeline.server import feed
 from wakeline.server.dashboard import views
@@ -54,6 +54,7 @@ class _Watch:
         self._held = held
         self._draft = feed.Typed(-1, "")
         self._sent: dict[str, str] = {}  # of the places that are replaced, not added to
+        self._delay: str | None = None  # why the request under way has no reply yet
         self._has_news = True
         self._earliest_look = self._next_look = 0.0
 
@@ -64,6 +65,7 @@ class _Watch:
     def type(self, typed: feed.Typed) -> None:
         before = self._draft.text if self._draft.after == typed.after else ""
         self._draft, self._has_news = feed.Typed(typed.after, before + typed.text), True
+        self._delay = None
 
     def take(self, records: list[v.Event | Damage]) -> None:
         self._has_news, self._next_look = True, self._earliest_look
@@ -71,6 +73,8 @@ class _Watch:
             self._entries += self._narrator.feed(record)
             if isinstance(record, v.Event):
                 self._state.apply(record)
+                is_delay = isinstance(record.data, v.Retry | v.ProviderSilent)
+                self._delay = describe(record) if is_delay else None
                 if isinstance(record.data, v.AssistantMessage | v.AssistantAttempt | v.TurnEnd):
                     self._draft = feed.Typed(-1, "")
 
@@ -139,6 +143,7 @@ class _Watch:
             summary=tree.summary,
             cards=cards(member for _, member in tree.walk()),
             context=self._context(),
+            delay=self._delay,
             read_only=self._read_only,
         )
         now, is_busy = time.monotonic(), tree.summary.status in ("running", "waiting", "queued")
@@ -147,10 +152,7 @@ class _Watch:
         return panels
 
     def _context(self) -> tuple[int, int] | None:
-        """An estimate of the next request, and the model's window, in tokens."""
+        """The size of the next request, and the model's window, in tokens."""
         state = self._state
-        terms, settings = state.terms.latest, state.activity.settings
-        if not (terms and terms.context_window and settings):
-            return None
-        fixed = len(jsontext.encode([state.surface.system, settings.tools])) // BYTES_PER_TOKEN
-        return fixed + state.surface.tokens, terms.context_window
+        window = state.model.window
+        return (state.tokens.total, window) if window and state.activity.settings else None

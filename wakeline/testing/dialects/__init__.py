@@ -5,4 +5,4 @@ from wakeline.testing.dialects.chat import Chat
 from wakeline.testing.dialects.messages import Messages
 from wakeline.testing.dialects.responses import Responses
 
-DIALECTS: tuple[Dialect, ...] = (Chat(), Messages(), Responses())
+DIALECTS: tuple[type[Dialect], ...] = (Chat, Messages, Responses)

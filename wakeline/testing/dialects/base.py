@@ -1,10 +1,13 @@
 """What the dialects share."""
 
 import json
+from abc import ABC, abstractmethod
 from collections.abc import Iterator
-from typing import Any, ClassVar, Protocol
+from itertools import pairwise
+from typing import Any, ClassVar, NamedTuple
 
 from wakeline.runtime.models.script import Choice, Said
+from wakeline.runtime.models.wire import AFTER_RESULTS, SEPARATOR
 
 Json = dict[str, Any]
 
@@ -13,17 +16,33 @@ class Rejected(Exception):
     """The real service would answer this request with a 400."""
 
 
-class Dialect(Protocol):
-    PATH: ClassVar[str]
+class Checks(NamedTuple):
+    """What the mock demands besides paired calls, as real services do. All are off by default."""
 
+    signatures: bool = False  # reasoning must come back signed, and with its prefix unchanged
+    context_window: int | None = None  # tokens, at four bytes of the body each
+    alternate_roles: bool = False
+
+
+class Dialect(ABC):
+    PATH: ClassVar[str]
+    OVERFLOW: ClassVar[str]  # a real service's words, with {tokens} and {window}
+
+    def __init__(self, checks: Checks | None = None) -> None:
+        self.checks = checks or Checks()
+
+    @abstractmethod
     def history(self, body: Json) -> list[Said]:
         """What a script sees of a request. Raises `Rejected`."""
 
+    @abstractmethod
     def stream(self, body: Json, choice: Choice) -> Iterator[bytes]: ...
 
+    @abstractmethod
     def whole(self, body: Json, choice: Choice) -> Json:
         """The reply to a request that does not stream."""
 
+    @abstractmethod
     def error(self, status: int, message: str) -> Json: ...
 
 
@@ -48,6 +67,26 @@ class Pairing:
     def settled(self) -> None:
         if self._open:
             raise Rejected(f"tool calls {sorted(self._open)} have no result")
+
+
+def check_alternation(roles: list[str]) -> None:
+    """Mistral's rule. `call` stands for a reply with calls, which is skipped as results are."""
+    if ("tool", "user") in pairwise(roles):
+        raise Rejected("Unexpected role 'user' after role 'tool'")
+    speakers = [role for role in roles if role in ("user", "assistant")]
+    if any((role == "user") != (place % 2 == 0) for place, role in enumerate(speakers)):
+        raise Rejected("conversation roles must alternate user/assistant/user/assistant")
+
+
+def as_logged(history: list[Said]) -> list[Said]:
+    """Undo what wakeline does to make roles alternate, so a script plays alike over every API."""
+    logged: list[Said] = []
+    for said in history:
+        if said.role == "user":
+            logged += [Said("user", text) for text in said.text.split(SEPARATOR)]
+        elif said != Said("assistant", AFTER_RESULTS):
+            logged.append(said)
+    return logged
 
 
 def text_of(content: str | list[Json] | None) -> str:

@@ -2,15 +2,27 @@
 
 import json
 from collections.abc import Iterator
-from typing import ClassVar
 
 from wakeline.events.messages import Call
 from wakeline.runtime.models.script import Choice, Said, ScriptedUsage
-from wakeline.testing.dialects.base import Json, Pairing, Rejected, pieces, sse, text_of
+from wakeline.testing.dialects.base import (
+    Dialect,
+    Json,
+    Pairing,
+    Rejected,
+    check_alternation,
+    pieces,
+    sse,
+    text_of,
+)
 
 
-class Chat:
-    PATH: ClassVar[str] = "/chat/completions"
+class Chat(Dialect):
+    PATH = "/chat/completions"
+    OVERFLOW = (
+        "This model's maximum context length is {window} tokens. However, your messages resulted "
+        "in {tokens} tokens."
+    )
 
     def history(self, body: Json) -> list[Said]:
         pairing = Pairing()
@@ -26,6 +38,9 @@ class Chat:
                 except ValueError:
                     raise Rejected(f"the arguments of {call['id']} are not JSON") from None
         pairing.settled()
+        if self.checks.alternate_roles:
+            roles = ["call" if m.get("tool_calls") else m["role"] for m in body["messages"]]
+            check_alternation(roles)
         return [Said(m["role"], text_of(m.get("content"))) for m in body["messages"]]
 
     def stream(self, body: Json, choice: Choice) -> Iterator[bytes]:

@@ -1,18 +1,29 @@
-"""OpenAI Responses, which Codex speaks. The client must send the whole history each time."""
+"""OpenAI Responses, which Codex speaks too. The client must send the whole history each time."""
 
 from collections.abc import Iterator
-from itertools import count
+from itertools import count, pairwise
 
-from wakeline.events.messages import Block, Call, Reasoning, Text
+from wakeline.events.messages import Block, Call, Reasoning, Text, new_id
 from wakeline.runtime.models.script import Choice, Said
-from wakeline.testing.dialects.base import Json, Pairing, Rejected, pieces, sse, text_of
+from wakeline.testing.dialects import signatures
+from wakeline.testing.dialects.base import (
+    Json,
+    Pairing,
+    Rejected,
+    check_alternation,
+    pieces,
+    sse,
+    text_of,
+)
 from wakeline.testing.dialects.chat import Chat
 
 _Step = tuple[str, Json]
+_CALLING = ("assistant", "tool")
 
 
 class Responses(Chat):
     PATH = "/responses"
+    OVERFLOW = "Your input exceeds the context window of this model."
 
     def history(self, body: Json) -> list[Said]:
         if body.get("previous_response_id") or body.get("conversation"):
@@ -33,7 +44,14 @@ class Responses(Chat):
                     pairing.call(item["call_id"])
                 if said[-1].role != "assistant":  # the items of one reply
                     said.append(Said("assistant", ""))
+                if kind == "message":
+                    said[-1] = Said("assistant", said[-1].text + text_of(item["content"]))
         pairing.settled()
+        if self.checks.alternate_roles:
+            roles = [message.role for message in said] + [""]
+            check_alternation(["call" if pair == _CALLING else pair[0] for pair in pairwise(roles)])
+        if self.checks.signatures:
+            _check_reasoning(items)
         return said
 
     def whole(self, body: Json, choice: Choice) -> Json:
@@ -68,13 +86,31 @@ class Responses(Chat):
             yield sse({"type": kind, "sequence_number": number, **fields}, kind)
 
 
+def _check_reasoning(items: list[Json]) -> None:
+    for item, following in pairwise([*items, {}]):
+        if item.get("type") != "reasoning":
+            continue
+        if not item.get("encrypted_content"):
+            raise Rejected(f"Item with id '{item.get('id')}' not found. Items are not persisted.")
+        if item["encrypted_content"] != signatures.unbound(item["id"]):
+            raise Rejected(f"The encrypted content for item {item['id']} could not be verified.")
+        goes_on = following.get("type") in ("reasoning", "function_call")
+        if not goes_on and following.get("role") != "assistant":
+            raise Rejected(
+                f"Item '{item['id']}' of type 'reasoning' was provided without its required "
+                "following item."
+            )
+
+
 def _item(index: int, block: Block) -> Json:
     if isinstance(block, Call):
         call = {"call_id": block.id, "name": block.name, "arguments": block.arguments}
         return {"type": "function_call", "id": f"fc_{block.id}", "status": "completed", **call}
     if isinstance(block, Reasoning):
         summary = [{"type": "summary_text", "text": block.text}]
-        return {"type": "reasoning", "id": f"rs_{index}", "summary": summary}
+        item_id = f"rs_{new_id()[:8]}"
+        encrypted = {"encrypted_content": signatures.unbound(item_id)}
+        return {"type": "reasoning", "id": item_id, "summary": summary, **encrypted}
     assert isinstance(block, Text)
     content = [{"type": "output_text", "text": block.text, "annotations": []}]
     return {
@@ -89,9 +125,8 @@ def _item(index: int, block: Block) -> Json:
 def _steps(response: Json) -> Iterator[_Step]:
     yield "created", {"response": response | {"status": "in_progress", "output": [], "usage": None}}
     for index, item in enumerate(response["output"]):
-        blank = {
-            key: type(item[key])() for key in ("arguments", "summary", "content") if key in item
-        }
+        filled = ("arguments", "summary", "content", "encrypted_content")
+        blank = {key: type(item[key])() for key in filled if key in item}
         yield "output_item.added", {"output_index": index, "item": item | blank}
         for name, fields in _filling(item):
             yield name, {"output_index": index, "item_id": item["id"], **fields}

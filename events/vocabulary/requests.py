@@ -1,0 +1,50 @@
+"""Wakeline's events about model requests: how they are encoded, and what they leave out."""
+
+from typing import Any
+
+from wakeline.events.messages import Record
+from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
+
+
+class WireOptions(Record, frozen=True, kw_only=True):
+    """What one model on one server needs from a request body.
+
+    The defaults give the bodies that 0.1.0 sent, so its requests can still be rebuilt.
+    """
+
+    alternate_roles: bool = False  # no two neighbouring messages have the same role
+    drop_stale_thinking: bool = False  # leave out thinking that is bound to an earlier prefix
+    reasoning_summary: bool = False  # ask for a readable summary of the reasoning
+    reasoning_effort: bool = True  # send the configured effort
+    adaptive_thinking: bool = True
+    encrypted_reasoning: bool = True
+    reasoning_content: bool = False  # every reply must have this field, even if it is empty
+    thought_signatures: bool = False  # every reply with calls must have one
+    max_tokens_field: str | None = None
+    max_tokens_limit: int | None = None  # the most that the model accepts
+    extra_body: dict[str, Any] | None = None
+
+
+class RequestAdapted(OwnPayload, frozen=True):
+    """The server refused a request for its form. Later requests to this model use other options."""
+
+    TYPE = OWN_PREFIX + "request-adapted"
+    reason: str  # in the server's words
+    options: WireOptions
+    drop_reasoning: bool = False  # the reasoning so far is never sent again
+
+
+class Shortened(OwnPayload, frozen=True):
+    """From here on, the model sees at most `maxBytes` of each text and call in these messages."""
+
+    TYPE = OWN_PREFIX + "shortened"
+    message_ids: tuple[str, ...]
+    max_bytes: int
+
+
+class ProviderSilent(OwnPayload, frozen=True):
+    """A request has had no output for this long. It is logged once for an attempt."""
+
+    TYPE = OWN_PREFIX + "provider-silent"
+    model: str  # PROVIDER/MODEL
+    seconds: float

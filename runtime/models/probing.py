@@ -1,0 +1,75 @@
+"""Asks a server which context window it gives a model. Each kind of server has its own way."""
+
+from contextlib import suppress
+from typing import Any
+
+import httpx2
+
+from wakeline.events import jsontext
+from wakeline.runtime.models.base import Window
+
+_TIMEOUT = 3.0  # seconds; the lookup is optional, so it must not hold a session up
+_MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
+# The keys under which an entry of `GET /models` may have the window, and who uses each.
+_LISTED_AS = {"max_model_len": "vLLM", "context_length": "server", "max_input_tokens": "server"}
+
+
+class WindowProbe:
+    def __init__(self, client: httpx2.AsyncClient, base: httpx2.URL, load_timeout: float) -> None:
+        self._client = client
+        self._base = base
+        self._load_timeout = load_timeout
+        self._is_ollama = False
+        self._has_asked = False
+
+    async def window(self, model: str) -> Window | None:
+        """Only Ollama is asked more than once, since it answers only for a loaded model."""
+        lookups = [] if self._has_asked else [self._from_listing, self._from_llama_cpp]
+        if self._is_ollama or not self._has_asked:
+            lookups.append(self._from_ollama)
+        self._has_asked = True
+        with suppress(httpx2.HTTPError):
+            for look_up in lookups:
+                with suppress(*_MISSHAPEN):
+                    found = await look_up(model)
+                    if found and type(found.tokens) is int and 0 < found.tokens < 1 << 40:
+                        return found
+        return None
+
+    async def _from_listing(self, model: str) -> Window | None:
+        for entry in (await self._get(self._base.path.rstrip("/") + "/models"))["data"]:
+            for key, server in _LISTED_AS.items():
+                if entry.get("id") == model and entry.get(key):
+                    return Window(entry[key], server)
+        return None
+
+    async def _from_llama_cpp(self, model: str) -> Window | None:
+        # In router mode, the server has several models and needs the name.
+        settings = await self._get(f"{self._root}/props", model=model)
+        return Window(settings["default_generation_settings"]["n_ctx"], "llama.cpp")
+
+    async def _from_ollama(self, model: str) -> Window | None:
+        if found := await self._loaded_in_ollama(model):
+            return found
+        # Without a prompt, this only loads the model, as the first request would do anyway.
+        url = self._base.copy_with(path=f"{self._root}/api/generate")
+        await self._client.post(url, json={"model": model}, timeout=self._load_timeout)
+        return await self._loaded_in_ollama(model)
+
+    async def _loaded_in_ollama(self, model: str) -> Window | None:
+        loaded = (await self._get(f"{self._root}/api/ps"))["models"]
+        self._is_ollama = True
+        names = (model.lower(), f"{model.lower()}:latest")
+        for entry in loaded:
+            if (entry.get("name") or entry["model"]).lower() in names:
+                return Window(entry["context_length"], "Ollama")
+        return None
+
+    @property
+    def _root(self) -> str:
+        return self._base.path.rstrip("/").removesuffix("/v1")
+
+    async def _get(self, path: str, **query: str) -> Any:
+        url = self._base.copy_with(path=path).copy_merge_params(query)
+        response = await self._client.get(url, timeout=_TIMEOUT)
+        return jsontext.decode(response.content) if response.is_success else None
