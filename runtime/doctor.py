@@ -30,7 +30,8 @@ class Check(Struct, frozen=True):
     message: str
 
 
-def examine(home: Path, workspace: Path, trusted: bool) -> Iterator[Check]:
+def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> Iterator[Check]:
+    """`model` takes the place of the configured one."""
     loaded = loading.defaults()
     try:
         loaded = loading.load(home, None)  # kept if only the project's files are at fault
@@ -39,11 +40,12 @@ def examine(home: Path, workspace: Path, trusted: bool) -> Iterator[Check]:
     except WakelineError as error:
         yield Check("config", "error", str(error))
     config = loaded.config
-    if config.model is None:
+    model = model or config.model
+    if model is None:
         example = providers.suggested_model() or "PROVIDER/MODEL"
         yield Check("model", "warning", f"none is set; pass -m, or set `model: {example}`")
     tiers = {f"tier {name}": text for name, text in config.tiers.items()}
-    for name, text in ({"model": config.model} | tiers).items():
+    for name, text in ({"model": model} | tiers).items():
         if text:
             yield _model(name, text, config, home, workspace)
     yield _keys(config)

@@ -1,6 +1,9 @@
 """The commands that set wakeline up and look after it."""
 
 from pathlib import Path
+from typing import Annotated
+
+from typer import Option
 
 from wakeline.cli import options, terminal
 
@@ -51,16 +54,34 @@ def config(trust: options.Trust = False, json: options.Json = False) -> int:
     return 0
 
 
-def doctor(trust: options.Trust = False, json: options.Json = False) -> int:
+def doctor(
+    live: Annotated[
+        bool, Option("--live", help="Also make a few small requests to the model, which may cost.")
+    ] = False,
+    model: options.Model = None,
+    trust: options.Trust = False,
+    json: options.Json = False,
+) -> int:
     """Check the config, models, keys, sandbox and store."""
-    from wakeline.runtime.doctor import examine
+    from wakeline.runtime.doctor import Check, examine
 
-    checks = list(examine(*_places(), trusted=trust))
+    checks: list[Check] = []
+
+    def report(check: Check) -> None:
+        checks.append(check)
+        if not json:
+            terminal.out(f"{check.status:8} {check.name:12} {check.message}", _STYLES[check.status])
+
+    for check in examine(*_places(), trusted=trust, model=model):
+        report(check)
+    if live and not any(c.status == "error" and c.name in ("config", "model") for c in checks):
+        import asyncio
+
+        from wakeline.runtime.doctor_live import try_model
+
+        asyncio.run(try_model(*_places(), trust, model, report))
     if json:
         terminal.print_json({"checks": checks})
-    else:
-        for check in checks:
-            terminal.out(f"{check.status:8} {check.name:12} {check.message}", _STYLES[check.status])
     return int(any(check.status == "error" for check in checks))
 
 
