@@ -3,9 +3,11 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .interop
 DSH_VERSION := 0.2.1rc2
+LLAMA_VERSION := 9222
+OLLAMA_VERSION := 0.24.0
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test lint format docs wheel interop peers bench constraints
+.PHONY: demo test lint format docs wheel interop peers servers bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -30,12 +32,30 @@ docs: $(READY)
 wheel:
 	PYTHON=$(PYTHON) .ci/install-check
 
-# Tests against real outside programs. Each skips if its program is missing; see `peers`.
+# Tests against real outside programs. Each skips if its program is missing; see `peers`
+# and `servers`.
 interop: $(READY)
 	$(BIN)/pytest -n auto -m interop
 
 # Fresh copies of the outside programs, for `interop` and `bench`.
 peers: $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready
+
+# Real model servers and a small real model, for `interop`. It needs micromamba.
+servers: $(PEERS)/llama.cpp-$(LLAMA_VERSION) $(PEERS)/ollama-$(OLLAMA_VERSION) $(PEERS)/smol.gguf
+
+$(PEERS)/llama.cpp-$(LLAMA_VERSION):
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/llama.cpp -c conda-forge 'llama.cpp=$(LLAMA_VERSION)=cpu*'
+	touch $@
+
+$(PEERS)/ollama-$(OLLAMA_VERSION):
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/ollama -c conda-forge 'ollama=$(OLLAMA_VERSION)=cpu*'
+	touch $@
+
+$(PEERS)/smol.gguf:
+	$(PYTHON) -m venv --clear $(PEERS)/gguf
+	$(PEERS)/gguf/bin/pip install --quiet gguf huggingface_hub numpy
+	HF_HOME=$(PEERS)/gguf/hub $(PEERS)/gguf/bin/python tests/interop/model/convert.py $@.part
+	mv $@.part $@
 
 $(PEERS)/clis/.ready: Makefile
 	mkdir -p $(@D)
