@@ -9,6 +9,7 @@ from wakeline.events.messages import Block, Call, Message, Reasoning, Text
 
 BYTES_PER_TOKEN = 4  # bytes predict tokens across languages far better than characters do
 _MESSAGE_BYTES = 16  # for the role and the markers around a message
+_CALL_BYTES = 80  # for the name and the markers of a call, and its id here and in the result
 _GAP = "\n[... {} bytes left out here, to fit the context window ...]\n"
 
 
@@ -18,7 +19,8 @@ def bytes_in(block: Block) -> int:
 
 
 def tokens_in(message: Message) -> int:
-    return (_MESSAGE_BYTES + sum(map(bytes_in, message.content))) // BYTES_PER_TOKEN
+    framing = _MESSAGE_BYTES + _CALL_BYTES * len(message.calls)
+    return (framing + sum(map(bytes_in, message.content))) // BYTES_PER_TOKEN
 
 
 def shortened(message: Message, max_bytes: int) -> Message:

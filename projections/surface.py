@@ -19,6 +19,7 @@ class Surface:
         *v.SURFACE_PAYLOADS,
         v.RequestHeader,
         v.RequestAdapted,
+        v.RequestContext,
         v.Shortened,
     )
 
@@ -38,7 +39,8 @@ class Surface:
         self.stale: frozenset[str] = frozenset()  # ids of the replies before the last change
         self._latest: dict[str, Message] = {}
         self._order = SurfaceOrder()
-        self._by_seq: dict[int, Message] = {}
+        self._by_seq: dict[int, Message] = {}  # whole, as they were logged
+        self._max_bytes: dict[str, int] = {}  # of the messages that are shortened, by id
         self._results_at = 0  # where the results of the last reply go
         self._ranks: dict[str | None, int] = {}  # the place of each of its calls, by id
         self._placed: list[int] = []  # the ranks of its results so far
@@ -48,7 +50,9 @@ class Surface:
         if isinstance(data, v.SURFACE_PAYLOADS):
             self._add(event, data.message)
         elif isinstance(data, v.Shortened):
-            self._shorten(set(data.message_ids), data.max_bytes)
+            self._set_max_bytes(self._max_bytes | dict.fromkeys(data.message_ids, data.max_bytes))
+        elif isinstance(data, v.RequestContext) and self._max_bytes:
+            self._set_max_bytes({})  # they were cut to fit another window
         elif isinstance(data, v.RequestHeader) and (data.header.tools or ()) != self.tools:
             self.tools = data.header.tools or ()
             self._change_prefix()
@@ -63,7 +67,7 @@ class Surface:
 
     def entries(self) -> list[tuple[int, Message]]:
         """The messages in the log's order, with their seqs. The system prompt is the first."""
-        return [(seq, self._by_seq[seq]) for seq in self._order.seqs]
+        return [(seq, self._shown(self._by_seq[seq])) for seq in self._order.seqs]
 
     def last_step(self) -> list[Message]:
         """The last reply and the results of its calls."""
@@ -83,13 +87,19 @@ class Surface:
         else:
             self._place(event.seq, message)
 
-    def _shorten(self, ids: set[str], max_bytes: int) -> None:
-        if any(message.id in ids for message in self.messages[: self._results_at]):
-            self._change_prefix()
-        for seq, message in self._by_seq.items():
-            if message.id in ids:
-                self._by_seq[seq] = shortened(message, max_bytes)
+    def _set_max_bytes(self, limits: dict[str, int]) -> None:
+        """Only the thinking from the first changed message on goes stale."""
+        old, self._max_bytes = self._max_bytes, limits
+        ids = [message.id for message in self.messages]
+        first = next((n for n, id_ in enumerate(ids) if old.get(id_) != limits.get(id_)), len(ids))
+        if first < self._results_at:
+            self.prefix_changes += 1
+            self.stale |= set(ids[first:])
         self._rebuild()
+
+    def _shown(self, message: Message) -> Message:
+        limit = self._max_bytes.get(message.id)
+        return message if limit is None else shortened(message, limit)
 
     def _change_prefix(self) -> None:
         self.prefix_changes += 1
@@ -101,7 +111,7 @@ class Surface:
         self._results_at, self._ranks, self._placed = 0, {}, []
         for seq in self._order.seqs:
             if message := self._by_seq.get(seq):
-                self._place(seq, message)
+                self._place(seq, self._shown(message))
 
     def _place(self, seq: int, message: Message) -> None:
         if message.role == "system":

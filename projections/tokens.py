@@ -5,7 +5,7 @@ from typing import ClassVar, NamedTuple
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.projections.model import CurrentModel
-from wakeline.projections.shortening import BYTES_PER_TOKEN
+from wakeline.projections.shortening import BYTES_PER_TOKEN, tokens_in
 from wakeline.projections.surface import Surface
 
 
@@ -24,6 +24,8 @@ class TokenCount:
         self._surface = surface
         self._model = model
         self._report: _Report | None = None
+        self.density = 1.0  # real tokens for each estimated one; a token has at least a byte
+        self._hidden = 0  # tokens of output that no text shows, such as encrypted reasoning
         self._fixed = (-1, 0)  # by the number of prefix changes, since encoding the tools is slow
 
     def apply(self, event: v.Event) -> None:
@@ -31,11 +33,18 @@ class TokenCount:
         usage, surface = event.data.usage, self._surface
         if usage is None or usage.estimated:
             return
-        tokens, estimate = usage.prompt_tokens + usage.output_tokens, self.estimate
+        if self._report and self._report.prefix_changes != surface.prefix_changes:
+            self._hidden = 0
+        reply = tokens_in(event.data.message)
+        counted, sent = usage.prompt_tokens, self.estimate - reply
         # Proxies report odd counts, and a server that cuts a request counts only what it kept.
-        least = (estimate - surface.reasoning_tokens) // BYTES_PER_TOKEN
-        if usage.prompt_tokens and least <= tokens <= (self._model.window or tokens):
-            self._report = _Report(tokens, estimate, surface.prefix_changes)
+        least = max((sent - surface.reasoning_tokens) // BYTES_PER_TOKEN, 1)
+        most = max(self._model.window or counted, sent * BYTES_PER_TOKEN)
+        if least <= counted <= most:
+            tokens = counted + usage.output_tokens
+            self._report = _Report(tokens, self.estimate, surface.prefix_changes)
+            self.density = min(max(counted / max(sent + self._hidden, 1), 1), BYTES_PER_TOKEN)
+            self._hidden += max(usage.output_tokens - round(reply * self.density), 0)
 
     @property
     def fixed(self) -> int:
@@ -50,13 +59,6 @@ class TokenCount:
     def estimate(self) -> int:
         """The whole request, by its length alone."""
         return self.fixed + self._surface.tokens
-
-    @property
-    def density(self) -> float:
-        """Real tokens for each estimated one. It is at least 1, and a token has at least a byte."""
-        report = self._report
-        ratio = report.tokens / max(report.estimate, 1) if report else 1
-        return min(max(ratio, 1), BYTES_PER_TOKEN)
 
     @property
     def total(self) -> int:

@@ -164,7 +164,14 @@ class Driver:
                 replies = Replies(session, self._model, limits)
                 window = ContextWindow(session, self._model, setup.route, setup.window)
                 compactor, max_reply = Compactor(session, setup), setup.route.max_tokens
-                context = ContextFitter(session, window, compactor, setup.compact_at, max_reply)
+                context = ContextFitter(
+                    session,
+                    window,
+                    compactor,
+                    setup.config.compact_at_tokens,
+                    bool(setup.flags.conversation),
+                    max_reply,
+                )
             self._agent = Agent(session, briefing, replies, calls, limits, context)
         return self._agent
 

@@ -32,7 +32,6 @@ from wakeline.tools.workers import tool as workers
 NONE = "none"  # given to --allow, it withdraws what earlier flags allowed
 
 OWN = "wakeline"  # the provider of replies that the runtime writes itself
-CONVERSATION_TOKENS = 32_000
 _ASSUMED_WINDOW = 128_000
 # Gets a tool's name, arguments and value, and returns another value or None to keep it.
 AfterTool = Callable[[str, dict[str, Any], Any], Any]
@@ -93,12 +92,6 @@ class Setup:
     @cached_property
     def window(self) -> Window:
         return expected_window(self.route, self.config, self.home)
-
-    @property
-    def compact_at(self) -> int | None:
-        """Tokens. With None, it depends on the context window alone."""
-        usual = CONVERSATION_TOKENS if self.flags.conversation else None
-        return self.config.compact_at_tokens or usual
 
     @cached_property
     def _tailored(self) -> dict[str, AnyTool]:

@@ -1,7 +1,7 @@
 """Loads the YAML files that people write. An error names the file, the key and the likely fix."""
 
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -57,6 +57,8 @@ def document(data: bytes, name: str) -> Any:
             problem += "; save it as UTF-8"
         elif "'\\t'" in problem:
             problem += "; indent with spaces, not tabs"
+        elif b"${" in data and "'{'" in problem:
+            problem += "; put a value with ${NAME} in quotes"
         elif data.lstrip().startswith(b"```"):
             problem += "; take away the Markdown fence around it"
         elif "\u00a0".encode() in data:
@@ -67,10 +69,41 @@ def document(data: bytes, name: str) -> Any:
 
 
 def convert(value: Any, shape: type[T], name: str) -> T:
+    document = tidy(value, shape, name)
     try:
-        return msgspec.convert(tidy(value, shape, name), shape)
+        return msgspec.convert(document, shape)
     except msgspec.ValidationError as error:
-        raise UsageError(f"{name}: {str(error).replace('`$.', '`').replace('`$', '`')}") from None
+        message = str(error)
+    for key in list(_keys_at_fault(document, shape, message)):
+        message = message.replace("[...]", f".{key}", 1)
+    raise UsageError(f"{name}: {message.replace('`$.', '`').replace('`$', '`')}")
+
+
+def _keys_at_fault(document: Any, shape: type, message: str) -> Iterator[str]:
+    """msgspec writes a mapping's key as `[...]`. It is the first that gives the same error alone.
+
+    This takes the mappings in the document apart.
+    """
+    place = document
+    for step in re.findall(r"\.\w+|\[\d+]|\[\.\.\.]", message.partition(" - at `$")[2]):
+        if step != "[...]":
+            place = place[step[1:] if step[0] == "." else int(step[1:-1])]
+            continue
+        for key, item in list(place.items()):
+            place.clear()
+            place[key] = item
+            if _error_in(document, shape) == message:
+                break
+        yield str(key)
+        place = item
+
+
+def _error_in(document: Any, shape: type) -> str | None:
+    try:
+        msgspec.convert(document, shape)
+    except msgspec.ValidationError as error:
+        return str(error)
+    return None
 
 
 def tidy(value: Any, shape: type, name: str) -> Any:

@@ -35,7 +35,10 @@ class RequestAdapted(OwnPayload, frozen=True):
 
 
 class Shortened(OwnPayload, frozen=True):
-    """From here on, the model sees at most `maxBytes` of each text and call in these messages."""
+    """The model sees at most `maxBytes` of each text and call in these messages.
+
+    This holds until a `request/context` event names another window.
+    """
 
     TYPE = OWN_PREFIX + "shortened"
     message_ids: tuple[str, ...]

@@ -16,6 +16,7 @@ from wakeline.runtime.compaction.window import ContextWindow
 from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.session import Session
 
+CONVERSATION_TOKENS = 32_000  # at which a conversation is compacted, unless configured
 MIN_BYTES = 400  # that shortening leaves of a text or a call
 _MIN_SAVING = 256  # tokens; freeing fewer will not cure an overflow
 
@@ -27,6 +28,7 @@ class ContextFitter:
         window: ContextWindow,
         compactor: Compactor,
         compact_at: int | None,
+        is_conversation: bool,
         max_reply: int | None,
     ) -> None:
         self._session = session
@@ -35,6 +37,7 @@ class ContextFitter:
         self._window = window
         self._compactor = compactor
         self._compact_at = compact_at
+        self._is_conversation = is_conversation
         self._max_reply = max_reply or 0
         self._sent = 0  # an estimate of the last request, without its reasoning
 
@@ -50,31 +53,38 @@ class ContextFitter:
         return self._window.tokens
 
     async def before_step(self) -> None:
-        await self._window.update()
+        if self._session.position.step == 0 or not self._window.was_asked_for:
+            await self._window.update()  # the server may have been restarted since the last turn
         room = self._as_estimate(self._capacity) - self._count.fixed
         self._shorten(self._surface.last_step(), room * 2 // 3)
-        if self.tokens > self._threshold:
-            await self._compactor.trim(self._threshold, self.window)
+        if self._window.is_known and 0 < room < sum(map(tokens_in, self._surface.last_step())):
+            await self._compactor.squeeze_all(self._threshold, self.window, _MIN_SAVING)
+        elif self.tokens > self._threshold:
+            was_trimmed = await self._compactor.trim(self._threshold, self.window)
+            if not was_trimmed and self.tokens > self._ceiling:
+                await self._compactor.squeeze(self._threshold, self.window, _MIN_SAVING)
 
     def before_request(self) -> None:
         """Shorten whatever is still too large, now that the step's new messages are known."""
-        full = self._as_estimate(self.window - max(self.window // 8, self._reply_room))
+        full = self._as_estimate(self._ceiling)
         if self._window.is_known and self._count.estimate > full:
             context = (m for m in self._surface.messages if m.source.kind in RELOADED)
             if (needed := self._required + sum(map(tokens_in, context))) > full:
-                self._window.warn(self._window.too_small_for(needed))
+                self._window.warn("too small", self._window.too_small_for(needed))
             if self._required < full:
                 self._shorten_all(max(self._as_estimate(self._capacity), self._required))
         self._sent = self._count.estimate - self._surface.reasoning_tokens
 
     async def after_reply(self, usage: Usage | None) -> None:
-        await self._window.update()  # Ollama knows its window only once the model is loaded
+        if self._session.position.step == 1 and not self._window.is_served:
+            await self._window.update()  # the server may have been starting, or loading the model
         if usage:
             self._window.check_usage(usage, self._sent)
 
     async def after_overflow(self, error: ModelError) -> bool:
         """Make the request smaller, by the gentlest way that helps. False if there is none."""
-        self._window.learn_from(error)
+        if self._window.learn_from(error) and self._count.total <= self._capacity:
+            return True  # the limit for the reply was too high, and now follows the window
         if self._window.is_known and self._required >= self.window:
             return False
         size = self._count.estimate
@@ -90,6 +100,8 @@ class ContextFitter:
         failure, window = error.failure, self._window
         is_too_small = window.is_known and self._required >= self.window
         remedy = window.too_small_for(self._required) if is_too_small else window.remedy
+        if self._max_reply and not is_too_small:
+            remedy = f"lower `max_tokens`, or {remedy}"
         return v.Failure(f"{failure.message}; {remedy}", failure.code, failure.status)
 
     async def compact_now(self) -> bool:
@@ -105,13 +117,22 @@ class ContextFitter:
         return self.window - max(self.window // 4, self._reply_room)
 
     @property
+    def _ceiling(self) -> int:
+        """The size above which a request is shortened."""
+        return self.window - max(self.window // 8, self._reply_room)
+
+    @property
     def _threshold(self) -> int:
-        return min(self._compact_at or self._capacity, self._capacity)
+        """The size above which the history is compacted."""
+        if self._compact_at:
+            return min(self._compact_at, self._ceiling)
+        return min(self._capacity, CONVERSATION_TOKENS if self._is_conversation else self.window)
 
     @property
     def _task(self) -> Message | None:
-        """The person's latest prompt. It is never shortened: half a task is another task."""
-        return self._surface.latest("user")
+        """The latest prompt, or the summary that quotes it. It is never shortened."""
+        kinds = ("user", "compact-checkpoint", "agent-message")
+        return next(filter(None, map(self._surface.latest, kinds)), None)
 
     @property
     def _required(self) -> int:
@@ -140,7 +161,8 @@ class ContextFitter:
         long = [m.id for m in messages if any(bytes_in(block) > limit for block in m.content)]
         self._session.append(v.Shortened(tuple(long), limit))
         self._window.warn(
+            "shortened",
             f"some text is too long for the context window of {self.window:,} tokens, so the "
-            f"model sees only its start and end; {self._window.remedy}"
+            f"model sees only its start and end; {self._window.remedy}",
         )
         return True

@@ -41,11 +41,12 @@ def plan(
     cut = next((at for at in cuts[:-1] if after[at] <= keep), cuts[-1])
     recent = {message.id for message in messages[cut:]}
     answered = [ask for ask in surface.asks if ask.id not in recent]
-    # A quote must leave room for the work, or no later compaction could free anything.
+    # The current task is quoted whole. Earlier ones must leave room for the work.
     size = window * BYTES_PER_TOKEN
     first = [shortened(ask, size // 4) for ask in answered[:keep_first]]
     last = [] if cuts is asks else [shortened(ask, size // 2) for ask in answered[-1:]]
-    quoted = list({ask.id: ask for ask in [*first, *last]}.values())
+    current = answered[-1:] if last and answered[-1] is surface.asks[-1] else []
+    quoted = list({ask.id: ask for ask in [*first, *last, *current]}.values())
     early = [message for message in messages[:cut] if message.source.kind not in RELOADED]
     if all(message.source.kind in SUMMARIES for message in early):
         return None  # a summary of a summary frees nothing

@@ -32,15 +32,20 @@ def combined(expected: Window, served: Window | None) -> Window:
 
 
 class ContextWindow:
-    """The window is asked for anew by each host, since the server may have been restarted."""
-
     def __init__(self, session: Session, model: Model, route: v.Route, expected: Window) -> None:
         self._session = session
         self._model = model
         self._route = route
-        self._window = expected
-        self._is_served = False
-        self._has_warned = False
+        self._expected = self._window = expected
+        if expected.source == ASSUMED and (logged := session.state.model.known_window):
+            self._window = Window(logged, REFUSAL)
+        self._served: Window | None = None
+        self._warned: set[str] = set()
+        self.was_asked_for = False
+
+    @property
+    def is_served(self) -> bool:
+        return self._served is not None
 
     @property
     def tokens(self) -> int:
@@ -57,38 +62,44 @@ class ContextWindow:
         return self._server_remedy
 
     async def update(self) -> None:
-        """Ask the server unless it has answered, and log the window if that changed it."""
-        if not self._is_served and (served := await self._model.served_window(self._route)):
-            self._window, self._is_served = combined(self._window, served), True
+        """Ask the server, and log the window if that changed it."""
+        served, self.was_asked_for = await self._model.served_window(self._route), True
+        if served and served != self._served:
+            self._window, self._served = combined(self._expected, served), served
         self._log()
 
-    def learn_from(self, overflow: ModelError) -> None:
+    def learn_from(self, overflow: ModelError) -> bool:
+        """Take the window that the error names. Returns whether that was news."""
         stated = overflow.stated_window
-        if stated and (stated < self.tokens or not self.is_known):
-            self._window = Window(stated, REFUSAL)
-            self._log()
+        if not stated or (self.is_known and stated >= self.tokens):
+            return False
+        self._window = Window(stated, REFUSAL)
+        self._log()
+        return True
 
     def too_small_for(self, needed: int) -> str:
         return (
             f"the prompt and the tools need about {needed:,} tokens and room for a reply, but "
-            f"the context window of {self._route} is {self.tokens:,}; {self.remedy}"
+            f"the context window of {self._route} is {self.tokens:,}; {self.remedy}, "
+            "or shorten the prompt"
         )
 
     def check_usage(self, usage: Usage, estimate: int) -> None:
         """Warn if a server counted so few tokens that it has probably dropped part of a request."""
         counted = usage.prompt_tokens
         is_far_below = 2 * counted < estimate and counted + _COUNTING_SLACK < estimate
-        is_full = self._is_served and counted == self.tokens
+        is_full = self.is_served and counted == self.tokens
         if counted and (is_far_below or is_full) and self._route.provider != SCRIPT:
             self.warn(
+                "cut off",
                 f"{self._route} counted {counted:,} tokens of a request of about {estimate:,}, so "
-                f"the server may have cut it off; {self._server_remedy}"
+                f"the server may have cut it off; {self._server_remedy}",
             )
 
-    def warn(self, text: str) -> None:
-        """Only the first warning is shown, since they all have the same cause."""
-        if not self._has_warned:
-            self._has_warned = True
+    def warn(self, kind: str, text: str) -> None:
+        """Show each kind of warning once. A window that is too small explains all the others."""
+        if not self._warned & {kind, "too small"}:
+            self._warned.add(kind)
             self._session.notify(text)
 
     @property

@@ -22,7 +22,10 @@ _STATUSES = {
     "request_too_large": 413,
     "rate_limit_error": 429,
     "rate_limit_exceeded": 429,
+    "slow_down": 429,
     "overloaded_error": 529,
+    "server_is_overloaded": 503,
+    "service_unavailable_error": 503,
     "server_error": 500,
 }
 # Servers share no status or code for these two causes, so they are recognised by their words.

@@ -26,6 +26,7 @@ _LINGER = 1.0  # seconds to wait for the end of a response after its last event
 _MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 # The words of an error, and the setting that cures it.
 _REMEDIES = {
+    r"requires --jinja": "restart llama.cpp with --jinja",
     r"not support tools|tools?\b.{0,20} (requires --|not supported)|support tool use": (
         "set `native_tools: false` for this provider"
     ),

@@ -19,21 +19,20 @@ class WindowProbe:
         self._client = client
         self._base = base
         self._load_timeout = load_timeout
-        self._is_ollama = False
-        self._has_asked = False
+        self._lookups = [self._from_listing, self._from_llama_cpp, self._from_ollama]
 
     async def window(self, model: str) -> Window | None:
-        """Only Ollama is asked more than once, since it answers only for a loaded model."""
-        lookups = [] if self._has_asked else [self._from_listing, self._from_llama_cpp]
-        if self._is_ollama or not self._has_asked:
-            lookups.append(self._from_ollama)
-        self._has_asked = True
+        """Once the server has answered, only the lookup that worked is tried again."""
         with suppress(httpx2.HTTPError):
-            for look_up in lookups:
+            for look_up in self._lookups.copy():
                 with suppress(*_MISSHAPEN):
                     found = await look_up(model)
                     if found and type(found.tokens) is int and 0 < found.tokens < 1 << 40:
+                        self._lookups = [look_up]
                         return found
+                    if look_up == self._from_ollama:  # it is Ollama, but the model is not loaded
+                        continue
+                self._lookups.remove(look_up)
         return None
 
     async def _from_listing(self, model: str) -> Window | None:
@@ -58,7 +57,6 @@ class WindowProbe:
 
     async def _loaded_in_ollama(self, model: str) -> Window | None:
         loaded = (await self._get(f"{self._root}/api/ps"))["models"]
-        self._is_ollama = True
         names = (model.lower(), f"{model.lower()}:latest")
         for entry in loaded:
             if (entry.get("name") or entry["model"]).lower() in names:
@@ -72,4 +70,6 @@ class WindowProbe:
     async def _get(self, path: str, **query: str) -> Any:
         url = self._base.copy_with(path=path).copy_merge_params(query)
         response = await self._client.get(url, timeout=_TIMEOUT)
+        if response.status_code == 503:  # llama.cpp is still loading its model
+            response.raise_for_status()
         return jsontext.decode(response.content) if response.is_success else None

@@ -22,10 +22,13 @@ WindowTokens = Annotated[int, Meta(ge=1000)]
 
 _AS_TEXT = "+text"
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
+_MISWRITTEN_VARIABLE = re.compile(r"\$(\{|[A-Z_]{2})")
+_CREDENTIAL = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)  # in a header's name
 _HEADER_NAME = re.compile(r"[A-Za-z0-9!#$%&'*+.^_`|~-]+")
+_AZURE_RESOURCE = r"(https?://[^/]+)(/openai(/responses.*|/deployments/.*)?)?/?"
 _KEY_HEADERS = ("authorization", "x-api-key", "api-key")
 _OWN_HEADERS = ("content-length", "transfer-encoding")
-_OWN_FIELDS = ("messages", "input", "stream")
+_OWN_FIELDS = ("model", "messages", "input", "stream")
 
 
 class Provider(Section, frozen=True, kw_only=True):
@@ -43,6 +46,12 @@ class Provider(Section, frozen=True, kw_only=True):
     def dialect(self) -> str:
         """All that `adapter_for` needs to encode a request as this provider gets it."""
         return self.api if self.native_tools else self.api + _AS_TEXT
+
+    @property
+    def literal_secrets(self) -> list[str]:
+        """Credentials that are written out in `headers`. They are never shown or logged."""
+        named = (value for name, value in self.headers.items() if _CREDENTIAL.search(name))
+        return [value for value in named if not _VARIABLE.search(value)]
 
     @property
     def header_variables(self) -> list[str]:
@@ -155,7 +164,10 @@ def connect(route: Route, providers: Mapping[str, Provider]) -> Model:
         provider.api_key_env,
         provider.timeout_sec,
         headers,
-        secrets=list(values.values()),
+        secrets=[
+            *values.values(),
+            *(word for text in provider.literal_secrets for word in text.split()),
+        ],
         is_vendor=is_vendor(name, provider),
     )
     return TextCalls(http.HttpModel(endpoint, adapter_for(provider.dialect)), provider.native_tools)
@@ -183,7 +195,7 @@ def check(name: str, provider: Provider, where: str = "") -> None:
     for header, value in provider.headers.items():
         if not _HEADER_NAME.fullmatch(header) or header.lower() in _OWN_HEADERS:
             raise UsageError(f"{where}{name} cannot have a header named {header!r}")
-        if not _fits_a_header(value) or "${" in _VARIABLE.sub("", value):
+        if not _fits_a_header(value) or _MISWRITTEN_VARIABLE.search(_VARIABLE.sub("", value)):
             raise UsageError(
                 f"{where}the header {header} of {name} must be plain ASCII on one line, with "
                 "variables written as ${NAME}"
@@ -191,7 +203,8 @@ def check(name: str, provider: Provider, where: str = "") -> None:
     for key in provider.extra_body.keys() & _OWN_FIELDS:
         raise UsageError(f"{where}the extra_body of {name} cannot set `{key}`")
     try:
-        jsontext.encode(provider.extra_body)
+        if _VARIABLE.search(jsontext.encode(provider.extra_body).decode()):
+            raise UsageError(f"{where}variables work in the headers of {name}, not in extra_body")
     except TypeError as error:
         raise UsageError(f"{where}the extra_body of {name} must be JSON: {error}") from None
 
@@ -214,7 +227,7 @@ def _check_url(name: str, url: str, where: str) -> None:
 def _base_url_from_environment(name: str) -> str:
     url = os.environ.get(f"{name.upper()}_BASE_URL", "").strip()
     # Azure's portal shows the address of a resource, and the API lies below it.
-    if name == "azure" and (resource := re.fullmatch(r"(https?://[^/]+)(/openai)?/?", url)):
+    if name == "azure" and (resource := re.fullmatch(_AZURE_RESOURCE, url)):
         return f"{resource[1]}/openai/v1"
     return url
 

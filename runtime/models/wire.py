@@ -17,7 +17,7 @@ MAX_REPLY = 16 * 1024 * 1024  # characters of text, reasoning, arguments and sig
 BLOCK_SIZE = 256  # what an empty block counts as, so that endless empty blocks reach that limit
 
 # Some chat templates demand that user and assistant take turns. These texts make them do so.
-SEPARATOR = "\n\n---\n\n"  # between user messages that are sent as one
+SEPARATOR = "\n\n[Next message]\n\n"  # between user messages that are sent as one
 AFTER_RESULTS = "(Results received.)"  # a reply between a tool's result and a user message
 _BETWEEN_REPLIES = "(Go on.)"
 

@@ -144,3 +144,8 @@ def test_lookups_of_the_window_are_not_among_the_requests(harness):
         ["/v1/chat/completions"],
         [],
     )
+
+
+def test_a_rule_matches_a_prompt_with_a_markdown_rule_in_it(harness):
+    prompt = "Title\n\n---\n\nBody"
+    assert harness.run(prompt, {"when": prompt, "replies": ["Yes."]}).summary.answer == "Yes."

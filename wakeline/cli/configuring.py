@@ -38,7 +38,11 @@ def config(trust: options.Trust = False, json: options.Json = False) -> int:
     except Untrusted as error:
         terminal.note(f"left out: {error}", "yellow")
         loaded = loading.load(home, None)
-    settings = [*loading.flatten(msgspec.to_builtins(loaded.config))]
+    secrets = [text for p in loaded.config.providers.values() for text in p.literal_secrets]
+    settings = [
+        (key, "[masked]" if value in secrets else value)
+        for key, value in loading.flatten(msgspec.to_builtins(loaded.config))
+    ]
     settings += [
         (("roles", name), role if json else role.tools) for name, role in loaded.roles.items()
     ]

@@ -59,6 +59,7 @@ def test_so_many_calls_that_shortening_each_is_not_enough(harness):
     )
     log = harness.drive("The task.", model="openai/m")
     assert (mock.faults(), log.status, len(log.results)) == ([], "completed", 150)
+    assert mock.overflows == 0  # Ollama would not refuse such a request, but cut it
     assert b"The task." in mock.requests[-1].body
 
 
@@ -87,3 +88,47 @@ def test_the_count_starts_from_the_last_reported_usage(harness, reported, compac
     for prompt in (*[f"Long {LINE * 70}"] * 3, "Fourth", "Long no more."):
         log = harness.drive(prompt, session=log and log.id, model="openai/m")
     assert bool(log.events("compaction/summary")) == compacts
+
+
+def test_hidden_reasoning_does_not_make_later_text_count_for_more(harness):
+    harness.write("a.txt", LINE * 450)
+    reads = [call("read", file_path="a.txt")] * 2
+    first = {"calls": [call("glob", pattern="*")], "usage": {"input": 1500, "output": 9000}}
+    second = {"calls": reads, "usage": {"input": 10_600, "output": 9000}}
+    harness.run("Go.", [first, second, "Done."]).assert_no_event("shortened")
+
+
+def test_a_report_above_a_configured_window_still_counts(harness):
+    harness.configure(models={"openai/m": {"context_window": 16_000}})
+    last = {"text": "Answer.", "usage": {"input": 16_500}}
+    harness.mock([rule("[assistant]", "Sum."), rule("Long", "Answer."), rule("Fourth", last)])
+    log = None
+    for prompt in (*[f"Long {LINE * 70}"] * 3, "Fourth", "Long no more."):
+        log = harness.drive(prompt, session=log and log.id, model="openai/m")
+    log.assert_event("compaction/summary")
+
+
+def test_a_long_task_stays_whole_through_compactions(harness):
+    harness.write("a.txt", LINE * 100)
+    task = f"The task. {LINE * 370} The middle. {LINE * 370}"
+    script = [rule("The task.", *[call("read", file_path="a.txt")] * 9)]
+    mock = harness.mock(script, context_window=32_000, strict=False)
+    harness.drive(task, model="openai/m", max_steps=8).assert_event("compaction/summary")
+    assert mock.overflows == 0 and all(b"The middle." in r.body for r in mock.requests)
+
+
+def test_what_was_shortened_is_whole_again_in_a_larger_window(harness):
+    harness.write("AGENTS.md", f"{LINE * 75} The middle. {LINE * 75}")
+    small = harness.mock(["One."], context_window=4096)
+    log = harness.drive("Go.", model="openai/m")
+    large = harness.mock([rule("More.", "Two.")], context_window=32_000)
+    harness.drive("More.", session=log.id)
+    assert [b"The middle." in mock.requests[0].body for mock in (small, large)] == [False, True]
+
+
+def test_shortening_keeps_the_thinking_that_came_before(harness):
+    write = call("write", file_path="big.txt", content=LINE * 6500)
+    look = {"reasoning": "Earlier thought.", "calls": [call("glob", pattern="*")]}
+    mock = harness.mock([look, {"reasoning": "Later.", "calls": [write]}, look, "Done."])
+    harness.drive("Go.", model="anthropic/m").assert_event("shortened")
+    assert mock.faults() == [] and mock.requests[-1].body.count(b"Earlier thought.") == 2

@@ -118,6 +118,7 @@ def test_the_window_is_learnt_from_a_refusal(harness):
     log = harness.drive("More.", session="last")
     assert (log.status, windows(log)[-1]) == ("completed", 8192)
     assert len(server.requests[-1].body) < 4 * 8192
+    assert windows(harness.drive("Again.", session="last"))[-1] == 8192
 
 
 def test_a_prompt_that_can_never_fit_fails_with_the_cure_and_the_session_goes_on(harness):
@@ -125,3 +126,26 @@ def test_a_prompt_that_can_never_fit_fails_with_the_cure_and_the_session_goes_on
     log = harness.drive("Too long. " * 9000, model="openai/m")
     assert (log.status, mock.overflows) == ("failed", 1) and "--ctx-size" in log.summary.detail
     assert harness.drive("Short one.", session=log.id).summary.answer == "Fine."
+
+
+def test_a_server_that_is_still_loading_or_is_restarted_is_asked_again(harness):
+    class Restarting(Documents):
+        def answer(self, request, exchange):
+            self.documents = ollama(20_000 * min(len(self.requests), 2))
+            super().answer(request, exchange)
+
+    harness.serve(Restarting({"/api/ps": {"models": []}}, "One.", "Two.", "Three."))
+    harness.cli("chat", "-m", "ollama/m", input=b"One\nTwo\nThree\n")
+    assert windows(harness.log()) == [20_000, 40_000]
+
+
+@pytest.mark.parametrize("api", ["openai", "anthropic"])
+def test_a_reply_limit_that_overflows_the_window_is_lowered(harness, api):
+    harness.configure(max_tokens=8000 if api == "openai" else None)
+    refusal = "You requested 8000 output tokens. However, the context length is only 8192 tokens"
+    error = {"status": 400, "message": refusal, "times": 1}
+    server = harness.serve(Documents({}, {"text": "Hi.", "error": error}))
+    assert harness.drive("Go.", model=f"{api}/m").status == "completed"
+    assert (
+        server.requests[-1].json[{"openai": "max_completion_tokens"}.get(api, "max_tokens")] <= 4096
+    )

@@ -88,6 +88,13 @@ def test_headers_and_extra_body_are_sent_and_no_secret_is_kept(harness, api):
     assert "s3cret" not in json.dumps(log.events()) + harness.cli("config").stdout
 
 
+def test_a_credential_that_is_written_out_is_not_shown_or_logged(harness):
+    harness.configure(providers={"openai": {"headers": {"Authorization": "Bearer s3cret-value"}}})
+    harness.serve(RawServer(fails(401, "bad s3cret-value")))
+    shown = harness.cli("config").stdout + harness.cli("config", "--json").stdout
+    assert "s3cret" not in json.dumps(harness.drive("Go.", model="openai/m").events()) + shown
+
+
 def test_a_null_in_extra_body_removes_a_field(harness):
     harness.configure(providers={"openai": {"extra_body": {"stream_options": None}}})
     mock = harness.mock(["Hi."])
@@ -102,6 +109,11 @@ def test_a_null_in_extra_body_removes_a_field(harness):
         ({"headers": {"X-Key": "${open"}}, "written as ${NAME}"),
         ({"headers": {"X-Key": "a\r\nX-Other: b"}}, "one line"),
         ({"headers": {"X Key": "a"}}, "cannot have a header named 'X Key'"),
+        ({"headers": {"X-Key": "$GATE"}}, "written as ${NAME}"),
+        ({"headers": {"X-A": "a", "X-Version": 2}}, "`providers.openai.headers.X-Version`"),
+        ({"context_window": 32}, "`providers.openai.context_window`"),
+        ({"extra_body": {"user": "${GATE}"}}, "not in extra_body"),
+        ({"extra_body": {"model": "other"}}, "cannot set `model`"),
         ({"extra_body": {"messages": []}}, "cannot set `messages`"),
     ],
 )

@@ -226,3 +226,9 @@ def test_the_terminal_and_the_dashboard_say_why_there_is_no_reply_yet(harness, r
 def first_update(server, session):
     with server.http.sse("/ui/stream", params={"id": session}) as updates:
         return next(update.data for update in updates if update.data)
+
+
+@pytest.mark.parametrize("code", ["server_is_overloaded", "slow_down", "server_error"])
+def test_a_passing_fault_inside_a_responses_stream_can_be_retried(harness, code):
+    failed = event("response.failed", response={"error": {"code": code, "message": "Busy."}})
+    assert code_of(harness.serve(RawServer([failed])), "responses") in RETRYABLE
