@@ -151,7 +151,7 @@ def _check(loaded: Loaded, tools: Collection[str]) -> None:
     models |= {("models", name): name for name in config.models}
     for key, text in models.items():
         try:
-            if key[0] == "models" and "*" in key[1].removesuffix("/*"):
+            if key[0] == "models" and "*" in key[-1].removesuffix("/*"):
                 raise UsageError("the only wildcard is PROVIDER/*")
             if text is not None:
                 providers.parse_route(text, config.providers, Path("/"))
