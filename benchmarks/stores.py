@@ -12,7 +12,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message, Source, Text, Usage, new_id
 from wakeline.events.store import Store
 from wakeline.events.writer import Writer, now_ms
-from wakeline.runtime import results
+from wakeline.runtime.session import results
 
 _STEPS_PER_TURN = 50
 _SKIPPED = {"site-packages", "test", "encodings"}

@@ -14,8 +14,8 @@ from wakeline.events.writer import now_ms, write_whole
 from wakeline.replay.log import Log
 from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
-from wakeline.runtime import worktrees
-from wakeline.tools import git
+from wakeline.runtime.workspace import worktrees
+from wakeline.tools.system import git
 
 
 class Fork(NamedTuple):

@@ -17,7 +17,7 @@ from wakeline.events.store import Store, name_of
 from wakeline.events.vocabulary import Event
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
-from wakeline.replay import moment
+from wakeline.replay import request_at
 from wakeline.replay.audit import audit
 from wakeline.replay.audit.findings import Finding
 from wakeline.replay.labels import type_filter
@@ -64,7 +64,7 @@ class Log:
 
     def surface(self, at: int | None = None) -> list[Message]:
         """The messages that the model sees now, or saw at a seq. The system prompt is not one."""
-        then = moment.at(self.path, at)
+        then = request_at.at(self.path, at)
         list(self._readable(then.damage, ()))
         return then.state.surface.messages
 

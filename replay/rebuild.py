@@ -13,9 +13,9 @@ from wakeline.events.messages import Call, Message, Source, Text, new_id
 from wakeline.events.position import Position
 from wakeline.events.writer import now_ms
 from wakeline.projections.inbox import Inbox
-from wakeline.replay import mending
-from wakeline.replay.mending import Row
-from wakeline.runtime import recovery, results
+from wakeline.replay import fixes
+from wakeline.replay.fixes import Row
+from wakeline.runtime.session import recovery, results
 
 _LOSS = "Part of this conversation was lost here. Check the current state before relying on it."
 _IN_STEP = (
@@ -63,7 +63,7 @@ class Rebuilder:
         if event.type in (v.CHUNK, v.Seal.TYPE):
             return
         self._time = event.time or self._time
-        row, notes = mending.tidy(event, self._time)
+        row, notes = fixes.tidy(event, self._time)
         self.changes.update(notes)
         data = decode_event(jsontext.encode(row)).data
         if self._enter(data, row):
@@ -114,7 +114,7 @@ class Rebuilder:
             self._ensure_turn(data.turn)
             self._close_turn(data.reason, row)
         else:
-            if isinstance(data, _IN_STEP) and not mending.is_trimmed_copy(row):
+            if isinstance(data, _IN_STEP) and not fixes.is_trimmed_copy(row):
                 self._ensure_step(data)
             elif isinstance(data, v.RequestHeader | v.RequestContext):
                 self._ensure_turn(None)
@@ -213,7 +213,7 @@ class Rebuilder:
         if isinstance(data, v.AssistantMessage):
             self._answer_open_calls()
             self._ids = {}
-            for old, new in mending.rename_calls(payload["message"]):
+            for old, new in fixes.rename_calls(payload["message"]):
                 self.changes["gave an id to a blank or repeated call"] += old != new
                 for kind in (v.ToolCall, v.ToolResult):
                     self._ids.setdefault((kind, old), deque()).append(new)
@@ -228,7 +228,7 @@ class Rebuilder:
                 "name": at.calls[call_id].call.name,
                 "arguments": at.calls[call_id].call.arguments,
             }
-        elif isinstance(data, v.ToolResult) and not mending.is_trimmed_copy(row):
+        elif isinstance(data, v.ToolResult) and not fixes.is_trimmed_copy(row):
             old = data.message.tool_call_id or ""
             if self._ids.get((v.ToolResult, old)) == deque():
                 return True  # a second result for one call, which the rules will set aside
@@ -270,7 +270,7 @@ class Rebuilder:
         if moved and row["type"].startswith(_FRAGILE):
             self._set_aside(row, "it refers to events that may have moved")
             return
-        mending.renumber(row, self._seqs, self.events, at)
+        fixes.renumber(row, self._seqs, self.events, at)
         if self._write(row):
             self._seqs[old_seq] = len(self.events) - 1
 
@@ -304,7 +304,7 @@ class Rebuilder:
 
     def _write(self, row: Row) -> bool:
         problem = self._try(row)
-        for fallback in mending.fallbacks(row) if problem else ():
+        for fallback in fixes.fallbacks(row) if problem else ():
             if self._try(fallback) is None:
                 self.changes[f"adjusted a {row['type']} to fit"] += 1
                 return True

@@ -10,7 +10,7 @@ from wakeline.events.messages import Call
 from wakeline.events.vocabulary import ToolResult
 from wakeline.projections.activity import FILE_WRITERS, patched
 from wakeline.tools.contract import AnyTool
-from wakeline.tools.diffs import unified_diff
+from wakeline.tools.system.diffs import unified_diff
 
 NO_VALUE = "this log stores no tool values"
 REPLACED = "a policy replaced the value"

@@ -22,7 +22,7 @@ from wakeline.replay.audit import audit
 from wakeline.replay.audit.findings import Finding
 from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
-from wakeline.runtime import recovery
+from wakeline.runtime.session import recovery
 
 
 class Plan(Struct, kw_only=True):

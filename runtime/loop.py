@@ -9,14 +9,14 @@ from typing import Protocol
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
-from wakeline.runtime import recovery
-from wakeline.runtime.briefing import Briefing
-from wakeline.runtime.compaction.fitting import ContextFitter
-from wakeline.runtime.limits import LimitReached, Limits
+from wakeline.runtime.agent.compaction.fitting import ContextFitter
+from wakeline.runtime.agent.prompt import PromptBuilder
+from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.models.base import Reply
 from wakeline.runtime.models.errors import TOO_LONG, ModelError
-from wakeline.runtime.replies import Replies
-from wakeline.runtime.session import Session
+from wakeline.runtime.policy.limits import LimitReached, Limits
+from wakeline.runtime.session import recovery
+from wakeline.runtime.session.log import Session
 
 MAX_CUT_OFFS = 3  # in a row; a model that keeps running out of tokens will not get further
 MAX_OVERFLOWS = 10  # in a row; each makes the request smaller, most of them by half
@@ -30,7 +30,7 @@ class Calls(Protocol):
 @dataclass
 class Agent:
     session: Session
-    briefing: Briefing
+    prompt: PromptBuilder
     replies: Replies
     calls: Calls
     limits: Limits
@@ -65,7 +65,7 @@ class Agent:
             if self.context:
                 await self.context.before_step()
             session.append(v.StepStart(at.turn, at.step + 1))
-            self.briefing.prepare()
+            self.prompt.prepare()
             try:
                 reply = await self._request()
             except ModelError as error:

@@ -9,11 +9,10 @@ import pytest
 
 from docs import generate
 from support.peers import dsh_command
-from wakeline.runtime import yamlfile
+from wakeline.runtime.config import workflows, yamlfile
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models.script import Script
-from wakeline.runtime.workflows import graph
 
 ROOT = Path(__file__).parents[1]
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
@@ -54,7 +53,7 @@ def test_yaml_examples(code):
     if isinstance(document, list):
         assert Script.of(document).rules
     elif "workflow" in document:
-        assert graph.parse(code.encode(), "example").nodes
+        assert workflows.parse(code.encode(), "example").nodes
     else:
         assert yamlfile.convert(document, Role if "role" in document else Config, "example")
 

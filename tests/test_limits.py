@@ -12,16 +12,16 @@ from wakeline.events.errors import UsageError
 from wakeline.events.formats import opencode
 from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Route
-from wakeline.replay.comparing import steady
+from wakeline.replay.diff import steady
 from wakeline.runtime.models.anthropic import Messages
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.http import Endpoint, HttpModel
 from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.runtime.models.script import Script
-from wakeline.tools import outputs
-from wakeline.tools.shell.analysis import analyze
+from wakeline.tools import output_schema
 from wakeline.tools.sightline import claude_markdown
+from wakeline.tools.system.shell.analysis import analyze
 
 HEADER = (
     b'{"type":"session","version":4,"id":"a","createdAt":0,"isSeeded":false,"delegationDepth":0}'
@@ -68,14 +68,14 @@ def test_an_emoji_as_json_escapes_it(harness):
 )
 def test_a_schema_that_its_library_trips_over(schema):
     with pytest.raises(UsageError, match="not valid"):
-        outputs.check_schema(schema)
+        output_schema.check_schema(schema)
 
 
 def test_a_schema_cannot_take_for_ever(monkeypatch):
-    monkeypatch.setattr(outputs, "_SECONDS", 0.1)
+    monkeypatch.setattr(output_schema, "_SECONDS", 0.1)
     defs = {f"a{n}": {"allOf": [{"$ref": f"#/$defs/a{n + 1}"}] * 2} for n in range(40)}
     for schema in ({"pattern": "^(a|aa)+$"}, {"$defs": defs | {"a40": {}}, "$ref": "#/$defs/a0"}):
-        assert "TimeoutError" in outputs.judge("a" * 99 + "!", schema).errors[0]
+        assert "TimeoutError" in output_schema.judge("a" * 99 + "!", schema).errors[0]
 
 
 def block(type, **keys):

@@ -15,18 +15,18 @@ import msgspec
 
 from wakeline.events import jsontext
 from wakeline.events.vocabulary import Payload, ToolSchema
-from wakeline.tools.clipping import Clipper
-from wakeline.tools.files import Files
-from wakeline.tools.processes import Exit
-from wakeline.tools.shell.facts import CommandFacts
+from wakeline.tools.system.clipper import Clipper
+from wakeline.tools.system.files import Files
+from wakeline.tools.system.processes import Exit
+from wakeline.tools.system.shell.facts import CommandFacts
 
 if TYPE_CHECKING:
     from wakeline.projections.instructions import Provenance
-    from wakeline.tools.memory.vault import Vault
-    from wakeline.tools.readonly import ReadOnlyFiles
-    from wakeline.tools.runs import Runs
-    from wakeline.tools.subagents import Children
-    from wakeline.tools.web.guard import Guard
+    from wakeline.tools.builtin.memory.notes import NoteStore
+    from wakeline.tools.builtin.runs import Runs
+    from wakeline.tools.builtin.subagents import Children
+    from wakeline.tools.builtin.web.guard import Guard
+    from wakeline.tools.system.readonly import ReadOnlyFiles
     from wakeline.tools.workers.tool import Workers
 
 A = TypeVar("A")
@@ -94,7 +94,7 @@ class Context(ToolContext, Protocol):
     def read_only(self) -> "ReadOnlyFiles": ...
 
     @property
-    def memory(self) -> "Vault": ...
+    def memory(self) -> "NoteStore": ...
 
     @property
     def web(self) -> "Guard": ...

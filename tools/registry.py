@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from wakeline.events.errors import UsageError
-from wakeline.tools.builtin import TOOLS
+from wakeline.tools.catalog import TOOLS
 from wakeline.tools.contract import AnyTool
 
 ENTRY_POINT = "wakeline.tools"

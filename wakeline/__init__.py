@@ -12,7 +12,7 @@ if TYPE_CHECKING:
     from wakeline.events.vocabulary import Event
     from wakeline.projections.summary import Summary
     from wakeline.replay.log import Log, open_log
-    from wakeline.runtime.embedding import resume, run
+    from wakeline.runtime.api import resume, run
     from wakeline.tools.contract import ToolContext, ToolError
     from wakeline.tools.custom import tool
 
@@ -38,8 +38,8 @@ _HOMES = {
     "ToolError": "tools.contract",
     "WakelineError": "events.errors",
     "open_log": "replay.log",
-    "resume": "runtime.embedding",
-    "run": "runtime.embedding",
+    "resume": "runtime.api",
+    "run": "runtime.api",
     "tool": "tools.custom",
 }
 

@@ -5,7 +5,7 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.fuzzing import mutations
-from wakeline.tools.shell.analysis import analyze
+from wakeline.tools.system.shell.analysis import analyze
 
 _SEEDS = (
     "git -C sub -c a=b commit -m 'x y' && git fetch https://example.invalid:8/r.git",

@@ -4,13 +4,12 @@ from pathlib import Path
 from random import Random
 
 from benchmarks.fuzzing import mutations
-from wakeline.cli.hosting import read_schema
+from wakeline.cli.foreground import read_schema
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
-from wakeline.runtime import yamlfile
-from wakeline.runtime.config import loading
+from wakeline.runtime.config import loader, yamlfile
 from wakeline.runtime.models.script import Script
-from wakeline.tools import outputs
+from wakeline.tools import output_schema
 
 SEEDS = {
     "config.yaml": b"""\
@@ -86,10 +85,10 @@ def _use(path: Path, home: Path) -> None:
         for rule in Script.load(path).rules:
             jsontext.encode(rule)
     elif path.name == "schema.json":
-        outputs.check_schema(schema := read_schema(path))
-        outputs.judge({"a": 1.5, "b": [{"a": 10**400}], "c": "y"}, schema)
+        output_schema.check_schema(schema := read_schema(path))
+        output_schema.judge({"a": 1.5, "b": [{"a": 10**400}], "c": "y"}, schema)
     else:
-        loaded = loading.load(home, None)
+        loaded = loader.load(home, None)
         jsontext.encode((loaded.config, loaded.roles, loaded.workflows))
         for workflow in loaded.workflows.values():
             workflow.last_tasks()

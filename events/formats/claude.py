@@ -10,8 +10,8 @@ from msgspec.structs import replace
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.disk import open_regular
-from wakeline.events.formats import counts, retelling
-from wakeline.events.formats.retelling import Retelling, Row, content_of, string, text_of
+from wakeline.events.formats import converter, counts
+from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
 from wakeline.events.messages import Block, Call, InstructionChange, Reasoning, Source, Text, Usage
 
 _CONVERSATION = ("user", "assistant", "attachment", "system")
@@ -32,16 +32,16 @@ def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
             continue
         session_id = row["sessionId"]
         if row["type"] in _CONVERSATION:
-            began, agent = retelling.milliseconds(row.get("timestamp")), row.get("agentId")
+            began, agent = converter.milliseconds(row.get("timestamp")), row.get("agentId")
             if row.get("isSidechain") and agent:
-                return retelling.header(f"agent-{agent}", began, row.get("cwd"), session_id)
+                return converter.header(f"agent-{agent}", began, row.get("cwd"), session_id)
             # A transcript that was branched from another starts with that one's rows.
             named = path.stem if len(path.stem) == 36 and path.stem.count("-") == 4 else session_id
-            return retelling.header(named, began, row.get("cwd"))
-    return retelling.header(session_id, 0, None) if session_id else None
+            return converter.header(named, began, row.get("cwd"))
+    return converter.header(session_id, 0, None) if session_id else None
 
 
-class Claude(Retelling):
+class Claude(TranscriptConverter):
     FORMAT = "claude-code"
 
     def __init__(self, header: v.Header, path: Path) -> None:
@@ -57,7 +57,7 @@ class Claude(Retelling):
         kind = string(row["type"])
         if self.reply and self.reply.ends_turn and kind != "assistant":
             self.release()
-        self.time = retelling.milliseconds(row.get("timestamp")) or self.time
+        self.time = converter.milliseconds(row.get("timestamp")) or self.time
         if kind in _CONVERSATION and self._is_repeated(row):
             return
         if row.get("isSidechain") and not self.header.parent_session:
@@ -118,7 +118,7 @@ class Claude(Retelling):
         content = content_of([b for b in given if b not in results] if results else given)
         text, id_ = text_of(content), row.get("uuid")
         if text.startswith("[Request interrupted by user") or row.get("interruptedByCancel"):
-            self.end_turn(retelling.ABORTED)
+            self.end_turn(converter.ABORTED)
         elif row.get("isCompactSummary"):
             self.summarize(id_, text)
         elif not row.get("isMeta") and (command := _slash_command(text)):
@@ -196,5 +196,5 @@ def _description(path: Path) -> str | None:
     try:
         with open_regular(path.with_suffix(".meta.json")) as file:
             return string(jsontext.decode(file.read(1 << 20))["description"])
-    except (OSError, *retelling.MISSHAPEN):
+    except (OSError, *converter.MISSHAPEN):
         return None

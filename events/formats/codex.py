@@ -5,8 +5,8 @@ from pathlib import Path
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
-from wakeline.events.formats import counts, retelling
-from wakeline.events.formats.retelling import Retelling, Row, content_of, string, text_of
+from wakeline.events.formats import converter, counts
+from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
 from wakeline.events.messages import Block, Call, Reasoning, Source
 
 _INJECTED = ("<environment_context", "<user_instructions", "# AGENTS.md", "<turn_aborted")
@@ -14,19 +14,19 @@ _INJECTED = ("<environment_context", "<user_instructions", "# AGENTS.md", "<turn
 
 def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
     for row in rows:
-        began, meta = retelling.milliseconds(row.get("timestamp")), row.get("payload")
+        began, meta = converter.milliseconds(row.get("timestamp")), row.get("payload")
         if row.get("type") == "session_meta" and isinstance(meta, dict):
             try:
                 parent = meta["source"]["subagent"]["thread_spawn"]["parent_thread_id"]
             except (KeyError, TypeError):
                 parent = None
-            return retelling.header(meta.get("id", path.stem), began, meta.get("cwd"), parent)
+            return converter.header(meta.get("id", path.stem), began, meta.get("cwd"), parent)
         if row.get("type") == "response_item" and isinstance(meta, dict):  # its first line is lost
-            return retelling.header(path.stem[-36:], began, None)
+            return converter.header(path.stem[-36:], began, None)
     return None
 
 
-class Codex(Retelling):
+class Codex(TranscriptConverter):
     FORMAT = "codex"
 
     def __init__(self, header: v.Header, path: Path) -> None:
@@ -37,7 +37,7 @@ class Codex(Retelling):
         self._diffs: dict[str, str] = {}  # since the last result
 
     def tell(self, row: Row) -> None:
-        self.time = retelling.milliseconds(row.get("timestamp")) or self.time
+        self.time = converter.milliseconds(row.get("timestamp")) or self.time
         payload = row["payload"]
         match row["type"]:
             case "response_item":
@@ -100,9 +100,9 @@ class Codex(Retelling):
             case "task_complete" if news.get("error"):
                 self.fail(news["error"]["message"])
             case "task_complete":
-                self.end_turn(retelling.COMPLETED)
+                self.end_turn(converter.COMPLETED)
             case "turn_aborted":
-                self.end_turn(retelling.ABORTED)
+                self.end_turn(converter.ABORTED)
             case "token_count":
                 self._count(news.get("info"))
             case "item_completed":

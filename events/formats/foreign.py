@@ -11,7 +11,7 @@ from typing import BinaryIO
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import claude, codex, opencode
-from wakeline.events.formats.retelling import MISSHAPEN, Retelling, Row
+from wakeline.events.formats.converter import MISSHAPEN, Row, TranscriptConverter
 from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.vocabulary import Event
 
@@ -22,7 +22,7 @@ _MESSAGES = r'\s*,\s*"messages"\s*:\s*\[\s*'
 class Transcript:
     """One JSON object a line. Reading again gives what was appended."""
 
-    def __init__(self, path: Path, retelling: Retelling) -> None:
+    def __init__(self, path: Path, retelling: TranscriptConverter) -> None:
         self.retelling = retelling
         self.cursor = 0
         self._path = path

@@ -8,8 +8,8 @@ from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
-from wakeline.events.formats import counts, retelling
-from wakeline.events.formats.retelling import Retelling, Row, content_of, string
+from wakeline.events.formats import converter, counts
+from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string
 from wakeline.events.messages import Call, Reasoning, Source, Text
 
 # With stderr redirected too, a line of progress comes first.
@@ -18,15 +18,15 @@ START = re.compile(r'(?:Exporting session.*(?:\n\s*+)?)?(\{)\s*"info"\s*:\s*\{')
 
 def header_of(info: Row, first: Row) -> v.Header:
     """`first` is its first message, which in a fork is older than the session."""
-    began = retelling.milliseconds(info["time"]["created"])
-    made = retelling.header(string(info["id"]), began, info.get("directory"), info.get("parentID"))
-    with suppress(*retelling.MISSHAPEN):
-        if 0 < retelling.milliseconds(first["info"]["time"]["created"]) < began:
+    began = converter.milliseconds(info["time"]["created"])
+    made = converter.header(string(info["id"]), began, info.get("directory"), info.get("parentID"))
+    with suppress(*converter.MISSHAPEN):
+        if 0 < converter.milliseconds(first["info"]["time"]["created"]) < began:
             return replace(made, is_seeded=True)
     return made
 
 
-class Opencode(Retelling):
+class Opencode(TranscriptConverter):
     FORMAT = "opencode"
 
     def __init__(self, header: v.Header, path: Path) -> None:
@@ -38,7 +38,7 @@ class Opencode(Retelling):
         if "parts" not in row:
             return self.add(v.Title(string(row["title"]), (), v.Cause("user")))
         info, parts = row["info"], row["parts"]
-        created = retelling.milliseconds(info["time"]["created"])
+        created = converter.milliseconds(info["time"]["created"])
         if created >= self.header.created_at:  # a fork's copies have new ids, but the old times
             self._end_prefix()
         self.time = created or self.time
@@ -51,7 +51,7 @@ class Opencode(Retelling):
     def _end_prefix(self) -> None:
         if self._inheriting:
             self._inheriting = False
-            self.end_turn(retelling.INTERRUPTED)
+            self.end_turn(converter.INTERRUPTED)
             self.add(v.EndSeed(inherited=True))
 
     def _user(self, info: Row, parts: list[Row]) -> None:
@@ -76,16 +76,16 @@ class Opencode(Retelling):
         for part in parts:
             if part["type"] == "tool" and part["state"]["status"] in ("completed", "error"):
                 self._result(part["callID"], part["state"])
-        self.time = retelling.milliseconds(info["time"].get("completed")) or self.time
+        self.time = converter.milliseconds(info["time"].get("completed")) or self.time
         if error and error["name"] == "MessageAbortedError":
-            self.end_turn(retelling.ABORTED)
+            self.end_turn(converter.ABORTED)
         elif error:
             details = error.get("data") or {}
             self.fail(details.get("message") or error["name"], details.get("statusCode"))
         elif info.get("finish") in ("stop", "length"):
             self.end_turn(v.EndReason("completed" if info["finish"] == "stop" else "max-tokens"))
 
-    def _part(self, reply: retelling.Reply, part: Row) -> None:
+    def _part(self, reply: converter.Reply, part: Row) -> None:
         match part["type"]:
             case "text":
                 reply.blocks.append(Text(string(part["text"])))
@@ -102,6 +102,6 @@ class Opencode(Retelling):
                 self.keep(part)
 
     def _result(self, call_id: str, state: Row) -> None:
-        self.time = retelling.milliseconds(state.get("time", {}).get("end")) or self.time
+        self.time = converter.milliseconds(state.get("time", {}).get("end")) or self.time
         failed = state["status"] == "error"
         self.result(call_id, content_of(state.get("error" if failed else "output")), failed, None)

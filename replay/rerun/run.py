@@ -11,20 +11,20 @@ import msgspec
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.store import Store
 from wakeline.projections.family import SUBAGENT
-from wakeline.replay.comparing import steady
-from wakeline.replay.rerun import recording, standins
+from wakeline.replay.diff import steady
+from wakeline.replay.rerun import playback, recording
+from wakeline.replay.rerun.playback import Diverged, Divergence, Player
 from wakeline.replay.rerun.recording import Recording, Step
 from wakeline.replay.rerun.scratch import clone, mover
-from wakeline.replay.rerun.standins import Diverged, Divergence, Player
-from wakeline.runtime import setup as setups
-from wakeline.runtime import worktrees
-from wakeline.runtime.approvals import Asker
-from wakeline.runtime.children.crew import Parked
+from wakeline.runtime.agent.replies import Replies
+from wakeline.runtime.calls.approvals import Asker
 from wakeline.runtime.loop import Agent, Calls
-from wakeline.runtime.replies import Replies
-from wakeline.runtime.session import Session
-from wakeline.runtime.setup import Options, Setup
-from wakeline.tools.files import workspace_of
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.session.tree import Parked
+from wakeline.runtime.setup import resolve as setups
+from wakeline.runtime.setup.resolve import Options, Setup
+from wakeline.runtime.workspace import worktrees
+from wakeline.tools.system.files import workspace_of
 
 
 class Outcome(msgspec.Struct, frozen=True):
@@ -151,11 +151,11 @@ class _Run:
 
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
-        limits = standins.RecordedLimits(session, setup, player, step.role)
-        briefing = standins.RecordedBriefing(session, setup, player, self._live)
+        limits = playback.RecordedLimits(session, setup, player, step.role)
+        prompt = playback.RecordedPrompt(session, setup, player, self._live)
         calls: Calls = (
-            standins.LiveCalls(briefing, setup, self._asker, self._play_child)
+            playback.LiveCalls(prompt, setup, self._asker, self._play_child)
             if self._live
-            else standins.RecordedCalls(session, setup.tools, player, self._play_child)
+            else playback.RecordedCalls(session, setup.tools, player, self._play_child)
         )
-        return Agent(session, briefing, Replies(session, player, limits), calls, limits)
+        return Agent(session, prompt, Replies(session, player, limits), calls, limits)

@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.replay.rerun.recording import Recording
-from wakeline.tools import git
+from wakeline.tools.system import git
 
 
 def mover(old: Path, new: Path) -> Callable[[str], str]:

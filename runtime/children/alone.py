@@ -1,12 +1,12 @@
-"""A child that is resumed alone has no roster to report for it."""
+"""A child that is resumed alone has no children to report for it."""
 
 from wakeline.events.lock import is_locked
 from wakeline.events.mailbox import Mail
 from wakeline.events.store import Store
 from wakeline.projections.family import TASK
-from wakeline.runtime import mail
 from wakeline.runtime.children import reports, stored
-from wakeline.runtime.session import Session
+from wakeline.runtime.session import mail
+from wakeline.runtime.session.log import Session
 
 
 async def tell_parent(session: Session) -> None:

@@ -3,33 +3,33 @@
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import loading, trust
+from wakeline.runtime.config import loader, trust
 
 _STARTER = Path(__file__).with_name("starter")
 
 
 def initialize(home: Path, workspace: Path) -> list[Path]:
     """Existing files may be a stranger's, so they are neither replaced nor trusted."""
-    folder = workspace / loading.PROJECT_FOLDER
-    if loading.read_files(folder):
+    folder = workspace / loader.PROJECT_FOLDER
+    if loader.read_files(folder):
         raise UsageError(f"{folder} is set up already; read it, then run `wakeline trust`")
-    for name, data in loading.read_files(_STARTER).items():
+    for name, data in loader.read_files(_STARTER).items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return pin(home, workspace)
 
 
 def pin(home: Path, workspace: Path) -> list[Path]:
-    folder = workspace / loading.PROJECT_FOLDER
-    files = loading.read_files(folder)
-    loading.load(home, workspace, trusted=True)  # so that a mistake shows now, not at the next run
+    folder = workspace / loader.PROJECT_FOLDER
+    files = loader.read_files(folder)
+    loader.load(home, workspace, trusted=True)  # so that a mistake shows now, not at the next run
     trust.pin(home, folder, files)
     return [folder / name for name in files]
 
 
 def is_trusted(home: Path, folder: Path) -> bool:
     try:
-        files = loading.read_files(folder)
+        files = loader.read_files(folder)
         trust.check(home, folder, files)
     except UsageError:
         return False

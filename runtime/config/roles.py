@@ -6,7 +6,7 @@ from msgspec import Meta
 
 from wakeline.events.vocabulary import Category
 from wakeline.runtime.config.schema import CATEGORIES, Dollars
-from wakeline.runtime.yamlfile import Section
+from wakeline.runtime.config.yamlfile import Section
 
 DEFAULT_ROLE = "coder"
 GROUPS = ("read", "write", "todo", "bash")

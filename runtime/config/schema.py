@@ -5,9 +5,9 @@ from typing import Annotated, Literal
 from msgspec import Meta, field, structs
 
 from wakeline.events.vocabulary import Category, GateMode, Policy, Route, SandboxMode
+from wakeline.runtime.config.yamlfile import Section
 from wakeline.runtime.models.prices import Price
 from wakeline.runtime.models.providers import Provider, WindowTokens
-from wakeline.runtime.yamlfile import Section
 from wakeline.tools.workers import tool as workers
 
 CATEGORIES: tuple[Category, ...] = ("push", "deploy", "execute", "network", "protected")

@@ -16,7 +16,7 @@ from wakeline.events.vocabulary import RequestAdapted, Route
 from wakeline.runtime.models import compatibility, errors
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.errors import ModelError
-from wakeline.runtime.models.probing import WindowProbe
+from wakeline.runtime.models.window_probe import WindowProbe
 from wakeline.runtime.models.wire import Adapter, Assembler
 
 _CONNECT_TIMEOUT = 15.0

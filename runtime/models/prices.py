@@ -18,9 +18,9 @@ from msgspec import Meta, Struct
 from wakeline.events import disk
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
+from wakeline.runtime.config.yamlfile import Section
 from wakeline.runtime.models.base import Window
 from wakeline.runtime.models.providers import SCRIPT, Provider
-from wakeline.runtime.yamlfile import Section
 
 Rate = Annotated[float, Meta(ge=0, le=1e9)]
 _DAY = 24 * 3600

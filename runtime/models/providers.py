@@ -12,9 +12,9 @@ from msgspec import Meta, field
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.vocabulary import Route
+from wakeline.runtime.config.yamlfile import Section, suggestion
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.models.wire import Adapter
-from wakeline.runtime.yamlfile import Section, suggestion
 
 SCRIPT = "script"
 Api = Literal["openai", "responses", "anthropic"]

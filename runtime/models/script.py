@@ -18,11 +18,11 @@ from msgspec import Meta
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.messages import Block, Call, Reasoning, Text, Usage
-from wakeline.runtime import yamlfile
+from wakeline.runtime.config import yamlfile
+from wakeline.runtime.config.yamlfile import Section
 from wakeline.runtime.models import errors
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
 from wakeline.runtime.models.errors import ModelError
-from wakeline.runtime.yamlfile import Section
 
 Count = Annotated[int, Meta(ge=0)]
 Seconds = Annotated[float, Meta(ge=0)]

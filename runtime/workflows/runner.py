@@ -11,19 +11,20 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, WakelineError
 from wakeline.events.messages import new_id
 from wakeline.projections.runs import Visit
-from wakeline.runtime import recovery
-from wakeline.runtime.approvals import Desk
-from wakeline.runtime.children.crew import Crew, Parked
-from wakeline.runtime.children.roster import Roster
-from wakeline.runtime.limits import LimitReached
-from wakeline.runtime.session import Session
-from wakeline.runtime.setup import Setup
-from wakeline.runtime.workflows import briefs, shipping
-from wakeline.runtime.workflows.gates import Gates
-from wakeline.runtime.workflows.graph import Node, Workflow
-from wakeline.runtime.workflows.stage import Outcome, Stage
-from wakeline.runtime.workflows.tasks import Tasks
-from wakeline.tools import changes
+from wakeline.runtime.calls.approvals import Approvals
+from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.config.workflows import Node, Workflow
+from wakeline.runtime.policy.limits import LimitReached
+from wakeline.runtime.session import recovery
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.session.tree import Parked, SessionTree
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workflows import prompts
+from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
+from wakeline.runtime.workflows.nodes import git
+from wakeline.runtime.workflows.nodes.gate import Gates
+from wakeline.runtime.workflows.nodes.task import Tasks
+from wakeline.tools.system import changes
 
 MAX_VISITS = 100  # to one node; a model can go round a loop for ever
 
@@ -34,19 +35,24 @@ class _Failed(Exception):
 
 class Runner:
     def __init__(
-        self, session: Session, setup: Setup, desk: Desk, roster: Roster, crew: Crew
+        self,
+        session: Session,
+        setup: Setup,
+        approvals: Approvals,
+        children: ChildManager,
+        tree: SessionTree,
     ) -> None:
         self._session = session
         self._workspace = setup.workspace
-        self._crew = crew
+        self._tree = tree
         self._run = run = session.state.run
         assert run.started is not None
         self._started = run.started
         self._workflow = msgspec.convert(run.started.workflow, Workflow)
         self._last_tasks = self._workflow.last_tasks()
-        self._stage = Stage(session, setup, desk)
-        self._gates = Gates(run, setup, self._stage)
-        self._tasks = Tasks(session, setup, roster, crew)
+        self._calls = NodeCalls(session, setup, approvals)
+        self._gates = Gates(run, setup, self._calls)
+        self._tasks = Tasks(session, setup, children, tree)
         session.on_steer = self._tasks.steer
 
     async def turn(self) -> None:
@@ -54,7 +60,7 @@ class Runner:
         if not session.position.in_turn:
             session.append(v.TurnStart(session.position.turn + 1))
             session.commit()  # a node that is taken up again logs nothing before it works
-        self._stage.open(self._started.request)
+        self._calls.open(self._started.request)
         try:
             await self._walk(self._workflow.start, "", None)
         except _Failed as failure:
@@ -75,7 +81,7 @@ class Runner:
                 raise _Failed(f"the node `{name}` was entered {MAX_VISITS} times")
             ended = await self._visit(name, f"{branch}{name}.{passes[name]}")
             if ended.status == "failed" and ended.next is None:
-                raise _Failed(f"the node `{name}` failed: {briefs.clipped(ended.output, 1500)}")
+                raise _Failed(f"the node `{name}` failed: {prompts.clipped(ended.output, 1500)}")
             name = ended.next
 
     async def _visit(self, name: str, key: str) -> v.NodeEnded:
@@ -129,7 +135,7 @@ class Runner:
         return self._tasks.files_outside_git(visit) if visit.started.type == "task" else []
 
     async def _do(self, visit: Visit, node: Node, key: str) -> Outcome:
-        visit_id, stage = visit.started.id, self._stage
+        visit_id, calls = visit.started.id, self._calls
         match node.type:
             case "task" | "decide":
                 is_bound = visit.started.node in self._last_tasks
@@ -138,33 +144,33 @@ class Runner:
                 )
             case "code":
                 more = {"timeout_sec": node.timeout_sec, "network": node.network}
-                ran = await stage.run(
+                ran = await calls.run(
                     visit_id, node.command or "", repeatable=node.idempotent, **more
                 )
                 return Outcome(ran.ok, ran.text, node.next if ran.ok else None)
             case "gate":
                 return await self._gates.judge(visit, node)
             case "human":
-                answer = await stage.ask(visit_id, node.question or "", self._progress())
+                answer = await calls.ask(visit_id, node.question or "", self._progress())
                 words = ("approved" if answer.allowed else "denied") + f": {answer.note}" * bool(
                     answer.note
                 )
                 return Outcome(answer.allowed, words, node.next if answer.allowed else node.on_deny)
             case "git":
-                return await shipping.ship(self._session, self._workspace, stage, visit_id, node)
+                return await git.ship(self._session, self._workspace, calls, visit_id, node)
             case "parallel":
                 return await self._fan_out(node, key)
 
     async def _fan_out(self, node: Node, key: str) -> Outcome:
         """Every branch gets as far as it can, whatever becomes of the others."""
-        crew, run_id = self._crew, self._session.header.id
+        tree, run_id = self._tree, self._session.header.id
         branches = [asyncio.create_task(self._walk(n, f"{key}/", node.join)) for n in node.branches]
         for branch in branches:
-            crew.join(run_id)
-            branch.add_done_callback(lambda _: crew.leave(run_id))
+            tree.join(run_id)
+            branch.add_done_callback(lambda _: tree.leave(run_id))
         try:
             with suppress(Parked):
-                await crew.wait(run_id, lambda: all(branch.done() for branch in branches))
+                await tree.wait(run_id, lambda: all(branch.done() for branch in branches))
             await asyncio.wait(branches)
         except asyncio.CancelledError:
             for branch in branches:
@@ -183,7 +189,9 @@ class Runner:
 
     def _progress(self) -> str:
         latest = {ended.node: ended for ended in self._run.ended}.values()
-        rows = [f"{e.node} {e.status}: {briefs.clipped(e.output, 400)}" for e in latest if e.output]
+        rows = [
+            f"{e.node} {e.status}: {prompts.clipped(e.output, 400)}" for e in latest if e.output
+        ]
         if files := sorted({name for ended in self._run.ended for name in ended.files}):
             rows.append(f"files changed: {', '.join(files[:50])}")
         if worktree := self._session.state.terms.worktree:
@@ -196,7 +204,7 @@ class Runner:
         if self._started.output_schema is not None:
             tasks = done = [ended for ended in tasks if ended.node in self._last_tasks]
         answer = (tasks or done)[-1].output if completed and done else None
-        shown = [f"answer: {briefs.clipped(answer, 30_000)}"] * (answer is not None)
+        shown = [f"answer: {prompts.clipped(answer, 30_000)}"] * (answer is not None)
         return v.RunEnded(
             answer, "\n".join([f"run {self._session.header.id}", self._progress(), *shown])
         )

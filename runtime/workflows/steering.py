@@ -9,7 +9,7 @@ from wakeline.events.lock import is_locked
 from wakeline.events.mailbox import Mail
 from wakeline.events.messages import new_id
 from wakeline.events.reader import Reader
-from wakeline.runtime import mail
+from wakeline.runtime.session import mail
 
 
 async def steer(log: Path, note: str, source: Literal["agent", "cli", "telegram", "api"]) -> None:

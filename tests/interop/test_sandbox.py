@@ -18,7 +18,7 @@ import pytest
 from support.harness import Harness, call, until
 from support.peers import missing
 from support.processes import running_in
-from wakeline.tools.sandbox import bubblewrap
+from wakeline.tools.system.sandbox import bubblewrap
 
 pytestmark = pytest.mark.interop
 

@@ -8,7 +8,7 @@ import pytest
 from support.harness import call
 from support.peers import coding_cli, missing
 from support.workers import dispatch, install_stubs
-from wakeline.tools.sandbox import bubblewrap
+from wakeline.tools.system.sandbox import bubblewrap
 
 pytestmark = pytest.mark.interop
 

@@ -5,7 +5,7 @@ import pytest
 from support.harness import call
 from support.peers import missing
 from support.workflows import at, define, finish, path, repository, shipped, start, write
-from wakeline.tools.sandbox import bubblewrap
+from wakeline.tools.system.sandbox import bubblewrap
 
 pytestmark = pytest.mark.interop
 

@@ -18,7 +18,7 @@ from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Route
 from wakeline.events.writer import Writer
 from wakeline.projections import catalog
-from wakeline.replay import moment
+from wakeline.replay import request_at
 from wakeline.replay.audit import audit
 from wakeline.replay.labels import describe
 from wakeline.replay.repair import repair
@@ -26,7 +26,7 @@ from wakeline.replay.transcript import transcript
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.testing.dialects.chat import Chat
-from wakeline.tools.builtin import TOOLS
+from wakeline.tools.catalog import TOOLS
 
 
 @pytest.fixture
@@ -157,7 +157,7 @@ def survives_arbitrary_damage(source, folder, rounds):
         assert plan.remaining == [], seed
         if plan.applied:
             Log(Path(plan.path)).assert_clean_audit()
-            messages = moment.at(Path(plan.path), None).state.surface.messages
+            messages = request_at.at(Path(plan.path), None).state.surface.messages
             body = ChatCompletions().body(Request(Route("a", "m"), "", (), messages))
             Chat().history(json.loads(body))  # raises if calls and results do not pair up
 

@@ -6,10 +6,10 @@ import pytest
 from support.harness import Log, call
 from wakeline.events.reader import Reader
 from wakeline.projections.state import State
-from wakeline.runtime.host import Host
+from wakeline.runtime.agent.request import build_request
+from wakeline.runtime.host.handle import Host
 from wakeline.runtime.models.openai import ChatCompletions
-from wakeline.runtime.request import build_request
-from wakeline.runtime.setup import Options
+from wakeline.runtime.setup.resolve import Options
 from wakeline.tools.contract import Arguments, Tool
 
 

@@ -10,9 +10,9 @@ from hashlib import sha1
 from pathlib import PurePosixPath as Path
 from typing import Any, Literal
 
-from wakeline.tools.files import spelt
-from wakeline.tools.readonly import ReadOnlyFiles
 from wakeline.tools.sightline.report import Diagnostic, Source, Surface, display
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.readonly import ReadOnlyFiles
 
 _MAX_FOLDERS = 2000
 

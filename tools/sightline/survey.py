@@ -4,14 +4,14 @@ from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath as Path
 
 from wakeline.projections.instructions import Provenance
-from wakeline.tools.files import spelt
-from wakeline.tools.readonly import LocalFiles, ReadOnlyFiles
 from wakeline.tools.sightline import report
 from wakeline.tools.sightline.claude import Claude
 from wakeline.tools.sightline.codex import Codex
 from wakeline.tools.sightline.observed import Observed
 from wakeline.tools.sightline.opencode import Opencode
 from wakeline.tools.sightline.resolver import Place, Resolver
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.readonly import LocalFiles, ReadOnlyFiles
 
 
 def survey(

@@ -6,7 +6,7 @@ from threading import Event
 from wakeline.tools.contract import Context, Nothing, Tool, ToolError
 from wakeline.tools.sightline import table
 from wakeline.tools.sightline.report import Report
-from wakeline.tools.threads import in_thread
+from wakeline.tools.system.threads import in_thread
 
 
 async def _run(_: Nothing, context: Context) -> Report:

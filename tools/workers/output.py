@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from wakeline.events import disk, jsontext, secrets
-from wakeline.tools.clipping import KEPT_LIMIT
+from wakeline.tools.system.clipper import KEPT_LIMIT
 
 _LONGEST_LINE = 16 * 1024 * 1024
 _MARGIN = 8192  # beyond what is shown, so that a secret is masked before it is cut

@@ -9,7 +9,7 @@ from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 
-from wakeline.tools import processes
+from wakeline.tools.system import processes
 
 _TIOCGPTN = 0x80045430  # Linux: the number of a pseudo-terminal
 

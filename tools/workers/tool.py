@@ -10,7 +10,7 @@ from msgspec import Meta, Struct
 
 from wakeline.events.vocabulary import Verdict, WorkerStatus
 from wakeline.tools.contract import Arguments, Context, Needs, Tool, ToolError
-from wakeline.tools.files import Files, is_under
+from wakeline.tools.system.files import Files, is_under
 
 GROUP = "workers"
 Name = Literal["claude", "opencode", "codex", "xdev"]

@@ -29,19 +29,19 @@ def config(trust: options.Trust = False, json: options.Json = False) -> int:
     import msgspec
 
     from wakeline.events import jsontext
-    from wakeline.runtime.config import loading
+    from wakeline.runtime.config import loader
     from wakeline.runtime.config.trust import Untrusted
 
     home, workspace = _places()
     try:
-        loaded = loading.load(home, workspace, trusted=trust)
+        loaded = loader.load(home, workspace, trusted=trust)
     except Untrusted as error:
         terminal.note(f"left out: {error}", "yellow")
-        loaded = loading.load(home, None)
+        loaded = loader.load(home, None)
     secrets = [text for p in loaded.config.providers.values() for text in p.literal_secrets]
     settings = [
         (key, "[masked]" if value in secrets else value)
-        for key, value in loading.flatten(msgspec.to_builtins(loaded.config))
+        for key, value in loader.flatten(msgspec.to_builtins(loaded.config))
     ]
     settings += [
         (("roles", name), role if json else role.tools) for name, role in loaded.roles.items()
@@ -52,9 +52,9 @@ def config(trust: options.Trust = False, json: options.Json = False) -> int:
         return 0
     for key, value in settings:
         origin = loaded.origin(*key)
-        if key[0] != "providers" or origin != loading.BUILT_IN or key[-1] == "base_url":
+        if key[0] != "providers" or origin != loader.BUILT_IN or key[-1] == "base_url":
             setting = f"{'.'.join(key)}: {jsontext.encode(value).decode()}"
-            terminal.out(f"{setting:64} # {origin}", "dim" if origin == loading.BUILT_IN else None)
+            terminal.out(f"{setting:64} # {origin}", "dim" if origin == loader.BUILT_IN else None)
     return 0
 
 
@@ -67,7 +67,7 @@ def doctor(
     json: options.Json = False,
 ) -> int:
     """Check the config, models, keys, sandbox and store."""
-    from wakeline.runtime.doctor import Check, examine
+    from wakeline.runtime.doctor.checks import Check, examine
 
     checks: list[Check] = []
 
@@ -81,7 +81,7 @@ def doctor(
     if live and not any(c.status == "error" and c.name in ("config", "model") for c in checks):
         import asyncio
 
-        from wakeline.runtime.doctor_live import try_model
+        from wakeline.runtime.doctor.live import try_model
 
         asyncio.run(try_model(*_places(), trust, model, report))
     if json:
@@ -92,7 +92,7 @@ def doctor(
 def clean(json: options.Json = False) -> int:
     """Remove the worktrees and temp folders of finished sessions, unless they hold unsaved work."""
     from wakeline.events.store import home
-    from wakeline.runtime import cleaning
+    from wakeline.runtime.host import clean as cleaning
 
     results = list(cleaning.clean(home()))
     if json:
@@ -108,7 +108,7 @@ def clean(json: options.Json = False) -> int:
 
 def _places() -> tuple[Path, Path]:
     from wakeline.events.store import home
-    from wakeline.tools.files import workspace_of
+    from wakeline.tools.system.files import workspace_of
 
     return home(), workspace_of(Path.cwd())
 

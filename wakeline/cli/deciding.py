@@ -50,7 +50,7 @@ def approve(
 ) -> int:
     """Let a call run."""
     from wakeline.cli import mailing
-    from wakeline.runtime.approvals import Answer, person
+    from wakeline.runtime.calls.approvals import Answer, person
 
     answer = Answer(True, person("cli"), note, always)
     return mailing.answer(root, question, answer, resume=resume, trust=trust, as_json=json)
@@ -66,7 +66,7 @@ def deny(
 ) -> int:
     """Refuse a call."""
     from wakeline.cli import mailing
-    from wakeline.runtime.approvals import Answer, person
+    from wakeline.runtime.calls.approvals import Answer, person
 
     answer = Answer(False, person("cli"), note)
     return mailing.answer(root, question, answer, resume=resume, trust=trust, as_json=json)

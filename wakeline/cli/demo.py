@@ -5,14 +5,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from wakeline.cli import hosting, terminal
+from wakeline.cli import foreground, terminal
 from wakeline.cli.views import findings, transcripts
 from wakeline.events.vocabulary import Flags
 from wakeline.projections import catalog
-from wakeline.runtime.config import loading
+from wakeline.runtime.config import loader
 from wakeline.runtime.config.schema import Template
-from wakeline.runtime.setup import Options
-from wakeline.tools import git
+from wakeline.runtime.setup.resolve import Options
+from wakeline.tools.system import git
 
 PROMPT = "Fix the failing test."
 FILES = {
@@ -55,12 +55,12 @@ def perform(as_json: bool) -> int:
         provider="script",
         model=script,
     )
-    loaded = loading.defaults()
+    loaded = loader.defaults()
     loaded.config = replace(loaded.config, templates=(reviewer,))
     # Whatever the user's config says, and with or without a sandbox: the commands are known.
     options = Options(f"script/{script}", Flags(allow=("bash",)), config=loaded)
-    summary = hosting.watch(lambda host: host.run(folder, PROMPT), options, as_json)
-    code = hosting.conclude(summary, as_json)
+    summary = foreground.watch(lambda host: host.run(folder, PROMPT), options, as_json)
+    code = foreground.conclude(summary, as_json)
     if not as_json:
         terminal.out("\nThe same again, from the log alone: wakeline replay last\n", "bold")
         code |= transcripts.whole(Path(summary.path), full=False, as_json=False)

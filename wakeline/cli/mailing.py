@@ -3,7 +3,7 @@
 import asyncio
 from pathlib import Path
 
-from wakeline.cli import hosting, terminal
+from wakeline.cli import foreground, terminal
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.lock import is_locked
@@ -11,21 +11,21 @@ from wakeline.events.mailbox import Mail
 from wakeline.events.messages import Source
 from wakeline.events.store import Store
 from wakeline.projections import catalog
-from wakeline.runtime import remote
-from wakeline.runtime.approvals import Answer, person
-from wakeline.runtime.setup import Options
+from wakeline.runtime.calls.approvals import Answer, person
+from wakeline.runtime.host import control
+from wakeline.runtime.setup.resolve import Options
 from wakeline.runtime.workflows import steering
 
 
 def answer(
     root: Path | None, reference: str, given: Answer, *, resume: bool, trust: bool, as_json: bool
 ) -> int:
-    log, question = remote.answer(Store.given(root), reference, given)
+    log, question = control.answer(Store.given(root), reference, given)
     terminal.note(f"{'approved' if given.allow else 'denied'} {question.id}")
     if question.lineage and not is_locked(log.parent):
         log = Store.around(log).log_of(question.root) or log
     if resume and not is_locked(log.parent):
-        return hosting.attend(lambda host: host.resume(log, None), Options(trust=trust), as_json)
+        return foreground.attend(lambda host: host.resume(log, None), Options(trust=trust), as_json)
     return _report(log, as_json)
 
 
@@ -33,9 +33,9 @@ def message(root: Path | None, reference: str, text: str, as_json: bool) -> int:
     log = Store.given(root).find(reference)
     if catalog.summary_of(log).kind == "run":
         raise UsageError("a run takes no message; `wakeline steer` reaches its task")
-    remote.send(
+    control.send(
         log,
-        Mail(message=v.UserMessage.of(hosting.read_prompt(text), Source("user", channel="cli"))),
+        Mail(message=v.UserMessage.of(foreground.read_prompt(text), Source("user", channel="cli"))),
     )
     terminal.note("the message is queued for the session's next step")
     return _report(log, as_json)
@@ -43,14 +43,14 @@ def message(root: Path | None, reference: str, text: str, as_json: bool) -> int:
 
 def steer(root: Path | None, reference: str, note: str, as_json: bool) -> int:
     log = Store.given(root).find(reference)
-    asyncio.run(steering.steer(log, hosting.read_prompt(note), "cli"))
+    asyncio.run(steering.steer(log, foreground.read_prompt(note), "cli"))
     terminal.note("the task at work has the note")
     return _report(log, as_json)
 
 
 def cancel(root: Path | None, reference: str, as_json: bool) -> int:
     log = Store.given(root).find(reference)
-    if not remote.cancel(log, person("cli")):
+    if not control.cancel(log, person("cli")):
         terminal.note("there is nothing to cancel")
     after = catalog.summary_of(log)
     terminal.note(f"{after.id} is {after.status}")

@@ -27,11 +27,11 @@ def search(
 ) -> int:
     """Find text in prompts, answers, commands and results, the newest session first."""
     from wakeline.cli import filters
-    from wakeline.cli.views import hits, indexing
+    from wakeline.cli.views import hits, index_notes
     from wakeline.events.homes import stores
     from wakeline.replay.search import search
 
-    with indexing.progress_bar() as progress:
+    with index_notes.progress_bar() as progress:
         found = search(
             stores(root, everywhere),
             text,
@@ -42,7 +42,7 @@ def search(
             progress=progress,
         )
     hits.show(found, json)
-    return indexing.report_damage(found.damage)
+    return index_notes.report_damage(found.damage)
 
 
 def usage(
@@ -64,15 +64,16 @@ def usage(
 ) -> int:
     """Add up tokens, and what they cost at list prices."""
     from wakeline.cli import filters
-    from wakeline.cli.views import indexing, spending
+    from wakeline.cli.views import index_notes
+    from wakeline.cli.views import usage as spending
     from wakeline.events.homes import stores
-    from wakeline.replay.spending import report
+    from wakeline.replay.usage import report
 
     forms = {name for name in (form, json and "json", csv and "csv") if name}
     if len(forms) > 1:
         raise UsageError(f"choose one format, not {' and '.join(sorted(forms))}")
     scope = filters.scope(folder, since, until)
-    with indexing.progress_bar() as progress:
+    with index_notes.progress_bar() as progress:
         spent = report(stores(root, everywhere), by, scope, progress=progress)
     spending.show(spent, forms.pop() if forms else "table")
-    return indexing.report_damage(spent.damage)
+    return index_notes.report_damage(spent.damage)

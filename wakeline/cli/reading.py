@@ -95,7 +95,7 @@ def tail(
     from wakeline.events import homes
     from wakeline.events.store import Store
     from wakeline.replay.labels import type_filter
-    from wakeline.replay.tailing import Tail
+    from wakeline.replay.tail import Tail
 
     store = Store(root) if follow else Store.given(root)  # it may be yet to be made
     wanted = type_filter([name.strip() for given in types or () for name in given.split(",")])
@@ -158,10 +158,10 @@ def import_(
     from wakeline.cli.views import imports
     from wakeline.events import homes
     from wakeline.events.errors import UsageError
-    from wakeline.replay import importing
+    from wakeline.replay import importer
 
     if not (paths or everywhere):
         raise UsageError("name a transcript or a folder, such as ~/.claude/projects, or give --all")
     own, *others = homes.stores(None, everywhere)
-    found = dict.fromkeys(importing.sources([*(paths or ()), *(store.root for store in others)]))
-    return imports.report((importing.copy(source, own) for source in found), json)
+    found = dict.fromkeys(importer.sources([*(paths or ()), *(store.root for store in others)]))
+    return imports.report((importer.copy(source, own) for source in found), json)

@@ -25,20 +25,20 @@ def rerun(
     json: options.Json = False,
 ) -> int:
     """Play a session's recorded replies to today's runtime, and report the first difference."""
-    from wakeline.cli import asking, hosting
+    from wakeline.cli import foreground, questions
     from wakeline.cli.views import differences
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
     from wakeline.replay.rerun import run as reruns
-    from wakeline.runtime.setup import Options
+    from wakeline.runtime.setup.resolve import Options
 
     if workspace and not live_tools:
         raise UsageError("--workspace is where tools run, so it needs --live-tools")
-    chosen = Options(flags=hosting.flags(role, None, allow, sandbox, None, None), trust=trust)
-    asker = asking.ask if asking.is_possible() else None
+    chosen = Options(flags=foreground.flags(role, None, allow, sandbox, None, None), trust=trust)
+    asker = questions.ask if questions.is_possible() else None
     path = Store.given(root).find(session)
     work = reruns.rerun(path, chosen, live=live_tools, folder=workspace, asker=asker)
-    return differences.rerun(hosting.interruptibly(work), json)
+    return differences.rerun(foreground.interruptibly(work), json)
 
 
 def fork(
@@ -82,7 +82,7 @@ def diff(
     """Show where two sessions part, and how their tools, outcome, tokens and cost differ."""
     from wakeline.cli.views import differences
     from wakeline.events import homes
-    from wakeline.replay.comparing import compare
+    from wakeline.replay.diff import compare
 
     return differences.sessions(compare(homes.find(root, a), homes.find(root, b)), json)
 

@@ -26,15 +26,15 @@ def run(
     json: options.Json = False,
 ) -> int:
     """Start a session in this folder, and run it to its end."""
-    from wakeline.cli import hosting
-    from wakeline.runtime.setup import Options
+    from wakeline.cli import foreground
+    from wakeline.runtime.setup.resolve import Options
 
-    flags = hosting.flags(role, gate, allow, sandbox, budget, max_steps)
+    flags = foreground.flags(role, gate, allow, sandbox, budget, max_steps)
     chosen = Options(
         model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
-    text = hosting.read_prompt(prompt)
-    return hosting.attend(lambda host: host.run(Path.cwd(), text), chosen, json)
+    text = foreground.read_prompt(prompt)
+    return foreground.attend(lambda host: host.run(Path.cwd(), text), chosen, json)
 
 
 def resume(
@@ -54,15 +54,15 @@ def resume(
     json: options.Json = False,
 ) -> int:
     """Go on with a session: after a crash, a pause or an error, or with a new prompt."""
-    from wakeline.cli import hosting
+    from wakeline.cli import foreground
     from wakeline.events.store import Store
-    from wakeline.runtime.setup import Options
+    from wakeline.runtime.setup.resolve import Options
 
-    flags = hosting.flags(role, gate, allow, sandbox, budget, max_steps)
+    flags = foreground.flags(role, gate, allow, sandbox, budget, max_steps)
     chosen = Options(model, flags, trust=trust, wait_for_approval=wait, no_wait=no_wait)
     path = Store.given(root).find(session)
-    text = None if prompt is None else hosting.read_prompt(prompt)
-    return hosting.attend(lambda host: host.resume(path, text), chosen, json)
+    text = None if prompt is None else foreground.read_prompt(prompt)
+    return foreground.attend(lambda host: host.resume(path, text), chosen, json)
 
 
 def chat(
@@ -83,16 +83,18 @@ def chat(
     """Talk with the assistant, in this folder."""
     from msgspec.structs import replace
 
-    from wakeline.cli import hosting
+    from wakeline.cli import foreground
     from wakeline.events.store import Store
-    from wakeline.runtime.setup import Options
+    from wakeline.runtime.setup.resolve import Options
 
     role = role or ("assistant" if session is None else None)
-    flags = replace(hosting.flags(role, gate, allow, sandbox, budget, max_steps), conversation=True)
+    flags = replace(
+        foreground.flags(role, gate, allow, sandbox, budget, max_steps), conversation=True
+    )
     chosen = Options(
         model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
     )
-    return hosting.converse(chosen, None if session is None else Store().find(session))
+    return foreground.converse(chosen, None if session is None else Store().find(session))
 
 
 def start(
@@ -112,15 +114,15 @@ def start(
     json: options.Json = False,
 ) -> int:
     """Run a workflow, on a branch of its own."""
-    from wakeline.cli import hosting
-    from wakeline.runtime.setup import Options
-    from wakeline.runtime.workflows.opening import Order
+    from wakeline.cli import foreground
+    from wakeline.runtime.setup.resolve import Options
+    from wakeline.runtime.workflows.start import Order
 
-    flags = hosting.flags(None, gate, allow, sandbox, budget, max_steps)
+    flags = foreground.flags(None, gate, allow, sandbox, budget, max_steps)
     chosen = Options(model, flags, trust=trust, wait_for_approval=wait)
-    schema = hosting.read_schema(output_schema) if output_schema else None
-    order = Order(workflow, hosting.read_prompt(request), schema)
-    return hosting.attend(lambda host: host.start(Path.cwd(), order), chosen, json)
+    schema = foreground.read_schema(output_schema) if output_schema else None
+    order = Order(workflow, foreground.read_prompt(request), schema)
+    return foreground.attend(lambda host: host.start(Path.cwd(), order), chosen, json)
 
 
 def demo(json: options.Json = False) -> int:

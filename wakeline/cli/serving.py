@@ -27,18 +27,18 @@ def serve(
     import secrets
     from urllib.parse import quote
 
-    from wakeline.cli import hosting
+    from wakeline.cli import foreground
     from wakeline.events import jsontext
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
-    from wakeline.runtime.setup import Options, resolve
+    from wakeline.runtime.setup.resolve import Options, resolve
     from wakeline.server import app
     from wakeline.server.hub import Hub
 
     token = os.environ.pop("WAKELINE_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
         raise UsageError("WAKELINE_TOKEN holds characters that a header cannot; set it again")
-    chosen = Options(model, hosting.flags(None, gate, allow, sandbox, budget, None), trust=trust)
+    chosen = Options(model, foreground.flags(None, gate, allow, sandbox, budget, None), trust=trust)
     if model and root is None:
         try:
             resolve(Path.cwd(), chosen)

@@ -14,9 +14,9 @@ from typing import Literal, NamedTuple
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, SessionBusy, WakelineError
 from wakeline.projections.summary import Summary
-from wakeline.runtime.driver import Driver
-from wakeline.runtime.host import Host
-from wakeline.runtime.setup import Options
+from wakeline.runtime.host.driver import Driver
+from wakeline.runtime.host.handle import Host
+from wakeline.runtime.setup.resolve import Options
 
 Work = Callable[[Host], Awaitable[Summary]]
 _logger = logging.getLogger("wakeline")

@@ -22,17 +22,17 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
-from wakeline.runtime import remote
-from wakeline.runtime.approvals import Answer, person
+from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.runtime.children import stored
-from wakeline.runtime.config import loading
-from wakeline.runtime.setup import Options
+from wakeline.runtime.config import loader
+from wakeline.runtime.host import control
+from wakeline.runtime.setup.resolve import Options
 from wakeline.runtime.workflows import steering
-from wakeline.runtime.workflows.opening import Order
+from wakeline.runtime.workflows.start import Order
 from wakeline.server.hosts import Hosts
 from wakeline.server.turns import Said, TurnWatch
-from wakeline.tools import git
-from wakeline.tools.files import workspace_of
+from wakeline.tools.system import git
+from wakeline.tools.system.files import workspace_of
 
 T = TypeVar("T")
 Channel = Literal["api", "telegram"]
@@ -110,7 +110,7 @@ class Hub:
 
     async def cancel(self, session_id: str, channel: Channel) -> None:
         self._check_writable()
-        if not await self.call(remote.cancel, await self.log_of(session_id), person(channel)):
+        if not await self.call(control.cancel, await self.log_of(session_id), person(channel)):
             raise Conflict("there is nothing to cancel")
 
     async def resume(self, session_id: str, budget_usd: float | None = None) -> None:
@@ -126,7 +126,7 @@ class Hub:
         """The session then goes on here, unless it has a host elsewhere."""
         self._check_writable()
         given = Answer(allow, person(channel), note)
-        _, question = await self.call(remote.answer, self.store, question_id, given, whole=True)
+        _, question = await self.call(control.answer, self.store, question_id, given, whole=True)
         await self.call(self._take_up_quietly, question.root)
         return question
 
@@ -191,7 +191,7 @@ class Hub:
             raise UsageError(f"{thread.id} is no conversation, so it cannot be a `thread`")
         cwd = self._folder(asked.project or (thread.cwd if thread else None))
         options = self.options
-        loaded = loading.load(options.home, workspace_of(cwd), trusted=options.trust)
+        loaded = loader.load(options.home, workspace_of(cwd), trusted=options.trust)
         is_talk = loaded.workflow(asked.workflow).speaker is not None
         if is_talk and asked.output_schema is not None and thread:
             raise UsageError("a turn of a conversation takes no `output_schema`")
@@ -222,7 +222,7 @@ class Hub:
             or bool(inbox.queues["next-turn"])
             or inbox.knows(message.id)
         )
-        remote.send(log, Mail(message=message, queue="next-turn"))
+        control.send(log, Mail(message=message, queue="next-turn"))
         try:
             notices = self.hosts.take_up(log, budget_usd=budget_usd)
         except UsageError as error:  # the message is in the log, so this is no refusal

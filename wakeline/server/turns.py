@@ -10,7 +10,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.follower import Follower
 from wakeline.events.messages import Message
 from wakeline.projections.state import State
-from wakeline.runtime.compaction.plan import RELOADED
+from wakeline.runtime.agent.compaction.plan import RELOADED
 
 
 class Said(Struct, frozen=True):

@@ -14,8 +14,8 @@ from unittest.mock import patch
 
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import Store
-from wakeline.runtime import embedding
-from wakeline.runtime.embedding import Choices
+from wakeline.runtime import api
+from wakeline.runtime.api import Choices
 from wakeline.runtime.models import providers
 from wakeline.runtime.models.script import Script
 from wakeline.testing.dialects.base import Checks
@@ -122,9 +122,9 @@ class Harness:
         choices.setdefault("model", MODEL)
         with self._isolated():
             if session is None:
-                summary = asyncio.run(embedding.run(prompt, cwd=self.workspace, **choices))
+                summary = asyncio.run(api.run(prompt, cwd=self.workspace, **choices))
             else:
-                summary = asyncio.run(embedding.resume(session, prompt, **choices))
+                summary = asyncio.run(api.resume(session, prompt, **choices))
         if server.rejections:  # now, since all that the test goes on to assert would mislead
             raise AssertionError("the script " + "\n".join(server.faults()))
         return self.log(summary.path)

@@ -17,8 +17,8 @@ from wakeline.events import vocabulary as v
 from wakeline.projections.summary import Summary
 from wakeline.replay.labels import describe, type_filter, type_fits
 from wakeline.replay.log import open_log
-from wakeline.runtime.embedding import Choices, options_from
-from wakeline.testing.matching import camel, closeness, containing, matches
+from wakeline.runtime.api import Choices, options_from
+from wakeline.testing.patterns import camel, closeness, containing, matches
 
 Row = dict[str, Any]
 Expected = str | tuple[str, Row]  # a type, or a type and a pattern for its data

@@ -6,7 +6,7 @@ import pytest
 
 from support.harness import call, rule
 from support.wire import DONE, MODELS, RawServer, data, delta, fails, piece, says
-from wakeline.runtime.config import loading
+from wakeline.runtime.config import loader
 
 
 def provider_of(harness, monkeypatch, name, **env):
@@ -14,7 +14,7 @@ def provider_of(harness, monkeypatch, name, **env):
         monkeypatch.delenv(variable, raising=False)
     for variable, value in env.items():
         monkeypatch.setenv(variable, value)
-    provider = loading.load(harness.home, None).config.providers[name]
+    provider = loader.load(harness.home, None).config.providers[name]
     return provider.api, provider.base_url
 
 

@@ -22,7 +22,7 @@ from support.wire import (
     then_silence,
 )
 from wakeline.events.vocabulary import Route
-from wakeline.runtime import replies
+from wakeline.runtime.agent import replies
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import RETRYABLE, TOO_LONG, ModelError
 from wakeline.runtime.models.script import Script, ScriptedModel

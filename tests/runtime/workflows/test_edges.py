@@ -6,7 +6,7 @@ import pytest
 
 from support.harness import call, until
 from support.workflows import at, define, finish, path, repository, shipped, start, write
-from wakeline.runtime.workflows import graph
+from wakeline.runtime.config import workflows
 
 TASK = {"type": "task"}
 
@@ -83,7 +83,7 @@ FAN = {"type": "parallel", "branches": ["a", "b"]}
 )
 def test_which_tasks_are_last(nodes, last):
     document = {"workflow": "w", "start": next(iter(nodes)), "nodes": nodes}
-    assert graph.parse(json.dumps(document).encode(), "w.yaml").last_tasks() == set(last)
+    assert workflows.parse(json.dumps(document).encode(), "w.yaml").last_tasks() == set(last)
 
 
 def test_a_branch_that_ends_first_does_not_take_anothers_change(repo):

@@ -6,7 +6,7 @@ import pytest
 from support.harness import call, until
 from support.workers import dispatch, install_stubs
 from support.workflows import at, define, finish, path, repository, shipped, start, write
-from wakeline.runtime.workflows.gates import ran_no_test
+from wakeline.runtime.workflows.nodes.gate import ran_no_test
 
 TASK = {"type": "task"}
 

@@ -5,7 +5,7 @@ import json
 import pytest
 
 from support.logs import samples
-from wakeline.tools.workers import judging
+from wakeline.tools.workers import status as judging
 from wakeline.tools.workers.base import Job, Reading
 from wakeline.tools.workers.clis import CLIS
 from wakeline.tools.workers.output import Capture

@@ -12,18 +12,18 @@ from functools import partial
 from pathlib import Path
 from typing import TypeVar
 
-from wakeline.cli import asking, terminal
+from wakeline.cli import questions, terminal
 from wakeline.cli.chat.keyboard import Editor, Pipe
 from wakeline.cli.chat.view import ChatView, model_label, status_line
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.messages import Source
 from wakeline.projections.summary import Summary
-from wakeline.runtime import setup as setups
-from wakeline.runtime.approvals import Answer
-from wakeline.runtime.driver import Driver
-from wakeline.runtime.host import Host
-from wakeline.runtime.setup import Options
+from wakeline.runtime.calls.approvals import Answer
+from wakeline.runtime.host.driver import Driver
+from wakeline.runtime.host.handle import Host
+from wakeline.runtime.setup import resolve as setups
+from wakeline.runtime.setup.resolve import Options
 
 T = TypeVar("T")
 
@@ -42,7 +42,7 @@ class Conversation:
 
     def __init__(self, options: Options, log: Path | None) -> None:
         self._options, self._log = options, log
-        self._at_terminal = asking.is_possible() and sys.stdout.isatty()
+        self._at_terminal = questions.is_possible() and sys.stdout.isatty()
         self._changed = asyncio.Event()
         self._view = ChatView(self._changed.set)
         self._hosting: asyncio.Task[Summary] | None = None
@@ -123,12 +123,12 @@ class Conversation:
         driver = self._driver
         if driver is None or self._hosting is None:
             return
-        if driver.roster.working and self._at_terminal:
+        if driver.children.working and self._at_terminal:
             terminal.note(
                 "Work is still going on. [w]ait for it, or [l]eave it to be resumed?", "yellow"
             )
             read = await self._unless(
-                lambda: self._is_taken or not driver.roster.working, keyboard.read
+                lambda: self._is_taken or not driver.children.working, keyboard.read
             )
             if read and not (read[0] or "").strip().lower().startswith("w"):
                 return
@@ -156,7 +156,7 @@ class Conversation:
         try:
             await self._prompt_gone.wait()
             self._view.end_line()
-            ask = partial(asking.ask, question, preview)
+            ask = partial(questions.ask, question, preview)
             return next(iter(await self._unless(lambda: self._is_put_off, ask)), None)
         finally:
             self._questions -= 1

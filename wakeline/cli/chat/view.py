@@ -12,7 +12,7 @@ from wakeline.events import vocabulary as v
 from wakeline.projections import catalog
 from wakeline.projections.state import State
 from wakeline.replay.labels import count
-from wakeline.runtime.driver import Driver
+from wakeline.runtime.host.driver import Driver
 
 _RECAP = 4  # messages
 
@@ -62,5 +62,5 @@ def status_line(driver: Driver) -> str:
         cost = catalog.summary_of(session.path).tree_cost_usd
     share = context.tokens / context.window if context else 0
     facts = [model_label(setup.route), f"context {share:.0%}", cost_label(cost, "cost unknown")]
-    working = len(driver.roster.working)
+    working = len(driver.children.working)
     return " · ".join(facts + [f"{count(working, 'job')} at work"] * bool(working))

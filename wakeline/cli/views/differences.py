@@ -8,7 +8,7 @@ from wakeline.cli.terminal import Line, one_line
 from wakeline.cli.views.sessions import cost_label, report_damage, short_id
 from wakeline.events import jsontext
 from wakeline.projections.summary import Summary
-from wakeline.replay.comparing import Comparison
+from wakeline.replay.diff import Comparison
 from wakeline.replay.labels import count
 
 if TYPE_CHECKING:

@@ -9,7 +9,7 @@ from wakeline.events import jsontext
 from wakeline.events.frames import Damage
 from wakeline.projections.summary import moment
 from wakeline.replay.labels import describe, is_feed
-from wakeline.replay.tailing import Landed, Tail
+from wakeline.replay.tail import Landed, Tail
 
 
 def tail(source: Tail, count: int, follow: bool, as_json: bool) -> int:

@@ -4,7 +4,7 @@ from collections import Counter
 from collections.abc import Iterable
 
 from wakeline.cli import terminal
-from wakeline.replay.importing import Copied
+from wakeline.replay.importer import Copied
 
 
 def report(copies: Iterable[Copied], as_json: bool) -> int:

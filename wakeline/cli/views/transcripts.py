@@ -9,7 +9,7 @@ from wakeline.cli.views.sessions import report_damage
 from wakeline.events import jsontext
 from wakeline.events.messages import Call, Message, Reasoning, Text
 from wakeline.projections import catalog
-from wakeline.replay import moment as moments
+from wakeline.replay import request_at as moments
 from wakeline.replay.export.text import usage_label
 from wakeline.replay.labels import count, sender_label
 from wakeline.replay.transcript import Entry, transcript

@@ -22,7 +22,7 @@ from wakeline.server import feed
 from wakeline.server.dashboard import views
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
-from wakeline.tools.builtin import TOOLS
+from wakeline.tools.catalog import TOOLS
 
 _FIRST, _LATER = 150, 600  # entries in an update
 _BUSY, _IDLE = 0.5, 3.0  # seconds between looks at the status, which locks and children change too

@@ -16,12 +16,12 @@ from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Child, Summary
 from wakeline.replay.labels import describe, is_feed
 from wakeline.replay.search import search
-from wakeline.runtime.config import loading
+from wakeline.runtime.config import loader
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
-from wakeline.tools.files import workspace_of
 from wakeline.tools.sightline.report import faults
 from wakeline.tools.sightline.survey import survey
+from wakeline.tools.system.files import workspace_of
 
 Query = Mapping[str, str]
 _ROWS = 50  # of a list, until more are asked for
@@ -64,11 +64,11 @@ def sessions(hub: Hub, query: Query) -> dict[str, Any]:
 
 def new(hub: Hub, query: Query) -> dict[str, Any]:
     project, problem = query.get("project") or str(hub.project), None
-    loaded = loading.defaults()
+    loaded = loader.defaults()
     try:
-        loaded = loading.load(hub.options.home, None)  # the user's own stay if the project is wrong
+        loaded = loader.load(hub.options.home, None)  # the user's own stay if the project is wrong
         workspace = workspace_of(Path(_folder(project)))
-        loaded = loading.load(hub.options.home, workspace, trusted=hub.options.trust)
+        loaded = loader.load(hub.options.home, workspace, trusted=hub.options.trust)
     except WakelineError as error:
         problem = str(error)
     workflows = sorted(loaded.all_workflows().values(), key=lambda w: w.workflow != "chat")

@@ -5,7 +5,7 @@ from datetime import date, datetime, time, timedelta
 from typing import Any, NamedTuple
 
 from wakeline.projections.index.logs import Scope
-from wakeline.replay.spending import By, Row, report
+from wakeline.replay.usage import By, Row, report
 from wakeline.server.dashboard.pages import Query, number
 from wakeline.server.hub import Hub
 

@@ -1,0 +1,267 @@
+"""Retells another agent's record as turns, steps and messages. A subclass knows one format.
+
+Those records have no steps, and spread one reply over several rows, between which results may
+fall. So a reply is held back until it is known to be whole. The events do not depend on how the
+file was cut into reads, so their seqs stay the same as it grows.
+"""
+
+from abc import ABC, abstractmethod
+from dataclasses import dataclass, field
+from datetime import datetime
+from pathlib import Path
+from typing import Any, ClassVar
+
+from wakeline.events import jsontext
+from wakeline.events import vocabulary as v
+from wakeline.events.codec import decode_event, encode_event
+from wakeline.events.messages import Block, Call, Message, Source, Text, Usage
+
+Row = dict[str, Any]
+
+MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError)
+COMPLETED = v.EndReason("completed")
+ABORTED = v.EndReason("aborted", reason=v.Cause("user"))
+INTERRUPTED = v.EndReason("interrupted")
+_NO_RESULT = "The transcript has no result for this call."
+
+
+@dataclass
+class Reply:
+    key: object  # that its rows share
+    id: str | None
+    time: int
+    route: v.Route
+    blocks: list[Block] = field(default_factory=list)
+    usage: Usage | None = None
+    ends_turn: bool | None = None  # None if the record does not say
+    # What came while it was held back: a message, or a call's id and how that ended.
+    later: list[tuple[int, v.UserMessage | tuple[str, Row]]] = field(default_factory=list)
+
+    @property
+    def calls(self) -> list[Call]:
+        return [block for block in self.blocks if type(block) is Call]
+
+
+class TranscriptConverter(ABC):
+    FORMAT: ClassVar[str]
+
+    def __init__(self, header: v.Header, path: Path) -> None:
+        self.header = header
+        self.time = header.created_at
+        self.offset = 0
+        self.reply: Reply | None = None
+        self.in_turn = False
+        self._events: list[v.Event] = []
+        self._seq = self._turn = self._step = 0
+        self._in_step = self._has_answered = False
+        self.open_calls: list[str] = []  # calls without a result
+        self._route: v.Route | None = None
+        self._surface: list[int] = []
+
+    @abstractmethod
+    def tell(self, row: Row) -> None:
+        """It may raise any of `MISSHAPEN`, and the row is then kept as opaque."""
+
+    def feed(self, row: Row, offset: int) -> list[v.Event]:
+        self.offset = offset
+        try:
+            self.tell(row)
+        except MISSHAPEN:
+            self.keep(row)
+        return self._taken()
+
+    def finish(self, may_grow: bool) -> list[v.Event]:
+        """What is held back, at the end of the file."""
+        if not may_grow or (self.reply and self.reply.ends_turn):
+            unsaid = self.reply is not None and self.reply.ends_turn is None
+            self.release()
+            if unsaid and self._has_answered:
+                self.end_turn(COMPLETED)
+        return self._taken()
+
+    # What a format can say
+
+    def add(self, data: v.Payload, time: int | None = None, over: list[int] | None = None) -> None:
+        replace, sources = (v.Replace(over[0], over[-1]), tuple(over)) if over else (None, None)
+        self._push(encode_event(data, self._seq, time or self.time, replace, sources))
+        if isinstance(data, v.SURFACE_PAYLOADS):
+            self._surface.append(self._seq - 1)
+
+    def keep(self, row: Row, type_: str | None = None) -> None:
+        type_ = type_ or f"plugin:{self.FORMAT}/{jsontext.as_text(row.get('type', 'record'))[:60]}"
+        envelope = {"type": type_, "seq": self._seq, "time": self.time, "ignorable": True}
+        self._push(jsontext.encode(envelope | {"data": row}))
+
+    def start_turn(self) -> None:
+        """Unless one is open in which the model has said nothing yet."""
+        self.release()
+        if self._step:
+            self.end_turn(COMPLETED if self._has_answered else INTERRUPTED)
+        self._ensure_turn()
+
+    def end_turn(self, reason: v.EndReason) -> None:
+        self.release()
+        self._end_step()
+        if self.in_turn:
+            self.in_turn = False
+            self.add(v.TurnEnd(self._turn, reason))
+
+    def fail(self, message: object, status: object = None) -> None:
+        self.release()
+        self._ensure_turn()
+        failure = v.Failure(jsontext.as_text(message), "", status if type(status) is int else None)
+        self.end_turn(v.EndReason("error", failure))
+
+    def say(self, id_: object, content: tuple[Block, ...], source: Source) -> None:
+        message = v.UserMessage(self._id(id_), "user", content, source)
+        if self.reply:
+            self.reply.later.append((self.time, message))
+        else:
+            self.add(message)
+
+    def summarize(self, id_: object, text: str) -> None:
+        """The agent went on from this summary alone."""
+        self.release()
+        self._end_step()
+        earlier, self._surface = self._surface, []
+        message = v.UserMessage(self._id(id_), "user", (Text(text),), Source("summary"))
+        self.add(message, over=earlier)
+
+    def replying(self, key: object, id_: object, route: v.Route) -> Reply:
+        """The reply that a row belongs to."""
+        if self.reply is None or self.reply.key != key:
+            self.release()
+            self.reply = Reply(key, id_ if isinstance(id_, str) else None, self.time, route)
+        return self.reply
+
+    def result(self, call_id: str, content: tuple[Block, ...], failed: bool, meta: Any) -> None:
+        """Raises KeyError for a call that is not open."""
+        ending = {"content": content, "failed": failed, "meta": meta}
+        if call_id in self.open_calls:
+            self._answer(call_id, self.time, **ending)
+        elif self.reply and any(call.id == call_id for call in self.reply.calls):
+            self.reply.later.append((self.time, (call_id, ending)))
+        else:
+            raise KeyError(call_id)
+        if self.reply and self.reply.later and not self.open_calls:
+            self.release()
+
+    def spent(self, usage: Usage) -> None:
+        """For counts that come after their reply."""
+        if self.reply and self.reply.usage is None:
+            self.reply.usage = usage
+        elif self._in_step:
+            entry = v.StreamEntry("chunk", self.time, v.Chunk("usage", usage))
+            self.add(v.AssistantAttempt(self._turn, self._step, (entry,)))
+
+    def release(self) -> None:
+        reply, self.reply = self.reply, None
+        if reply is None:
+            return
+        self._end_step()
+        self._ensure_turn()
+        self._step, self._in_step = self._step + 1, True
+        here = (self._turn, self._step)
+        self.add(v.StepStart(*here), reply.time)
+        if reply.route != self._route:
+            settings = v.RequestSettings(reply.route)
+            self.add(v.RequestHeader(settings, "change" if self._route else "initial"), reply.time)
+            self._route = reply.route
+        source = Source("model", provider=reply.route.provider, model=reply.route.model)
+        message = Message(self._id(reply.id), "assistant", tuple(reply.blocks), source)
+        self.add(v.AssistantMessage(*here, message, (), reply.usage), reply.time)
+        for call in reply.calls:
+            self.add(v.ToolCall(*here, call.id, call.name, call.arguments), reply.time)
+        self.open_calls = [call.id for call in reply.calls]
+        self._has_answered = (
+            bool(message.text) and not self.open_calls and reply.ends_turn is not False
+        )
+        for time, news in reply.later:
+            if isinstance(news, v.UserMessage):
+                self.add(news, time)
+            elif news[0] in self.open_calls:
+                self._answer(news[0], time, **news[1])
+        if reply.ends_turn and not self.open_calls:
+            self.end_turn(COMPLETED)
+
+    def _answer(self, call_id: str, time: int, content: Any, failed: Any, meta: Any) -> None:
+        self.open_calls.remove(call_id)
+        source = Source("tool", call_id=call_id)
+        message = Message(self._id(None), "tool", content, source, call_id, bool(failed))
+        error = failed if isinstance(failed, v.ToolFailure) else None
+        self.add(v.ToolResult(self._turn, self._step, message, error, meta), time)
+
+    def _ensure_turn(self) -> None:
+        if not self.in_turn:
+            self._turn, self._step, self.in_turn, self._has_answered = (
+                self._turn + 1,
+                0,
+                True,
+                False,
+            )
+            self.add(v.TurnStart(self._turn))
+
+    def _end_step(self) -> None:
+        for call_id in self.open_calls.copy():
+            self._answer(call_id, self.time, (Text(_NO_RESULT),), v.OUTCOME_UNKNOWN, None)
+        if self._in_step:
+            self._in_step = False
+            self.add(v.StepEnd(self._turn, self._step))
+
+    def _id(self, given: object) -> str:
+        return given if given and isinstance(given, str) else f"{self.header.id}-{self._seq}"
+
+    def _push(self, line: bytes) -> None:
+        self._events.append(decode_event(line, self.offset))
+        self._seq += 1
+
+    def _taken(self) -> list[v.Event]:
+        events, self._events = self._events, []
+        return events
+
+
+def header(id_: object, created: int, cwd: object, parent: object = None) -> v.Header:
+    above = parent if parent and isinstance(parent, str) else None
+    return v.Header(
+        v.FORMAT_VERSION,
+        jsontext.well_formed(jsontext.as_text(id_)),
+        created,
+        False,
+        int(bool(above)),
+        jsontext.well_formed(cwd) if isinstance(cwd, str) else None,
+        above and jsontext.well_formed(above),
+        "subagent" if above else None,
+    )
+
+
+def milliseconds(when: object) -> int:
+    """Of an ISO time, or of a count of them; 0 for anything else."""
+    try:
+        value = datetime.fromisoformat(when).timestamp() * 1000 if isinstance(when, str) else when
+        return round(value) if isinstance(value, int | float) and 0 < value < 2**48 else 0
+    except (ValueError, OverflowError):
+        return 0
+
+
+def string(value: object) -> str:
+    if not isinstance(value, str):
+        raise TypeError("not a string")
+    return value
+
+
+def content_of(given: object) -> tuple[Block, ...]:
+    """A string, or a list of parts. The bytes of an image are left where they are."""
+    parts = given if isinstance(given, list) else [] if given is None else [given]
+    return tuple(map(_block, parts))
+
+
+def text_of(content: tuple[Block, ...]) -> str:
+    return "\n".join(block.text for block in content if type(block) is Text)
+
+
+def _block(part: object) -> Block:
+    if isinstance(part, dict) and isinstance(part.get("text"), str):
+        return Text(part["text"])
+    if isinstance(part, dict) and part.get("type") in ("image", "input_image", "document"):
+        return Text(f"[{part['type'].removeprefix('input_')}, not kept]")
+    return Text(jsontext.as_text(part))

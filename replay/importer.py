@@ -1,0 +1,104 @@
+"""Copies other agents' histories into the store as v4 logs, which outlive the originals."""
+
+from collections.abc import Iterator, Sequence
+from contextlib import ExitStack
+from itertools import count
+from pathlib import Path
+from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError, WakelineError
+from wakeline.events.formats import dsh
+from wakeline.events.lock import Lock
+from wakeline.events.reader import Reader, header_of
+from wakeline.events.store import Store
+from wakeline.events.writer import write_whole
+from wakeline.projections import catalog
+from wakeline.replay.rebuild import Rebuilder
+from wakeline.replay.salvage import salvage
+from wakeline.runtime.session import recovery
+
+_LONGEST_ID = 200  # it becomes a folder's name
+
+
+class Copied(Struct, kw_only=True):
+    source: str
+    outcome: Literal["imported", "updated", "unchanged", "failed"]
+    id: str | None = None
+    path: str | None = None
+    problems: list[str] = []
+
+
+def sources(given: Sequence[Path]) -> Iterator[Path]:
+    """The logs in a folder, or a file with its children."""
+    for path in (path.expanduser().absolute() for path in given):
+        if path.is_dir():
+            yield from sorted(Store(path).logs())
+        elif path.exists():
+            yield from (Path(summary.path) for _, summary in catalog.tree_of(path).walk())
+        else:
+            raise UsageError(f"{path} does not exist; give a transcript, or a folder of them")
+
+
+def copy(source: Path, store: Store) -> Copied:
+    try:
+        return _copy(source, store)
+    except (WakelineError, OSError) as error:
+        return Copied(source=str(source), outcome="failed", problems=[str(error)])
+
+
+def _copy(source: Path, store: Store) -> Copied:
+    reader = Reader(source)
+    size = sum(isinstance(record, v.Event) for record in reader)
+    if reader.header is None or not 0 < len(reader.header.id) <= _LONGEST_ID:
+        raise WakelineError("it is no transcript or log that wakeline can read")
+    if source.resolve().is_relative_to(store.root):
+        return Copied(source=str(source), outcome="unchanged", id=reader.header.id)
+    stamp = v.Imported(reader.header.id, str(source), reader.format or "", size)
+    for number in count(1):
+        id_ = stamp.source + f"-{number}" * (number > 1)
+        with ExitStack() as stack:
+            target = store.log_of(id_)
+            if target:
+                stack.callback(Lock(target.parent).release)
+            earlier, went_on = _earlier_import(target) if target else (None, False)
+            if earlier and earlier.events >= size:
+                return Copied(source=str(source), outcome="unchanged", id=id_, path=str(target))
+            if target is None or (earlier and not went_on):
+                return _write(source, stamp, id_, target, store)
+        # What was said to the copy since must stay, so the longer history goes beside it.
+    raise AssertionError
+
+
+def _earlier_import(log: Path) -> tuple[v.Imported | None, bool]:
+    """Its last import, and whether anything came after that."""
+    last, went_on = None, False
+    for record in Reader(log):
+        if isinstance(record, v.Event) and isinstance(record.data, v.Imported):
+            last, went_on = record.data, False
+        elif not (isinstance(record, v.Event) and isinstance(record.data, v.Seal)):
+            went_on = True
+    return last, went_on
+
+
+def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: Store) -> Copied:
+    reader, rebuilder = Reader(source), Rebuilder()
+    lost = salvage(reader, rebuilder).lost
+    rebuilder.finish(recovery.INTERRUPTED)
+    ended = max((event.time for event in rebuilder.events), default=0)
+    rebuilder.add(stamp, time=ended)  # or it would seem to have been active today
+    assert reader.header is not None
+    header = replace(
+        (old and header_of(old)) or reader.header,
+        version=v.FORMAT_VERSION,
+        id=id_,
+        is_seeded=rebuilder.position.inherited,
+    )
+    header = header if dsh.is_absolute(header.cwd or "") else replace(header, cwd=None)
+    path = old or store.path_for(header)
+    write_whole(path, header, rebuilder.events)
+    outcome: Literal["updated", "imported"] = "updated" if old else "imported"
+    return Copied(source=str(source), outcome=outcome, id=id_, path=str(path), problems=lost)

@@ -1,0 +1,233 @@
+"""The parts of the loop that a rerun plays from the recording. All the rest is the real runtime."""
+
+import dataclasses
+from collections.abc import Awaitable, Callable, Mapping, Sequence
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wakeline.events import jsontext
+from wakeline.events import vocabulary as v
+from wakeline.events.messages import Call, Message, Text
+from wakeline.events.position import OpenCall
+from wakeline.projections.instructions import SOURCE_KIND
+from wakeline.replay import render
+from wakeline.replay.diff import spelt
+from wakeline.replay.labels import call_label
+from wakeline.replay.rerun.recording import Step
+from wakeline.runtime.agent.prompt import PromptBuilder
+from wakeline.runtime.calls.approvals import Approvals, Asker
+from wakeline.runtime.calls.runner import CallRunner, Judged
+from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
+from wakeline.runtime.policy.gate import Decision
+from wakeline.runtime.policy.limits import LimitReached, Limits
+from wakeline.runtime.session import results
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.session.tree import Parked, SessionTree
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.tools.builtin import runs, subagents
+from wakeline.tools.builtin.memory import tool as memory
+from wakeline.tools.builtin.web import tool as web
+from wakeline.tools.contract import AnyTool, ToolError
+from wakeline.tools.system.diffs import unified_diff
+from wakeline.tools.workers import tool as workers
+
+PlayChild = Callable[[str], Awaitable[None]]  # reruns the child that a call started, if any
+
+_FROM_THE_LOG = (*subagents.GROUPS, workers.GROUP, runs.GROUP, memory.GROUP, web.GROUP)
+_NOT_A_TOOLS_DOING = (v.OUTCOME_UNKNOWN, v.NOT_STARTED, v.CANCELLED)
+
+
+class Divergence(Struct, frozen=True):
+    step: int  # counted from 1, over the whole session
+    seq: int  # of that step's recorded reply
+    what: str
+    diff: str  # from the recording to today
+    child: str | None = None  # the session, if it is in a descendant
+
+
+class Diverged(BaseException):
+    """Like a cancellation, it has to get out of a tool call."""
+
+    def __init__(self, divergence: Divergence) -> None:
+        self.divergence = divergence
+
+
+class Player(Model):
+    """Stands in for the model. Before each reply it holds the request to the recorded one."""
+
+    def __init__(
+        self,
+        steps: Sequence[Step],
+        steady: Callable[[str, str | None], str],
+        relocate: Callable[[str], str],
+    ) -> None:
+        self._steps = steps
+        self._steady = steady
+        self._relocate = relocate
+        self.played = 0
+        self._compared = 0  # messages
+
+    @property
+    def upcoming(self) -> Step | None:
+        return self._steps[self.played] if self.played < len(self._steps) else None
+
+    @property
+    def current(self) -> Step:
+        return self._steps[self.played - 1]
+
+    async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
+        step = self.upcoming
+        assert step is not None
+        said = [m for m in self.check_results(request.messages) if m.role != "assistant"]
+        self._expect(self.played, "the system prompt", step.system, request.system)
+        self._expect(
+            self.played, "the tools", _spelt_tools(step.tools), _spelt_tools(request.tools)
+        )
+        recorded = (message for message in step.inputs if message.content)
+        texts = ("\n".join(map(spelt, messages)) for messages in (recorded, said))
+        self._expect(
+            self.played, "what the model is told", *(self._steady(text, None) for text in texts)
+        )
+        self.played += 1
+        blocks = step.reply.content
+        moved = (
+            replace(b, arguments=self._relocate(b.arguments)) if isinstance(b, Call) else b
+            for b in blocks
+        )
+        return Reply(tuple(moved))
+
+    def check_results(self, messages: Sequence[Message]) -> list[Message]:
+        """Compare the results among the new messages, and return the others."""
+        new, self._compared = messages[self._compared :], len(messages)
+        for message in new:
+            recorded = self.current.results.get(message.tool_call_id or "") if self.played else None
+            if recorded:
+                (call,) = (c for c in self.current.reply.calls if c.id == message.tool_call_id)
+                texts = (
+                    self._steady(spelt(said), call.name) for said in (recorded.message, message)
+                )
+                self._expect(
+                    self.played - 1,
+                    f"the result of {call_label(call.name, call.arguments)}",
+                    *texts,
+                )
+        return [message for message in new if message.role != "tool"]
+
+    def _expect(self, index: int, what: str, recorded: str, today: str) -> None:
+        if recorded != today:
+            diff = unified_diff(recorded, today) or "only the line ends differ"
+            raise Diverged(Divergence(index + 1, self._steps[index].seq, what, diff))
+
+
+def _spelt_tools(tools: Sequence[v.ToolSchema]) -> str:
+    return "\n".join(jsontext.as_text(tool, indent=2) for tool in tools)
+
+
+class RecordedLimits(Limits):
+    """The recording says when to stop: at its end, or where the session changed its role."""
+
+    def __init__(self, session: Session, setup: Setup, player: Player, role: str | None) -> None:
+        super().__init__(session, setup, ledgers=())
+        self.player = player
+        self.role = role
+
+    def check_step(self) -> None:
+        if self.player.upcoming is None or self.player.upcoming.role != self.role:
+            raise LimitReached("the recording stops here")
+
+
+class RecordedPrompt(PromptBuilder):
+    """The model is told what it was told then. With live tools, instructions are loaded anew."""
+
+    def __init__(self, session: Session, setup: Setup, player: Player, live: bool) -> None:
+        super().__init__(session, setup)
+        self.player = player
+        self.live = live
+
+    def inform(self) -> None:
+        assert self.player.upcoming is not None
+        loaded = not self.live
+        for message in self.player.upcoming.inputs:
+            if not loaded and message.source.kind in (SOURCE_KIND, "user"):
+                self.load_instructions()
+                loaded = True
+            if not (self.live and message.source.kind == SOURCE_KIND):
+                self.session.append(message)
+        if not loaded:
+            self.load_instructions()
+
+
+class RecordedCalls:
+    """Nothing runs. Arguments are parsed, and stored values rendered, by today's tools."""
+
+    def __init__(
+        self, session: Session, tools: Mapping[str, AnyTool], player: Player, play_child: PlayChild
+    ) -> None:
+        self._play_child = play_child
+        self._session = session
+        self._tools = tools
+        self._player = player
+
+    async def run_all(self) -> None:
+        session, at = self._session, self._session.position
+        for call in [open_call.call for open_call in at.calls.values()]:
+            recorded = self._player.current.results.get(call.id)
+            if recorded is None:
+                raise Parked  # the recording ends in this step
+            message = replace(recorded.message, content=(Text(self._text(call, recorded)),))
+            session.append(results.start(at, call))
+            await self._play_child(call.id)
+            session.append(v.ToolResult(at.turn, at.step, message))
+
+    def _text(self, call: Call, recorded: v.ToolResult) -> str:
+        if recorded.message.is_error:
+            return recorded.message.text
+        try:
+            if tool := self._tools.get(call.name):
+                tool.parse(call.arguments)
+        except ToolError as error:
+            return str(error)
+        text, unavailable = render.render(call.name, recorded, self._tools)
+        kept_as_text = unavailable in (None, render.NO_VALUE, render.REPLACED)
+        return text if kept_as_text else f"[rendering unavailable: {unavailable}]"
+
+
+class LiveCalls(CallRunner):
+    """The real tools behind today's gate. An old approval is never used again.
+
+    Children are rerun one by one, each whole at the call that started it. What passed between
+    them and their parent comes from the log, so the order in which they ended does not matter.
+    So do workers, runs, notes and pages, which lie beyond the copy of the workspace.
+    """
+
+    def __init__(
+        self, prompt: RecordedPrompt, setup: Setup, asker: Asker | None, play_child: PlayChild
+    ) -> None:
+        session, tree = prompt.session, SessionTree(stays_up=False)
+        super().__init__(session, setup, Approvals(session, asker, tree), prompt.instructions.touch)
+        self.player = prompt.player
+        self.play_child = play_child
+
+    def judge(self, open_call: OpenCall) -> Judged:
+        step, call_id = self.player.current, open_call.call.id
+        recorded = step.results.get(call_id)
+        if recorded is None:
+            raise Parked
+        denied = recorded.error == v.REFUSED and call_id in step.asked
+        if denied or recorded.error in _NOT_A_TOOLS_DOING:
+            return Judged(open_call, Decision("refuse", "recorded", recorded.message.text))
+        judged = super().judge(open_call)
+        if judged.tool is None or judged.tool.group not in _FROM_THE_LOG:
+            return judged
+
+        async def as_recorded(*_: object) -> str:
+            await self.play_child(call_id)
+            if recorded.message.is_error:
+                raise ToolError(recorded.message.text)
+            return recorded.message.text
+
+        stand_in = dataclasses.replace(
+            judged.tool, run=as_recorded, render=str, concurrent=lambda _: False
+        )
+        return judged._replace(tool=stand_in)

@@ -1,0 +1,54 @@
+"""Prices past requests, offline. Logs that state all their costs load no config and no catalog."""
+
+from functools import cached_property
+from pathlib import Path
+from typing import TYPE_CHECKING
+
+from wakeline.events.vocabulary import Route
+from wakeline.projections.index.requests import Request
+from wakeline.projections.summary import moment
+
+if TYPE_CHECKING:
+    from wakeline.runtime.config.schema import Config
+    from wakeline.runtime.models.prices import Tariff
+
+_ROUTER = "openrouter"
+_ALIASES = {"deepseek-official": "deepseek"}  # as dsh calls it
+
+
+class PriceList:
+    def __init__(self, home: Path) -> None:
+        self._home = home
+        self._tariffs: dict[str, Tariff | None] = {}
+
+    def cost(self, request: Request) -> float | None:
+        """What was logged, or else the list price at the time. None if neither is known."""
+        usage, model = request.usage, request.model
+        if usage is None or usage.cost_usd is not None or model is None:
+            return usage.cost_usd if usage else None
+        if model not in self._tariffs:
+            self._tariffs[model] = self._look_up(model)
+        tariff = self._tariffs[model]
+        return tariff.cost(usage, moment(request.time).timestamp()) if tariff else None
+
+    def _look_up(self, model: str) -> "Tariff | None":
+        from wakeline.runtime.models.prices import find_tariff
+
+        config = self._config
+        provider, _, name = model.partition("/")
+        configured = config.prices.keys() & {model, f"{provider}/*"}
+        if not configured:
+            provider = _ALIASES.get(provider, provider)
+        if not configured and provider == _ROUTER:
+            # Its listing would take a request, so the price is that of the model's maker.
+            provider, _, name = name.partition("/")
+            if provider == _ROUTER or ":" in name:  # `auto`, or a variant such as `:free`
+                return None
+        cache = self._home / "cache"
+        return find_tariff(Route(provider, name), config.providers, config.prices, cache)
+
+    @cached_property
+    def _config(self) -> "Config":
+        from wakeline.runtime.config import loader
+
+        return loader.load(self._home, None).config

@@ -1,0 +1,130 @@
+"""Takes a call from the gate's decision to a final yes or no, with each step in the log."""
+
+import asyncio
+import os
+import pwd
+from collections.abc import Awaitable, Callable
+from typing import NamedTuple
+
+from msgspec.structs import replace
+
+from wakeline.events import vocabulary as v
+from wakeline.events.position import OpenCall
+from wakeline.runtime.policy import gate
+from wakeline.runtime.policy.gate import Decision
+from wakeline.runtime.session import results
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.session.tree import SessionTree
+
+
+class Answer(NamedTuple):
+    allow: bool
+    by: v.Decider
+    note: str | None = None
+    for_session: bool = False
+
+    def to(self, question_id: str) -> v.ApprovalDecided:
+        outcome = "allowed-once" if self.allow else "rejected"
+        return v.ApprovalDecided(question_id, outcome, self.by, self.note, self.for_session)
+
+
+def person(channel: str) -> v.Decider:
+    try:
+        name = pwd.getpwuid(os.getuid()).pw_name
+    except KeyError:
+        name = f"uid {os.getuid()}"
+    return v.Decider("person", name, channel)
+
+
+# Shows a question and a preview of its call. None means that nobody is there.
+Asker = Callable[[v.ApprovalAsked, str], Awaitable[Answer | None]]
+
+
+class Approvals:
+    def __init__(self, session: Session, asker: Asker | None, tree: SessionTree) -> None:
+        self._session = session
+        self._asker = asker
+        self._tree = tree
+
+    @property
+    def asks_in_person(self) -> bool:
+        return self._asker is not None
+
+    def take_up(self, open_call: OpenCall, decision: Decision) -> None:
+        """Log the call, its question if it has one, and the answer if a rule gives it."""
+        session, call = self._session, open_call.call
+        if open_call.seq is None:
+            session.append(results.start(session.position, call, decision.rule))
+            if decision.asks:
+                question_id = f"q-{os.urandom(5).hex()}"
+                session.append(
+                    v.ApprovalAsked(
+                        question_id,
+                        call.name,
+                        call.id,
+                        decision.reason,
+                        call.arguments,
+                        decision.asks,
+                    )
+                )
+        question = open_call.question
+        if question is None or open_call.answer:
+            return
+        if decision.verdict != "ask":
+            by = v.Decider("rule", decision.rule)
+            session.append(Answer(decision.verdict == "allow", by).to(question.id))
+        elif earlier := session.state.approvals.covering(question):
+            session.append(Answer(True, v.Decider("rule", f"session:{earlier}")).to(question.id))
+
+    async def wait(self, open_call: OpenCall, preview: Callable[[], str]) -> None:
+        """Until the question has an answer: the first, from the terminal or the mailbox."""
+        session, question = self._session, open_call.question
+        assert question is not None
+        session.seal()
+        if self._asker:
+            answered = asyncio.create_task(session.until(lambda: open_call.answer is not None))
+            try:
+                answer = await _unless(answered, self._in_person(question, preview))
+            finally:
+                answered.cancel()
+            if answer and open_call.answer is None:
+                session.append(answer.to(question.id))
+        if open_call.answer is None and self._tree.stays_up:
+            session.notify(f"waiting for an answer: wakeline approve {question.id}")
+        await self._tree.wait(session.header.id, lambda: open_call.answer is not None)
+
+    async def _in_person(
+        self, question: v.ApprovalAsked, preview: Callable[[], str]
+    ) -> Answer | None:
+        assert self._asker is not None
+        if origin := self._session.state.family.origin:
+            question = replace(
+                question, reason=f"for {' > '.join(origin.lineage)}; {question.reason}"
+            )
+        async with self._tree.terminal:
+            return await self._asker(question, preview())
+
+
+def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:
+    """What to tell the model, if the call is not to run. `decision` is as of now."""
+    question, answer = open_call.question, open_call.answer
+    if question is None or answer is None:
+        return gate.refusal_text(decision) if decision.verdict == "refuse" else None
+    if decision.verdict == "refuse" and not (answer.allowed and decision.asks):
+        return gate.refusal_text(decision)
+    if not answer.allowed:
+        note = f" They said: {answer.note}" if answer.note else ""
+        return f"The user denied this call, so it was not run. Do not try it again.{note}"
+    if not set(decision.asks) <= set(question.rules):
+        return f"Not run: it was approved, but now needs more ({decision.reason}). Call it again."
+    return None
+
+
+async def _unless(answered: asyncio.Task[None], asking: Awaitable[Answer | None]) -> Answer | None:
+    task = asyncio.ensure_future(asking)
+    try:
+        await asyncio.wait([task, answered], return_when=asyncio.FIRST_COMPLETED)
+        return None if answered.done() else task.result()
+    finally:
+        task.cancel()
+        await asyncio.wait([task])

@@ -1,0 +1,224 @@
+"""Runs the calls of a step. Each is on disk before it runs, and each gets exactly one result.
+
+Calls go in the order in which the model made them, except that neighbours that only read, or
+that hand work on, go together. Nothing that a tool does wrong ends the session: the model gets an
+error result.
+"""
+
+import asyncio
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import replace
+from itertools import takewhile
+from pathlib import Path
+from typing import Any, NamedTuple
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import LogWriteError, WakelineError
+from wakeline.events.position import OpenCall
+from wakeline.runtime.calls import values
+from wakeline.runtime.calls.approvals import Approvals, refusal_for
+from wakeline.runtime.calls.context import CallContext, CallServices, output_folder
+from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.policy import gate
+from wakeline.runtime.policy.gate import Decision
+from wakeline.runtime.policy.limits import Limits
+from wakeline.runtime.policy.protection import Protection
+from wakeline.runtime.session import results
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.session.tree import Parked
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workspace.commands import Commands
+from wakeline.tools.contract import AnyTool, Interrupted, ToolError
+from wakeline.tools.system.files import Files
+from wakeline.tools.system.sandbox.repository import git_paths
+
+
+class Judged(NamedTuple):
+    open_call: OpenCall
+    decision: Decision
+    tool: AnyTool | None = None  # None if the call makes no sense; the decision says why
+    arguments: Any = None
+
+    @property
+    def company(self) -> str | None:
+        """Neighbouring calls of the same company run together."""
+        if self.tool is None:
+            return None
+        if self.tool.concurrent(self.arguments):
+            return self.tool.name
+        unasked = not (self.decision.asks or self.open_call.is_held)
+        return "read" if unasked and self.tool.effect == "read" else None
+
+    @property
+    def is_undecided(self) -> bool:
+        call = self.open_call
+        return call.answer is None and (
+            call.is_held or (call.seq is None and self.decision.verdict == "ask")
+        )
+
+
+class CallRunner:
+    def __init__(
+        self,
+        session: Session,
+        setup: Setup,
+        approvals: Approvals,
+        on_touch: Callable[[Path], None],
+        children: ChildManager | None = None,
+        limits: Limits | None = None,
+    ) -> None:
+        self._session = session
+        self._setup = setup
+        self._reach = CallServices(session, setup, Commands(session, setup), children, limits)
+        self._after_tool = setup.after_tool
+        self._approvals = approvals
+        bounds = setup.origin.bounds if setup.origin else ()
+        globs = setup.role.permissions.protected
+        control = [path.resolve() for path in git_paths(setup.workspace).guarded]
+        protection = Protection(setup.workspace, setup.home, output_folder(session), globs, control)
+        hidden = replace(
+            protection, globs=[*globs, *(g for bound in bounds for g in bound.protected)]
+        )
+        self._files = Files(setup.cwd, on_touch, hidden.hides_from_search)
+        self._policy = gate.GatePolicy(
+            setup.role,
+            setup.config.gate_mode,
+            setup.config.gate_policies,
+            setup.config.sandbox,
+            sandboxed=setup.bubblewrap is not None,
+            in_worktree=setup.in_worktree,
+            protection=protection,
+        ).under(bounds)
+
+    async def run_all(self) -> None:
+        """Raises `Parked` if it has to leave a question open."""
+        calls = self._session.position.calls
+        while calls:
+            # Judged only now, since an earlier call may have changed what a path leads to.
+            first, *later = calls.values()
+            judged = self.judge(first)
+            self._approvals.take_up(first, judged.decision)
+            if first.question and not first.answer:
+                await self._ask(judged, later)
+                continue
+            batch = [judged]
+            if company := judged.company:
+                batch += takewhile(lambda other: other.company == company, map(self.judge, later))
+            undecided = next((other for other in batch if other.is_undecided), None)
+            if undecided and self._approvals.asks_in_person:  # first, so that they can go together
+                self._approvals.take_up(undecided.open_call, undecided.decision)
+                await self._ask(undecided, [])
+                continue
+            await self._run_together(list(takewhile(lambda one: not one.is_undecided, batch)))
+            if calls:  # a tool may never yield, and a cancellation has to get in before the next
+                await asyncio.sleep(0.001)
+
+    async def run_one(self, open_call: OpenCall) -> None:
+        """For a run, whose branches each have calls of their own."""
+        judged = self.judge(open_call)
+        self._approvals.take_up(open_call, judged.decision)
+        if open_call.question and not open_call.answer:
+            await self._ask(judged, [])
+        await self._run_together([self.judge(open_call)])
+
+    def judge(self, open_call: OpenCall) -> Judged:
+        call = open_call.call
+        try:
+            tools = self._setup.offered(self._session.state)
+            tool = tools.get(call.name)
+            if tool is None:
+                offered = ", ".join(tools) or "none"
+                raise ToolError(f"There is no tool `{call.name}`; you have: {offered}.")
+            arguments = tool.parse(call.arguments)
+            if open_call.child:  # it passed the gate before it was parked or cut short
+                return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
+            needs = tool.needs(arguments, self._files)
+            return Judged(open_call, gate.decide(self._policy, tool, needs), tool, arguments)
+        except Exception as error:
+            return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
+
+    async def _ask(self, judged: Judged, later: list[OpenCall]) -> None:
+        if not self._approvals.asks_in_person:  # so that one visit to the inbox can settle the step
+            for other in map(self.judge, later):
+                if other.decision.verdict == "ask":
+                    self._approvals.take_up(other.open_call, other.decision)
+        if judged.open_call.answer is None:
+            await self._approvals.wait(judged.open_call, lambda: self._preview(judged))
+
+    def _preview(self, judged: Judged) -> str:
+        if judged.tool and judged.tool.preview:
+            with suppress(ToolError, OSError):
+                return judged.tool.preview(judged.arguments, self._files)
+        return judged.open_call.call.arguments
+
+    async def _run_together(self, batch: list[Judged]) -> None:
+        running = [judged for judged in batch if self._clear(judged)]
+        if not running:
+            return
+        self._session.commit()
+        if len(running) == 1:
+            await self._run(running[0])
+            return
+        tasks = [asyncio.create_task(self._run(judged)) for judged in running]
+        try:
+            await asyncio.wait(tasks)
+        except asyncio.CancelledError:
+            for task in tasks:
+                task.cancel()
+            await asyncio.wait(tasks)
+            raise
+        for error in [task.exception() for task in tasks]:
+            if error:
+                raise error
+
+    def _clear(self, judged: Judged) -> bool:
+        """Log that a call starts, or its result if it does not."""
+        open_call = judged.open_call
+        self._approvals.take_up(open_call, judged.decision)
+        if judged.tool is None:
+            self._fail(open_call, judged.decision.reason, v.FAILED)
+        elif refusal := refusal_for(open_call, judged.decision):
+            self._fail(open_call, refusal, v.REFUSED)
+        else:
+            if open_call.is_held:
+                self._session.append(v.CallStarted(open_call.call.id))
+            return True
+        return False
+
+    async def _run(self, judged: Judged) -> None:
+        session, (open_call, decision, tool, arguments) = self._session, judged
+        assert tool is not None and open_call.seq is not None
+        context = CallContext(self._reach, self._files, open_call, decision.access)
+        try:
+            value = await tool.run(arguments, context)
+            stored = await values.store(tool, open_call.call, value, self._after_tool, context)
+            result = results.success(session.position, open_call.call, *stored)
+            session.append(result, sources=(open_call.seq,))
+        except Interrupted as last_words:
+            self._fail(open_call, str(last_words), v.CANCELLED)
+            raise asyncio.CancelledError from None
+        except asyncio.CancelledError:
+            if open_call.child and session.is_suspending:
+                raise
+            text = "Cancelled while it ran; it may have taken effect in part."
+            if output := context.output and context.output.text():
+                text += f" Its output so far:\n{output}"
+            self._fail(open_call, text, v.CANCELLED)
+            raise
+        except (LogWriteError, Parked):
+            raise
+        except Exception as error:
+            self._fail(open_call, context.clipper().clip(self._describe(error)), v.FAILED)
+
+    def _fail(self, open_call: OpenCall, text: str, error: v.ToolFailure) -> None:
+        assert open_call.seq is not None
+        result = results.failure(self._session.position, open_call.call, text, error)
+        self._session.append(result, sources=(open_call.seq,))
+
+    def _describe(self, error: Exception) -> str:
+        if isinstance(error, ToolError | WakelineError):
+            return str(error)
+        if isinstance(error, OSError) and isinstance(error.filename, str | Path):
+            return f"{error.strerror}: {self._files.display(error.filename)}"
+        return f"The tool failed: {type(error).__name__}: {error}"

@@ -1,0 +1,267 @@
+"""Runs a coding CLI for a session: in its sandbox, on its budget, and into its log."""
+
+import asyncio
+import os
+import re
+import time
+from collections.abc import Iterator, Mapping
+from contextlib import ExitStack, closing
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from wakeline.events import disk, jsontext
+from wakeline.events import vocabulary as v
+from wakeline.events.messages import Usage, new_id
+from wakeline.runtime.children.claude_runtime import claude_session
+from wakeline.runtime.config.schema import Config
+from wakeline.runtime.models import prices
+from wakeline.runtime.policy.limits import Limits
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workspace.commands import Commands, call_mark, provider_keys
+from wakeline.tools.contract import Interrupted, ToolError
+from wakeline.tools.system import changes, git
+from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.shell.hosts import is_allowed
+from wakeline.tools.workers import brief, clis, terminal, tool
+from wakeline.tools.workers import status as judging
+from wakeline.tools.workers.base import Job, Persona, Reading
+from wakeline.tools.workers.locks import turn
+from wakeline.tools.workers.output import Account, Capture
+from wakeline.tools.workers.tool import Dispatch, Report
+
+
+def troubles(config: Config, workspace: Path) -> Iterator[str]:
+    """Why workers that are enabled cannot work."""
+    if cause := terminal.trouble():
+        yield f"workers cannot run: {cause}"
+    if missing := [n for n in config.workers.allow if not bubblewrap.which(n, workspace)]:
+        yield f"workers not found on the PATH: {', '.join(missing)}; see `workers.allow`"
+
+
+async def dispatch(
+    session: Session, setup: Setup, limits: Limits, call_id: str, asked: Dispatch
+) -> Report:
+    config, settings = setup.config, setup.config.workers
+    cwd = tool.check(asked, setup.workers, setup.workspace, setup.cwd)
+
+    def on_wait() -> None:
+        session.notify("waiting for another worker in this workspace")
+
+    async with turn(setup.home, setup.workspace, asked.role, settings.timeout_sec, on_wait):
+        if (left := limits.left_usd()) is not None and left <= 0:
+            raise ToolError("Not started: the budget is spent.")
+        job = Job(
+            asked.role,
+            cwd,
+            dict(os.environ),
+            next((model for name, model in settings.models.items() if name == asked.worker), None),
+            settings.test_command or config.test_command,
+            sandboxed=setup.bubblewrap is not None,
+            budget_usd=left,
+            persona=_persona(session, setup) if setup.role.runtime == "claude" else None,
+        )
+        return await Worker(session, setup, call_id, asked, job).run()
+
+
+def _persona(session: Session, setup: Setup) -> Persona:
+    role = setup.role
+    lists = [
+        role.permissions.network,
+        *(b.network for b in (setup.origin.bounds if setup.origin else ())),
+    ]
+    named = dict.fromkeys(host for hosts in lists for host in hosts)
+    hosts = [host for host in named if all(is_allowed(host, allowed) for allowed in lists)]
+    writes = "write" in role.tools
+    return Persona(
+        role.system_prompt, writes, role.programs, hosts, role.max_turns, claude_session(session)
+    )
+
+
+class Worker:
+    """One dispatch. However it ends, the log gets its start and its end, and the model a report."""
+
+    def __init__(
+        self, session: Session, setup: Setup, call_id: str, asked: Dispatch, job: Job
+    ) -> None:
+        self._session = session
+        self._setup = setup
+        self._call_id = call_id
+        self._asked = asked
+        self._id = f"worker-{new_id()[:8]}"
+        self._evidence = session.path.parent / "workers" / self._id
+        self._cli = clis.CLIS[asked.worker](job, Reading(lambda text: self._account.say(text)))
+        self._own_keys, self._other_keys = clis.credentials(self._cli, provider_keys(setup.config))
+        keys = [
+            job.env[name]
+            for name in (*self._own_keys, *self._other_keys)
+            if "KEY" in name or "TOKEN" in name
+        ]
+        self._account: Account = Account(setup.config.workers.max_output_chars, keys)
+        self._terminal: terminal.Terminal | None = None
+
+    async def run(self) -> Report:
+        job, workspace = self._cli.job, self._setup.workspace
+        watched = job.role != "validate" or not job.sandboxed
+        before = await asyncio.to_thread(changes.baseline, workspace) if watched else None
+        if before and job.role != "validate":
+            self._session.append(before)
+            self._session.commit()
+        began = time.monotonic()
+        try:
+            status = await self._in_terminal()
+        except asyncio.CancelledError:
+            raise Interrupted(tool.render(self._conclude("ABORTED", began, before))) from None
+        return self._conclude(status, began, before)
+
+    async def _in_terminal(self) -> v.WorkerStatus:
+        with ExitStack() as stack:
+            try:
+                self._terminal = running = self._start(stack)
+            except (terminal.CannotStart, OSError) as error:
+                self._cli.reading.error = str(error)
+                self._log_start(None)
+                return "ERROR"
+            try:
+                self._log_start(running.name)
+                async with asyncio.timeout(self._setup.config.workers.timeout_sec):
+                    await running.wait()
+            except TimeoutError:
+                return "TIMEOUT"
+            finally:
+                await self._close(running)
+        return judging.status_of(self._cli, running.exit_code)
+
+    async def _close(self, running: terminal.Terminal) -> None:
+        """What a CLI says of being interrupted is no cause, and would hide the one that it gave."""
+        reading = self._cli.reading
+        error, interrupted = reading.error, running.is_alive
+        try:
+            await running.close()
+        finally:
+            if interrupted:
+                reading.error = error
+
+    def _start(self, stack: ExitStack) -> terminal.Terminal:
+        cli, setup, name = self._cli, self._setup, self._asked.worker
+        launch, program = cli.launch(), clis.find(name, setup.workspace)
+        files = self._keep({"prompt.txt": brief.compose(cli.job, self._asked.task), **launch.files})
+        argv = [program or name, *(str(files.get(word, word)) for word in launch.arguments)]
+        command = {"argv": argv, "cwd": str(cli.job.cwd), "env": launch.env}
+        self._keep({"command.json": jsontext.as_text(command, 2)})
+        capture = stack.enter_context(
+            closing(Capture(self._evidence / "output.log", cli.feed_line))
+        )
+        if program is None:
+            raise terminal.CannotStart(f"`{name}` is not on the PATH")
+
+        seq = self._session.position.calls[self._call_id].seq
+        assert seq is not None
+        mark, access = call_mark(self._session, seq), bubblewrap.Access()
+        if cli.job.sandboxed:
+            access = clis.access(cli, Path(program), setup.workspace)
+            access = access._replace(shown=[*access.shown, *(files[name] for name in launch.files)])
+        commands = Commands(self._session, setup, read_only=cli.job.role == "validate")
+        prefix, env = stack.enter_context(
+            commands.confined(cli.job.cwd, mark, access, capture.write)
+        )
+        # With CLAUDECODE set, Claude takes itself to be inside another session, and declines.
+        env = {k: value for k, value in env.items() if k not in (*self._other_keys, "CLAUDECODE")}
+        return terminal.Terminal(
+            [*prefix, *argv],
+            cwd=cli.job.cwd,
+            env={**env, **self._own_keys, **launch.env, "PWD": str(cli.job.cwd)},
+            stdin=files["prompt.txt"],
+            mark=mark,
+            wrapped=bool(prefix),
+            on_output=capture.write,
+        )
+
+    def _keep(self, texts: Mapping[str, str]) -> dict[str, Path]:
+        disk.make_private_dirs(self._evidence)
+        for name, text in texts.items():
+            disk.write_private(self._evidence / name, text.encode(errors="replace"))
+        return {name: self._evidence / name for name in texts}
+
+    def _log_start(self, terminal_name: str | None) -> None:
+        asked, evidence = self._asked, str(self._evidence)
+        task = self._line(asked.task, 200)
+        self._session.append(
+            v.WorkerStarted(
+                self._id, self._call_id, asked.worker, asked.role, terminal_name, task, evidence
+            )
+        )
+        self._session.commit()
+
+    def _conclude(self, status: v.WorkerStatus, began: float, before: v.Baseline | None) -> Report:
+        cli, reading = self._cli, self._cli.reading
+        if not re.fullmatch(r"[\w-]{8,80}", f"{reading.session or ''}"):  # it goes into a glob
+            reading.session = None
+        self._account.say(cli.unseen() if reading.session else "")
+        output = self._account.text()
+        code = self._terminal.exit_code if self._terminal else None
+        error = judging.error_of(cli, status, code, output)
+        hints, reviewed = judging.hints(cli, status, error, output), cli.job.role == "validate"
+        files = None
+        try:
+            files = tuple(changes.since(before, self._setup.workspace)) if before else None
+        except git.GitError as trouble:
+            hints.append(f"which files it changed is not known: {trouble}")
+        if not (before or reviewed) and (self._setup.workspace / ".git").exists():
+            hints.append("which files it changed is not known: `git status` failed beforehand")
+        if reviewed and files:
+            names = self._line(", ".join(files), 500)
+            hints.append(f"files changed during a review that had no sandbox: {names}")
+        usage, has_verdict = self._usage(), reviewed and status == "COMPLETED"
+        transcript = cli.transcript() if reading.session else None
+        ended = v.WorkerEnded(
+            id=self._id,
+            status=status,
+            exit_code=code,
+            duration_ms=round((time.monotonic() - began) * 1000),
+            verdict=brief.verdict(str(reading.answer)) if has_verdict else None,
+            tail=output[-300:],
+            answer=self._account.masked(str(reading.answer)) if cli.job.persona else None,
+            evidence=str(self._evidence),
+            files=() if reviewed else files or (),
+            model=reading.model,
+            usage=usage,
+            session=reading.session and str(reading.session),
+            transcript=str(transcript) if transcript else None,
+        )
+        self._session.append(ended)
+        return Report(
+            id=self._id,
+            worker=self._asked.worker,
+            role=cli.job.role,
+            status=status,
+            exit_code=code,
+            duration_ms=ended.duration_ms or 0,
+            verdict=ended.verdict,
+            denied=tuple(dict.fromkeys(self._line(denial, 200) for denial in reading.denied[:50])),
+            cost_usd=usage.cost_usd if usage else 0.0,
+            files=None if reviewed else files,
+            error=self._line(error, 1000) if error else None,
+            hints=tuple(hints),
+            evidence=ended.evidence,
+            output=output,
+        )
+
+    def _usage(self) -> Usage | None:
+        """A worker that ran and gave no figures was not free for that."""
+        reading, config = self._cli.reading, self._setup.config
+        usage = reading.usage or (Usage(0, 0) if self._terminal else None)
+        if reading.usage and reading.usage.cost_usd is None and reading.model:
+            provider, _, model = reading.model.partition("/")
+            cache = self._setup.home / "cache"
+            if tariff := prices.find_tariff(
+                v.Route(provider, model), config.providers, config.prices, cache
+            ):
+                return replace(reading.usage, cost_usd=tariff.cost(reading.usage, time.time()))
+        if usage and usage.cost_usd is None and self._cli.job.budget_usd is not None:
+            self._session.notify(f"the budget leaves out {self._id}, whose cost is not known")
+        return usage
+
+    def _line(self, text: str, width: int) -> str:
+        return " ".join(self._account.masked(text[: width + 8192]).split())[:width]

@@ -1,0 +1,192 @@
+"""Reads the layers of config, checks them, and remembers where each setting came from."""
+
+import os
+from collections.abc import Collection, Iterator
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import msgspec
+
+from wakeline.events.errors import UsageError
+from wakeline.runtime.config import roles, trust, yamlfile
+from wakeline.runtime.config.roles import Role
+from wakeline.runtime.config.schema import CATEGORIES, Config
+from wakeline.runtime.config.yamlfile import suggestion
+from wakeline.runtime.models import providers
+from wakeline.tools import registry
+
+if TYPE_CHECKING:
+    from wakeline.runtime.config.workflows import Workflow
+
+PROJECT_FOLDER = ".wakeline"
+BUILT_IN = "built-in"
+
+Key = tuple[str, ...]
+
+
+@dataclass
+class Loaded:
+    config: Config = field(default_factory=Config)
+    roles: dict[str, Role] = field(default_factory=roles.BUILT_IN.copy)
+    origins: dict[Key, str] = field(default_factory=dict)  # of all that is not built in
+    workflows: "dict[str, Workflow]" = field(default_factory=dict)  # but the built-in ones
+
+    def all_workflows(self) -> "dict[str, Workflow]":
+        from wakeline.runtime.config import workflows as graph
+
+        return graph.built_in() | self.workflows
+
+    def workflow(self, name: str) -> "Workflow":
+        known = self.all_workflows()
+        if name not in known:
+            raise UsageError(f"unknown workflow `{name}`; {suggestion(name, known)}")
+        return known[name]
+
+    def origin(self, *key: str) -> str:
+        return self.origins.get(key, BUILT_IN)
+
+
+def defaults() -> Loaded:
+    loaded = Loaded(Config(providers=providers.built_in()))
+    for name in loaded.config.providers:
+        if os.environ.get(variable := f"{name.upper()}_BASE_URL"):
+            loaded.origins["providers", name, "base_url"] = variable
+    return loaded
+
+
+def load(
+    home: Path, project: Path | None, *, trusted: bool = False, tools: Collection[str] | None = None
+) -> Loaded:
+    """`project` is a workspace. With `trusted`, its files count although they are not pinned."""
+    loaded = defaults()
+    _add_layer(loaded, home, read_files(home))
+    if project and (folder := project / PROJECT_FOLDER).resolve() != home:
+        files = read_files(folder)  # once, so that what is checked is what is used
+        if not trusted:
+            trust.check(home, folder, files)
+        _add_layer(loaded, folder, files)
+    _choose_apis(loaded)
+    _check(loaded, registry.available() if tools is None else tools)
+    return loaded
+
+
+def read_files(folder: Path) -> dict[str, bytes]:
+    names = ["config.yaml", "config.yml"]
+    for part in ("roles", "workflows"):
+        if (folder / part).is_dir():
+            names += [f"{part}/{name}" for name in sorted(os.listdir(folder / part))]
+    wanted = (n for n in names if n.endswith((".yaml", ".yml")) and "/." not in n)
+    return {name: yamlfile.read(folder / name) for name in wanted if os.path.lexists(folder / name)}
+
+
+def flatten(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
+    if isinstance(value, dict) and (value or not key):
+        for name, item in value.items():
+            yield from flatten(item, (*key, name))
+    else:
+        yield key, value
+
+
+def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
+    if name not in tools and name not in CATEGORIES:
+        hint = suggestion(name, [*tools, *CATEGORIES])
+        raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
+
+
+def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
+    if "config.yaml" in files and "config.yml" in files:
+        raise UsageError(f"{folder} has both config.yaml and config.yml; keep one")
+    for name, data in files.items():
+        path = str(folder / name)
+        if name.startswith("config."):
+            given = yamlfile.tidy(yamlfile.document(data, path), Config, path)
+            yamlfile.convert(given, Config, path)
+            merged = _merge(msgspec.to_builtins(loaded.config), given)
+            loaded.config = msgspec.convert(merged, Config)
+            loaded.origins |= {key: path for key, _ in flatten(given)}
+        elif name.startswith("roles/"):
+            role = yamlfile.parse(data, Role, path)
+            if (other := loaded.origin("roles", role.role)).startswith(f"{folder}/roles/"):
+                raise UsageError(f"{path}: the role `{role.role}` is also defined in {other}")
+            loaded.roles[role.role] = role
+            loaded.origins["roles", role.role] = path
+        else:
+            from wakeline.runtime.config import workflows as graph
+
+            name = (workflow := graph.parse(data, path)).workflow
+            if (other := loaded.origin("workflows", name)).startswith(f"{folder}/workflows/"):
+                raise UsageError(f"{path}: the workflow `{name}` is also defined in {other}")
+            loaded.workflows[name], loaded.origins["workflows", name] = workflow, path
+
+
+def _choose_apis(loaded: Loaded) -> None:
+    """A provider's default API depends on its address, which any layer may have set."""
+    known = loaded.config.providers
+    for name, provider in known.items():
+        if loaded.origin("providers", name, "api") == BUILT_IN:
+            known[name] = msgspec.structs.replace(
+                provider, api=providers.default_api(name, provider)
+            )
+
+
+def _merge(below: Any, above: Any) -> Any:
+    """Mappings merge key by key. Anything else, a list too, replaces what is below it."""
+    if not (isinstance(below, dict) and isinstance(above, dict)):
+        return above
+    return below | {name: _merge(below.get(name), item) for name, item in above.items()}
+
+
+def _check(loaded: Loaded, tools: Collection[str]) -> None:
+    """What can be told only from all the layers together."""
+    config = loaded.config
+    for name in config.gate_policies:
+        check_policy_name(name, tools, f"{loaded.origin('gate_policies', name)}: gate_policies")
+    for name, provider in config.providers.items():
+        files = [origin for key, origin in loaded.origins.items() if key[:2] == ("providers", name)]
+        if files and os.path.isabs(files[-1]):  # a variable is checked when its provider is used
+            providers.check(name, provider, f"{files[-1]}: ")
+    models = {("model",): config.model} | {("tiers", n): text for n, text in config.tiers.items()}
+    models |= {("models", name): name for name in config.models}
+    for key, text in models.items():
+        try:
+            if key[0] == "models" and "*" in key[-1].removesuffix("/*"):
+                raise UsageError("the only wildcard is PROVIDER/*")
+            if text is not None:
+                providers.parse_route(text, config.providers, Path("/"))
+        except UsageError as error:
+            files = [origin for given, origin in loaded.origins.items() if given[: len(key)] == key]
+            raise UsageError(f"{files[-1]}: `{'.'.join(key)}`: {error}") from None
+    _check_templates(loaded, tools)
+    for name, workflow in loaded.workflows.items():
+        for role_name in {node.role for node in workflow.nodes.values()} - loaded.roles.keys():
+            hint = suggestion(role_name, loaded.roles)
+            raise UsageError(
+                f"{loaded.origin('workflows', name)}: unknown role `{role_name}`; {hint}"
+            )
+    tiers = {*roles.TIERS, *config.tiers}
+    for name, role in loaded.roles.items():
+        if role.model_tier is not None and role.model_tier not in tiers:
+            problem = f"`model_tier` cannot be `{role.model_tier}`"
+            hint = suggestion(role.model_tier, tiers)
+            raise UsageError(f"{loaded.origin('roles', name)}: {problem}; {hint}")
+
+
+def _check_templates(loaded: Loaded, tools: Collection[str]) -> None:
+    config, seen = loaded.config, set()
+    for template in config.templates:
+        where = f"{loaded.origin('templates')}: the template `{template.id}`"
+        if template.id in seen:
+            raise UsageError(f"{where} is defined twice")
+        seen.add(template.id)
+        filtered = (*(template.tool_filter.allow or ()), *template.tool_filter.deny)
+        named: list[tuple[str, str | None, Collection[str]]] = [
+            ("provider", template.provider, [*config.providers, providers.SCRIPT]),
+            ("preset", template.preset, loaded.roles),
+            *(("tool", name, tools) for name in filtered),
+        ]
+        for key, name, known in named:
+            if name is not None and name not in known:
+                raise UsageError(
+                    f"{where} names the unknown {key} `{name}`; {suggestion(name, known)}"
+                )

@@ -1,0 +1,1 @@
+"""Opens a session, and drives it with its descendants. `handle.py` is the way in."""

@@ -1,0 +1,185 @@
+"""One decision before each call: allow, ask or refuse, with the rule that decided.
+
+It is a pure function of the policy, the tool and what the call needs:
+
+1. Some writes are never allowed.
+2. The role asks about, or refuses, each category that the call falls in.
+3. The tool's class allows it, or asks if it cannot be undone.
+4. The user's policies replace step 3, and the asks of step 2.
+5. The mode settles an ask, or leaves it to a person.
+"""
+
+from collections.abc import Iterator, Mapping, Sequence
+from dataclasses import dataclass, replace
+from typing import Literal, NamedTuple
+
+from wakeline.events.vocabulary import Bound, Category, GateMode, Policy, SandboxMode
+from wakeline.runtime.config.roles import Permissions, Role
+from wakeline.runtime.policy.protection import Protection
+from wakeline.tools.contract import AnyTool, Needs
+from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.shell.hosts import ANY_HOST, is_allowed
+
+Verdict = Literal["allow", "ask", "refuse"]
+
+_HARMLESS_BUILTINS = ("cd", "pwd", "true", "false", "exit", ":")
+_GO_ON = "Do not try it again or another way; go on without it, or tell the user what you need."
+
+
+@dataclass(frozen=True)
+class GatePolicy:
+    role: Role
+    mode: GateMode
+    policies: Mapping[str, Policy]
+    sandbox: SandboxMode
+    sandboxed: bool  # commands really are confined
+    in_worktree: bool
+    protection: Protection
+    ancestors: Sequence["GatePolicy"] = ()
+
+    def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
+        """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
+        return replace(self, ancestors=[self._as(bound) for bound in bounds])
+
+    def _as(self, bound: Bound) -> "GatePolicy":
+        permissions = Permissions(network=bound.network, approval_required=bound.approval_required)
+        tools = self.role.tools if bound.lists_programs else ("bash",)
+        role = Role(role=bound.role, tools=tools, permissions=permissions)
+        protection = replace(self.protection, globs=bound.protected)
+        return replace(self, role=role, policies=bound.gate_policies, protection=protection)
+
+
+class Decision(NamedTuple):
+    verdict: Verdict
+    rule: str
+    reason: str = ""  # of a refusal, for the model; of an ask, for a person
+    asks: tuple[str, ...] = ()  # the rules that asked, whether or not the mode has settled it
+    access: Access = Access()  # for its command, if it runs
+
+
+def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
+    if needs.person is not None:
+        return Decision("ask", "workflow:human", needs.person, ("workflow:human",))
+    if refusal := _never(policy, needs):
+        return refusal
+    categories: set[Category] = set()
+    parts = []
+    for party in (policy, *policy.ancestors):
+        found = dict(reversed(list(_categories(party, needs))))
+        categories.update(found)
+        parts += [_by_category(party, name, why) for name, why in found.items()]
+    parts = list(dict.fromkeys(parts))
+    parts.append(_by_class(policy, tool, needs))
+    if refusal := next((part for part in parts if part.verdict == "refuse"), None):
+        return refusal
+    access = _access(policy, needs, categories)
+    asking = [part for part in parts if part.verdict == "ask"]
+    if not asking:
+        return Decision("allow", parts[0].rule, access=access)
+    reason = "; ".join(part.reason for part in asking)
+    asked = Decision("ask", asking[0].rule, reason, tuple(part.rule for part in asking), access)
+    if policy.mode == "ask":
+        return asked
+    if policy.mode == "auto" and _stays_in_worktree(policy, needs, categories, access):
+        return asked._replace(verdict="allow", rule="mode:auto")
+    return asked._replace(verdict="refuse", rule=f"mode:{policy.mode}")
+
+
+def refusal_text(decision: Decision) -> str:
+    if not decision.asks:
+        return f"Refused: {decision.reason} {_GO_ON}"
+    names = " ".join(f"--allow {rule.partition(':')[2]}" for rule in decision.asks)
+    return (
+        f"Refused: this needs approval ({decision.reason}), and the gate's mode does not ask "
+        f"anyone. The user can resume with `--gate ask` or `{names}`. {_GO_ON}"
+    )
+
+
+def _never(policy: GatePolicy, needs: Needs) -> Decision | None:
+    protection = policy.protection
+    for path in needs.writes:
+        if policy.sandbox == "read-only":
+            return Decision("refuse", "never:read-only", "this session is read-only.")
+        if not protection.is_inside(path):
+            reason = f"{path} is outside the workspace; write under {protection.workspace}."
+            return Decision("refuse", "never:outside-workspace", reason)
+        if protection.is_control_file(path):
+            reason = f"{path} controls git or wakeline, so only the user may write it."
+            return Decision("refuse", "never:control-file", reason)
+    return None
+
+
+def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, str]]:
+    role, protection, command = policy.role, policy.protection, needs.command
+    for path in needs.reads:
+        if not protection.is_inside(path) and not protection.is_own_output(path):
+            yield "protected", f"it reads {path}, outside the workspace"
+    named = [*needs.reads, *needs.writes, *needs.aliases, *(command.files if command else ())]
+    for name in filter(protection.is_secret, map(str, named)):
+        yield "protected", f"it uses the protected file {name}"
+    for host in needs.hosts:
+        if not is_allowed(host, role.permissions.network):
+            yield "network", "it uses the network" if host == ANY_HOST else f"it contacts {host}"
+    if command is None:
+        return
+    if role.programs is not None:
+        for program in command.programs:
+            if program not in role.programs and program not in _HARMLESS_BUILTINS:
+                yield "execute", f"`{program}` is not among {', '.join(role.programs)}"
+        yield from (("execute", why) for why in command.unvouched)
+    yield from (("deploy", why) for why in command.deploys)
+    yield from (("push", why) for why in command.pushes)
+
+
+def _by_category(policy: GatePolicy, category: Category, why: str) -> Decision:
+    role = policy.role
+    if category not in role.permissions.approval_required:
+        reason = (
+            f"{why}, and the role `{role.role}` has no `{category}` permission. The user can add "
+            "it to the role's `permissions.approval_required`."
+        )
+        return Decision("refuse", f"role:{category}", reason)
+    asking = Decision("ask", f"role:{category}", f"{category}: {why}")
+    return _by_policy(policy, category, asking.reason) or asking
+
+
+def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
+    if decision := _by_policy(policy, tool.name, f"`gate_policies` asks for `{tool.name}`"):
+        return decision
+    effect = "workspace" if needs.command and policy.sandboxed else tool.effect
+    if effect != "irreversible":
+        return Decision("allow", f"class:{effect}")
+    why = "the command is not sandboxed" if needs.command else f"`{tool.name}` cannot be undone"
+    return Decision("ask", f"irreversible:{tool.name}", why)
+
+
+def _by_policy(policy: GatePolicy, name: str, why_ask: str) -> Decision | None:
+    match policy.policies.get(name):
+        case "auto":
+            return Decision("allow", f"policy:{name}")
+        case "ask":
+            return Decision("ask", f"policy:{name}", why_ask)
+        case "deny":
+            return Decision(
+                "refuse", f"policy:{name}", f"the user's `gate_policies` deny `{name}`."
+            )
+    return None
+
+
+def _access(policy: GatePolicy, needs: Needs, categories: set[Category]) -> Access:
+    outward = bool(categories & {"push", "deploy"})
+    parties = (policy, *policy.ancestors)
+    online = all(ANY_HOST in party.role.permissions.network for party in parties)
+    network = outward or "network" in categories or online
+    return Access(network, outward and needs.command is not None and needs.command.plain)
+
+
+def _stays_in_worktree(
+    policy: GatePolicy, needs: Needs, categories: set[Category], access: Access
+) -> bool:
+    """Only what a call's needs prove. A tool that declares none proves nothing."""
+    if not policy.in_worktree or categories - {"execute"} or needs.hosts:
+        return False
+    if needs.command:
+        return policy.sandboxed and not access.network
+    return bool(needs.reads or needs.writes)

@@ -1,0 +1,61 @@
+"""Which paths belong to a session, and which are secret. It looks only at their names."""
+
+import os
+import re
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+from pathlib import Path
+
+from wakeline.tools.system.files import is_under
+
+_SECRET_NAME = re.compile(
+    r"/(\.env[^/]*|id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]+\.(pem|key|p8|p12|pfx|ppk|jks))$",
+    re.IGNORECASE,
+)
+
+
+@dataclass(frozen=True)
+class Protection:
+    workspace: Path
+    home: Path  # wakeline's
+    output: Path  # where the session's own clipped output is
+    globs: Sequence[str] = ()  # the role's
+    control: Sequence[Path] = ()  # what git takes orders from, wherever its config puts that
+
+    def is_inside(self, path: Path) -> bool:
+        """The store is no part of a workspace that holds it, but a worktree lies in the store."""
+        holds_home = is_under(self.home, self.workspace)
+        return is_under(path, self.workspace) and not (holds_home and is_under(path, self.home))
+
+    def is_control_file(self, path: Path) -> bool:
+        named = (
+            part.lower() in (".git", ".wakeline") for part in path.relative_to(self.workspace).parts
+        )
+        return any(named) or any(is_under(path, root) for root in self.control)
+
+    def is_own_output(self, path: Path) -> bool:
+        return is_under(path, self.output)
+
+    def is_secret(self, path: str) -> bool:
+        if _SECRET_NAME.search(path):
+            return True
+        relative = os.path.normpath(path).removeprefix(f"{self.workspace}/")
+        return bool(self.globs) and (self._matches(relative) or self._matches(path))
+
+    def hides_from_search(self, path: str) -> bool:
+        in_store = path.startswith(f"{self.home}/") and not self.is_own_output(Path(path))
+        return self.is_secret(path) or (in_store and not self.is_inside(Path(path)))
+
+    @cached_property
+    def _matches(self) -> Callable[[str], bool]:
+        """As in .gitignore: a bare name fits at any depth, and a folder covers what is in it."""
+        from wcmatch import glob
+
+        patterns = []
+        for text in self.globs:
+            stem = os.path.expanduser(text).removeprefix("./").removesuffix("/**").rstrip("/")
+            anchored = "/" in text.rstrip("/")
+            stems = {stem, stem.lstrip("/")} if anchored else {f"**/{stem}"}
+            patterns += [pattern for one in stems for pattern in (one, f"{one}/**")]
+        return glob.compile(patterns, flags=glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB).match

@@ -1,0 +1,81 @@
+"""Gets mail from another process into a session's log, with or without a live host.
+
+The sender posts it and then tries the lock. Whoever has the lock logs it, and a host looks once
+more after unlocking, so nothing is left behind and no daemon is needed.
+"""
+
+import asyncio
+import time
+from collections.abc import Callable
+from contextlib import suppress
+from pathlib import Path
+
+from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
+from wakeline.events.mailbox import Mail, Mailbox
+from wakeline.events.reader import refuse_if_foreign
+from wakeline.runtime.session import recovery
+from wakeline.runtime.session.log import Session
+
+POLL = 0.025  # seconds; listing an empty folder is cheaper than starting a watcher
+PATIENCE = 5.0
+
+
+async def send(log: Path, mail: Mail) -> bool:
+    """False if the lock's holder has not taken it in time. It then stays for the next one."""
+    refuse_if_foreign(log)
+    posted = Mailbox(log.parent).post(mail)
+    deadline = time.monotonic() + PATIENCE
+    try:
+        while posted.exists() and time.monotonic() < deadline:
+            await drain(log)
+            await asyncio.sleep(POLL / 5)
+    except WakelineError:
+        posted.unlink(missing_ok=True)  # the sender is told that it failed
+        raise
+    return not posted.exists()
+
+
+async def drain(log: Path) -> None:
+    """Log the mail of a session that has no host."""
+    while Mailbox(log.parent).pending():
+        try:
+            session = Session.open(log, patience=0)
+        except SessionBusy:
+            return
+        with session:
+            was_sealed = session.is_sealed
+            if take_in(session):
+                await recovery.stop_leftovers(session)
+                recovery.close(session, recovery.CANCELLED)
+            elif was_sealed:
+                session.seal()
+
+
+async def watch(session: Session, cancel: Callable[[], object]) -> None:
+    """A host's side. It runs until it is cancelled."""
+    while True:
+        await asyncio.sleep(POLL)
+        with suppress(LogWriteError):  # the mail stays, and the loop will meet the same error
+            if take_in(session):
+                cancel()
+
+
+def take_in(session: Session) -> bool:
+    """Log what is pending. Returns whether the session is asked to stop."""
+    mailbox, state, stop = Mailbox(session.path.parent), session.state, False
+    for path in mailbox.pending():
+        mail = mailbox.read(path)
+        if mail is None:
+            continue
+        if mail.answer and session.position.waiting_on(mail.answer.id):
+            session.append(mail.answer)
+        if mail.message and not (state.run.started or state.inbox.knows(mail.message.id)):
+            session.enqueue(mail.message, mail.queue)
+        if mail.steer and mail.steer.id not in state.run.steerings:
+            session.on_steer(mail.steer)
+        if mail.cancel and mail.cancel.id not in state.terms.cancellations:
+            session.append(mail.cancel)
+            stop = True
+        session.commit()
+        path.unlink(missing_ok=True)
+    return stop

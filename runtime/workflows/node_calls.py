@@ -1,0 +1,120 @@
+"""Where a run's commands and questions happen. Each is a tool call in the run's own log.
+
+So they pass the gate, park and survive a kill as any call does. A call's id comes from its place
+in the graph, so one that has ended is looked up and never made again.
+"""
+
+from dataclasses import replace
+from itertools import count
+from typing import Any, NamedTuple
+
+from msgspec import structs
+
+from wakeline.events import jsontext
+from wakeline.events import vocabulary as v
+from wakeline.events.messages import Call, Message, Source, Usage, new_id
+from wakeline.runtime.calls.approvals import Approvals
+from wakeline.runtime.calls.runner import CallRunner
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.resolve import Setup
+
+_CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
+_AGAIN = (
+    "This command was interrupted, and may have taken effect. Approve to run it again, or deny to "
+    "go on as if it had finished."
+)
+
+
+class Outcome(NamedTuple):
+    """How a node ended."""
+
+    ok: bool
+    output: Any
+    next: str | None = None
+
+
+class Ran(NamedTuple):
+    ok: bool
+    text: str
+    exit_code: int | None = None  # None if it was refused
+
+
+class NodeCalls:
+    def __init__(self, session: Session, setup: Setup, approvals: Approvals) -> None:
+        self._session = session
+        self._known = session.state.run_calls
+        self._route = setup.route
+        self._calls = CallRunner(session, _for_commands(setup), approvals, lambda _: None)
+
+    @property
+    def turn(self) -> int:
+        return self._session.position.turn
+
+    def open(self, request: str) -> None:
+        """The log starts as any other does, so that every reader shows the request."""
+        session = self._session
+        if not session.position.surface.seqs:
+            self._open_step()
+            head = Message(new_id(), "system", (), Source("system-prompt"))
+            session.append(v.SystemMessage(*session.here, head))
+            session.append(v.UserMessage.of(request, Source("user")))
+        self._close_step()
+
+    async def run(self, key: str, command: str, *, repeatable: bool, **more: Any) -> Ran:
+        for attempt in count(1):
+            result = await self._call(f"{key}:{attempt}", "bash", {"command": command, **more})
+            if result.error not in (*_CUT_SHORT, v.NOT_STARTED):
+                break
+            is_safe = repeatable or result.error == v.NOT_STARTED
+            if not is_safe and not (await self.ask(f"{key}:{attempt}", _AGAIN, command)).allowed:
+                return Ran(True, "It was interrupted, and a person chose not to run it again.", 0)
+        if result.message.is_error:
+            return Ran(False, result.message.text)
+        value = result.meta["wakeline"]["value"]
+        return Ran(
+            not (value["exit_code"] or value["timed_out"]), result.message.text, value["exit_code"]
+        )
+
+    async def ask(self, key: str, question: str, context: str) -> v.ApprovalDecided:
+        for attempt in count(1):
+            call_id = f"{key}:ask{attempt}"
+            await self._call(call_id, "human", {"question": question, "context": context})
+            answer = self._known.answers.get(call_id)
+            if answer and answer.outcome != "cancelled":
+                return answer
+        raise AssertionError
+
+    async def _call(self, call_id: str, name: str, arguments: dict[str, Any]) -> v.ToolResult:
+        session, at = self._session, self._session.position
+        if call_id not in self._known.results:
+            if call_id not in at.calls:
+                self._open_step()
+                source = Source("model", provider=self._route.provider, model=self._route.model)
+                call = Call(call_id, name, jsontext.as_text(arguments))
+                message = Message(new_id(), "assistant", (call,), source)
+                session.append(
+                    v.AssistantMessage(*session.here, message, (), Usage(0, 0, cost_usd=0))
+                )
+            await self._calls.run_one(at.calls[call_id])
+            self._close_step()
+        return self._known.results[call_id]
+
+    def _open_step(self) -> None:
+        at = self._session.position
+        if not at.in_step:
+            self._session.append(v.StepStart(at.turn, at.step + 1))
+
+    def _close_step(self) -> None:
+        at = self._session.position
+        if at.in_step and not at.calls:
+            self._session.append(v.StepEnd(at.turn, at.step))
+
+
+def _for_commands(setup: Setup) -> Setup:
+    """They have no network unless they ask. They are the user's own words, so where the user has
+    switched the sandbox off they do not ask for lack of one."""
+    role, config = setup.role, setup.config
+    offline = structs.replace(role, permissions=structs.replace(role.permissions, network=()))
+    if config.sandbox == "danger-full-access":
+        config = structs.replace(config, gate_policies={"bash": "auto"} | config.gate_policies)
+    return replace(setup, role=offline, config=config, after_tool=None)

@@ -1,0 +1,125 @@
+"""A gate is judged by the runtime, from evidence. Where that is missing, it fails."""
+
+import asyncio
+import re
+from fnmatch import fnmatchcase
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.events.disk import open_regular
+from wakeline.projections.runs import Run, Visit
+from wakeline.runtime.config.workflows import Check, Node
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
+from wakeline.tools.system import changes, git
+from wakeline.tools.system.files import unspelt
+from wakeline.tools.workers.output import plain
+
+_NONE_RAN = re.compile(
+    r"(?im)\bno tests? (ran|found|to run|were found|collected|files|specified|is available)"
+    r"|\b(ran|running|collected|executed) 0 (tests|items)|^[^\w\n]*(tests|pass) 0$|\btests run: 0\b"
+    r"|\b0 (passing|passed|examples|tests)\b|^=* ?\d+ (skipped|deselected)\b.* in \d"
+    r"|^Tests: +\d+ skipped, \d+ total|(?s:\bRan (?P<all>\d+) tests? .*OK \(skipped=(?P=all)\))"
+)
+_SOME_RAN = re.compile(
+    r"(?im)\b[1-9]\d* (passed|passing|examples)\b|^[^\w\n]*pass [1-9]|\btests run: [1-9]"
+    r"|^ok\s+\S+\s+(\d[\d.]*s|\(cached\))(\s+coverage: .*statements.*(?<!to run\]))?$"
+)
+_CANNOT_RUN = (None, 126, 127)  # refused, or no such program
+
+
+class Finding(NamedTuple):
+    ok: bool
+    text: str
+    is_environment: bool = False  # no change of the code could mend it
+
+
+class Gates:
+    def __init__(self, run: Run, setup: Setup, calls: NodeCalls) -> None:
+        self._run = run
+        self._setup = setup
+        self._calls = calls
+
+    async def judge(self, visit: Visit, node: Node) -> Outcome:
+        # A kill or a cancellation ends the turn, and the files may have changed by the next.
+        key = f"{visit.started.id}:turn{self._calls.turn}"
+        findings = [
+            await self._check(f"{key}:check{number}", check, node)
+            for number, check in enumerate(node.checks, 1)
+        ]
+        report = "\n".join(f"{'passed' if f.ok else 'FAILED'}: {f.text}" for f in findings)
+        if all(finding.ok for finding in findings):
+            return Outcome(True, report, node.on_pass)
+        if any(finding.is_environment for finding in findings):
+            return Outcome(False, f"the environment is at fault, not the code\n{report}")
+        earlier = (v for v in self._run.visits_to(visit.started.node) if v.ended and not v.is_spent)
+        retries = sum(v.ended is not None and v.ended.status == "failed" for v in earlier)
+        return Outcome(False, report, node.on_fail if retries < node.max_retries else None)
+
+    async def _check(self, key: str, check: str | Check, node: Node) -> Finding:
+        config, workspace = self._setup.config, self._setup.workspace
+        if check == "tests":
+            command = config.test_command or config.workers.test_command
+            if not command:
+                return Finding(False, "there is no test command; set `test_command`", True)
+            found = await self._command(key, command, node)
+            if ran_no_test(found.text) and not found.is_environment:
+                return Finding(False, f"no test ran: {found.text}")
+            return found
+        if not isinstance(check, Check):
+            left = await asyncio.to_thread(uncommitted, self._run, workspace)
+            return Finding(
+                not left,
+                f"not committed: {', '.join(left)}" if left else "nothing is left to commit",
+            )
+        if check.command:
+            return await self._command(key, check.command, node)
+        if check.file:
+            found_it = _has_content(self._setup.cwd / check.file)
+            return Finding(
+                found_it, f"{check.file} is {'there' if found_it else 'missing or empty'}"
+            )
+        return await asyncio.to_thread(self._changes, check)
+
+    async def _command(self, key: str, command: str, node: Node) -> Finding:
+        more = {"timeout_sec": node.timeout_sec, "network": node.network}
+        ran = await self._calls.run(key, command, repeatable=True, **more)
+        return Finding(ran.ok, f"`{command}`\n{ran.text}", ran.exit_code in _CANNOT_RUN)
+
+    def _changes(self, check: Check) -> Finding:
+        workspace, visits = self._setup.workspace, self._run.visits_to(check.changes or "")
+        before = self._run.ended[: visits[0].ended_before] if visits else []
+        names = {name for visit in visits if visit.ended for name in visit.ended.files}
+        names -= {name for ended in before for name in ended.files}
+        if visits and visits[0].baseline:  # a change that was taken back is none
+            names &= set(changes.since(visits[0].baseline, workspace))
+        if glob := check.matching:
+            names = {
+                n for n in names if fnmatchcase(n, glob) and _has_content(workspace / unspelt(n))
+            }
+        if names:
+            return Finding(True, f"`{check.changes}` changed {', '.join(sorted(names)[:20])}")
+        wanted = f"no {glob} file with content" if glob else "no file"
+        return Finding(False, f"`{check.changes}` changed {wanted}, beyond those of earlier nodes")
+
+
+def ran_no_test(output: str) -> bool:
+    """By the words of the common runners. For any other, the exit code is all the evidence."""
+    text = plain(output)
+    return bool(_NONE_RAN.search(text)) and not _SOME_RAN.search(text)
+
+
+def uncommitted(run: Run, workspace: Path) -> list[str]:
+    """Of the paths that the log records the run as changing."""
+    if not git.head(workspace):
+        return []
+    recorded = {unspelt(name) for ended in run.ended for name in ended.files}
+    return sorted(recorded.intersection(changes.dirty_files(workspace)))
+
+
+def _has_content(path: Path) -> bool:
+    try:
+        with open_regular(path) as file:
+            return bool(file.read(1 << 16).strip())
+    except (OSError, ValueError):
+        return False

@@ -1,0 +1,108 @@
+"""A git node: commits what the run changed and nothing else, and may open a pull request."""
+
+import asyncio
+import shlex
+import shutil
+import tempfile
+from pathlib import Path
+
+from wakeline.runtime.config.workflows import Node
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
+from wakeline.runtime.workflows.nodes.gate import uncommitted
+from wakeline.tools.system import changes, git
+
+_NOBODY = {"user.name": "wakeline", "user.email": "wakeline@localhost"}  # if git knows no one
+
+
+async def ship(
+    session: Session, workspace: Path, calls: NodeCalls, key: str, node: Node
+) -> Outcome:
+    run = session.state.run
+    assert run.started is not None
+    if not git.head(workspace):
+        return Outcome(True, "this is no git repository, so nothing was committed", node.next)
+    message = _message(node.message or run.started.request)
+    trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
+    paths = await asyncio.to_thread(uncommitted, run, workspace)
+    if paths and not _commit_of(workspace, trailers):
+        await asyncio.to_thread(_commit, workspace, paths, f"{message}\n\n{trailers}\n")
+    worktree = session.state.terms.worktree
+    has_commits = worktree is not None and git.head(workspace) != worktree.base
+    commit = _commit_of(workspace, trailers) or (git.head(workspace) if has_commits else None)
+    if commit is None:
+        return Outcome(False, "the run changed no file, so there is nothing to commit")
+    branch = git.run(workspace, "branch", "--show-current").strip()
+    done = f"committed {commit[:12]} on the branch {branch}"
+    remotes = git.run(workspace, "remote").split()
+    if node.action == "commit" or not remotes:
+        return Outcome(True, done + "; there is no remote" * (node.action != "commit"), node.next)
+    if worktree is None or branch != worktree.branch:
+        return Outcome(False, f"{done}, which is not the run's own, so it was not pushed")
+    remote = "origin" if "origin" in remotes else remotes[0]
+    push = shlex.join(["git", "push", remote, f"refs/heads/{branch}:refs/heads/{branch}"])
+    if not (pushed := await calls.run(f"{key}:push", push, repeatable=True)).ok:
+        return Outcome(False, f"{done}, but it was not pushed: {pushed.text}")
+    title, _, body = message.partition("\n\n")
+    create = [
+        "gh",
+        "pr",
+        "create",
+        "--head",
+        branch,
+        "--title",
+        title,
+        "--body",
+        body[:20_000] or title,
+    ]
+    opened = await calls.run(f"{key}:pr", shlex.join(create), repeatable=False)
+    if not opened.ok and "already exists" not in opened.text:
+        return Outcome(False, f"{done} and pushed, but no pull request was opened: {opened.text}")
+    return Outcome(True, f"{done}, and pushed it; {opened.text}", node.next)
+
+
+def _message(text: str) -> str:
+    text = "".join(char if char.isprintable() or char == "\n" else " " for char in text).strip()
+    first, _, rest = text.partition("\n")
+    subject, body = (first, rest.strip()) if len(first) <= 72 else (first[:71] + "…", text)
+    return f"{subject}\n\n{body}".strip()
+
+
+def _commit_of(workspace: Path, trailers: str) -> str | None:
+    """After a kill, a node knows its own commit by these."""
+    for entry in git.run(workspace, "log", "-n", "50", "-z", "--format=%H%n%B").split("\0"):
+        if entry.rstrip().endswith(trailers):
+            return entry.partition("\n")[0]
+    return None
+
+
+def _commit(workspace: Path, paths: list[str], message: str) -> None:
+    """From an index of its own, which leaves out whatever else is staged.
+
+    `commit --only` would do that, but refuses a file that has become a folder.
+    """
+    settings = git.run(workspace, "config", "--list", "--name-only").split()
+    unset = (f"{key}={value}" for key, value in _NOBODY.items() if key not in settings)
+    options = [word for setting in unset for word in ("-c", setting)]
+    _stage(workspace, paths, None)
+    with tempfile.TemporaryDirectory() as scratch:
+        index, text = Path(scratch, "index"), Path(scratch, "message")
+        text.write_text(message)
+        usual = git.run(workspace, "rev-parse", "--git-path", "index").removesuffix("\n")
+        shutil.copy2(workspace / usual, index)  # its file times spare git reading every file
+        git.run_on_files(workspace, "read-tree", "--reset", "HEAD", index=index)
+        _stage(workspace, paths, index)
+        if git.run(workspace, "diff-index", "--cached", "--name-only", "HEAD", "--", index=index):
+            words = ("commit", "--quiet", "--cleanup=whitespace", f"--file={text}")
+            git.run_on_files(workspace, *options, *words, index=index)
+
+
+def _stage(workspace: Path, paths: list[str], index: Path | None) -> None:
+    gone = {name for name in paths if changes.is_gone(workspace, name)}
+    for names, how in (
+        (sorted(gone), ["--force-remove"]),
+        ([name for name in paths if name not in gone], ["--add", "--remove", "--replace"]),
+    ):
+        for start in range(0, len(names), 500):
+            batch = names[start : start + 500]
+            git.run_on_files(workspace, "update-index", *how, "--", *batch, index=index)

@@ -1,0 +1,87 @@
+"""A conversation's own runs, for its orchestration tools."""
+
+from pathlib import Path
+
+from wakeline.events import vocabulary as v
+from wakeline.events.messages import new_id
+from wakeline.events.store import Store
+from wakeline.projections import catalog
+from wakeline.projections.family import RUN
+from wakeline.projections.summary import Summary
+from wakeline.runtime.children.factory import run_budget
+from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.children.origins import origin_under
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup import resolve as setups
+from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workflows import start as opening
+from wakeline.runtime.workflows import steering
+from wakeline.tools.builtin.runs import Listed, Standing, Start, Started
+from wakeline.tools.contract import ToolError
+
+
+class WorkflowTools:
+    def __init__(self, session: Session, setup: Setup, children: ChildManager) -> None:
+        self._session = session
+        self._setup = setup
+        self._children = children
+        self._store = Store.around(session.path)
+
+    def start(self, call_id: str, asked: Start) -> Started:
+        """A call that is taken up again after a crash finds the run that it started."""
+        session, parent, factory = self._session, self._setup, self._children.factory
+        run_id = session.position.calls[call_id].child or f"session-{new_id()}"
+        if self._store.log_of(run_id):
+            return Started(run_id)
+        name = f"{asked.workflow}-{run_id.removeprefix('session-')[:8]}"
+        model = str(parent.route)
+        options = factory.options(factory.chosen_model and model, None, run_budget(parent))
+        origin = origin_under(session, parent, RUN, name)
+        setup = setups.resolve(
+            parent.cwd, options, workspace=parent.workspace, origin=origin, is_run=True
+        )
+        order = opening.Order(
+            asked.workflow, asked.request, asked.output_schema, session.header.id, model
+        )
+        setup, first, warnings = opening.prepare(run_id, order, setup, options)
+        self._children.start(
+            v.ChildStarted(run_id, RUN, name, asked.workflow, call_id, True), setup, first
+        )
+        return Started(run_id, tuple(warnings))
+
+    def listing(self) -> list[Listed]:
+        logs = (self._store.log_of(run.id) for run in self._session.state.family.of_kind(RUN))
+        return [_listed(catalog.summary_of(log)) for log in logs if log]
+
+    def standing(self, run_id: str) -> Standing:
+        run = catalog.summary_of(self._log_of(run_id))
+        questions = [f"{question.id}: {question.reason}" for question in run.questions]
+        return Standing(
+            run.id,
+            run.workflow,
+            run.status,
+            run.tree_cost_usd,
+            run.nodes,
+            questions,
+            run.detail,
+            run.answer,
+        )
+
+    async def steer(self, run_id: str, note: str) -> None:
+        await steering.steer(self._log_of(run_id), note, "agent")
+
+    async def cancel(self, run_id: str) -> Listed:
+        log = self._log_of(run_id)
+        await self._children.dismiss(log.parent.name)
+        return _listed(catalog.summary_of(log))
+
+    def _log_of(self, reference: str) -> Path:
+        runs = self._session.state.family.of_kind(RUN)
+        found = [run.id for run in runs if reference in run.id or reference == run.name]
+        if len(found) != 1 or not (log := self._store.log_of(found[0])):
+            raise ToolError(f"This conversation has no one run `{reference}`; see list_runs.")
+        return log
+
+
+def _listed(run: Summary) -> Listed:
+    return Listed(run.id, run.workflow, run.status, run.tree_cost_usd)

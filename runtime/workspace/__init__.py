@@ -1,0 +1,1 @@
+"""The folder that a session works in: its worktree, and the commands that run there."""

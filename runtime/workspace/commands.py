@@ -1,0 +1,113 @@
+"""Runs a session's command lines: in its sandbox if it has one, and never with a provider's key."""
+
+import os
+import shutil
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from hashlib import sha256
+from pathlib import Path
+
+from wakeline.runtime.config import project
+from wakeline.runtime.config.schema import Config
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.resolve import Setup, writable_paths
+from wakeline.tools.system import processes
+from wakeline.tools.system.clipper import Clipper
+from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
+from wakeline.tools.system.sandbox.hints import hints
+
+SCRATCH = "scratch"  # in the session's folder
+
+# Keys of model providers that may be set although no provider here is configured to use them.
+_OTHER_KEYS = (
+    "ANTHROPIC_AUTH_TOKEN",
+    "AZURE_OPENAI_API_KEY",
+    "CLAUDE_CODE_OAUTH_TOKEN",
+    "CODEX_API_KEY",
+    "GEMINI_API_KEY",
+    "GROQ_API_KEY",
+    "MISTRAL_API_KEY",
+    "OPENAI_ADMIN_KEY",
+    "XAI_API_KEY",
+    # And those of `serve`, with which a command could approve itself.
+    "WAKELINE_TOKEN",
+    "TELEGRAM_BOT_TOKEN",
+)
+_NO_SECRETS = ("HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "USER")
+_UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
+
+
+def call_mark(session: Session, seq: int) -> str:
+    """Names the processes of the call at `seq`, also for a later host."""
+    return f"{session.header.id}:{seq}"
+
+
+def cache_of(home: Path, workspace: Path) -> Path:
+    """Each workspace has its own package caches, so one project cannot poison another's."""
+    return home / "cache" / "packages" / sha256(os.fsencode(workspace)).hexdigest()[:16]
+
+
+def provider_keys(config: Config) -> set[str]:
+    """The names of the variables."""
+    providers = config.providers.values()
+    in_headers = {name for provider in providers for name in provider.header_variables}
+    keys = filter(None, (provider.api_key_env for provider in providers))
+    return {*_OTHER_KEYS, *keys, *in_headers.difference(_NO_SECRETS)}
+
+
+class Commands:
+    def __init__(self, session: Session, setup: Setup, read_only: bool = False) -> None:
+        self._session = session
+        self._cwd = setup.cwd
+        keys = provider_keys(setup.config)
+        self._env = {k: value for k, value in os.environ.items() if k not in keys} | _UNATTENDED
+        self._sandbox = None
+        if setup.bubblewrap:
+            worktree = session.state.terms.worktree
+            self._sandbox = Sandbox(
+                setup.bubblewrap,
+                setup.workspace,
+                setup.home,
+                [] if read_only else writable_paths(setup),
+                aside=session.path.parent / "undone",
+                is_the_users=lambda path: project.is_trusted(setup.home, path),
+                scratch=session.path.parent / SCRATCH,
+                cache=cache_of(
+                    setup.home, Path(worktree.repository) if worktree else setup.workspace
+                ),
+            )
+
+    async def run(
+        self, command: str, output: Clipper, *, timeout: float, seq: int, access: Access
+    ) -> processes.Exit:
+        mark = call_mark(self._session, seq)
+        with self.confined(self._cwd, mark, access, output.write) as (prefix, env):
+            bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
+            return await processes.run(
+                [*prefix, bash, "-c", command],
+                cwd=self._cwd,
+                env=env,
+                mark=mark,
+                timeout=timeout,
+                on_output=output.write,
+                wrapped=bool(prefix),
+            )
+
+    @contextmanager
+    def confined(
+        self, cwd: Path, mark: str, access: Access, say: Callable[[bytes], None]
+    ) -> Iterator[tuple[list[str], dict[str, str]]]:
+        """For one program: the words that go before it, and its environment."""
+        sandbox = self._sandbox
+        if sandbox is None:
+            yield [], self._env
+            return
+        with sandbox.around(cwd, self._env, access) as (prefix, undone):
+            env = sandbox.environment(self._env, access)
+            yield [*prefix, "--setenv", processes.MARK, mark, "--"], env
+        for path in undone:
+            self._session.notify(f"{path} appeared during a command; it is now in {sandbox.aside}")
+            say(os.fsencode(f"\n{path}: Read-only file system; the change was undone\n"))
+
+    def hints(self, output: str, access: Access) -> list[str]:
+        return hints(output, access) if self._sandbox else []

@@ -1,0 +1,66 @@
+import re
+import stat
+from pathlib import Path
+
+import pytest
+
+from support.harness import call
+from support.processes import running_in
+from wakeline.tools.system.clipper import LIMIT, Clipper
+
+
+def bash(harness, command, **arguments):
+    return harness.play([call("bash", command=command, **arguments), "Done."]).results[0]
+
+
+def test_a_failing_command_is_a_result_and_not_an_error(harness):
+    result = bash(harness, "cat; echo out; echo err >&2; pwd; exit 3")
+    assert result.text == f"out\nerr\n{harness.workspace}\n[exit code 3]"
+    assert (result.is_error, result.value["exit_code"]) == (False, 3)
+
+
+def test_provider_keys_are_not_in_the_environment(harness):
+    harness.env |= {"OPENAI_API_KEY": "secret-1", "GEMINI_API_KEY": "secret-2", "MINE": "kept"}
+    text = bash(harness, "env").text
+    assert "secret-" not in text
+    assert "MINE=kept" in text
+
+
+def test_a_timeout_gives_the_output_so_far_even_if_the_signal_is_trapped(harness):
+    result = bash(harness, "trap 'exit 0' TERM; echo begun; sleep 60 & wait", timeout_sec=0.5)
+    assert result.value["timed_out"]
+    assert result.text.startswith("begun\n[timed out")
+
+
+@pytest.mark.parametrize(
+    "child",
+    [
+        "sh -c 'touch up; sleep 600'",
+        """sh -c 'trap "" TERM; touch up; sleep 600'""",
+        "set -m; env -i /bin/sh -c '>up; /bin/sleep 600'",
+        "setsid sh -c 'touch up; sleep 600'",
+        "env -i /bin/sh -c '>up; /bin/sleep 600'",
+    ],
+)
+def test_a_child_that_holds_the_pipe_is_not_waited_for_and_does_not_stay(harness, child):
+    result = bash(harness, f"{child} & until [ -e up ]; do sleep 0.01; done; echo partial")
+    assert result.text.startswith("partial")
+    assert running_in(harness.workspace) == []
+
+
+def test_long_output_is_clipped_and_kept_whole_beside_the_log(harness):
+    text = bash(harness, "seq 200000").text
+    assert text.startswith("1\n2\n")
+    assert text.endswith("199999\n200000")
+    assert len(text) < LIMIT + 500
+    whole = Path(re.search(r"is in (\S+)", text)[1])
+    assert whole.is_relative_to(harness.log().path.parent)
+    assert whole.read_text().split() == [str(n) for n in range(1, 200_001)]
+    assert stat.S_IMODE(whole.stat().st_mode) == 0o600
+
+
+@pytest.mark.parametrize("shift", range(4))
+def test_a_clip_never_leaves_half_a_character(tmp_path, shift):
+    text = Clipper(tmp_path / "whole").clip("x" * shift + "\U0001f600" * LIMIT + "x" * shift)
+    assert "left out" in text
+    assert "\ufffd" not in text

@@ -1,0 +1,69 @@
+"""The tools that a workflow's nodes end with: `finish` in a task, and `human` in a run."""
+
+from functools import cached_property
+from typing import Any
+
+from wakeline.events import jsontext
+from wakeline.events.vocabulary import ToolSchema
+from wakeline.tools import output_schema
+from wakeline.tools.contract import Arguments, Context, Needs, Tool, ToolError
+
+FINISHING, ASKING_A_PERSON = "finishing", "asking a person"
+
+
+class _Finish(Tool[Any, str]):
+    """It takes any object, since the shape of an output is the workflow's to say."""
+
+    @cached_property
+    def schema(self) -> ToolSchema:
+        output = {
+            "description": "Your report; or, if you were given a schema, a value that fits it."
+        }
+        parameters = {"type": "object", "properties": {"output": output}, "required": ["output"]}
+        return ToolSchema(self.name, self.description, parameters)
+
+    def parse(self, text: str) -> Any:
+        given = jsontext.as_object(text)
+        return super().parse(text) if given is None else given
+
+
+async def _finish(given: Any, context: Context) -> str:
+    judged = output_schema.judge(given, context.output_schema)
+    context.record(judged)
+    if judged.errors:
+        raise ToolError("\n".join(["The output does not fit the schema:", *judged.errors]))
+    return "Finished."
+
+
+FINISH = _Finish(
+    "finish",
+    "End your task, and hand over its output. Call it last.",
+    dict[str, Any],
+    str,
+    _finish,
+    str,
+    effect="workspace",
+    group=FINISHING,
+)
+
+
+class Question(Arguments, frozen=True):
+    question: str
+    context: str = ""
+
+
+async def _approved(_: Question, __: Context) -> str:
+    return "Approved."
+
+
+HUMAN = Tool(
+    "human",
+    "Wait for a person's yes or no.",
+    Question,
+    str,
+    _approved,
+    str,
+    group=ASKING_A_PERSON,
+    needs=lambda asked, _: Needs(person=asked.question),
+    preview=lambda asked, _: f"{asked.context}\n{asked.question}".strip(),
+)

@@ -1,0 +1,154 @@
+"""`write` and `edit`. Both are atomic, and keep a file's mode, line ends and byte order mark."""
+
+import re
+from pathlib import Path
+from typing import Annotated, NamedTuple
+
+from msgspec import Meta, Struct
+
+from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, writing
+from wakeline.tools.system.diffs import unified_diff
+from wakeline.tools.system.files import Files
+
+BOM = "\ufeff"
+SIZE_LIMIT = 64 * 1024 * 1024
+
+
+class WriteArguments(Arguments, frozen=True):
+    file_path: FilePath
+    content: Annotated[str, Meta(description="The whole new content.")]
+
+
+class EditArguments(Arguments, frozen=True):
+    file_path: FilePath
+    old_string: Annotated[str, Meta(min_length=1, description="The exact text to replace.")]
+    new_string: Annotated[str, Meta(description="The text to put in its place.")]
+    replace_all: Annotated[bool, Meta(description="Replace every occurrence.")] = False
+
+
+class Written(Struct, frozen=True):
+    path: str
+    created: bool
+    size: int  # bytes
+    diff: str  # unified, without file headers; empty for a new file, whose content is in the call
+
+
+class Edited(Struct, frozen=True):
+    path: str
+    replacements: int
+    diff: str
+
+
+class _Change(NamedTuple):
+    path: Path
+    before: str | None  # None for a new file
+    after: str
+    replacements: int = 1
+
+    @property
+    def diff(self) -> str:
+        return unified_diff(self.before or "", self.after)
+
+    def make(self, files: Files) -> int:
+        data = self.after.encode(errors="surrogateescape")
+        files.write(self.path, data)
+        return len(data)
+
+
+async def _write(args: WriteArguments, context: Context) -> Written:
+    change = _plan_write(args, context.files)
+    size = change.make(context.files)
+    diff = "" if change.before is None else context.clipper().clip(change.diff)
+    return Written(context.files.display(change.path), change.before is None, size, diff)
+
+
+async def _edit(args: EditArguments, context: Context) -> Edited:
+    change = _plan_edit(args, context.files)
+    change.make(context.files)
+    diff = context.clipper().clip(change.diff)
+    return Edited(context.files.display(change.path), change.replacements, diff)
+
+
+def _plan_write(args: WriteArguments, files: Files) -> _Change:
+    path = files.resolve(args.file_path)
+    try:
+        before = _load(path, files)
+    except FileNotFoundError:
+        return _Change(path, None, args.content)
+    after = _in_style_of(before, args.content)
+    if before.startswith(BOM) and not after.startswith(BOM):
+        after = BOM + after
+    return _Change(path, before, after)
+
+
+def _plan_edit(args: EditArguments, files: Files) -> _Change:
+    path = files.resolve(args.file_path)
+    name, before = files.display(path), _load(path, files)
+    if args.old_string == args.new_string:
+        raise ToolError("old_string and new_string are the same, so there is nothing to change.")
+    # `read` hides line ends, so a newline from the model stands for either kind.
+    old = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", args.old_string))))
+    first = old.search(before)
+    if first is None:
+        raise ToolError(
+            f"old_string is not in {name}. Read the file again and copy the text exactly, "
+            "with its indentation and without line numbers."
+        )
+    skip = 2 if first[0].startswith("\r\n") else 1
+    if not args.replace_all and old.search(before, first.start() + skip):
+        raise ToolError(
+            f"old_string is in {name} more than once. Include more of the lines around it, "
+            "or set replace_all."
+        )
+    new = _in_style_of(before, args.new_string)
+    return _Change(path, before, *old.subn(lambda _: new, before))
+
+
+def _load(path: Path, files: Files) -> str:
+    with files.open(path) as file:
+        data = file.read(SIZE_LIMIT + 1)
+    if len(data) > SIZE_LIMIT:
+        raise ToolError(f"The file is over {SIZE_LIMIT >> 20} MiB; change it with a command.")
+    return data.decode(errors="surrogateescape")  # bytes that are not UTF-8 go back as they were
+
+
+def _in_style_of(file_text: str, text: str) -> str:
+    mostly_crlf = 2 * file_text.count("\r\n") > file_text.count("\n")
+    return re.sub(r"\r?\n", "\r\n", text) if mostly_crlf else text
+
+
+def _render_written(value: Written) -> str:
+    return f"{'Created' if value.created else 'Replaced'} {value.path} ({value.size} bytes)."
+
+
+def _render_edited(value: Edited) -> str:
+    places = "1 place" if value.replacements == 1 else f"{value.replacements} places"
+    return f"Edited {value.path} in {places}."
+
+
+WRITE = Tool(
+    "write",
+    "Create a file, with any missing folders, or replace all of one. To change part of a file, "
+    "use edit.",
+    WriteArguments,
+    Written,
+    _write,
+    _render_written,
+    effect="workspace",
+    group="write",
+    needs=lambda args, files: writing(files, args.file_path),
+    preview=lambda args, files: _plan_write(args, files).diff,
+)
+EDIT = Tool(
+    "edit",
+    "Replace exact text in a file that you have read. old_string must occur once, unless "
+    "replace_all is set.",
+    EditArguments,
+    Edited,
+    _edit,
+    _render_edited,
+    effect="workspace",
+    group="write",
+    needs=lambda args, files: writing(files, args.file_path),
+    preview=lambda args, files: _plan_edit(args, files).diff,
+)

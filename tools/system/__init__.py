@@ -1,0 +1,1 @@
+"""What tools are built from: files, processes, git, shell analysis and the sandbox."""

@@ -1,0 +1,94 @@
+"""The file system, as the file tools see it."""
+
+import errno
+import os
+import re
+import stat
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import takewhile
+from pathlib import Path
+from typing import BinaryIO
+
+from wakeline.events import disk
+from wakeline.tools.system import git
+
+
+def workspace_of(cwd: Path) -> Path:
+    """The root of the repository or worktree that holds `cwd`; outside git, `cwd`."""
+    ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
+    above = takewhile(lambda path: str(path) not in ceilings, cwd.parents)
+    return next((path for path in (cwd, *above) if os.path.lexists(path / ".git")), cwd)
+
+
+def is_under(path: Path | str, root: Path) -> bool:
+    """`Path.is_relative_to`, at a tenth of the cost."""
+    return f"{path}/".startswith(os.path.join(root, ""))
+
+
+def spelt(name: str) -> str:
+    """A file name as valid UTF-8, with a stray byte as `\\xe9`."""
+    return os.fsencode(name).decode(errors="backslashreplace")
+
+
+def unspelt(name: str) -> str:
+    return re.sub(r"\\x([89a-f][0-9a-f])", lambda match: chr(0xDC00 + int(match[1], 16)), name)
+
+
+class Files:
+    def __init__(
+        self,
+        cwd: Path,
+        on_touch: Callable[[Path], None] = lambda _: None,
+        is_protected: Callable[[str], bool] = lambda _: False,
+    ) -> None:
+        self.cwd = cwd
+        self.is_protected = is_protected
+        self._on_touch = on_touch
+
+    def resolve(self, name: str) -> Path:
+        """The real path of a name that the model gave."""
+        path = os.path.join(self.cwd, os.path.expanduser(name))
+        if "\\x" in name and not os.path.lexists(path):
+            path = unspelt(path)
+        return Path(os.path.realpath(path))
+
+    def display(self, path: Path | str) -> str:
+        """A short name that `resolve` accepts, and that is valid UTF-8."""
+        return spelt(str(path).removeprefix(f"{self.cwd}/"))
+
+    def open(self, path: Path) -> BinaryIO:
+        file = disk.open_regular(path)
+        self._on_touch(path)
+        return file
+
+    def write(self, path: Path, data: bytes) -> None:
+        """Replace a file's content atomically, keeping its mode and owner."""
+        try:
+            before = path.stat()
+        except FileNotFoundError:
+            before = None
+            path.parent.mkdir(parents=True, exist_ok=True)
+        if before and not stat.S_ISREG(before.st_mode):
+            raise disk.not_regular(before.st_mode, path)
+        if before and not os.access(path, os.W_OK):  # a rename would get around that
+            raise OSError(errno.EACCES, "Permission denied", str(path))
+        temporary = disk.temporary_name(path)
+        fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666)
+        try:
+            disk.write_all(fd, data)
+            if before:
+                with suppress(PermissionError):
+                    os.fchown(fd, before.st_uid, before.st_gid)
+                os.fchmod(fd, stat.S_IMODE(before.st_mode))
+            disk.sync_data(fd)
+            temporary.replace(path)
+        finally:
+            os.close(fd)
+            temporary.unlink(missing_ok=True)
+        disk.sync_dir(path.parent)  # the log is about to say that this happened
+        self._on_touch(path)
+
+    def list(self, folder: Path) -> list[str]:
+        """The files below a folder that git would not ignore, relative to it and sorted."""
+        return git.visible_files(folder)

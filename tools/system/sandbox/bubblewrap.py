@@ -1,0 +1,218 @@
+"""Builds the bubblewrap command line: all is read-only, and a few mounts open or hide parts."""
+
+import os
+import shutil
+import subprocess
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.events import disk
+from wakeline.tools.system.files import is_under
+from wakeline.tools.system.sandbox import secrets
+from wakeline.tools.system.sandbox.repository import git_paths
+
+_BASE = (
+    "--ro-bind",
+    "/",
+    "/",
+    "--unshare-user-try",
+    "--unshare-pid",
+    "--unshare-ipc",
+    "--die-with-parent",
+)
+_DEVICES = ("--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL")
+_EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))  # where the sockets are
+_CACHE = Path("/run/wakeline-cache")
+_CACHE_VARIABLES = (
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "POETRY_CACHE_DIR",
+    "npm_config_cache",
+    "YARN_CACHE_FOLDER",
+    "BUN_INSTALL_CACHE_DIR",
+    "GOCACHE",
+)
+
+Mounts = dict[Path, tuple[str, ...]]  # by target: the option, and its source if it has one
+
+
+class Access(NamedTuple):
+    """What one command gets beyond the usual."""
+
+    network: bool = False
+    credentials: bool = False
+    shown: Sequence[Path] = ()  # although they are hidden otherwise
+    opened: Sequence[Path] = ()  # for writing, even in read-only mode
+    guarded: Sequence[Path] = ()  # within what is opened
+    private: Sequence[Path] = ()  # folders in whose place it gets empty ones of its own
+    nests: bool = False  # it starts a sandbox of its own
+
+
+class Confinement(NamedTuple):
+    prefix: list[str]  # the words that go before the command
+    undone: list[Path]  # afterwards: the guarded paths that it made or replaced
+
+
+class Unavailable(Exception):
+    """Bubblewrap is missing, or cannot start here."""
+
+
+def which(name: str, workspace: Path) -> str | None:
+    """A program on the PATH that no command can have put in the workspace."""
+    path = [entry for entry in os.get_exec_path() if not _is_within(entry, [workspace])]
+    return shutil.which(name, path=os.pathsep.join(path))
+
+
+def find_program(workspace: Path) -> str:
+    """A bubblewrap that works."""
+    program = which("bwrap", workspace)
+    if program is None:
+        raise Unavailable("bubblewrap is not installed")
+    trial = [program, *_BASE, *_DEVICES, "--unshare-net", "/bin/sh", "-c", ":"]
+    try:
+        done = subprocess.run(
+            trial, capture_output=True, stdin=subprocess.DEVNULL, timeout=10, env={}
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        raise Unavailable(f"bubblewrap cannot start ({error})") from None
+    if done.returncode:
+        cause = " ".join(done.stderr.decode(errors="replace").split())
+        raise Unavailable(f"bubblewrap cannot start ({cause})")
+    return program
+
+
+@dataclass(frozen=True)
+class Sandbox:
+    program: str
+    workspace: Path
+    home: Path  # wakeline's own, which is hidden
+    writable: Sequence[Path]  # empty in read-only mode; else the workspace comes first
+    scratch: Path  # the session's; it holds what the command sees as /tmp
+    cache: Path
+    aside: Path  # where what a command should not have made is put
+    is_the_users: Callable[[Path], bool]  # made meanwhile, but not by the command
+
+    def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
+        inside = dict(env) if access.credentials else secrets.without_credentials(env)
+        if access.credentials:  # a `git` planted in the workspace must not be the one to get them
+            entries = env.get("PATH", os.defpath).split(os.pathsep)
+            entries.sort(key=lambda entry: _is_within(entry, self.writable))
+            inside["PATH"] = os.pathsep.join(entries)
+        inside |= {name: f"{_CACHE}/{name.lower()}" for name in _CACHE_VARIABLES}
+        return inside | {"TMPDIR": "/tmp"}
+
+    @contextmanager
+    def around(self, cwd: Path, env: Mapping[str, str], access: Access) -> Iterator[Confinement]:
+        """For one command. `env` is the host's."""
+        repository, guarded = git_paths(self.workspace)
+        opened = [*self.writable, *repository] if self.writable else []
+        opened += access.opened
+        guarded = [self.workspace / ".wakeline", *guarded, *access.guarded]
+        guarded = [path for path in guarded if _is_under(path, opened)]
+        mounts = self._mounts(env, access, repository, opened, guarded)
+        words = [self.program, *_BASE, *([] if access.network else ["--unshare-net"])]
+        if access.nests and os.getuid() == 0:
+            words += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
+        for target in sorted(mounts, key=lambda path: len(path.parts)):  # the deeper one wins
+            words += [*mounts[target], str(target)]
+        for target in mounts:
+            if mounts[target] == ("--tmpfs",) and target not in _EMPTIED:
+                words += ["--remount-ro", str(target)]  # a write that vanishes would mislead
+        confinement = Confinement([*words, *_DEVICES, "--chdir", str(cwd)], [])
+        unmounted = {path: _link_of(path) for path in guarded if not _is_mountable(path)}
+        try:
+            yield confinement
+        finally:
+            confinement.undone.extend(p for p, link in unmounted.items() if self._undo(p, link))
+
+    def _undo(self, path: Path, link: str | None) -> bool:
+        """A mount can protect only what exists and is no link, and a stub would litter the user's
+        repository. So such a path is put back as it was, once the command has ended."""
+        unchanged = _link_of(path) == link if link else not os.path.lexists(path)
+        if unchanged or path.parent.resolve() != path.parent or self.is_the_users(path):
+            return False
+        if os.path.lexists(path):
+            disk.make_private_dirs(self.aside)
+            shutil.move(path, self.aside / f"{path.name}-{os.urandom(4).hex()}")
+        if link:
+            path.symlink_to(link)
+        return True
+
+    def _mounts(
+        self,
+        env: Mapping[str, str],
+        access: Access,
+        repository: list[Path],
+        opened: list[Path],
+        guarded: list[Path],
+    ) -> Mounts:
+        disk.make_private_dirs(self.scratch / "tmp")
+        disk.make_private_dirs(self.cache)
+        mounts: Mounts = {path: ("--tmpfs",) for path in _EMPTIED if not path.is_symlink()}
+        if not access.nests:  # Codex would look for the mount's source, which is hidden
+            mounts[Path("/tmp")] = ("--bind", str(self.scratch / "tmp"))
+        mounts[_CACHE] = ("--bind", str(self.cache))
+        mounts |= {path: ("--ro-bind", str(path)) for path in _still_needed(env, access)}
+        mounts |= {path: ("--ro-bind", str(path)) for path in (self.workspace, *repository)}
+        mounts |= {path: ("--ro-bind", str(path)) for path in access.shown if path.exists()}
+        mounts |= {path: ("--bind", str(path)) for path in opened if path.exists()}
+        for path in access.private:
+            disk.make_private_dirs(own := self.scratch / "private" / path.name)
+            mounts[path] = ("--bind", str(own))
+        for path in (path.resolve() for path in guarded if path.exists()):
+            if _is_under(path, opened):  # a planted link must not uncover what is hidden
+                mounts[path] = ("--ro-bind", str(path))
+        for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
+            if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
+                mounts[path] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
+        npmrc = Path("~/.npmrc").expanduser().resolve()
+        if not access.credentials and npmrc.is_file() and _is_visible(npmrc, mounts):
+            (self.scratch / "npmrc").write_bytes(secrets.npmrc_without_tokens(npmrc))
+            mounts[npmrc] = ("--ro-bind", str(self.scratch / "npmrc"))
+        exclude = self.workspace / ".git/info/exclude"
+        if (
+            self.writable
+            and (self.workspace / ".wakeline").exists()
+            and exclude.resolve() == exclude
+            and exclude.is_file()
+        ):
+            # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
+            (self.scratch / "exclude").write_bytes(exclude.read_bytes() + b"\n/.wakeline/\n")
+            mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))
+        return mounts
+
+
+def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
+    """What happens to live in an emptied folder, and commands cannot do without."""
+    names = [os.path.expanduser("~"), "/etc/resolv.conf", "/run/current-system"]
+    for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
+        venv = os.path.dirname(entry)
+        names.append(venv if os.path.exists(f"{venv}/pyvenv.cfg") else entry)
+    names += secrets.sockets(env) if access.credentials else []
+    roots = tuple(f"{root}/" for root in _EMPTIED)
+    spellings = {spelling for name in names for spelling in (name, os.path.realpath(name))}
+    return [Path(name) for name in spellings if name.startswith(roots) and os.path.exists(name)]
+
+
+def _is_visible(path: Path, mounts: Mounts) -> bool:
+    above = next((parent for parent in (path, *path.parents) if parent in mounts), None)
+    return above is None or mounts[above][1:] == (str(above),)
+
+
+def _is_within(entry: str, roots: Sequence[Path]) -> bool:
+    return not os.path.isabs(entry) or _is_under(Path(entry).resolve(), roots)
+
+
+def _is_under(path: Path, roots: Sequence[Path]) -> bool:
+    return any(is_under(path, root) for root in roots)
+
+
+def _is_mountable(path: Path) -> bool:
+    return os.path.lexists(path) and not path.is_symlink()
+
+
+def _link_of(path: Path) -> str | None:
+    return os.readlink(path) if path.is_symlink() else None

@@ -1,0 +1,46 @@
+"""Tells the model when a failure looks like the sandbox's doing, so that it does not hunt a bug."""
+
+import re
+
+from wakeline.tools.system.sandbox.bubblewrap import Access
+
+_WRITE = re.compile(
+    r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"
+)
+_NETWORK = re.compile(
+    r"(?i)network is unreachable|(not|n't|unable to) resolve (host|proxy)|name resolution"
+    r"|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|connection refused"
+    r"|(failed to|could not|couldn't) connect|failed to establish a new connection|dns error"
+)
+_CREDENTIALS = re.compile(
+    r"(?i)permission denied \(publickey|could not read username|authentication failed"
+    r"|host key verification failed|gh auth login|ENEEDAUTH|unable to locate credentials"
+    r"|gpg failed to sign|connect to the docker daemon|connection to your authentication agent"
+    r"|/\.(ssh|aws|kube|docker|gnupg|netrc|wakeline)\b.*(no such file|permission denied)"
+)
+_PRIVILEGES = re.compile(r'(?i)operation not permitted|"no new privileges"|^bwrap: ', re.MULTILINE)
+
+
+def hints(output: str, access: Access) -> list[str]:
+    found = []
+    if _WRITE.search(output):
+        found.append(
+            "the sandbox lets commands write only to /tmp and, unless it is read-only, to the "
+            "workspace (but not git's hooks and config, or .wakeline/). Write there, or ask the "
+            "user to add the folder to `writable_paths`."
+        )
+    if not access.network and _NETWORK.search(output):
+        found.append(
+            "the sandbox has no network, and a loopback of its own. If the command needs the "
+            "network, run it again with `network: true`, which may need the user's approval."
+        )
+    if not access.credentials and _CREDENTIALS.search(output):
+        found.append(
+            "the sandbox hides credentials and sockets. Only an approved push or deploy gets "
+            "them, and only as one plain command: no `cd`, `&&`, pipe, variable, `git -c` or -C."
+        )
+    if _PRIVILEGES.search(output):
+        found.append(
+            "the sandbox drops all privileges. Find another way, or ask the user to do it."
+        )
+    return found

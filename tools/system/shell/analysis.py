@@ -1,0 +1,140 @@
+"""From a command line to its facts. It looks at the disk, and runs nothing that the line names."""
+
+import os
+import re
+import shutil
+from collections.abc import Sequence
+from pathlib import Path
+
+from wakeline.tools.system import git
+from wakeline.tools.system.shell import gitcommands, launchers, network
+from wakeline.tools.system.shell.deploys import deploys
+from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.globs import Globs
+from wakeline.tools.system.shell.hosts import ANY_HOST
+from wakeline.tools.system.shell.parser import Word, parse
+
+_PRINTERS = ("echo", "printf")
+_MAX_DEPTH = 8
+_MAX_COMMANDS = 5000
+
+
+def analyze(line: str, cwd: Path) -> CommandFacts:
+    analysis = _Analysis(cwd)
+    analysis.line(line, 0)
+    return analysis.facts
+
+
+class _Analysis:
+    def __init__(self, cwd: Path) -> None:
+        self.facts = CommandFacts()
+        self._cwd = cwd
+        self._globs = Globs()
+        self._folders = [str(cwd)]  # where the line may be, given its `cd`s
+        self._documents: list[str] = []
+
+    def line(self, text: str, depth: int) -> None:
+        parsed = parse(text, depth)
+        self.facts.plain = parsed.alone and depth == 0
+        echoes = (words[1:] for words in parsed.commands if words and words[0].text in _PRINTERS)
+        # Either may be what a shell in the line reads.
+        self._documents = parsed.documents + [" ".join(w.text for w in words) for words in echoes]
+        if parsed.doubt:
+            self.facts.unvouched.append(f"it has {parsed.doubt}, which cannot be checked")
+        for command in parsed.commands:
+            self._command(command, depth)
+        for target in parsed.redirected:
+            if target.text.startswith(("/dev/tcp/", "/dev/udp/")):
+                self.facts.hosts.append(ANY_HOST)
+            self._file(target, created=True)
+
+    def _command(self, words: Sequence[Word], depth: int) -> None:
+        if not words:
+            return
+        facts, name, arguments = self.facts, words[0], words[1:]
+        if depth > _MAX_DEPTH or len(facts.programs) > _MAX_COMMANDS or not name.literal:
+            facts.unvouched.append("its program is known only when it runs")
+            facts.plain = False
+            if any(word.text == "push" for word in arguments[:3]):
+                facts.pushes.append("it may push with git")
+            return
+        facts.programs.append(name.text)
+        facts.plain &= "/" not in name.text
+        program = os.path.basename(name.text)
+        if program == "cd" and arguments and len(self._folders) < _MAX_DEPTH:
+            self._folders.append(os.path.join(self._folders[-1], arguments[-1].text))
+        if program not in _PRINTERS:
+            for word in arguments:
+                self._file(word, created=False)
+        if program == "git" or program.startswith("git-"):
+            self._git([Word(program[4:]), *arguments] if program != "git" else arguments, depth)
+        self._launch(program, arguments, depth)
+        if module := launchers.module_of(program, arguments):
+            program, arguments = module[0].text, module[1:]
+        if deploys(program, arguments):
+            facts.deploys.append(f"`{program}` publishes or changes something outside")
+        else:
+            facts.hosts += network.hosts_of(program, arguments)
+
+    def _git(self, arguments: Sequence[Word], depth: int) -> None:
+        use = gitcommands.examine(arguments, self._remote_url)
+        self.facts.pushes += [use.push] if use.push else []
+        self.facts.hosts += use.hosts
+        # Settings, or another repository's config, could name a program to take the credentials.
+        self.facts.plain &= not (use.steered or use.elsewhere)
+        if use.steered or any(not (word.literal or word.glob) for word in arguments):
+            self.facts.unvouched.append("its options can make git run any program")
+        for line in use.lines:
+            self.line(line, depth + 1)
+
+    def _launch(self, program: str, arguments: Sequence[Word], depth: int) -> None:
+        launch = launchers.launched_by(program, arguments, self._documents)
+        if program in launchers.ELEVATORS:
+            self.facts.unvouched.append(f"it uses {program}")
+        if launch is None:
+            return
+        self.facts.plain &= not (launch.commands or launch.lines or launch.inline)
+        if launch.inline or any(not (word.literal or word.glob) for word in arguments):
+            self.facts.unvouched.append(f"`{program}` is given code to run")
+        installed = launch.package is not None and self._is_installed(launch.package)
+        if launch.package and not installed:
+            self.facts.unvouched.append(f"`{program}` downloads {launch.package} and runs it")
+            self.facts.hosts.append(ANY_HOST)
+        for command in launch.commands:
+            listed = len(self.facts.programs)
+            self._command(command, depth + 1)
+            # One of the project's own tools comes with the program that runs it.
+            if installed and command[0].text in self.facts.programs[listed : listed + 1]:
+                del self.facts.programs[listed]
+        for line in launch.lines:
+            self.line(line, depth + 1)
+
+    def _is_installed(self, package: str) -> bool:
+        if not re.fullmatch(r"\w[\w.-]*", package):
+            return False
+        folders = (self._cwd, *self._cwd.parents)
+        places = [f"{f}/{name}" for f in folders for name in ("node_modules/.bin", ".venv/bin")]
+        return shutil.which(package, path=os.pathsep.join(places)) is not None
+
+    def _remote_url(self, name: str) -> str | None:
+        if len(self._folders) > 1:
+            return None
+        try:
+            return git.run(self._cwd, "remote", "get-url", "--", name).strip()
+        except (git.GitError, ValueError):
+            return None
+
+    def _file(self, word: Word, created: bool) -> None:
+        """A word counts if there is such a file, since `.key` is as often a jq filter."""
+        if len(word.text) > 1000 or "\0" in word.text:
+            return
+        # `--env-file=.env`, `curl -d @.env` and `git show HEAD:.env` name one too.
+        spellings = {word.text, re.split(r"[=@:]", word.text)[-1]}
+        for folder in self._folders:
+            for text in spellings:
+                name = os.path.expanduser(re.sub(r"^(\$HOME|\$\{HOME\})", "~", text))
+                path = os.path.normpath(os.path.join(folder, name))
+                if word.glob:
+                    self.facts.files += self._globs.expand(name, str(folder))
+                elif created or os.path.lexists(path) or re.search(r"/\.env(\.[^/]*)?$", path):
+                    self.facts.files += {path, os.path.realpath(path)}

@@ -1,0 +1,141 @@
+"""What every host command does around its session: signals, the live view and the exit code."""
+
+import asyncio
+import codecs
+import json
+import select
+import shlex
+import signal
+import sys
+from collections.abc import Awaitable, Callable
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, TypeVar
+
+from wakeline.cli import questions, terminal
+from wakeline.cli.live import LiveView, report
+from wakeline.events import jsontext
+from wakeline.events.errors import UsageError
+from wakeline.events.vocabulary import Flags, GateMode, SandboxMode
+from wakeline.projections.summary import Summary
+from wakeline.runtime.host.handle import Host
+from wakeline.runtime.models import providers
+from wakeline.runtime.setup.resolve import NoModel, Options
+
+T = TypeVar("T")
+Work = Callable[[Host], Awaitable[Summary]]
+
+_EXIT_CODES = {"completed": 0, "queued": 0, "waiting": 3, "paused": 4, "cancelled": 130}
+
+
+def flags(
+    role: str | None,
+    gate: GateMode | None,
+    allow: list[str] | None,
+    sandbox: SandboxMode | None,
+    budget: float | None,
+    max_steps: int | None,
+) -> Flags:
+    if budget is not None and not 0 <= budget <= 1e9:  # NaN would be no limit at all
+        raise UsageError(f"--budget takes an amount in USD, such as 2.50, not {budget}")
+    allowed = tuple(name.strip() for given in allow or () for name in given.split(","))
+    return Flags(role, gate, allowed, sandbox, budget, max_steps)
+
+
+def read_prompt(argument: str) -> str:
+    text = argument
+    if argument == "-":
+        data = sys.stdin.buffer.read()
+        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
+        text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+    if not text.strip():
+        raise UsageError("the prompt is empty; say what to do, or pipe it in and give -")
+    return text
+
+
+def read_schema(path: Path) -> Any:
+    from wakeline.runtime.config import yamlfile
+
+    try:
+        schema = json.loads(yamlfile.read(path))  # it knows a byte order mark, and UTF-16
+    except (ValueError, RecursionError) as error:
+        raise UsageError(f"{path} is not JSON: {error}") from None
+    return [] if schema is None else schema  # a null must be refused, not taken for no schema
+
+
+def attend(work: Work, options: Options, as_json: bool) -> int:
+    return conclude(watch(work, options, as_json), as_json)
+
+
+def watch(work: Work, options: Options, as_json: bool) -> Summary:
+    view = LiveView(sys.stderr if as_json else sys.stdout)
+    host = Host(options, [view], questions.ask if questions.is_possible() else None)
+    try:
+        return interruptibly(work(host))
+    except NoModel as error:
+        raise UsageError(f"{error}; {_command_to_copy()}") from None
+
+
+def converse(options: Options, log: Path | None) -> int:
+    from wakeline.cli.chat.conversation import Conversation
+
+    if questions.is_possible():  # it stays up for a child's question
+        options = replace(options, wait_for_approval=True)
+    try:
+        summary = asyncio.run(Conversation(options, log).hold())
+    except NoModel as error:
+        raise UsageError(f"{error}; {_command_to_copy()}") from None
+    if summary is None:
+        return 0
+    report(summary, "chat")
+    return 0 if questions.is_possible() else _EXIT_CODES.get(summary.status, 1)
+
+
+def interruptibly(work: Awaitable[T]) -> T:
+    """Ctrl-C, SIGTERM and SIGHUP cancel the work, which can then tidy up."""
+    try:
+        return asyncio.run(_with_signals(work))
+    except asyncio.CancelledError:
+        raise KeyboardInterrupt from None
+
+
+def conclude(summary: Summary, as_json: bool) -> int:
+    if summary.kind == "run" and summary.answer is not None and not as_json:
+        with suppress(terminal.ReaderGone):
+            terminal.out(jsontext.as_text(summary.answer, 2))
+    report(summary)
+    if as_json:
+        with suppress(terminal.ReaderGone):  # the exit code still has to tell how it went
+            terminal.print_json(summary)
+    return _EXIT_CODES.get(summary.status, 1)
+
+
+async def _with_signals(work: Awaitable[T]) -> T:
+    task = asyncio.current_task()
+    assert task is not None
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+            signal.signal(number, _unblock)  # asyncio still hears of it, through its wake-up pipe
+    return await work
+
+
+def _unblock(*_: object) -> None:
+    """The loop cannot act on a signal while it is stuck writing to a pager that does not read."""
+    for stream in (sys.stdout, sys.stderr):
+        if not select.select([], [stream], [], 0)[1]:
+            terminal.abandon(stream)
+
+
+def _command_to_copy() -> str:
+    words = [word if len(word) < 200 and "\n" not in word else "PROMPT" for word in sys.argv[1:]]
+    suggested = providers.suggested_model()
+    model = suggested or providers.example_model("anthropic")
+    command = shlex.join(["wakeline", *words[:1], "-m", model, *words[1:]])
+    if suggested:
+        return f"set `model` in config.yaml, or try: {command}"
+    return (
+        "`wakeline demo` and ollama/MODEL need no key; or set one (ANTHROPIC_, OPENAI_, GEMINI_, "
+        f"DEEPSEEK_ or OPENROUTER_API_KEY) and try: ANTHROPIC_API_KEY=... {command}"
+    )

@@ -1,0 +1,82 @@
+"""`usage`."""
+
+import csv
+import io
+from collections.abc import Iterator
+
+from wakeline.cli import terminal
+from wakeline.cli.terminal import Line, one_line
+from wakeline.cli.views.sessions import cost_label, short_id
+from wakeline.replay.usage import UNKNOWN, Report, Row
+
+_BASIS = "list-price estimate"
+_COUNTS = ("requests", "input", "output", "cache_read", "cache_write")
+_FORMULA_STARTS = ("=", "+", "-", "@", "\uff1d", "\uff0b", "\uff0d", "\uff20")  # full-width too
+
+
+def show(report: Report, form: str) -> None:
+    if form == "json":
+        terminal.print_json(
+            {"by": report.by, "cost_basis": _BASIS, "rows": report.rows, "total": report.total}
+        )
+    elif form == "csv":
+        terminal.out_lines((line, None) for line in _csv(report))
+    elif report.rows:
+        terminal.out_lines(_table(report))
+    else:
+        terminal.note("no model requests like that", "dim")
+
+
+def _counts(row: Row) -> tuple[int, ...]:
+    usage = row.usage
+    return row.requests, usage.input, usage.output, usage.cache_read, usage.cache_write
+
+
+def _table(report: Report) -> Iterator[Line]:
+    titled = report.by == "session"
+    heading = [name.upper().replace("_", " ") for name in (report.by, *_COUNTS, "cost")]
+    rows = [[*heading, "TITLE" * titled]]
+    for row in (*report.rows, report.total):
+        key = short_id(row.key) if titled else one_line(row.key, 200)
+        counts = (f"{count:,}" for count in _counts(row))
+        rows.append([key, *counts, _cost(row), one_line(row.title or "", 60)])
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for cells in rows:
+        aligned = zip(cells, "<>>>>>><", widths, strict=True)
+        text = "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip()
+        yield text, "bold" if cells is rows[0] or cells is rows[-1] else None
+    yield f"Costs are {_BASIS}s, not a bill.", "dim"
+    if unpriced := report.total.unpriced_models:
+        names = ", ".join(one_line(model, 80) for model in unpriced)
+        yield f"No price or no token counts for {names}; see `prices` in config.yaml.", "dim"
+
+
+def _cost(row: Row) -> str:
+    if row.cost_usd is None and row.priced_usd:
+        return f"{cost_label(row.priced_usd, UNKNOWN)} + {UNKNOWN}"
+    return cost_label(row.cost_usd, UNKNOWN)
+
+
+def _csv(report: Report) -> Iterator[str]:
+    """Without the total, so that a column can be summed."""
+    titled = report.by == "session"
+    yield _record(
+        [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"] + ["title"] * titled
+    )
+    for row in report.rows:
+        cost = UNKNOWN if row.cost_usd is None else f"{row.cost_usd:.6f}"
+        cells = [_inert(row.key), *map(str, _counts(row)), cost, f"{row.priced_usd:.6f}", _BASIS]
+        yield _record(cells + [_inert(row.title or "")] * titled)
+
+
+def _record(cells: list[str]) -> str:
+    """All quoted if any has what a spreadsheet in another locale takes for a separator."""
+    line = io.StringIO()
+    risky = any(";" in cell or "\t" in cell for cell in cells)
+    csv.writer(line, quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL).writerow(cells)
+    return line.getvalue().removesuffix("\r\n")
+
+
+def _inert(text: str) -> str:
+    """A spreadsheet takes what follows an apostrophe as text."""
+    return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text
