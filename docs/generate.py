@@ -18,9 +18,9 @@ def cli() -> Iterator[str]:
     yield f"# Command line\n\n{_NOTE}"
     yield "[Sessions](sessions.md) has the exit codes. `wakeline --version` prints the version."
     commands: Any = getattr(typer.main.get_command(app.build()), "commands", {})
-    for group, functions in app.GROUPS.items():
+    for group, names in app.GROUPS.items():
         yield f"\n## {group}"
-        for command in (commands[function.__name__.rstrip("_")] for function in functions):
+        for command in (commands[name] for name in names.split()):
             arguments = [p for p in command.params if p.param_type_name == "argument"]
             usage = [p.metavar if p.required else f"[{p.metavar}]" for p in arguments]
             yield f"\n### {command.name}\n\n`{' '.join(['wakeline', command.name, *usage])}`\n"

@@ -12,6 +12,7 @@ import msgspec
 
 from wakeline.events import disk
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Facts
 
 Stamp = tuple[int, int, int]
 _SETTLED_NS = 20_000_000  # file times are coarse: a log this fresh may change again unnoticed
@@ -20,6 +21,7 @@ _SETTLED_NS = 20_000_000  # file times are coarse: a log this fresh may change a
 class Entry(msgspec.Struct, frozen=True, array_like=True):
     stamp: Stamp
     summary: Summary  # as it is with no host
+    facts: Facts
     is_open: bool  # so a host would make a difference
     is_served: bool
     questions: list[str]  # answered ones too

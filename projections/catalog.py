@@ -5,7 +5,6 @@ import time
 from collections.abc import Iterator, Sequence
 from itertools import chain
 from pathlib import Path
-from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -20,25 +19,14 @@ from wakeline.events.vocabulary import Event
 from wakeline.projections.approvals import Question
 from wakeline.projections.base import Fold
 from wakeline.projections.cache import Cache, Entry, stamp_of
-from wakeline.projections.family import WORKER
 from wakeline.projections.instructions import Provenance
-from wakeline.projections.state import Overview
+from wakeline.projections.state import Overview, State
 from wakeline.projections.status import Status
-from wakeline.projections.summary import Child, Summary, summarize
+from wakeline.projections.summary import Summary, summarize
+from wakeline.projections.tree import Facts, Tree, build, has_work
 
 MAX_DAMAGE = 100  # places that are named, for one log
-MAX_DEPTH = 50
 _PRESUMED_AT_WORK = 600  # seconds after its last event
-
-
-class Tree(NamedTuple):
-    summary: Summary
-    children: list["Tree"]
-
-    def walk(self, depth: int = 0) -> Iterator[tuple[int, Summary]]:
-        yield depth, self.summary
-        for child in self.children:
-            yield from child.walk(depth + 1)
 
 
 def fold_log(reader: Reader, fold: Fold) -> list[Damage]:
@@ -53,14 +41,37 @@ def fold_log(reader: Reader, fold: Fold) -> list[Damage]:
     return damage
 
 
+def state_of(store: Store, session_id: str) -> State | None:
+    """The full state of a stored session, or None if its log is gone."""
+    path = store.log_of(session_id)
+    if path is None:
+        return None
+    fold_log(Reader(path), state := State())
+    return state
+
+
 def tree_of(path: Path) -> Tree:
     """One session and its descendants, without reading the rest of the store."""
     store = Store.around(path)
-    return _grow(path, store, template_links(store.root), {path}, 0)
+    links = template_links(store.root)
+
+    def children_of(parent: Summary) -> Iterator[Tree]:
+        ids = [child.id for child in parent.children] + linked_children(links, parent.id)
+        logs = [log for log in map(store.log_of, ids) if log]
+        logs += children_by_header(Path(parent.path), parent.id) if parent.tool_calls else []
+        return (_leaf(_read(log), links) for log in dict.fromkeys(logs))
+
+    return build(_leaf(_read(path), links), children_of)
 
 
 def summary_of(path: Path) -> Summary:
     return tree_of(path).summary
+
+
+def session_has_work(store: Store, session_id: str, *, as_child: bool = False) -> bool:
+    """See `tree.has_work`. A session whose log is gone has none."""
+    log = store.log_of(session_id)
+    return log is not None and has_work(tree_of(log), as_child=as_child)
 
 
 def is_open(path: Path) -> bool:
@@ -76,13 +87,13 @@ def summaries(store: Store, home: Path | None = None) -> list[Summary]:
 def summaries_in(several: Sequence[Store]) -> list[Summary]:
     """A session that was imported is listed once: the copy, unless the original has gone on."""
     first, *others = (_listed(store, None) for store in several)
-    known = {summary.id: place for place, summary in enumerate(first)}
-    for summary in chain.from_iterable(others):
-        place = known.get(summary.id)
+    known = {leaf.summary.id: place for place, leaf in enumerate(first)}
+    for leaf in chain.from_iterable(others):
+        place = known.get(leaf.summary.id)
         if place is None:
-            first.append(summary)
-        elif (summary.turns, summary.steps) > (first[place].turns, first[place].steps):
-            first[place] = summary
+            first.append(leaf)
+        elif _length(leaf.summary) > _length(first[place].summary):
+            first[place] = leaf
     return _joined(first)
 
 
@@ -97,13 +108,17 @@ def was_asked(store: Store, question_id: str) -> bool:
 
 def open_questions(store: Store) -> list[tuple[Path, Question]]:
     """Each with the log that holds it."""
-    found = _listed(store, None)
+    found = (leaf.summary for leaf in _listed(store, None))
     return [(Path(summary.path), question) for summary in found for question in summary.questions]
 
 
-def _listed(store: Store, home: Path | None) -> list[Summary]:
+def _length(summary: Summary) -> tuple[int, int]:
+    return summary.turns, summary.steps
+
+
+def _listed(store: Store, home: Path | None) -> list[Tree]:
     links = template_links(store.root)
-    return [_linked(_as_of_now(entry), links) for entry in _entries(store, home)]
+    return [_leaf(entry, links) for entry in _entries(store, home)]
 
 
 def _entries(store: Store, home: Path | None) -> list[Entry]:
@@ -136,9 +151,8 @@ def _read(path: Path) -> Entry:
         path, reader.header, seen, locked=False, damage=damage, format_=reader.format
     )
     is_open, terms = seen.progress.in_turn or bool(damage), seen.terms.latest
-    return Entry(
-        stamp, summary, is_open, bool(terms and terms.flags.served), seen.approvals.ever_asked
-    )
+    is_served = bool(terms and terms.flags.served)
+    return Entry(stamp, summary, Facts.of(seen), is_open, is_served, seen.approvals.ever_asked)
 
 
 def _as_of_now(entry: Entry) -> Summary:
@@ -165,87 +179,33 @@ def _as_of_now(entry: Entry) -> Summary:
     return replace(summary, status=status, detail=None, damage=[], children=children, nodes=nodes)
 
 
-def _linked(summary: Summary, links: Links) -> Summary:
+def _leaf(entry: Entry, links: Links) -> Tree:
+    """One session as it is now, without its children."""
+    summary = _as_of_now(entry)
     if link := links.get(summary.id):
-        return replace(
-            summary,
-            kind="subagent",
-            parent=link.parent_session_id,
-            name=link.name,
-            template=link.template_id,
+        parent, template = link.parent_session_id, link.template_id
+        summary = replace(
+            summary, kind="subagent", parent=parent, name=link.name, template=template
         )
-    return summary
+    return Tree(summary, entry.facts)
 
 
-def _grow(path: Path, store: Store, links: Links, seen: set[Path], depth: int) -> Tree:
-    summary = _linked(_as_of_now(_read(path)), links)
-    ids = [child.id for child in summary.children] + linked_children(links, summary.id)
-    logs = list(map(store.log_of, ids))
-    logs += children_by_header(path, summary.id) if summary.tool_calls else []
-    children = []
-    for log in logs:
-        if log and log not in seen and depth < MAX_DEPTH:
-            seen.add(log)
-            children.append(_grow(log, store, links, seen, depth + 1))
-    return Tree(_with_children(summary, [child.summary for child in children]), children)
-
-
-def _joined(found: list[Summary]) -> list[Summary]:
-    found.sort(key=lambda summary: summary.updated_at, reverse=True)
-    by_id = {summary.id: summary for summary in found}
-    claimed: dict[str, list[str]] = {}
-    for summary in reversed(found):
+def _joined(leaves: list[Tree]) -> list[Summary]:
+    """The summary of each session with its descendants, all of which are among the leaves."""
+    leaves.sort(key=lambda leaf: leaf.summary.updated_at, reverse=True)
+    by_id = {leaf.summary.id: leaf for leaf in leaves}
+    child_ids: dict[str, list[str]] = {}
+    for summary, *_ in reversed(leaves):
         if summary.children:
-            claimed.setdefault(summary.id, []).extend(child.id for child in summary.children)
+            child_ids.setdefault(summary.id, []).extend(child.id for child in summary.children)
         if summary.parent:
-            claimed.setdefault(summary.parent, []).append(summary.id)
+            child_ids.setdefault(summary.parent, []).append(summary.id)
 
-    def whole(summary: Summary, above: frozenset[str]) -> Summary:
-        if summary.id not in claimed or len(above) > MAX_DEPTH:
-            return summary
-        above |= {summary.id}
-        ids = [
-            id_ for id_ in dict.fromkeys(claimed[summary.id]) if id_ in by_id and id_ not in above
-        ]
-        return _with_children(summary, [whole(by_id[id_], above) for id_ in ids])
+    def children_of(parent: Summary) -> list[Tree]:
+        return [by_id[id_] for id_ in child_ids.get(parent.id, ()) if id_ in by_id]
 
-    return [whole(summary, frozenset()) for summary in found]
-
-
-def _with_children(parent: Summary, found: list[Summary]) -> Summary:
-    if not found and not parent.children:
-        return parent
-    listed = {child.id: child for child in parent.children}
-    costs = {child.id: child.tree_cost_usd for child in found}
-    for child in found:
-        name = listed[child.id].name if child.id in listed else None
-        listed[child.id] = Child(
-            child.id, child.kind, name or child.name, child.template, child.status
-        )
-    # A worker's cost is in its parent's log.
-    parts = [parent.cost_usd, *(costs.get(c.id) for c in listed.values() if c.kind != WORKER)]
-    total = None if None in parts else round(sum(filter(None, parts)), 10)
-    if parent.tree_cost_usd != parent.cost_usd:  # its own agent stated it
-        total = parent.tree_cost_usd
-    status = parent.status
-    if any(child.status == "waiting" for child in found):
-        status = "waiting"
-    elif status == "completed" and any(child.status == "running" for child in found):
-        status = "running"
-    asks = {child.id: child.questions[0].id for child in found if child.questions}
-    return replace(
-        parent,
-        nodes=[
-            replace(node, status="waiting", waits_for=asks[node.child])
-            if node.child in asks
-            else node
-            for node in parent.nodes
-        ],
-        children=list(listed.values()),
-        tree_cost_usd=total,
-        status=status,
-        questions=[question for member in (parent, *found) for question in member.questions],
-    )
+    trees = (build(leaf, children_of) if leaf.summary.id in child_ids else leaf for leaf in leaves)
+    return [tree.summary for tree in trees]
 
 
 def provenance_of(path: Path) -> Provenance:

@@ -1,6 +1,5 @@
 """What a session's own log says of its children, and of itself as a child."""
 
-from collections.abc import Iterator
 from typing import ClassVar, NamedTuple
 
 from wakeline.events import vocabulary as v
@@ -17,7 +16,6 @@ class ChildRecord(NamedTuple):
     kind: str = "subagent"
     template: str | None = None
     background: bool = True
-    is_ours: bool = False  # and not dsh's, which only dsh can drive
     ended: v.WorkerEnded | None = None  # a worker has no log of ours to say so
 
 
@@ -30,7 +28,7 @@ class Ending(NamedTuple):
 
 
 class Endings:
-    """The turns that a child ended by itself. Each is owed to its parent once."""
+    """The turns that a child ended by itself. Each is reported to its parent once."""
 
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
         v.Origin,
@@ -54,10 +52,15 @@ class Endings:
         elif isinstance(data, v.RunEnded):
             self._words = data.report
         elif isinstance(data, v.TurnEnd) and self._kind:
-            reason = data.reason  # for a run, being cancelled is an outcome too
-            if reason.kind not in _FROM_OUTSIDE or (self._kind, reason.kind) == (RUN, "aborted"):
-                self.all.append(Ending(data.turn, reason, self._words, turn.finished, turn.notes))
+            if _is_ending(self._kind, data.reason):
+                ending = Ending(data.turn, data.reason, self._words, turn.finished, turn.notes)
+                self.all.append(ending)
             self._words = ""
+
+
+def _is_ending(child_kind: str, reason: v.EndReason) -> bool:
+    """Whether a parent must hear of this turn. For a run, being cancelled is an outcome too."""
+    return reason.kind not in _FROM_OUTSIDE or (child_kind, reason.kind) == (RUN, "aborted")
 
 
 class Family:
@@ -71,6 +74,7 @@ class Family:
         v.SubagentCatalog,
         v.SubagentDescriptor,
         v.UserMessage,
+        v.TurnEnd,
         v.EndSeed,
     )
 
@@ -81,23 +85,26 @@ class Family:
         self.origin: v.Origin | None = None
         self.name: str | None = None  # its own, as a child
         self.children: dict[str, ChildRecord] = {}  # by session id
-        self.named: dict[str, ChildRecord] = {}  # ours that are not deleted
-        self._reported: dict[str, set[int]] = {}
+        self.named: dict[str, ChildRecord] = {}  # those that wakeline started and has not deleted
+        self.own_ids: list[str] = []  # of the sessions that wakeline started; dsh drives its own
+        self.reported: dict[str, set[int]] = {}  # the turns of each child that it has heard of
+        self.ended_turns: list[int] = []  # its own, which its parent must hear of
 
     def apply(self, event: v.Event) -> None:
         match data := event.data:
             case v.UserMessage(source=source):
                 if source.kind == NOTICE_KIND and (sender := source.sender_session_id):
                     self.children.setdefault(sender, ChildRecord(sender, None))
+            case v.TurnEnd() if self.origin and _is_ending(self.origin.kind, data.reason):
+                self.ended_turns.append(data.turn)
             case v.Origin():
                 self.origin, self.name = data, data.lineage[-1]
             case v.ChildStarted():
-                child = ChildRecord(
-                    data.id, data.name, data.kind, data.template, data.background, True
-                )
+                child = ChildRecord(data.id, data.name, data.kind, data.template, data.background)
                 self.children[data.id] = self.named[data.name] = child
+                self.own_ids.append(data.id)
             case v.ChildReported():
-                self._reported.setdefault(data.id, set()).add(data.turn)
+                self.reported.setdefault(data.id, set()).add(data.turn)
             case v.ChildRemoved():
                 self.named = {name: c for name, c in self.named.items() if c.id != data.id}
             case v.WorkerStarted():
@@ -111,16 +118,8 @@ class Family:
             case v.EndSeed(inherited=True):
                 self._reset()
 
-    @property
-    def own(self) -> Iterator[ChildRecord]:
-        """The sessions that wakeline started, deleted ones too."""
-        return (child for child in self.children.values() if child.is_ours)
-
     def of_kind(self, kind: str) -> list[ChildRecord]:
         return [child for child in self.children.values() if child.kind == kind]
 
-    def was_reported(self, child_id: str) -> bool:
-        return child_id in self._reported
-
     def unreported(self, child_id: str, endings: Endings) -> list[Ending]:
-        return [end for end in endings.all if end.turn not in self._reported.get(child_id, ())]
+        return [end for end in endings.all if end.turn not in self.reported.get(child_id, ())]

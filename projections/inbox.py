@@ -6,16 +6,26 @@ from wakeline.events import vocabulary as v
 
 
 class Inbox:
-    READS: ClassVar[tuple[type[v.Payload], ...]] = (v.InboxSpliced, v.UserMessage, v.EndSeed)
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (
+        v.InboxSpliced,
+        v.UserMessage,
+        v.TurnEnd,
+        v.TurnStart,
+        v.EndSeed,
+    )
 
     def __init__(self) -> None:
         self.queues: dict[v.Queue, list[v.UserMessage]] = {"next-turn": [], "next-step": []}
         self._settled: set[str] = set()  # delivered, or inherited by a fork and so only history
+        self.recent_sources: set[str] = set()  # the kinds of message queued since the last turn
 
     def apply(self, event: v.Event) -> None:
         data = event.data
         if isinstance(data, v.InboxSpliced):
             self.queues[data.target][data.start : data.start + data.removed_count] = data.inserted
+            self.recent_sources.update(message.source.kind for message in data.inserted)
+        elif isinstance(data, v.TurnStart | v.TurnEnd):
+            self.recent_sources.clear()
         elif isinstance(data, v.UserMessage):
             self._settled.add(data.id)
         elif isinstance(data, v.EndSeed) and data.inherited:

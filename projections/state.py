@@ -20,7 +20,7 @@ _RUNTIMES = {"claude-code": "Claude Code", "codex": "Codex", "opencode": "openco
 
 
 class Overview(Fold):
-    """Enough for a summary. It keeps no history, so a log of any size fits in memory."""
+    """The projections that a summary needs. They keep no history, so any log fits in memory."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -30,10 +30,11 @@ class Overview(Fold):
         self.instructions = Instructions()
         self.approvals = Approvals()
         self.terms = CurrentTerms()
-        self.include(self.progress, self.activity, self.spend, self.instructions)
         self.family = Family()
         self.run = Run()
-        self.include(self.approvals, self.terms, self.family, self.run)
+        self.inbox = Inbox()
+        self.include(self.progress, self.activity, self.spend, self.instructions)
+        self.include(self.approvals, self.terms, self.family, self.run, self.inbox)
 
     def provenance(self, cwd: str | None, format_: str) -> Provenance:
         known, terms = self.instructions, self.terms.latest
@@ -50,7 +51,7 @@ class Overview(Fold):
 
 
 class State(Overview):
-    """Enough to go on with the session."""
+    """The projections that are needed to continue a session."""
 
     def __init__(self) -> None:
         super().__init__()
@@ -58,8 +59,7 @@ class State(Overview):
         self.model = CurrentModel()
         self.tokens = TokenCount(self.surface, self.model)
         self.include(self.surface, self.model, self.tokens)
-        self.inbox = Inbox()
         self.turn = CurrentTurn()
         self.endings = Endings(self.turn)
         self.run_calls = RunCalls()
-        self.include(self.inbox, self.turn, self.endings, self.run_calls)
+        self.include(self.turn, self.endings, self.run_calls)

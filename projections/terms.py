@@ -1,4 +1,4 @@
-"""What a session runs under, and where."""
+"""A session's current settings and permissions, and its worktree."""
 
 from typing import ClassVar
 
@@ -10,6 +10,7 @@ class CurrentTerms:
         v.Terms,
         v.SandboxSet,
         v.Worktree,
+        v.CommandStarted,
         v.WorktreeSetup,
         v.CancelRequested,
         v.EndSeed,
@@ -20,6 +21,7 @@ class CurrentTerms:
         self.sandbox: str | None = None
         self.worktree: v.Worktree | None = None
         self.worktree_prepared = False
+        self.open_setup: int | None = None  # the seq of a `setup_command` that has no result
         self.cancellations: set[str] = set()
 
     def apply(self, event: v.Event) -> None:
@@ -29,10 +31,12 @@ class CurrentTerms:
             case v.SandboxSet(mode=mode):
                 self.sandbox = mode
             case v.Worktree() as worktree:
-                self.worktree, self.worktree_prepared = worktree, False
+                self.worktree, self.worktree_prepared, self.open_setup = worktree, False, None
+            case v.CommandStarted():
+                self.open_setup = event.seq
             case v.WorktreeSetup(exit_code=code):
-                self.worktree_prepared = code == 0
+                self.worktree_prepared, self.open_setup = code == 0, None
             case v.EndSeed(inherited=True):
-                self.worktree, self.worktree_prepared = None, False
+                self.worktree, self.worktree_prepared, self.open_setup = None, False, None
             case v.CancelRequested(id=request):
                 self.cancellations.add(request)

@@ -20,6 +20,7 @@ class Spend:
         v.AssistantMessage,
         v.AssistantAttempt,
         v.CompactionSummary,
+        v.SummaryFailed,
         v.WorkerEnded,
         v.StatedCost,
         v.EndSeed,
@@ -36,7 +37,9 @@ class Spend:
         if isinstance(data, v.AssistantMessage):
             if data.usage or not data.interrupted:
                 self._add(data.usage or Usage(0, 0))  # a reply was not free for being uncounted
-        elif isinstance(data, v.AssistantAttempt | v.CompactionSummary | v.WorkerEnded):
+        elif isinstance(
+            data, v.AssistantAttempt | v.CompactionSummary | v.SummaryFailed | v.WorkerEnded
+        ):
             if usage := data.usage:
                 self._add(usage)
         elif isinstance(data, v.StatedCost):

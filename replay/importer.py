@@ -38,7 +38,7 @@ def sources(given: Sequence[Path]) -> Iterator[Path]:
         if path.is_dir():
             yield from sorted(Store(path).logs())
         elif path.exists():
-            yield from (Path(summary.path) for _, summary in catalog.tree_of(path).walk())
+            yield from (Path(summary.path) for summary in catalog.tree_of(path).summaries())
         else:
             raise UsageError(f"{path} does not exist; give a transcript, or a folder of them")
 

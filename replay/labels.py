@@ -109,6 +109,15 @@ def describe(event: v.Event) -> str:
             return f"cancelled by {decider_label(data.by)}"
         case v.Worktree():
             return f"worktree on the branch {data.branch}"
+        case v.SummaryRequested():
+            return f"{data.route} is asked to sum up {count(len(data.seqs), 'message')}"
+        case v.SummaryFailed():
+            wait = (
+                "" if data.retry_in_ms is None else f" (retry in {data.retry_in_ms / 1000:.1f} s)"
+            )
+            return f"no summary from {data.model}: {data.reason}{wait}"
+        case v.CommandStarted():
+            return f"`{data.command}` started"
         case v.WorktreeSetup():
             return f"setup `{data.command}` exited with {data.exit_code}"
         case v.Origin():

@@ -73,7 +73,7 @@ class Log:
 
     def audit(self) -> list[Finding]:
         """Of this log and its descendants."""
-        summaries = (summary for _, summary in catalog.tree_of(self.path).walk())
+        summaries = catalog.tree_of(self.path).summaries()
         return [finding for summary in summaries for finding in audit(summary).findings]
 
     def _readable(

@@ -15,26 +15,25 @@ from wakeline.runtime.agent.request import build_request
 class Moment(NamedTuple):
     state: State
     damage: list[Damage]  # up to that point
+    summary_request: v.SummaryRequested | None = None  # if that is the event at that point
 
     def request(self) -> dict[str, Any]:
-        """As the log has it, and in `body` as it was sent, if the provider's API is known."""
-        state, request = self.state, build_request(self.state)
+        """The request as the log has it, and in `body` as it was sent, if its API is known."""
+        from wakeline.runtime.agent.compaction.summary import build_summary_request
+        from wakeline.runtime.models.apis import adapter_for
+
+        state, terms, asked = self.state, self.state.terms.latest, self.summary_request
+        request = build_summary_request(state, asked) if asked else build_request(state)
+        is_current = terms and request and request.route == terms.route
+        api = asked.api if asked else terms.api if terms and is_current else None
         return {
             "provider": request.route.provider if request else None,
             "model": request.route.model if request else None,
             "system": request.system if request else state.surface.system,
             "tools": request.tools if request else [],
-            "messages": state.surface.messages,
-            "body": self._body(),
+            "messages": request.messages if request else state.surface.messages,
+            "body": jsontext.decode(adapter_for(api).body(request)) if api and request else None,
         }
-
-    def _body(self) -> Any:
-        from wakeline.runtime.models.providers import adapter_for
-
-        terms, request = self.state.terms.latest, build_request(self.state)
-        if not (terms and terms.api and request and request.route == terms.route):
-            return None
-        return jsontext.decode(adapter_for(terms.api).body(request))
 
 
 def at(path: Path, seq: int | None) -> Moment:
@@ -49,7 +48,8 @@ def at(path: Path, seq: int | None) -> Moment:
             return moment
         moment.state.apply(record)
         if record.seq == seq:
-            return moment
+            asked = record.data if isinstance(record.data, v.SummaryRequested) else None
+            return moment._replace(summary_request=asked)
     if reader.header is None:
         raise WakelineError(f"{path}: {moment.damage[0].message}")
     if seq is not None and not moment.damage:

@@ -13,8 +13,9 @@ from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
 from wakeline.events.reader import Reader
-from wakeline.projections.catalog import Tree, tree_of
+from wakeline.projections.catalog import tree_of
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Tree
 from wakeline.replay import render
 from wakeline.replay.labels import call_label, describe, sender_label
 from wakeline.runtime.models.wire import visible_text

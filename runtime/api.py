@@ -1,121 +1,150 @@
-"""Runs sessions from Python. They are gated, sandboxed and logged just as from the CLI."""
+"""Opens a session and starts to drive it. The CLI, the server and the Python API all come here."""
 
 import asyncio
-import logging
-import os
-from collections.abc import Callable, Coroutine, Sequence
+from collections.abc import Sequence
+from contextlib import AsyncExitStack, ExitStack
+from dataclasses import dataclass, field, replace
 from pathlib import Path
-from typing import Any, TypedDict, Unpack
 
-import msgspec
+from msgspec import structs
 
-from wakeline.events import store
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
-from wakeline.projections.summary import Summary
-from wakeline.runtime.host.handle import Host
-from wakeline.runtime.setup.resolve import AfterTool, Options
-from wakeline.tools import registry
-from wakeline.tools.custom import tools_of
+from wakeline.events.messages import Source, new_id
+from wakeline.events.store import Store
+from wakeline.projections import catalog, tree
+from wakeline.runtime.calls.approvals import Asker
+from wakeline.runtime.host.driver import Driver, HostContext
+from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.policy.limits import Budget
+from wakeline.runtime.session import mail, recovery
+from wakeline.runtime.session.log import Observers, Session, Watcher
+from wakeline.runtime.session.tree import SessionTree
+from wakeline.runtime.setup import start
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.start import Opened
+from wakeline.runtime.workflows.start import RunRequest, prepare
+from wakeline.runtime.workspace import checkout, worktrees
 
 
-class Choices(TypedDict, total=False):
-    model: str
-    tools: Sequence[Callable[..., Any]]
-    after_tool: AfterTool
-    on_event: Callable[[v.Event], object]
-    role: str
-    gate: v.GateMode
-    allow: Sequence[str]
-    sandbox: v.SandboxMode
-    budget_usd: float
-    max_steps: int
-    trust: bool
-    wait_for_approval: bool
-    no_wait: bool
+@dataclass(frozen=True)
+class New:
+    """A new session in a folder. With `run`, it is a run of a workflow."""
+
+    cwd: Path
+    prompt: str | v.UserMessage | None
+    run: RunRequest | None = None
+    id: str = field(default_factory=lambda: f"session-{new_id()}")
 
 
-async def run(
-    prompt: str,
-    *,
-    cwd: str | os.PathLike[str] = ".",
-    worktree: bool = False,
-    **choices: Unpack[Choices],
-) -> Summary:
-    """Start a session, and return when it has ended, paused or parked. See `Summary.status`.
+@dataclass(frozen=True)
+class Resume:
+    """A stored session. One that has completed is left as it is, unless its tree has work left."""
 
-    Raises `WakelineError` if it cannot start. Cancelling the task closes the turn first.
+    path: Path
+    prompt: str | v.UserMessage | None = None
+
+
+async def open_session(
+    target: New | Resume,
+    options: Options,
+    watchers: Sequence[Watcher] = (),
+    asker: Asker | None = None,
+    changed: asyncio.Event | None = None,
+) -> SessionHandle:
+    """Returns once the session's settings and its prompt are on disk.
+
+    `asker` puts questions to the person at the terminal. `changed` is set whenever the session or
+    one of its descendants logs an event or ends a turn.
     """
-    if not prompt.strip():
-        raise UsageError("the prompt is empty")
-    if not os.path.isdir(cwd):
-        raise UsageError(f"{cwd} is not a folder")
-    return await _finish(_host(choices, worktree).run(Path(cwd).resolve(), prompt))
+    observers, prompt = Observers(watchers, changed or asyncio.Event()), target.prompt
+    if isinstance(target, New) and target.run:
+        target, options = _as_conversation(target, target.run, options)
+        prompt = target.prompt
+    if isinstance(prompt, str):
+        prompt = v.UserMessage.of(prompt, Source("user")) if prompt else None
+    with ExitStack() as on_error:
+        if isinstance(target, New):
+            opened: Opened | None = (created := await _create(target, options, observers))
+            session = on_error.enter_context(created.session)
+        else:
+            session = on_error.enter_context(Session.open(target.path, observers))
+            opened = await _reopen(session, options, has_prompt=prompt is not None)
+        cleanup, driver = AsyncExitStack(), None
+        if opened:
+            start.log_start(session, opened.setup, prompt)
+            start.warn(session, opened.setup)
+            members = SessionTree(options.wait_for_approval, observers.changed)
+            host = HostContext(options, members, asker, _root_budget(session), cleanup)
+            driver = Driver(opened, host)
+        on_error.pop_all()
+    return SessionHandle(session, driver, cleanup)
 
 
-async def resume(
-    session: str | os.PathLike[str], prompt: str | None = None, **choices: Unpack[Choices]
-) -> Summary:
-    """Go on with a session. Tools and hooks are not in its log, so give them again."""
-    path = store.Store().find(session if isinstance(session, str) else os.path.abspath(session))
-    return await _finish(_host(choices, False).resume(path, prompt))
+def _as_conversation(target: New, run: RunRequest, options: Options) -> tuple[New, Options]:
+    """A workflow that is only a conversation is an ordinary session, and not a run."""
+    speaker = resolve(target.cwd, options, is_run=True).loaded.workflow(run.workflow).speaker
+    if speaker is None or run.output_schema is not None:
+        return replace(target, prompt=None), options
+    role = options.flags.role or speaker.role
+    flags = structs.replace(options.flags, role=role, conversation=True, workflow=run.workflow)
+    target = replace(target, prompt=target.prompt or run.request, run=None)
+    return target, replace(options, flags=flags)
 
 
-def options_from(choices: Choices, worktree: bool = False) -> Options:
-    if unknown := choices.keys() - Choices.__annotations__.keys():
-        raise TypeError(f"unexpected keyword argument {unknown.pop()!r}")
-    given = {
-        "role": choices.get("role"),
-        "gateMode": choices.get("gate"),
-        "allow": choices.get("allow", ()),
-        "sandbox": choices.get("sandbox"),
-        "budgetUsd": choices.get("budget_usd"),
-        "maxSteps": choices.get("max_steps"),
-    }
-    try:
-        flags = msgspec.convert(given, v.Flags)
-    except msgspec.ValidationError as error:
-        raise UsageError(f"bad choice: {error}") from None
-    tools = registry.available()
-    return Options(
-        choices.get("model"),
-        flags,
-        trust=choices.get("trust", False),
-        worktree=worktree,
-        wait_for_approval=choices.get("wait_for_approval", False),
-        no_wait=choices.get("no_wait", False),
-        tools=tools | tools_of(choices.get("tools", ()), tools),
-        after_tool=choices.get("after_tool"),
-    )
+async def _create(target: New, options: Options, observers: Observers) -> Opened:
+    setup = resolve(target.cwd, options, is_run=target.run is not None)
+    first: Sequence[v.Payload] = ()
+    facts: Sequence[v.Payload | None] = ()
+    if target.run:
+        setup, first, _ = prepare(target.id, target.run, setup, options)
+    elif options.worktree:
+        worktree, workspace = worktrees.plan(setup.workspace, target.id)
+        setup = replace(setup, workspace=workspace)
+        facts = (worktree, v.Checkout(worktree.base, worktree.branch, False))
+    # Git looks at the checkout in a thread, while the model's client is imported.
+    loop, place = asyncio.get_running_loop(), setup.workspace
+    looking = None if first or facts else loop.run_in_executor(None, checkout.observe, place.root)
+    model = setup.model.connect()
+    facts = [await looking] if looking else facts
+    store = Store(place.home / "sessions")
+    session = Session.create(store, target.id, place.cwd, observers, first=first)
+    for fact in filter(None, facts):
+        session.append(fact)
+    return Opened(session, setup, model, turn_due=True)
 
 
-class _Relay:
-    def __init__(self, on_event: Callable[[v.Event], object]) -> None:
-        self._on_event = on_event
+async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opened | None:
+    """Recover from a crash, if there was one. Returns None if there is nothing to do."""
+    state, progress = session.state, session.state.progress
+    if has_prompt and state.run.started:
+        raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
+    recovery.mend_descendants(session)
+    if mail.take_in(session):
+        await recovery.stop_leftovers(session)
+        recovery.close(session, recovery.CANCELLED)
+    # Opening a conversation is no request to try a failed or cancelled turn again.
+    retries = progress.was_cut_short or (options.retries and not options.stays_open)
+    is_due = has_prompt or state.inbox.has_mail or (progress.is_unfinished and retries)
+    if not (is_due or options.stays_open):
+        if progress.last_end is None:
+            raise UsageError(f"session {session.header.id} has no prompt yet; give it one")
+        session.commit()  # this mends a torn tail, if there is one
+        if not (state.family.named and tree.has_work(catalog.tree_of(session.path))):
+            return None
+    setup = start.for_resume(session, options)
+    model = setup.model.connect()
+    await recovery.stop_leftovers(session)
+    if is_due:
+        recovery.reopen(session)
+    return Opened(session, setup, model, is_due)
 
-    def on_event(self, event: v.Event) -> None:
-        self._on_event(event)
 
-    def for_child(self, name: str, session_id: str) -> "_Relay":
-        return _Relay(lambda _: None)
-
-    def on_delta(self, kind: str, text: str) -> None:
-        pass
-
-    def on_notice(self, text: str) -> None:
-        logging.getLogger("wakeline").warning(text)
-
-
-def _host(choices: Choices, worktree: bool) -> Host:
-    return Host(options_from(choices, worktree), [_Relay(choices.get("on_event", lambda _: None))])
-
-
-async def _finish(work: Coroutine[Any, Any, Summary]) -> Summary:
-    """A host turns a cancellation into a status. A caller's time-out needs it back."""
-    task = asyncio.current_task()
-    assert task is not None
-    before = task.cancelling()
-    summary = await work
-    if task.cancelling() > before:
-        raise asyncio.CancelledError
-    return summary
+def _root_budget(session: Session) -> list[Budget]:
+    """A child that is resumed alone is still under the budget that its root last ran with."""
+    origin = session.state.family.origin
+    if origin and (log := session.store.log_of(origin.root)):
+        root = catalog.tree_of(log)
+        return [Budget(root.facts.budget_usd, root.walk())]
+    return []

@@ -39,7 +39,10 @@ class Agent:
     _overflows: int = 0
 
     async def turn(self) -> None:
-        """Step until nothing is owed. `Parked` leaves the turn open, for the next call."""
+        """Run steps until the model answers without calling a tool.
+
+        `Parked` leaves the turn open, and the next call continues it.
+        """
         session = self.session
         if not session.position.in_turn:
             session.append(v.TurnStart(session.position.turn + 1))
@@ -57,7 +60,7 @@ class Agent:
         recovery.close(session, reason)
 
     async def _step(self) -> v.EndReason | None:
-        """One request and its calls. Returns why the turn is over, if it is."""
+        """Make one request and run its calls. Returns why the turn is over, if it is."""
         session, at = self.session, self.session.position
         cut_off = False
         if not at.in_step:

@@ -1,4 +1,4 @@
-"""A tool takes typed arguments and gives a JSON value. A pure renderer makes the model's text.
+"""A tool takes arguments and gives a JSON value. A pure renderer makes the model's text from it.
 
 The value is logged beside the text, so a later reader can render it again or assert on it. A
 tool reaches the world only through the context that it is handed.
@@ -9,28 +9,22 @@ from collections.abc import Awaitable, Callable, Sequence
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, Generic, Literal, Protocol, TypeVar
+from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar, cast
 
 import msgspec
 
 from wakeline.events import jsontext
 from wakeline.events.vocabulary import Payload, ToolSchema
+from wakeline.projections.instructions import Provenance
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.processes import Exit
+from wakeline.tools.system.readonly import ReadOnlyFiles
 from wakeline.tools.system.shell.facts import CommandFacts
-
-if TYPE_CHECKING:
-    from wakeline.projections.instructions import Provenance
-    from wakeline.tools.builtin.memory.notes import NoteStore
-    from wakeline.tools.builtin.runs import Runs
-    from wakeline.tools.builtin.subagents import Children
-    from wakeline.tools.builtin.web.guard import Guard
-    from wakeline.tools.system.readonly import ReadOnlyFiles
-    from wakeline.tools.workers.tool import Workers
 
 A = TypeVar("A")
 V = TypeVar("V")
+S = TypeVar("S")
 
 # What a call can do at worst: look, change the workspace, or something that cannot be undone.
 Effect = Literal["read", "workspace", "irreversible"]
@@ -45,7 +39,7 @@ class ToolError(Exception):
 
 
 class Interrupted(asyncio.CancelledError):
-    """A cancellation on its way out of a tool, with what the model should be told."""
+    """A cancellation that carries the text for the call's result."""
 
 
 @dataclass(frozen=True)
@@ -79,35 +73,26 @@ class ToolContext(Protocol):
 
 
 class Context(ToolContext, Protocol):
-    """What the built-in tools have besides. It is no part of the offered API."""
+    """The wider context that the built-in tools use. It is not part of the offered API."""
 
     @property
     def files(self) -> Files: ...
 
     @property
-    def children(self) -> "Children": ...
-
-    @property
-    def workers(self) -> "Workers": ...
-
-    @property
-    def read_only(self) -> "ReadOnlyFiles": ...
-
-    @property
-    def memory(self) -> "NoteStore": ...
-
-    @property
-    def web(self) -> "Guard": ...
-
-    @property
-    def runs(self) -> "Runs": ...
+    def read_only(self) -> ReadOnlyFiles: ...
 
     @property
     def output_schema(self) -> Any:
-        """That the session's task has to fit, or None."""
+        """The JSON Schema that the output of the session's task must fit, or None."""
 
-    def provenance(self) -> "Provenance | None":
-        """The instruction files that the session has now."""
+    def service(self, kind: type[S]) -> S:
+        """The session's implementation of a protocol that a tool declares, such as `Children`."""
+
+    def provenance(self) -> Provenance | None:
+        """The instruction files that the session has loaded."""
+
+    def attach(self, image: bytes, name: str | None = None) -> None:
+        """Add a PNG, JPEG, WebP or GIF image to the call's result, after its text."""
 
     def clipper(self) -> Clipper:
         """A sink for output of any length, which keeps the whole beside the log."""
@@ -116,7 +101,7 @@ class Context(ToolContext, Protocol):
         """Run a command line. Nothing that it starts outlives the call."""
 
     def hints(self, output: str) -> list[str]:
-        """What in the output of the call's command looks like the sandbox's doing."""
+        """Explanations for the errors in a command's output that the sandbox may have caused."""
 
     def record(self, data: Payload) -> None:
         """Add an event to the session's log."""
@@ -134,24 +119,26 @@ class Nothing(Arguments, frozen=True):
 class Tool(Generic[A, V]):
     name: str
     description: str
-    arguments: type[A]
+    arguments: type[A] | dict[str, Any]  # a type, or a JSON Schema that the tool checks itself
     value: type[V]
     run: Callable[[A, Context], Awaitable[V]]
     render: Callable[[V], str]
     effect: Effect = "irreversible"
     version: int = 1  # of the value's shape
     group: str | None = None  # by which a role lists it
-    concurrent: Callable[[A], bool] = lambda _: False  # the call may overlap with its like
+    concurrent: Callable[[A], bool] = lambda _: False  # it may overlap with calls of this tool
     needs: Callable[[A, Files], Needs] = lambda *_: Needs()
     preview: Callable[[A, Files], str] | None = None  # for a person who is asked to approve it
 
     @cached_property
     def schema(self) -> ToolSchema:
-        (root,), parts = msgspec.json.schema_components([self.arguments], ref_template="{name}")
-        return ToolSchema(self.name, self.description, _inline(root, parts))
+        parameters = self.arguments
+        if not isinstance(parameters, dict):
+            parameters = _schema_of(parameters)
+        return ToolSchema(self.name, self.description, parameters)
 
     def parse(self, text: str) -> A:
-        """The model's raw arguments as typed ones. They are never guessed at or mended."""
+        """Convert the model's raw arguments. Bad ones are refused, and never guessed at."""
         try:
             value = jsontext.decode(text)
         except ValueError as error:
@@ -161,25 +148,39 @@ class Tool(Generic[A, V]):
                     "Make the call again; if it is long, split the work into smaller calls."
                 ) from None
             raise ToolError(f"The arguments are not valid JSON: {error}.") from None
-        if isinstance(value, dict):  # models write null for "not given"
-            value = {name: item for name, item in value.items() if item is not None}
+        parameters = self.schema.parameters
+        shape: Any = dict if isinstance(self.arguments, dict) else self.arguments
+        if isinstance(value, dict) and shape is not dict:  # models write null for "not given"
+            required = parameters.get("required", ())
+            value = {k: item for k, item in value.items() if item is not None or k in required}
         try:
-            return msgspec.json.decode(jsontext.encode(value), type=self.arguments, strict=False)
+            return cast(A, msgspec.json.decode(jsontext.encode(value), type=shape, strict=False))
         except msgspec.ValidationError as error:
-            names = ", ".join(self.schema.parameters["properties"]) or "no arguments"
+            names = ", ".join(parameters.get("properties", ())) or "no arguments"
             raise ToolError(f"Bad arguments: {error}. `{self.name}` takes {names}.") from None
 
 
 AnyTool = Tool[Any, Any]
 
 
-def _inline(schema: Any, parts: dict[str, Any]) -> Any:
-    """A schema without `$ref`s, which several model servers cannot follow."""
-    if isinstance(schema, list):
-        return [_inline(item, parts) for item in schema]
-    if not isinstance(schema, dict):
-        return schema
-    if "$ref" in schema:
-        target = {key: item for key, item in parts[schema["$ref"]].items() if key != "title"}
-        schema = target | {key: item for key, item in schema.items() if key != "$ref"}
-    return {key: _inline(item, parts) for key, item in schema.items()}
+def _schema_of(arguments: type) -> dict[str, Any]:
+    """Several model servers cannot follow a `$ref`, so only a recursive type keeps one."""
+    (root,), parts = msgspec.json.schema_components([arguments])
+    recursive: set[str] = set()
+
+    def inline(schema: Any, inside: tuple[str, ...]) -> Any:
+        if isinstance(schema, list):
+            return [inline(item, inside) for item in schema]
+        if not isinstance(schema, dict):
+            return schema
+        if isinstance(reference := schema.get("$ref"), str):
+            if (name := reference.rpartition("/")[2]) in inside:
+                recursive.add(name)
+                return schema
+            target = {key: item for key, item in parts[name].items() if key != "title"}
+            schema = target | {key: item for key, item in schema.items() if key != "$ref"}
+            inside += (name,)
+        return {key: inline(item, inside) for key, item in schema.items()}
+
+    inlined: dict[str, Any] = inline(root, ())
+    return inlined | {"$defs": parts} if recursive else inlined

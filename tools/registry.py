@@ -1,4 +1,4 @@
-"""The built-in tools, with those that installed packages offer under `wakeline.tools`."""
+"""Lists the built-in tools, and those that installed packages offer under `wakeline.tools`."""
 
 import os
 import sys
@@ -7,11 +7,27 @@ from dataclasses import replace
 from functools import cache
 
 from wakeline.events.errors import UsageError
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.builtin import nodes, runs, subagents
+from wakeline.tools.builtin.bash import BASH
+from wakeline.tools.builtin.memory.tool import RECALL, REMEMBER
+from wakeline.tools.builtin.read import READ
+from wakeline.tools.builtin.search import GLOB, GREP
+from wakeline.tools.builtin.todo import TODO_WRITE
+from wakeline.tools.builtin.web.tool import WEB_FETCH
+from wakeline.tools.builtin.write import EDIT, WRITE
 from wakeline.tools.contract import AnyTool
+from wakeline.tools.sightline.tool import SIGHTLINE
+from wakeline.tools.workers.tool import DISPATCH
 
 ENTRY_POINT = "wakeline.tools"
 INSTALLED = "installed"  # their group
+
+# The order is the one in which a model is offered them.
+_BUILT_IN: tuple[AnyTool, ...] = (
+    *(READ, GLOB, GREP, WRITE, EDIT, BASH, TODO_WRITE, SIGHTLINE, WEB_FETCH, REMEMBER, RECALL),
+    *(*subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
+)
+TOOLS = {tool.name: tool for tool in _BUILT_IN}
 
 
 def available() -> dict[str, AnyTool]:
@@ -40,7 +56,7 @@ def _installed() -> dict[str, AnyTool]:
 
 
 def _any_declared() -> bool:
-    """A tenth of what `importlib.metadata` takes to find that there is none."""
+    """This takes a tenth of the time that `importlib.metadata` needs to find none."""
     for folder in sys.path:
         with suppress(OSError):
             for name in os.listdir(folder or "."):

@@ -11,8 +11,8 @@ if TYPE_CHECKING:
     from wakeline.events.errors import WakelineError
     from wakeline.events.vocabulary import Event
     from wakeline.projections.summary import Summary
+    from wakeline.python_api import resume, run
     from wakeline.replay.log import Log, open_log
-    from wakeline.runtime.api import resume, run
     from wakeline.tools.contract import ToolContext, ToolError
     from wakeline.tools.custom import tool
 
@@ -38,8 +38,8 @@ _HOMES = {
     "ToolError": "tools.contract",
     "WakelineError": "events.errors",
     "open_log": "replay.log",
-    "resume": "runtime.api",
-    "run": "runtime.api",
+    "resume": "python_api",
+    "run": "python_api",
     "tool": "tools.custom",
 }
 

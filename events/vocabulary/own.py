@@ -39,6 +39,19 @@ class Flags(Record, frozen=True):
     served: bool | None = None  # `serve` picks it up after a restart
 
 
+class Bound(Record, frozen=True, kw_only=True):
+    """The permissions of one session. They also bind all of its descendants."""
+
+    role: str
+    lists_programs: bool
+    approval_required: tuple[Category, ...]
+    network: tuple[str, ...]
+    protected: tuple[str, ...]
+    gate_policies: dict[str, Policy]
+    gate_mode: GateMode
+    sandbox: SandboxMode
+
+
 class Terms(OwnPayload, frozen=True):
     """What the session runs under from here on, and the flags that had a part in that."""
 
@@ -55,6 +68,7 @@ class Terms(OwnPayload, frozen=True):
     test_command: str | None = None
     context_window: int | None = None  # tokens
     wire: WireOptions | None = None
+    permissions: Bound | None = None
 
 
 class CancelRequested(OwnPayload, frozen=True):
@@ -75,6 +89,13 @@ class Worktree(OwnPayload, frozen=True):
     base: str  # a commit
 
 
+class CommandStarted(OwnPayload, frozen=True):
+    """A command that is no tool call, such as `setup_command`, is about to run."""
+
+    TYPE = OWN_PREFIX + "command-started"
+    command: str
+
+
 class WorktreeSetup(OwnPayload, frozen=True):
     """`setup_command` ran in the worktree."""
 
@@ -82,19 +103,6 @@ class WorktreeSetup(OwnPayload, frozen=True):
     command: str
     exit_code: int
     output: str
-
-
-class Bound(Record, frozen=True, kw_only=True):
-    """The limits that one ancestor ran under when it delegated."""
-
-    role: str
-    lists_programs: bool
-    approval_required: tuple[Category, ...]
-    network: tuple[str, ...]
-    protected: tuple[str, ...]
-    gate_policies: dict[str, Policy]
-    gate_mode: GateMode
-    sandbox: SandboxMode
 
 
 class Origin(OwnPayload, frozen=True, kw_only=True):

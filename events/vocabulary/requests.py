@@ -2,7 +2,8 @@
 
 from typing import Any
 
-from wakeline.events.messages import Record
+from wakeline.events.messages import Record, Usage
+from wakeline.events.vocabulary.conversation import Route
 from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 
 
@@ -51,3 +52,25 @@ class ProviderSilent(OwnPayload, frozen=True):
     TYPE = OWN_PREFIX + "provider-silent"
     model: str  # PROVIDER/MODEL
     seconds: float
+
+
+class SummaryRequested(OwnPayload, frozen=True):
+    """A model is asked to sum up the messages at these seqs. It is logged for each attempt."""
+
+    TYPE = OWN_PREFIX + "summary-requested"
+    route: Route
+    api: str | None
+    wire: WireOptions
+    context_window: int
+    seqs: tuple[int, ...]
+    max_words: int
+
+
+class SummaryFailed(OwnPayload, frozen=True):
+    """An attempt gave no usable summary. The usage of one that did is in `compaction/summary`."""
+
+    TYPE = OWN_PREFIX + "summary-failed"
+    model: str  # PROVIDER/MODEL
+    reason: str
+    usage: Usage | None
+    retry_in_ms: int | None = None

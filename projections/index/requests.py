@@ -69,6 +69,8 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
                 ledger.requests[place] = replace(ledger.requests[place], usage=data.usage)
             case v.AssistantAttempt() | v.CompactionSummary() if data.usage:
                 ledger.requests.append(Request(None, event.time, route, data.usage))
+            case v.SummaryFailed() if data.usage:
+                ledger.requests.append(Request(None, event.time, data.model, data.usage))
             case v.WorkerEnded() if data.usage:
                 ledger.requests.append(Request(data.id, event.time, data.model, data.usage))
                 if data.session:

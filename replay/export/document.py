@@ -12,9 +12,9 @@ from wakeline.events import vocabulary as v
 from wakeline.events.codec import decode_event
 from wakeline.events.frames import Damage
 from wakeline.events.secrets import Masker
-from wakeline.projections.catalog import Tree
 from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Tree
 from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
 from wakeline.tools import registry

@@ -17,14 +17,17 @@ from wakeline.replay.labels import call_label
 from wakeline.replay.rerun.recording import Step
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.calls.approvals import Approvals, Asker
+from wakeline.runtime.calls.context import CallServices
 from wakeline.runtime.calls.runner import CallRunner, Judged
+from wakeline.runtime.calls.toolset import Toolset
+from wakeline.runtime.config.roles import Role
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.policy.limits import LimitReached, Limits
 from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked, SessionTree
-from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.setup.parts import Setup
 from wakeline.tools.builtin import runs, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
@@ -127,10 +130,10 @@ def _spelt_tools(tools: Sequence[v.ToolSchema]) -> str:
 class RecordedLimits(Limits):
     """The recording says when to stop: at its end, or where the session changed its role."""
 
-    def __init__(self, session: Session, setup: Setup, player: Player, role: str | None) -> None:
-        super().__init__(session, setup, ledgers=())
+    def __init__(self, session: Session, role: Role, player: Player, logged: str | None) -> None:
+        super().__init__(session, role, None, ())
         self.player = player
-        self.role = role
+        self.role = logged
 
     def check_step(self) -> None:
         if self.player.upcoming is None or self.player.upcoming.role != self.role:
@@ -140,8 +143,11 @@ class RecordedLimits(Limits):
 class RecordedPrompt(PromptBuilder):
     """The model is told what it was told then. With live tools, instructions are loaded anew."""
 
-    def __init__(self, session: Session, setup: Setup, player: Player, live: bool) -> None:
-        super().__init__(session, setup)
+    def __init__(
+        self, session: Session, setup: Setup, tools: Toolset, player: Player, live: bool
+    ) -> None:
+        place, route = setup.workspace, setup.model.route
+        super().__init__(session, setup.role, route, tools, place, setup.sandbox, None)
         self.player = player
         self.live = live
 
@@ -202,11 +208,12 @@ class LiveCalls(CallRunner):
     """
 
     def __init__(
-        self, prompt: RecordedPrompt, setup: Setup, asker: Asker | None, play_child: PlayChild
+        self, services: CallServices, asker: Asker | None, player: Player, play_child: PlayChild
     ) -> None:
-        session, tree = prompt.session, SessionTree(stays_up=False)
-        super().__init__(session, setup, Approvals(session, asker, tree), prompt.instructions.touch)
-        self.player = prompt.player
+        session = services.session
+        tree = SessionTree(False, session.observers.changed)
+        super().__init__(services, Approvals(session, asker, tree))
+        self.player = player
         self.play_child = play_child
 
     def judge(self, open_call: OpenCall) -> Judged:

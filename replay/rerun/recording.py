@@ -50,7 +50,8 @@ def load(path: Path) -> Recording:
         match data := record.data:
             case v.UserMessage() if record.surface_op == "append":
                 # A rerun does not compact, so it has no need to load the instructions again.
-                inputs += [data] * (not (steps and data.source.baseline))
+                if not (steps and data.source.baseline):
+                    inputs.append(data)
             case v.AssistantMessage():
                 steps.append(_step(state, record.seq, inputs, data.message))
                 inputs = []

@@ -17,12 +17,14 @@ from wakeline.replay.rerun.playback import Diverged, Divergence, Player
 from wakeline.replay.rerun.recording import Recording, Step
 from wakeline.replay.rerun.scratch import clone, mover
 from wakeline.runtime.agent.replies import Replies
+from wakeline.runtime.agent.sending import Sender
 from wakeline.runtime.calls.approvals import Asker
 from wakeline.runtime.loop import Agent, Calls
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked
-from wakeline.runtime.setup import resolve as setups
-from wakeline.runtime.setup.resolve import Options, Setup
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.system.files import workspace_of
 
@@ -92,9 +94,9 @@ class _Run:
         session = self._session
         while (step := self.player.upcoming) and not session.position.in_turn:
             setup = self._setup(step)
-            if prepare and (failure := await worktrees.run_setup(session, setup)):
+            command, prepare = setup.config.setup_command if prepare else None, False
+            if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 raise WakelineError(failure.message)
-            prepare = False
             with suppress(Parked):
                 await self._agent(setup, step).turn()
         if session.state.approvals.open:
@@ -108,7 +110,7 @@ class _Run:
         self._session.append(started)
         path = Store.around(self._recorded.path).log_of(started.id)
         if path and started.kind == SUBAGENT:
-            store = Store.around(self._session.path)
+            store = self._session.store
             with Session.create(store, started.id, self._workspace) as session:
                 child = _Run(
                     recording.load(path),
@@ -137,7 +139,7 @@ class _Run:
         cwd = self._workspace / inside if ".." not in inside.parts else self._workspace
         cwd.mkdir(parents=True, exist_ok=True)
         options = replace(self._options, flags=flags)
-        setup = setups.resolve(
+        setup = resolve(
             cwd,
             options,
             workspace=self._workspace,
@@ -151,11 +153,14 @@ class _Run:
 
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
-        limits = playback.RecordedLimits(session, setup, player, step.role)
-        prompt = playback.RecordedPrompt(session, setup, player, self._live)
-        calls: Calls = (
-            playback.LiveCalls(prompt, setup, self._asker, self._play_child)
-            if self._live
-            else playback.RecordedCalls(session, setup.tools, player, self._play_child)
+        limits = playback.RecordedLimits(session, setup.role, player, step.role)
+        tools = setup.toolset(self._options)
+        prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)
+        calls: Calls = playback.RecordedCalls(session, tools.allowed(), player, self._play_child)
+        if self._live:
+            touch, hook = prompt.instructions.touch, self._options.after_tool
+            services = setup.call_services(session, tools, touch, hook)
+            calls = playback.LiveCalls(services, self._asker, player, self._play_child)
+        return Agent(
+            session, prompt, Replies(Sender(session, setup.model, player, limits)), calls, limits
         )
-        return Agent(session, prompt, Replies(session, player, limits), calls, limits)

@@ -4,11 +4,12 @@ Before each request, the files that apply are compared with those that the log s
 and the difference becomes one `agent-instructions` message.
 """
 
-import codecs
 import os
 from hashlib import sha1
 from pathlib import Path
 from typing import Literal, NamedTuple
+
+import webencodings
 
 from wakeline.events import jsontext
 from wakeline.events.disk import open_regular
@@ -97,8 +98,7 @@ class InstructionLoader:
                     raw = file.read(64 * BUDGET)
             except OSError:
                 continue
-            utf16 = raw.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-            text = raw.decode("utf-16" if utf16 else "utf-8-sig", "replace").replace("\r\n", "\n")
+            text = webencodings.decode(raw, "utf-8")[0].replace("\r\n", "\n")
             if text.strip() and (folder, text.strip()) not in seen:  # identical siblings load once
                 seen.add((folder, text.strip()))
                 path = _tilde(location) if folder == USER else os.path.normpath(f"{folder}/{name}")

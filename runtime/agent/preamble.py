@@ -1,4 +1,4 @@
-"""What a session is told before its first prompt: the project, and the notes.
+"""Describes the project and the saved notes to the model, before the first prompt.
 
 Every start waits for this, so it runs no process and its cost does not grow with the repository.
 It uses only words of its own about the project, since a repository may be a stranger's.
@@ -9,8 +9,10 @@ import re
 from collections.abc import Iterator
 from pathlib import Path
 
+import webencodings
+
 from wakeline.events import disk, jsontext
-from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.memory.notes import NoteStore
 
@@ -51,11 +53,11 @@ _NODE_PACKAGES = ("next", "react", "vue", "svelte", "@angular/core", "express", 
 _PYTHON_FILES = ("pyproject.toml", "setup.cfg", "tox.ini", "requirements.txt")
 
 
-def compose(setup: Setup) -> str:
-    root = setup.workspace
+def compose(workspace: Workspace, test_command: str | None, has_memory: bool) -> str:
+    root = workspace.root
     stack, tests = _survey(root)
-    if setup.config.test_command:
-        testing = f"`{setup.config.test_command}`"
+    if test_command:
+        testing = f"`{test_command}`"
     else:
         testing = "probably " + " or ".join(f"`{t}`" for t in tests) if tests else "none found"
     text = (
@@ -64,8 +66,8 @@ def compose(setup: Setup) -> str:
         f"Tests: {testing}\n"
         f"Size: {_tracked(root) or _counted(root)}"
     )
-    if "memory" in setup.role.capabilities:
-        text += "\n\n" + memory.framed(memory.newest(NoteStore(setup.home, setup.project)))
+    if has_memory:
+        text += "\n\n" + memory.framed(memory.newest(NoteStore(workspace.home, workspace.project)))
     return text.rstrip()
 
 
@@ -75,7 +77,7 @@ def _survey(root: Path) -> tuple[list[str], list[str]]:
     stack = [stack for stack, _ in found]
     tests = ["make test"] if re.search(rb"(?m)^test *:(?!=)", _head(root / "Makefile")) else []
     if "Node.js" in stack:
-        text = _head(root / "package.json").decode("utf-8-sig", "replace")
+        text, _ = webencodings.decode(_head(root / "package.json"), "utf-8")
         package = jsontext.as_object(text) or {}
         scripts, *needed = (
             part if isinstance(part := package.get(key), dict) else {}
@@ -122,14 +124,15 @@ def _entries(root: Path) -> Iterator[bool]:
                 for entry in entries:
                     counts = not entry.name.startswith(".") and entry.name not in _NOT_THE_PROJECTS
                     is_folder = entry.is_dir(follow_symlinks=False)
-                    folders += [entry.path] * (counts and is_folder)
+                    if counts and is_folder:
+                        folders.append(entry.path)
                     yield counts and not is_folder
         except OSError:
             continue
 
 
 def _files(count: int) -> str:
-    return f"{count:,} file{'s' * (count != 1)}"
+    return "1 file" if count == 1 else f"{count:,} files"
 
 
 def _head(path: Path, size: int = 1 << 17) -> bytes:

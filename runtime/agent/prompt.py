@@ -1,4 +1,4 @@
-"""Brings the surface and the request header up to date, at the start of each step.
+"""Logs what the model must see next: the system prompt, instructions, queued messages and tools.
 
 Only what changed is logged, so that one request stays a prefix of the next and caches hold.
 """
@@ -6,22 +6,34 @@ Only what changed is logged, so that one request stays a prefix of the next and 
 import os
 import time
 from collections.abc import Iterator
+from dataclasses import dataclass
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
 from wakeline.projections.family import SUBAGENT
 from wakeline.runtime.agent import preamble
 from wakeline.runtime.agent.instructions import InstructionLoader
+from wakeline.runtime.calls.toolset import Toolset
+from wakeline.runtime.config.roles import Role
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.workspace.commands import SandboxSettings
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
 
+@dataclass
 class PromptBuilder:
-    def __init__(self, session: Session, setup: Setup) -> None:
-        self.session = session
-        self._setup = setup
-        self.instructions = InstructionLoader(setup.home, setup.workspace, setup.cwd)
+    session: Session
+    role: Role
+    route: v.Route
+    tools: Toolset
+    workspace: Workspace
+    sandbox: SandboxSettings
+    test_command: str | None
+
+    def __post_init__(self) -> None:
+        place = self.workspace
+        self.instructions = InstructionLoader(place.home, place.root, place.cwd)
         self._last_settings: v.RequestSettings | None = None
 
     def prepare(self) -> None:
@@ -33,23 +45,22 @@ class PromptBuilder:
         self._deliver("next-step")
         self._invite_reply()
         logged = session.state.activity.settings
-        tools = self._setup.offered(session.state).values()
-        settings = v.RequestSettings(
-            self._setup.route, tuple(tool.schema for tool in tools) or None
-        )
+        tools = self.tools.offered(session.state).values()
+        settings = v.RequestSettings(self.route, tuple(tool.schema for tool in tools) or None)
+        # The first comparison is quick, since the schemas are the same objects as last time.
         if settings != self._last_settings and logged != settings:
             session.append(v.RequestHeader(settings, "change" if logged else "initial"))
-        self._last_settings = (
-            settings  # comparing with it is quick: the schemas are the same objects
-        )
+        self._last_settings = settings
 
     def inform(self) -> None:
         """Tell the model what has changed around it, and what compaction took from it."""
         session, surface = self.session, self.session.state.surface
         if session.position.step == 1 or surface.latest("runtime-context") is None:
-            self._circumstances()
+            self._runtime_context()
         if surface.latest(preamble.SOURCE_KIND) is None:
-            text = preamble.compose(self._setup)
+            text = preamble.compose(
+                self.workspace, self.test_command, "memory" in self.role.capabilities
+            )
             session.append(v.UserMessage.of(text, Source(preamble.SOURCE_KIND)))
         self.load_instructions()
 
@@ -58,7 +69,7 @@ class PromptBuilder:
             self.session.append(message)
 
     def _system_prompt(self) -> None:
-        session, prompt = self.session, self._setup.role.system_prompt
+        session, prompt = self.session, self.role.system_prompt
         old = session.state.surface.system_seq
         if old is not None and session.state.surface.system == prompt:
             return
@@ -71,9 +82,9 @@ class PromptBuilder:
         else:
             session.append(data, replace=v.Replace(old, old), sources=(old,))
 
-    def _circumstances(self) -> None:
-        """What varies stays out of the system prompt, which all sessions can then share."""
-        text = "\n".join(_facts(self._setup))
+    def _runtime_context(self) -> None:
+        """Facts that vary stay out of the system prompt, so that sessions share its cache."""
+        text = "\n".join(self._facts())
         last = self.session.state.surface.latest("runtime-context")
         if last is None or last.text != text:
             self.session.append(v.UserMessage.of(text, Source("runtime-context")))
@@ -95,27 +106,30 @@ class PromptBuilder:
             text = "Your last reply was cut short. Go on from where it stopped."
             self.session.append(v.UserMessage.of(text, Source("continue")))
 
-
-def _facts(setup: Setup) -> Iterator[str]:
-    if setup.origin and setup.origin.kind == SUBAGENT:
-        yield (
-            "You are working on a task another session delegated to you. "
-            f'You are the subagent "{setup.origin.lineage[-1]}". Your last message is all that '
-            "it will see of your work, so make that complete."
-        )
-    yield f"Working directory: {setup.cwd}"
-    yield f"Workspace: {setup.workspace}"
-    yield f"System: {os.uname().sysname}"
-    yield f"Date: {time.strftime('%Y-%m-%d')}"
-    if setup.config.test_command:
-        yield f"Test command: {setup.config.test_command}"
-    if setup.config.sandbox == "read-only":
-        yield "The workspace is read-only."
-    if setup.role.programs:
-        yield f"Programs that you may run: {', '.join(setup.role.programs)}"
-    if setup.bubblewrap:
-        offline = ANY_HOST not in setup.role.permissions.network
-        yield (
-            "Commands are sandboxed: they can write nowhere outside the workspace and /tmp, which "
-            f"is private to them{', and have no network unless they ask for it' * offline}."
-        )
+    def _facts(self) -> Iterator[str]:
+        origin, role = self.session.state.family.origin, self.role
+        if origin and origin.kind == SUBAGENT:
+            yield (
+                "You are working on a task another session delegated to you. "
+                f'You are the subagent "{origin.lineage[-1]}". Your last message is all that '
+                "it will see of your work, so make that complete."
+            )
+        yield f"Working directory: {self.workspace.cwd}"
+        yield f"Workspace: {self.workspace.root}"
+        yield f"System: {os.uname().sysname}"
+        yield f"Date: {time.strftime('%Y-%m-%d')}"
+        if self.test_command:
+            yield f"Test command: {self.test_command}"
+        if self.session.state.terms.open_setup is not None:
+            yield "The workspace's setup command was interrupted, so dependencies may be missing."
+        if self.sandbox.mode == "read-only":
+            yield "The workspace is read-only."
+        if role.programs:
+            yield f"Programs that you may run: {', '.join(role.programs)}"
+        if self.sandbox.program:
+            is_online = ANY_HOST in role.permissions.network
+            network = "" if is_online else ", and have no network unless they ask for it"
+            yield (
+                "Commands are sandboxed: they can write nowhere outside the workspace and /tmp, "
+                f"which is private to them{network}."
+            )

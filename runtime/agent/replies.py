@@ -1,39 +1,27 @@
-"""Gets one reply from the model into the log, with bounded retries. Every attempt is logged."""
+"""Gets the model's reply for a step, and logs it and each failed attempt as dsh's events."""
 
 import asyncio
-import random
-from collections.abc import Callable
-from contextlib import suppress
 
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import LogWriteError
-from wakeline.events.messages import Message, Source, Text, new_id
+from wakeline.events.messages import Message, Source, Text, Usage, new_id
 from wakeline.events.writer import now_ms
 from wakeline.runtime.agent.request import build_request
-from wakeline.runtime.models.base import DeltaKind, Model, Reply, Request
-from wakeline.runtime.models.errors import RETRYABLE, ModelError
-from wakeline.runtime.policy.limits import Limits
+from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.models.base import DeltaKind, Reply, Request
+from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.session.log import Session
-
-MAX_RETRIES = 5
-FIRST_DELAY = 0.5  # seconds; it doubles
-LONGEST_WAIT = 120.0  # a server that asks for more ends the turn, which can be resumed
-MAX_ADAPTATIONS = 8  # for one request; a server may refuse both forms of a field
-SILENCE = 15.0  # seconds without output, after which the user is told
 
 
 class Replies:
-    def __init__(self, session: Session, model: Model, limits: Limits) -> None:
-        self._session = session
-        self._model = model
-        self._limits = limits
+    def __init__(self, sender: Sender) -> None:
+        self._sender = sender
         self._deadline: asyncio.Timeout | None = None
 
     async def get(self) -> Reply | None:
-        """None if it was interrupted. Raises `ModelError` when trying again is of no use."""
+        """Returns None if `interrupt` was called. Raises `ModelError` and `LimitReached`."""
         try:
             async with asyncio.timeout(None) as self._deadline:
-                return await self._with_retries()
+                return await self._get(_StepLog(self._sender.session, self._sender.choice.route))
         except TimeoutError:
             return None
         finally:
@@ -43,112 +31,67 @@ class Replies:
         if self._deadline and not self._deadline.expired():
             self._deadline.reschedule(0)
 
-    async def _with_retries(self) -> Reply:
-        session = self._session
-        retry_id, retry, adaptations = new_id(), 0, 0
-        while True:
-            request = build_request(session.state)
-            assert request is not None
-            session.commit()  # what the model is about to see is durable first
-            try:
-                return await self._attempt(request)
-            except ModelError as error:
-                self._log_failure(error)
-                if error.adaptation and adaptations < MAX_ADAPTATIONS:
-                    session.append(error.adaptation)
-                    adaptations += 1
-                    continue
-                retry += 1
-                delay, failure = _delay(error, retry), error.failure
-                if delay is None:
-                    raise
-            self._limits.check_request()  # a failed attempt may have cost something
-            session.append(
-                v.Retry(
-                    *session.here,
-                    retry_id,
-                    request.route.provider,
-                    mode="normal",
-                    policy_key="wakeline",
-                    retry=retry,
-                    delay_ms=round(delay * 1000),
-                    failure=failure,
-                    max_retries=MAX_RETRIES,
-                )
-            )
-            session.commit()
-            await asyncio.sleep(delay)
-            session.append(v.RetryStarted(*session.here, retry_id, retry))
-
-    async def _attempt(self, request: Request) -> Reply:
-        spoken: list[str] = []
-
-        silence = _SilenceTimer(lambda: self._log_silence(request))
-
-        def on_delta(kind: DeltaKind, text: str) -> None:
-            silence.restart()
-            if kind == "text":
-                spoken.append(text)
-            if kind != "progress":
-                self._session.on_delta(kind, text)
-
+    async def _get(self, log: "_StepLog") -> Reply:
         try:
-            reply = await self._model.stream(request, on_delta)
+            reply = await self._sender.send(log)
         except asyncio.CancelledError:
-            if spoken:  # the person has read it, so the model should know that it said it
-                self._log_reply(request, Reply((Text("".join(spoken)),)), interrupted=True)
+            if log.shown:  # the user has read this text, so the model must know that it said it
+                partial = Reply((Text("".join(log.shown)),))
+                usage = self._sender.choice.usage_of(log.start(), partial)
+                log.reply(Reply(partial.content, usage), interrupted=True)
             raise
-        finally:
-            silence.stop()
-        self._log_reply(request, reply)
+        log.reply(reply)
         return reply
 
-    def _log_silence(self, request: Request) -> None:
-        """It is logged, so that a dashboard in another process can show it too."""
-        self._session.append(v.ProviderSilent(str(request.route), SILENCE))
-        with suppress(LogWriteError):  # it stays staged, and the next commit meets the same error
-            self._session.commit()
 
-    def _log_reply(self, request: Request, reply: Reply, interrupted: bool = False) -> None:
-        session, route = self._session, request.route
+class _StepLog:
+    max_retries = 5
+
+    def __init__(self, session: Session, route: v.Route) -> None:
+        self._session = session
+        self._route = route
+        self._retry_id, self._retries, self._is_waiting = new_id(), 0, False
+        self.shown: list[str] = []  # the text of the attempt that is under way
+
+    def start(self) -> Request:
+        session = self._session
+        if self._is_waiting:
+            session.append(v.RetryStarted(*session.here, self._retry_id, self._retries))
+            self._is_waiting = False
+        request = build_request(session.state)
+        assert request is not None
+        return request
+
+    def on_delta(self, kind: DeltaKind, text: str) -> None:
+        if kind == "text":
+            self.shown.append(text)
+        if kind != "progress":
+            self._session.on_delta(kind, text)
+
+    def fail(self, error: ModelError, usage: Usage | None, delay: float | None) -> None:
+        session, self.shown = self._session, []
+        stream = (v.StreamEntry("chunk", now_ms(), v.Chunk("usage", usage)),) if usage else ()
+        session.append(v.AssistantAttempt(*session.here, stream))
+        if delay is not None:
+            self._retries, self._is_waiting = self._retries + 1, True
+            retry = v.Retry(
+                *(*session.here, self._retry_id, self._route.provider),
+                mode="normal",
+                policy_key="wakeline",
+                retry=self._retries,
+                delay_ms=round(delay * 1000),
+                failure=error.failure,
+                max_retries=self.max_retries,
+            )
+            session.append(retry)
+
+    def adapt(self, adaptation: v.RequestAdapted) -> None:
+        self._session.append(adaptation)
+
+    def reply(self, reply: Reply, interrupted: bool = False) -> None:
+        session, route = self._session, self._route
         source = Source(
             "model", provider=route.provider, model=route.model, replay_state=reply.replay_state
         )
         message = Message(new_id(), "assistant", reply.content, source)
-        usage = self._limits.usage_of(request, reply)
-        session.append(v.AssistantMessage(*session.here, message, (), usage, interrupted))
-
-    def _log_failure(self, error: ModelError) -> None:
-        usage = self._limits.priced(error.usage) if error.usage else None
-        stream = (v.StreamEntry("chunk", now_ms(), v.Chunk("usage", usage)),) if usage else ()
-        self._session.append(v.AssistantAttempt(*self._session.here, stream))
-
-
-class _SilenceTimer:
-    """Calls back once, when `SILENCE` seconds have passed since the last restart."""
-
-    def __init__(self, on_silence: Callable[[], None]) -> None:
-        self._loop = asyncio.get_running_loop()
-        self._on_silence = on_silence
-        self.restart()
-        self._timer = self._loop.call_at(self._due, self._check)
-
-    def restart(self) -> None:
-        self._due = self._loop.time() + SILENCE  # cheaper than a new timer for each delta
-
-    def stop(self) -> None:
-        self._timer.cancel()
-
-    def _check(self) -> None:
-        if self._due > self._timer.when():
-            self._timer = self._loop.call_at(self._due, self._check)
-        else:
-            self._on_silence()
-
-
-def _delay(error: ModelError, retry: int) -> float | None:
-    if error.failure.code not in RETRYABLE or retry > MAX_RETRIES:
-        return None
-    if error.retry_after is None:
-        return FIRST_DELAY * 2.0 ** (retry - 1) * random.uniform(0.8, 1.0)
-    return max(error.retry_after, 0) if error.retry_after <= LONGEST_WAIT else None
+        session.append(v.AssistantMessage(*session.here, message, (), reply.usage, interrupted))

@@ -50,7 +50,7 @@ class Approvals:
     def asks_in_person(self) -> bool:
         return self._asker is not None
 
-    def take_up(self, open_call: OpenCall, decision: Decision) -> None:
+    def log_call(self, open_call: OpenCall, decision: Decision) -> None:
         """Log the call, its question if it has one, and the answer if a rule gives it."""
         session, call = self._session, open_call.call
         if open_call.seq is None:
@@ -77,7 +77,7 @@ class Approvals:
             session.append(Answer(True, v.Decider("rule", f"session:{earlier}")).to(question.id))
 
     async def wait(self, open_call: OpenCall, preview: Callable[[], str]) -> None:
-        """Until the question has an answer: the first, from the terminal or the mailbox."""
+        """Wait for the first answer to the question, from the terminal or the mailbox."""
         session, question = self._session, open_call.question
         assert question is not None
         session.seal()
@@ -89,7 +89,7 @@ class Approvals:
                 answered.cancel()
             if answer and open_call.answer is None:
                 session.append(answer.to(question.id))
-        if open_call.answer is None and self._tree.stays_up:
+        if open_call.answer is None and self._tree.waits_for_people:
             session.notify(f"waiting for an answer: wakeline approve {question.id}")
         await self._tree.wait(session.header.id, lambda: open_call.answer is not None)
 
@@ -106,7 +106,7 @@ class Approvals:
 
 
 def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:
-    """What to tell the model, if the call is not to run. `decision` is as of now."""
+    """The text for the model if the call must not run. `decision` is the gate's current one."""
     question, answer = open_call.question, open_call.answer
     if question is None or answer is None:
         return gate.refusal_text(decision) if decision.verdict == "refuse" else None

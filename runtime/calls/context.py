@@ -1,114 +1,80 @@
-"""The runtime's side of the tool contract: what one call can reach."""
+"""The runtime's side of the tool contract: everything that one call can use."""
 
-from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple
+from collections.abc import Callable, Mapping
+from typing import Any, NamedTuple, TypeVar, cast
 
-from wakeline.events.messages import new_id
+from wakeline.events import attachments
+from wakeline.events.messages import Image, new_id
 from wakeline.events.position import OpenCall
 from wakeline.events.vocabulary import FORMAT_VERSION, Payload
 from wakeline.projections.instructions import Provenance
-from wakeline.runtime.policy.limits import Limits
+from wakeline.runtime.calls.toolset import Toolset
+from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
-from wakeline.runtime.workspace.commands import Commands
-from wakeline.tools.builtin.memory.notes import NoteStore
-from wakeline.tools.builtin.runs import Runs
-from wakeline.tools.builtin.subagents import Children
-from wakeline.tools.builtin.web.guard import Guard
+from wakeline.runtime.workspace.commands import Commands, output_folder
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.processes import Exit
 from wakeline.tools.system.readonly import LocalFiles
 from wakeline.tools.system.sandbox.bubblewrap import Access
-from wakeline.tools.workers.tool import Dispatch, Report
 
-if TYPE_CHECKING:
-    from wakeline.runtime.children.manager import ChildManager
-
-
-def output_folder(session: Session) -> Path:
-    return session.path.parent.resolve() / "output"
+S = TypeVar("S")
+# Makes the implementation of each protocol that tools may ask for. It is called at each use.
+Factories = Mapping[type, Callable[[], object]]
 
 
 class CallServices(NamedTuple):
-    """What all the calls of a session share. A rerun has no children and no budget."""
+    """What all the calls of a session share."""
 
     session: Session
-    setup: Setup
+    tools: Toolset
+    policy: GatePolicy
+    files: Files
     commands: Commands
-    children: "ChildManager | None"
-    limits: Limits | None
-
-    async def dispatch(self, call_id: str, asked: Dispatch) -> Report:
-        from wakeline.runtime.children import workers
-
-        if self.limits is None:
-            raise ToolError("This session cannot have workers.")
-        return await workers.dispatch(self.session, self.setup, self.limits, call_id, asked)
+    factories: Factories
+    after_tool: AfterTool | None
 
 
 class CallContext:
-    def __init__(
-        self, reach: CallServices, files: Files, open_call: OpenCall, access: Access
-    ) -> None:
-        self._session = reach.session
-        self._setup = reach.setup
-        self._commands = reach.commands
-        self._children = reach.children
-        assert open_call.seq is not None
+    def __init__(self, services: CallServices, open_call: OpenCall, access: Access) -> None:
+        self._services = services
+        self._session = services.session
         self._seq = open_call.seq
         self._access = access
         self.call_id = open_call.call.id
-        self.cwd = files.cwd
-        self.files = files
-        self.workers = reach
+        self.cwd = services.files.cwd
+        self.files = services.files
         self.read_only = LocalFiles()
+        self.images: list[Image] = []
         self.output: Clipper | None = None  # of the running command, in case it is cancelled
-
-    @property
-    def children(self) -> Children:
-        if self._children is None:
-            raise ToolError("This session cannot have children.")
-        return self._children
-
-    @property
-    def runs(self) -> Runs:
-        from wakeline.runtime.workflows.tools import WorkflowTools
-
-        if self._children is None:
-            raise ToolError("This session cannot have runs.")
-        return WorkflowTools(self._session, self._setup, self._children)
 
     @property
     def output_schema(self) -> Any:
         task = self._session.state.turn.task
         return task.schema if task else None
 
-    @property
-    def memory(self) -> NoteStore:
-        return NoteStore(self._setup.home, self._setup.project)
-
-    @property
-    def web(self) -> Guard:
-        role, origin = self._setup.role, self._setup.origin
-        inherited = [bound.network for bound in origin.bounds] if origin else []
-        return Guard([role.permissions.network, *inherited])
+    def service(self, kind: type[S]) -> S:
+        if kind not in self._services.factories:
+            raise ToolError("This session cannot use that tool.")
+        return cast(S, self._services.factories[kind]())
 
     def provenance(self) -> Provenance:
         return self._session.state.provenance(self._session.header.cwd, f"dsh-v{FORMAT_VERSION}")
+
+    def attach(self, image: bytes, name: str | None = None) -> None:
+        self.images.append(attachments.save(self._session.store, image, name))
 
     def clipper(self) -> Clipper:
         return Clipper(output_folder(self._session) / f"{self._seq}-{new_id()[:8]}.txt")
 
     async def shell(self, command: str, output: Clipper, timeout: float) -> Exit:
         self.output = output
-        return await self._commands.run(
-            command, output, timeout=timeout, seq=self._seq, access=self._access
-        )
+        return await self._services.commands.run(command, output, timeout, self._access, self._seq)
 
     def hints(self, output: str) -> list[str]:
-        return self._commands.hints(output, self._access)
+        return self._services.commands.hints(output, self._access)
 
     def record(self, data: Payload) -> None:
         self._session.append(data)

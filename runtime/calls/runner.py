@@ -1,14 +1,12 @@
 """Runs the calls of a step. Each is on disk before it runs, and each gets exactly one result.
 
-Calls go in the order in which the model made them, except that neighbours that only read, or
-that hand work on, go together. Nothing that a tool does wrong ends the session: the model gets an
+Calls run in the order in which the model made them, except that neighbours that only read, or
+that delegate, run together. Nothing that a tool does wrong ends the session: the model gets an
 error result.
 """
 
 import asyncio
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import replace
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -18,31 +16,25 @@ from wakeline.events.errors import LogWriteError, WakelineError
 from wakeline.events.position import OpenCall
 from wakeline.runtime.calls import values
 from wakeline.runtime.calls.approvals import Approvals, refusal_for
-from wakeline.runtime.calls.context import CallContext, CallServices, output_folder
-from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.calls.context import CallContext, CallServices
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
-from wakeline.runtime.policy.limits import Limits
-from wakeline.runtime.policy.protection import Protection
 from wakeline.runtime.session import results
-from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked
-from wakeline.runtime.setup.resolve import Setup
-from wakeline.runtime.workspace.commands import Commands
 from wakeline.tools.contract import AnyTool, Interrupted, ToolError
-from wakeline.tools.system.files import Files
-from wakeline.tools.system.sandbox.repository import git_paths
 
 
 class Judged(NamedTuple):
+    """A call with the gate's decision on it."""
+
     open_call: OpenCall
     decision: Decision
     tool: AnyTool | None = None  # None if the call makes no sense; the decision says why
     arguments: Any = None
 
     @property
-    def company(self) -> str | None:
-        """Neighbouring calls of the same company run together."""
+    def batch_key(self) -> str | None:
+        """Neighbouring calls with the same key run at the same time. None runs alone."""
         if self.tool is None:
             return None
         if self.tool.concurrent(self.arguments):
@@ -59,37 +51,11 @@ class Judged(NamedTuple):
 
 
 class CallRunner:
-    def __init__(
-        self,
-        session: Session,
-        setup: Setup,
-        approvals: Approvals,
-        on_touch: Callable[[Path], None],
-        children: ChildManager | None = None,
-        limits: Limits | None = None,
-    ) -> None:
-        self._session = session
-        self._setup = setup
-        self._reach = CallServices(session, setup, Commands(session, setup), children, limits)
-        self._after_tool = setup.after_tool
+    def __init__(self, services: CallServices, approvals: Approvals) -> None:
+        self._services = services
+        self._session = services.session
+        self._files = services.files
         self._approvals = approvals
-        bounds = setup.origin.bounds if setup.origin else ()
-        globs = setup.role.permissions.protected
-        control = [path.resolve() for path in git_paths(setup.workspace).guarded]
-        protection = Protection(setup.workspace, setup.home, output_folder(session), globs, control)
-        hidden = replace(
-            protection, globs=[*globs, *(g for bound in bounds for g in bound.protected)]
-        )
-        self._files = Files(setup.cwd, on_touch, hidden.hides_from_search)
-        self._policy = gate.GatePolicy(
-            setup.role,
-            setup.config.gate_mode,
-            setup.config.gate_policies,
-            setup.config.sandbox,
-            sandboxed=setup.bubblewrap is not None,
-            in_worktree=setup.in_worktree,
-            protection=protection,
-        ).under(bounds)
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
@@ -98,16 +64,18 @@ class CallRunner:
             # Judged only now, since an earlier call may have changed what a path leads to.
             first, *later = calls.values()
             judged = self.judge(first)
-            self._approvals.take_up(first, judged.decision)
+            self._approvals.log_call(first, judged.decision)
             if first.question and not first.answer:
                 await self._ask(judged, later)
                 continue
             batch = [judged]
-            if company := judged.company:
-                batch += takewhile(lambda other: other.company == company, map(self.judge, later))
+            if batch_key := judged.batch_key:
+                batch += takewhile(
+                    lambda other: other.batch_key == batch_key, map(self.judge, later)
+                )
             undecided = next((other for other in batch if other.is_undecided), None)
             if undecided and self._approvals.asks_in_person:  # first, so that they can go together
-                self._approvals.take_up(undecided.open_call, undecided.decision)
+                self._approvals.log_call(undecided.open_call, undecided.decision)
                 await self._ask(undecided, [])
                 continue
             await self._run_together(list(takewhile(lambda one: not one.is_undecided, batch)))
@@ -115,9 +83,9 @@ class CallRunner:
                 await asyncio.sleep(0.001)
 
     async def run_one(self, open_call: OpenCall) -> None:
-        """For a run, whose branches each have calls of their own."""
+        """Run one call, for a workflow run whose branches make their calls independently."""
         judged = self.judge(open_call)
-        self._approvals.take_up(open_call, judged.decision)
+        self._approvals.log_call(open_call, judged.decision)
         if open_call.question and not open_call.answer:
             await self._ask(judged, [])
         await self._run_together([self.judge(open_call)])
@@ -125,7 +93,7 @@ class CallRunner:
     def judge(self, open_call: OpenCall) -> Judged:
         call = open_call.call
         try:
-            tools = self._setup.offered(self._session.state)
+            tools = self._services.tools.offered(self._session.state)
             tool = tools.get(call.name)
             if tool is None:
                 offered = ", ".join(tools) or "none"
@@ -134,7 +102,8 @@ class CallRunner:
             if open_call.child:  # it passed the gate before it was parked or cut short
                 return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
             needs = tool.needs(arguments, self._files)
-            return Judged(open_call, gate.decide(self._policy, tool, needs), tool, arguments)
+            decision = gate.decide(self._services.policy, tool, needs)
+            return Judged(open_call, decision, tool, arguments)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
 
@@ -142,7 +111,7 @@ class CallRunner:
         if not self._approvals.asks_in_person:  # so that one visit to the inbox can settle the step
             for other in map(self.judge, later):
                 if other.decision.verdict == "ask":
-                    self._approvals.take_up(other.open_call, other.decision)
+                    self._approvals.log_call(other.open_call, other.decision)
         if judged.open_call.answer is None:
             await self._approvals.wait(judged.open_call, lambda: self._preview(judged))
 
@@ -153,7 +122,7 @@ class CallRunner:
         return judged.open_call.call.arguments
 
     async def _run_together(self, batch: list[Judged]) -> None:
-        running = [judged for judged in batch if self._clear(judged)]
+        running = [judged for judged in batch if self._admit(judged)]
         if not running:
             return
         self._session.commit()
@@ -172,10 +141,10 @@ class CallRunner:
             if error:
                 raise error
 
-    def _clear(self, judged: Judged) -> bool:
-        """Log that a call starts, or its result if it does not."""
+    def _admit(self, judged: Judged) -> bool:
+        """Log that a call starts, or log its refusal. Returns whether it is to run."""
         open_call = judged.open_call
-        self._approvals.take_up(open_call, judged.decision)
+        self._approvals.log_call(open_call, judged.decision)
         if judged.tool is None:
             self._fail(open_call, judged.decision.reason, v.FAILED)
         elif refusal := refusal_for(open_call, judged.decision):
@@ -189,14 +158,15 @@ class CallRunner:
     async def _run(self, judged: Judged) -> None:
         session, (open_call, decision, tool, arguments) = self._session, judged
         assert tool is not None and open_call.seq is not None
-        context = CallContext(self._reach, self._files, open_call, decision.access)
+        context = CallContext(self._services, open_call, decision.access)
         try:
             value = await tool.run(arguments, context)
-            stored = await values.store(tool, open_call.call, value, self._after_tool, context)
-            result = results.success(session.position, open_call.call, *stored)
+            call, hook = open_call.call, self._services.after_tool
+            text, meta = await values.store(tool, call, value, hook, context)
+            result = results.success(session.position, call, text, meta, context.images)
             session.append(result, sources=(open_call.seq,))
-        except Interrupted as last_words:
-            self._fail(open_call, str(last_words), v.CANCELLED)
+        except Interrupted as interrupted:
+            self._fail(open_call, str(interrupted), v.CANCELLED)
             raise asyncio.CancelledError from None
         except asyncio.CancelledError:
             if open_call.child and session.is_suspending:

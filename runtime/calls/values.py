@@ -1,14 +1,17 @@
-"""From what a tool returned to what the model reads and the log keeps."""
+"""Turns a tool's value into the text that the model reads and the data that the log keeps."""
 
 import inspect
+from collections.abc import Callable
 from typing import Any
 
 import msgspec
 
 from wakeline.events import jsontext
 from wakeline.events.messages import Call
-from wakeline.runtime.setup.resolve import AfterTool
 from wakeline.tools.contract import AnyTool, Context
+
+# It gets a tool's name, arguments and value, and returns another value or None to keep it.
+AfterTool = Callable[[str, dict[str, Any], Any], Any]
 
 _LONGEST = 64_000  # characters; the built-in tools keep below it by themselves
 
@@ -16,20 +19,20 @@ _LONGEST = 64_000  # characters; the built-in tools keep below it by themselves
 async def store(
     tool: AnyTool, call: Call, value: Any, hook: AfterTool | None, context: Context
 ) -> tuple[str, dict[str, Any]]:
-    """The text, and `meta.wakeline`. A value that a hook replaced is never logged."""
+    """Returns the text and `meta.wakeline`. A value that the hook replaced is never logged.
+
+    If the renderer fails, or the hook changed the value's shape, the text is the value's JSON.
+    """
     meta: dict[str, Any] = {"version": tool.version}
     plain = msgspec.to_builtins(value)
     replacement = await _ask(hook, call, plain) if hook else None
-    if replacement is None:
-        text = tool.render(value)
-    else:
+    if replacement is not None:
         plain, meta["replaced"] = replacement, True
-        try:
-            text = tool.render(msgspec.convert(plain, tool.value))
-        except Exception:  # a hook need not keep the shape
-            text = jsontext.as_text(plain)
-    if not isinstance(text, str):
-        raise TypeError(f"its renderer returned {type(text).__name__}, not str")
+    try:
+        shown = value if replacement is None else msgspec.convert(plain, tool.value)
+        text = "" + tool.render(shown)  # the addition raises if that is not text
+    except Exception:  # the call has taken effect, so it must not be reported as failed
+        text = jsontext.as_text(plain)
     if len(text) > _LONGEST:
         clipped = context.clipper().clip(text)
         plain, text, meta["clipped"] = clipped if plain == text else plain, clipped, True

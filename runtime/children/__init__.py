@@ -1,1 +1,1 @@
-"""Work that a session started: one record, one listing, one budget tree and one way to cancel."""
+"""The work that a session starts: subagents, workflow runs and workers."""

@@ -14,7 +14,7 @@ _ITS_OWN = ("agent-instructions", "runtime-context")  # it finds these out for i
 
 
 class ClaudeRuntime(Model):
-    """It stands in the model's place, so the loop, the limits and the log are the usual ones."""
+    """It takes the model's place, so the loop, the limits and the log are the usual ones."""
 
     def __init__(self, session: Session) -> None:
         self._session = session
@@ -33,7 +33,7 @@ class ClaudeRuntime(Model):
         return Reply((Text(answer),), _FREE)
 
     def _news(self, request: Request) -> str:
-        """What its session has not heard: all of it, if there is none to resume."""
+        """The messages that Claude Code has not seen. That is all of them at first."""
         messages: list[Message] = list(request.messages)
         if claude_session(self._session):
             heard = [
@@ -46,9 +46,8 @@ class ClaudeRuntime(Model):
         said = (
             m for m in messages if m.role != "tool" and m.source.kind not in _ITS_OWN and m.text
         )
-        return (
-            "\n\n".join("You said: " * (m.role == "assistant") + m.text for m in said) or "Go on."
-        )
+        texts = (f"You said: {m.text}" if m.role == "assistant" else m.text for m in said)
+        return "\n\n".join(texts) or "Go on."
 
 
 def claude_session(session: Session) -> str | None:

@@ -1,61 +1,67 @@
-"""Sets a child's session up, new or again, under its parent's terms."""
+"""Creates or reopens a child's session, with the limits that it inherits from its parent."""
 
-from collections.abc import Callable, Sequence
-from dataclasses import replace
-from typing import NamedTuple
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from msgspec import structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
-from wakeline.events.store import Store
-from wakeline.runtime.children.origins import rebound
 from wakeline.runtime.config.roles import RUNNER
-from wakeline.runtime.models.base import Model
+from wakeline.runtime.policy.limits import tightest
 from wakeline.runtime.session import mail
-from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup import resolve as setups
+from wakeline.runtime.session.log import Observers, Session
 from wakeline.runtime.setup import start
-from wakeline.runtime.setup.resolve import Options, Setup
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.start import Opened
 
 
-class Opened(NamedTuple):
-    session: Session
-    setup: Setup
-    model: Model
-    turn_due: bool
-
-
+@dataclass(frozen=True)
 class ChildFactory:
-    def __init__(self, parent: Session, setup: Setup, options: Options) -> None:
-        self._store = Store.around(parent.path)
-        self._setup = setup
-        self._options = options
+    parent: Session
+    setup: Setup  # the parent's
+    options: Options  # the parent's
+    observers: Observers  # each child gets these, with its own version of each watcher
 
     @property
-    def chosen_model(self) -> str | None:
-        """The model that the host was told to use, over the config."""
-        return self._options.model
+    def run_budget(self) -> float | None:
+        return tightest(self.setup.config.budget_usd, self.setup.config.run_budget_usd)
 
-    def options(
-        self, model: str | None, role: str | None, budget_usd: float | None = None
-    ) -> Options:
-        own = self._setup.flags
-        budget = own.budget_usd if budget_usd is None else budget_usd
-        steps = own.max_steps if self._setup.role == RUNNER else None  # a run's are its tasks'
+    def origin(self, kind: str, name: str) -> v.Origin:
+        """A new child's first event."""
+        above, place = self.setup.origin, self.setup.workspace
+        return v.Origin(
+            parent=self.parent.header.id,
+            root=above.root if above else self.parent.header.id,
+            kind=kind,
+            lineage=(*(above.lineage if above else ()), name),
+            template=None,
+            bounds=self.setup.bounds,
+            project=str(place.project),
+            in_worktree=place.in_worktree,
+        )
+
+    def options_for(self, model: str | None, role: str | None, budget: float | None) -> Options:
+        own = self.setup.flags
+        budget = own.budget_usd if budget is None else budget
+        steps = own.max_steps if self.setup.role == RUNNER else None  # a run's holds for its tasks
         flags = v.Flags(role, own.gate_mode, own.allow, own.sandbox, budget, steps)
-        return replace(self._options, model=model, flags=flags, config=self._setup.loaded)
+        return replace(self.options, model=model, flags=flags, config=self.setup.loaded)
 
-    def set_up(self, origin: v.Origin, options: Options) -> Setup:
-        parent = self._setup
-        return setups.resolve(parent.cwd, options, workspace=parent.workspace, origin=origin)
+    def resolve(self, origin: v.Origin, options: Options, is_run: bool = False) -> Setup:
+        place = self.setup.workspace
+        return resolve(place.cwd, options, workspace=place.root, origin=origin, is_run=is_run)
 
-    def create(
-        self, child_id: str, setup: Setup, first: Sequence[v.Payload], announce: Callable[[], None]
-    ) -> Opened:
-        """Calls `announce` once it knows that the child can run, and before making its log."""
-        model = setup.connect()
-        announce()
-        preset = setup.flags.role
-        session = Session.create(self._store, child_id, setup.cwd, preset=preset, first=first)
+    def create(self, record: v.ChildStarted, setup: Setup, first: Sequence[v.Payload]) -> Opened:
+        """The parent logs the child after checking that it can run, and before its log exists."""
+        parent, model = self.parent, setup.model.connect()
+        if record.id not in parent.state.family.children:
+            parent.append(record)
+            parent.commit()
+        cwd, observers = setup.workspace.cwd, self._observers_of(record.id)
+        session = Session.create(parent.store, record.id, cwd, observers, setup.flags.role, first)
         return Opened(session, setup, model, turn_due=True)
 
     def reopen(
@@ -65,33 +71,35 @@ class ChildFactory:
         model: str | None = None,
         budget_usd: float | None = None,
     ) -> Opened:
-        path = self._store.log_of(child_id)
+        """The child keeps its old limits, and also gets those that its ancestors have now."""
+        path = self.parent.store.log_of(child_id)
         if path is None:
             raise UsageError(f"the log of {child_id} is gone")
-        session = Session.open(path, patience=0.1)
+        session = Session.open(path, self._observers_of(child_id), patience=0.1)
         try:
             mail.take_in(session)
-            state = session.state
-            if (old := state.family.origin) and (new := rebound(old, self._setup)) != old:
-                session.append(new)
-            if state.run.started:
-                budget_usd = run_budget(self._setup)
+            state, current = session.state, self.setup.bounds
+            if origin := state.family.origin:
+                bounds = (*(bound for bound in origin.bounds if bound not in current), *current)
+                if bounds != origin.bounds:
+                    session.append(structs.replace(origin, bounds=bounds))
             role = state.terms.latest.flags.role if state.terms.latest else None
-            options = self.options(model, role, budget_usd)
-            setup = start.for_resume(session, options, keep_flags=False)
-            connected = setup.connect()
+            budget = self.run_budget if state.run.started else budget_usd
+            setup = start.for_resume(session, self.options_for(model, role, budget), False)
+            connected = setup.model.connect()
             start.log_start(session, setup, message)
         except BaseException:
             session.close()
             raise
         return Opened(session, setup, connected, bool(message) or state.progress.was_cut_short)
 
+    def _observers_of(self, child_id: str) -> Observers:
+        name = self.parent.state.family.children[child_id].name or child_id
+        watchers = [watcher.for_child(name, child_id) for watcher in self.observers.watchers]
+        return replace(self.observers, watchers=watchers)
+
 
 def first_events(setup: Setup, brief: v.UserMessage) -> list[v.Payload]:
     assert setup.origin is not None
     title = v.Title(setup.origin.lineage[-1], (), v.Cause("user"))
     return [setup.origin, title, *start.start_events(None, setup, brief)]
-
-
-def run_budget(parent: Setup) -> float | None:
-    return setups.tightest(parent.config.budget_usd, parent.config.run_budget_usd)

@@ -1,4 +1,4 @@
-"""The words that pass between a parent and a child. None is ever labelled as the user's."""
+"""The messages between a parent and a child. None of them is ever labelled as the user's."""
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Source, Text

@@ -4,105 +4,103 @@ import asyncio
 import os
 import re
 import time
-from collections.abc import Iterator, Mapping
+from collections.abc import Mapping
 from contextlib import ExitStack, closing
+from dataclasses import dataclass
 from pathlib import Path
-
-from msgspec.structs import replace
 
 from wakeline.events import disk, jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage, new_id
 from wakeline.runtime.children.claude_runtime import claude_session
+from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import Config
-from wakeline.runtime.models import prices
+from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
-from wakeline.runtime.workspace.commands import Commands, call_mark, provider_keys
+from wakeline.runtime.session.recovery import process_mark
+from wakeline.runtime.setup.parts import allowed_workers
+from wakeline.runtime.workspace.commands import Commands, SandboxSettings
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
 from wakeline.tools.system import changes, git
 from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.system.shell.hosts import is_allowed
 from wakeline.tools.workers import brief, clis, terminal, tool
-from wakeline.tools.workers import status as judging
 from wakeline.tools.workers.base import Job, Persona, Reading
 from wakeline.tools.workers.locks import turn
 from wakeline.tools.workers.output import Account, Capture
+from wakeline.tools.workers.status import error_of, hints, status_of
 from wakeline.tools.workers.tool import Dispatch, Report
 
 
-def troubles(config: Config, workspace: Path) -> Iterator[str]:
-    """Why workers that are enabled cannot work."""
-    if cause := terminal.trouble():
-        yield f"workers cannot run: {cause}"
-    if missing := [n for n in config.workers.allow if not bubblewrap.which(n, workspace)]:
-        yield f"workers not found on the PATH: {', '.join(missing)}; see `workers.allow`"
+@dataclass(frozen=True)
+class WorkerTools:
+    """The runtime's side of `dispatch_worker`."""
+
+    session: Session
+    workspace: Workspace
+    sandbox: SandboxSettings
+    config: Config
+    role: Role
+    limits: Limits
+
+    async def dispatch(self, call_id: str, asked: Dispatch) -> Report:
+        place, settings = self.workspace, self.config.workers
+        cwd = tool.check(asked, allowed_workers(self.role, self.config), place.root, place.cwd)
+
+        def on_wait() -> None:
+            self.session.notify("waiting for another worker in this workspace")
+
+        async with turn(place.home, place.root, asked.role, settings.timeout_sec, on_wait):
+            if (left := self.limits.left_usd()) is not None and left <= 0:
+                raise ToolError("Not started: the budget is spent.")
+            job = Job(
+                asked.role,
+                cwd,
+                dict(os.environ),
+                next((m for name, m in settings.models.items() if name == asked.worker), None),
+                settings.test_command or self.config.test_command,
+                sandboxed=self.sandbox.program is not None,
+                budget_usd=left,
+                persona=self._persona() if self.role.runtime == "claude" else None,
+            )
+            return await _Worker(self, call_id, asked, job).run()
+
+    def _persona(self) -> Persona:
+        role, origin = self.role, self.session.state.family.origin
+        lists = [role.permissions.network, *(b.network for b in (origin.bounds if origin else ()))]
+        named = dict.fromkeys(host for hosts in lists for host in hosts)
+        hosts = [host for host in named if all(is_allowed(host, allowed) for allowed in lists)]
+        writes, resumed = "write" in role.tools, claude_session(self.session)
+        return Persona(role.system_prompt, writes, role.programs, hosts, role.max_turns, resumed)
 
 
-async def dispatch(
-    session: Session, setup: Setup, limits: Limits, call_id: str, asked: Dispatch
-) -> Report:
-    config, settings = setup.config, setup.config.workers
-    cwd = tool.check(asked, setup.workers, setup.workspace, setup.cwd)
-
-    def on_wait() -> None:
-        session.notify("waiting for another worker in this workspace")
-
-    async with turn(setup.home, setup.workspace, asked.role, settings.timeout_sec, on_wait):
-        if (left := limits.left_usd()) is not None and left <= 0:
-            raise ToolError("Not started: the budget is spent.")
-        job = Job(
-            asked.role,
-            cwd,
-            dict(os.environ),
-            next((model for name, model in settings.models.items() if name == asked.worker), None),
-            settings.test_command or config.test_command,
-            sandboxed=setup.bubblewrap is not None,
-            budget_usd=left,
-            persona=_persona(session, setup) if setup.role.runtime == "claude" else None,
-        )
-        return await Worker(session, setup, call_id, asked, job).run()
-
-
-def _persona(session: Session, setup: Setup) -> Persona:
-    role = setup.role
-    lists = [
-        role.permissions.network,
-        *(b.network for b in (setup.origin.bounds if setup.origin else ())),
-    ]
-    named = dict.fromkeys(host for hosts in lists for host in hosts)
-    hosts = [host for host in named if all(is_allowed(host, allowed) for allowed in lists)]
-    writes = "write" in role.tools
-    return Persona(
-        role.system_prompt, writes, role.programs, hosts, role.max_turns, claude_session(session)
-    )
-
-
-class Worker:
+class _Worker:
     """One dispatch. However it ends, the log gets its start and its end, and the model a report."""
 
-    def __init__(
-        self, session: Session, setup: Setup, call_id: str, asked: Dispatch, job: Job
-    ) -> None:
-        self._session = session
-        self._setup = setup
+    def __init__(self, workers: WorkerTools, call_id: str, asked: Dispatch, job: Job) -> None:
+        self._session = session = workers.session
+        self._workspace, self._sandbox = workers.workspace, workers.sandbox
+        self._config = workers.config
         self._call_id = call_id
         self._asked = asked
         self._id = f"worker-{new_id()[:8]}"
         self._evidence = session.path.parent / "workers" / self._id
         self._cli = clis.CLIS[asked.worker](job, Reading(lambda text: self._account.say(text)))
-        self._own_keys, self._other_keys = clis.credentials(self._cli, provider_keys(setup.config))
+        self._own_keys, self._other_keys = clis.credentials(
+            self._cli, self._sandbox.hidden_variables
+        )
         keys = [
             job.env[name]
             for name in (*self._own_keys, *self._other_keys)
             if "KEY" in name or "TOKEN" in name
         ]
-        self._account: Account = Account(setup.config.workers.max_output_chars, keys)
+        self._account: Account = Account(self._config.workers.max_output_chars, keys)
         self._terminal: terminal.Terminal | None = None
 
     async def run(self) -> Report:
-        job, workspace = self._cli.job, self._setup.workspace
+        job, workspace = self._cli.job, self._workspace.root
         watched = job.role != "validate" or not job.sandboxed
         before = await asyncio.to_thread(changes.baseline, workspace) if watched else None
         if before and job.role != "validate":
@@ -125,16 +123,16 @@ class Worker:
                 return "ERROR"
             try:
                 self._log_start(running.name)
-                async with asyncio.timeout(self._setup.config.workers.timeout_sec):
+                async with asyncio.timeout(self._config.workers.timeout_sec):
                     await running.wait()
             except TimeoutError:
                 return "TIMEOUT"
             finally:
                 await self._close(running)
-        return judging.status_of(self._cli, running.exit_code)
+        return status_of(self._cli, running.exit_code)
 
     async def _close(self, running: terminal.Terminal) -> None:
-        """What a CLI says of being interrupted is no cause, and would hide the one that it gave."""
+        """A CLI's message about being interrupted must not replace its earlier error."""
         reading = self._cli.reading
         error, interrupted = reading.error, running.is_alive
         try:
@@ -144,8 +142,8 @@ class Worker:
                 reading.error = error
 
     def _start(self, stack: ExitStack) -> terminal.Terminal:
-        cli, setup, name = self._cli, self._setup, self._asked.worker
-        launch, program = cli.launch(), clis.find(name, setup.workspace)
+        cli, root, name = self._cli, self._workspace.root, self._asked.worker
+        launch, program = cli.launch(), clis.find(name, root)
         files = self._keep({"prompt.txt": brief.compose(cli.job, self._asked.task), **launch.files})
         argv = [program or name, *(str(files.get(word, word)) for word in launch.arguments)]
         command = {"argv": argv, "cwd": str(cli.job.cwd), "env": launch.env}
@@ -158,11 +156,12 @@ class Worker:
 
         seq = self._session.position.calls[self._call_id].seq
         assert seq is not None
-        mark, access = call_mark(self._session, seq), bubblewrap.Access()
+        mark, access = process_mark(self._session, seq), bubblewrap.Access()
         if cli.job.sandboxed:
-            access = clis.access(cli, Path(program), setup.workspace)
+            access = clis.access(cli, Path(program), root)
             access = access._replace(shown=[*access.shown, *(files[name] for name in launch.files)])
-        commands = Commands(self._session, setup, read_only=cli.job.role == "validate")
+        mode = "read-only" if cli.job.role == "validate" else self._sandbox.mode
+        commands = Commands(self._session, self._workspace, self._sandbox._replace(mode=mode))
         prefix, env = stack.enter_context(
             commands.confined(cli.job.cwd, mark, access, capture.write)
         )
@@ -201,18 +200,18 @@ class Worker:
         self._account.say(cli.unseen() if reading.session else "")
         output = self._account.text()
         code = self._terminal.exit_code if self._terminal else None
-        error = judging.error_of(cli, status, code, output)
-        hints, reviewed = judging.hints(cli, status, error, output), cli.job.role == "validate"
+        error = error_of(cli, status, code, output)
+        advice, reviewed = hints(cli, status, error, output), cli.job.role == "validate"
         files = None
         try:
-            files = tuple(changes.since(before, self._setup.workspace)) if before else None
+            files = tuple(changes.since(before, self._workspace.root)) if before else None
         except git.GitError as trouble:
-            hints.append(f"which files it changed is not known: {trouble}")
-        if not (before or reviewed) and (self._setup.workspace / ".git").exists():
-            hints.append("which files it changed is not known: `git status` failed beforehand")
+            advice.append(f"which files it changed is not known: {trouble}")
+        if not (before or reviewed) and (self._workspace.root / ".git").exists():
+            advice.append("which files it changed is not known: `git status` failed beforehand")
         if reviewed and files:
             names = self._line(", ".join(files), 500)
-            hints.append(f"files changed during a review that had no sandbox: {names}")
+            advice.append(f"files changed during a review that had no sandbox: {names}")
         usage, has_verdict = self._usage(), reviewed and status == "COMPLETED"
         transcript = cli.transcript() if reading.session else None
         ended = v.WorkerEnded(
@@ -243,22 +242,20 @@ class Worker:
             cost_usd=usage.cost_usd if usage else 0.0,
             files=None if reviewed else files,
             error=self._line(error, 1000) if error else None,
-            hints=tuple(hints),
+            hints=tuple(advice),
             evidence=ended.evidence,
             output=output,
         )
 
     def _usage(self) -> Usage | None:
-        """A worker that ran and gave no figures was not free for that."""
-        reading, config = self._cli.reading, self._setup.config
+        """A worker that ran and reported no usage has an unknown cost, which is not zero."""
+        reading, config = self._cli.reading, self._config
         usage = reading.usage or (Usage(0, 0) if self._terminal else None)
         if reading.usage and reading.usage.cost_usd is None and reading.model:
             provider, _, model = reading.model.partition("/")
-            cache = self._setup.home / "cache"
-            if tariff := prices.find_tariff(
-                v.Route(provider, model), config.providers, config.prices, cache
-            ):
-                return replace(reading.usage, cost_usd=tariff.cost(reading.usage, time.time()))
+            usage = ModelChoice(v.Route(provider, model), config, self._workspace.home).priced(
+                reading.usage
+            )
         if usage and usage.cost_usd is None and self._cli.job.budget_usd is not None:
             self._session.notify(f"the budget leaves out {self._id}, whose cost is not known")
         return usage

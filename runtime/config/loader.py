@@ -9,11 +9,10 @@ from typing import TYPE_CHECKING, Any
 import msgspec
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import roles, trust, yamlfile
+from wakeline.runtime.config import providers, roles, trust, yamlfile
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, Config
 from wakeline.runtime.config.yamlfile import suggestion
-from wakeline.runtime.models import providers
 from wakeline.tools import registry
 
 if TYPE_CHECKING:

@@ -4,10 +4,10 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, field, structs
 
+from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Category, GateMode, Policy, Route, SandboxMode
+from wakeline.runtime.config.providers import Provider, WindowTokens
 from wakeline.runtime.config.yamlfile import Section
-from wakeline.runtime.models.prices import Price
-from wakeline.runtime.models.providers import Provider, WindowTokens
 from wakeline.tools.workers import tool as workers
 
 CATEGORIES: tuple[Category, ...] = ("push", "deploy", "execute", "network", "protected")
@@ -15,6 +15,21 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 Word = Annotated[str, Meta(min_length=1)]
+
+
+class Price(Section, frozen=True, kw_only=True):
+    """USD for a million tokens. Cached tokens cost the same as others unless they have a rate."""
+
+    input: Dollars
+    output: Dollars
+    cache_read: Dollars | None = None
+    cache_write: Dollars | None = None
+
+    def of(self, usage: Usage) -> float:
+        read = self.input if self.cache_read is None else self.cache_read
+        write = self.input if self.cache_write is None else self.cache_write
+        cached = usage.cache_read_tokens * read + usage.cache_write_tokens * write
+        return (usage.input_tokens * self.input + usage.output_tokens * self.output + cached) / 1e6
 
 
 class ToolFilter(Section, frozen=True, kw_only=True):

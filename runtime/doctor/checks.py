@@ -13,13 +13,13 @@ from wakeline.events import disk
 from wakeline.events.errors import WakelineError
 from wakeline.events.lock import Lock, is_locked
 from wakeline.events.store import Store
-from wakeline.runtime.children import workers
-from wakeline.runtime.config import loader
+from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.schema import Config
-from wakeline.runtime.models import prices, providers
+from wakeline.runtime.models import prices
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.workers import terminal
+from wakeline.tools.workers.availability import troubles
 
 _LOW_SPACE = 200 * 1024 * 1024
 
@@ -96,7 +96,7 @@ def _sandbox(config: Config, workspace: Path) -> Check:
 def _workers(config: Config, workspace: Path) -> Iterator[Check]:
     found = [name for name in config.workers.allow if bubblewrap.which(name, workspace)]
     usable = found and not terminal.trouble()
-    for trouble in workers.troubles(config, workspace):
+    for trouble in troubles(config.workers.allow, workspace):
         yield Check("workers", "warning" if usable else "error", trouble)
     if usable:
         yield Check("workers", "ok", f"{', '.join(found)}; each uses its own login")

@@ -13,12 +13,11 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.projections.summary import Summary
 from wakeline.runtime.agent.compaction.window import ANY_SERVER
-from wakeline.runtime.config import loader
+from wakeline.runtime.api import New, Resume, open_session
+from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.doctor.checks import Check
-from wakeline.runtime.host.handle import Host
-from wakeline.runtime.models import providers
-from wakeline.runtime.setup.resolve import Options
+from wakeline.runtime.setup.options import Options
 from wakeline.tools import registry
 
 _ROLE = Role(
@@ -62,13 +61,16 @@ async def _checks(loaded: loader.Loaded, model: str) -> AsyncIterator[Check]:
         (workspace / _FILE).write_text(f"The code is {word}.\n")
         options = Options(model, v.Flags(_ROLE.role, "deny"), home=Path(scratch), config=loaded)
         for name, prompt, tools in _TURNS:
-            host = Host(replace(options, tools={name: known[name] for name in tools}), [observer])
-            work = (
-                host.resume(Path(summary.path), prompt) if summary else host.run(workspace, prompt)
-            )
-            observer.task = asyncio.create_task(work)
+            chosen = replace(options, tools={name: known[name] for name in tools})
+            target = Resume(Path(summary.path), prompt) if summary else New(workspace, prompt)
             try:
-                summary = await observer.task
+                handle = await open_session(target, chosen, [observer])
+                waiting = asyncio.create_task(handle.wait())
+                giving_up = asyncio.create_task(observer.gave_up.wait())
+                await asyncio.wait([waiting, giving_up], return_when=asyncio.FIRST_COMPLETED)
+                giving_up.cancel()
+                handle.suspend()
+                summary = await waiting
             except WakelineError as error:
                 yield Check(name, "error", str(error))
                 return
@@ -107,10 +109,10 @@ def _cost(summary: Summary) -> Check:
 
 
 class _Observer:
-    """Collects what the session learns about the model, and stops it after one failed retry."""
+    """Collects what the session learns about the model, and gives up after one failed retry."""
 
     def __init__(self) -> None:
-        self.task: asyncio.Task[Summary] | None = None
+        self.gave_up = asyncio.Event()
         self.failure: str | None = None
         self._warnings: list[str] = []
         self._known_window: int | None = None
@@ -124,10 +126,10 @@ class _Observer:
                 self._known_window = tokens
             case v.RequestAdapted(reason=reason):
                 self._warnings.append(f"it had to be changed, after: {reason}")
-            case v.Retry(retry=number, delay_ms=delay, failure=failure) if self.task:
+            case v.Retry(retry=number, delay_ms=delay, failure=failure):
                 if number > 1 or delay > 10_000:
                     self.failure = failure.message
-                    self.task.cancel()
+                    self.gave_up.set()
 
     def on_delta(self, kind: str, text: str) -> None:
         pass

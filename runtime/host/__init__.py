@@ -1,1 +1,1 @@
-"""Opens a session, and drives it with its descendants. `handle.py` is the way in."""
+"""Drives an open session with its descendants, and reaches one from another process."""

@@ -1,4 +1,4 @@
-"""Removes the worktrees and sandbox temp folders of finished sessions. Never a log."""
+"""Removes the worktrees and sandbox temp folders of finished trees. It never removes a log."""
 
 import os
 import shutil
@@ -9,6 +9,7 @@ from msgspec import Struct
 
 from wakeline.events.errors import SessionBusy, WakelineError
 from wakeline.events.store import Store
+from wakeline.projections import catalog, tree
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace import worktrees
 from wakeline.runtime.workspace.commands import SCRATCH
@@ -22,7 +23,7 @@ class Cleaned(Struct, frozen=True):
     kept_because: str | None = None
 
 
-def clean(home: Path) -> Iterator[Cleaned]:
+def remove_finished(home: Path) -> Iterator[Cleaned]:
     for log in Store(home / "sessions").logs():
         folder = log.parent
         paths = [
@@ -31,19 +32,20 @@ def clean(home: Path) -> Iterator[Cleaned]:
         if not paths:
             continue
         try:
+            status = catalog.summary_of(log).status  # it would be `running` once the lock is ours
             with Session.open(log, patience=0.1) as session:  # so that nobody resumes it meanwhile
-                yield from (
-                    Cleaned(folder.name, str(path), _remove(session, path)) for path in paths
-                )
+                reason = None if status in _FINISHED else f"its session is {status}"
+                if reason is None and tree.has_work(catalog.tree_of(log)):
+                    reason = "its session has work left"
+                for path in paths:
+                    yield Cleaned(folder.name, str(path), reason or _remove(session, path))
         except WakelineError as error:
             reason = "its session is running" if isinstance(error, SessionBusy) else str(error)
             yield from (Cleaned(folder.name, str(path), reason) for path in paths)
 
 
 def _remove(session: Session, path: Path) -> str | None:
-    status = session.summary(hosted=False).status
-    if status not in _FINISHED:
-        return f"its session is {status}"
+    """Returns why the path was kept, if it was."""
     worktree = session.state.terms.worktree
     try:
         if path.name == SCRATCH:

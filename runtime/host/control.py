@@ -1,4 +1,4 @@
-"""Answers, tells and stops a session from outside, whether or not it has a host. It blocks."""
+"""Answers, messages and cancels a session from another process. These functions block."""
 
 import asyncio
 import time
@@ -48,7 +48,7 @@ def answer(
 
 def cancel(log: Path, by: v.Decider) -> bool:
     """Returns whether there was anything to cancel."""
-    members = [Path(summary.path) for _, summary in catalog.tree_of(log).walk()]
+    members = [Path(summary.path) for summary in catalog.tree_of(log).summaries()]
     # A live host stops its own children. Those that are parked have to be closed one by one.
     return bool([member for member in members if _cancel(member, by)])
 

@@ -1,150 +1,93 @@
-"""A host holds a session's lock and drives it until nothing is owed, or a person has to answer."""
+"""The handle of an open session. `api.open_session` returns one."""
 
 import asyncio
-from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from dataclasses import dataclass, replace
-from pathlib import Path
-from typing import TYPE_CHECKING
-
-from msgspec import structs
 
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import UsageError
-from wakeline.events.messages import Source, new_id
-from wakeline.events.store import Store
+from wakeline.events.errors import WakelineError
+from wakeline.events.messages import Source
 from wakeline.projections import catalog
-from wakeline.projections.status import Progress
 from wakeline.projections.summary import Summary
-from wakeline.runtime.calls.approvals import Asker
-from wakeline.runtime.children import alone, stored
-from wakeline.runtime.host.driver import Driver, HostContext
-from wakeline.runtime.models.base import Model
-from wakeline.runtime.policy.limits import Budget
-from wakeline.runtime.session import mail, recovery
-from wakeline.runtime.session.log import Session, Watcher
-from wakeline.runtime.session.tree import SessionTree
-from wakeline.runtime.setup import resolve as setups
-from wakeline.runtime.setup import start as opening
-from wakeline.runtime.setup.resolve import Options, Setup
-from wakeline.runtime.workspace import checkout, worktrees
-
-if TYPE_CHECKING:
-    from wakeline.runtime.workflows.start import Order
+from wakeline.runtime.children.manager import report_to_parent
+from wakeline.runtime.host.driver import Driver
+from wakeline.runtime.policy.limits import LimitReached
+from wakeline.runtime.session import mail
+from wakeline.runtime.session.log import Session
 
 
-@dataclass(frozen=True)
-class Host:
-    """If the task that runs it is cancelled, the turn is closed and the summary says so."""
+class SessionHandle:
+    """Its owner must call `wait`, which releases the session's lock at the end."""
 
-    options: Options
-    watchers: Sequence[Watcher] = ()
-    asker: Asker | None = None
-    on_start: Callable[[Driver], object] = lambda _: None  # of the root
+    def __init__(self, session: Session, driver: Driver | None, cleanup: AsyncExitStack) -> None:
+        self.session = session
+        self._driver = driver  # None if a resume found nothing to do
+        self._cleanup = cleanup
 
-    async def run(self, cwd: Path, prompt: str | v.UserMessage) -> Summary:
-        setup, session_id = setups.resolve(cwd, self.options), f"session-{new_id()}"
-        worktree = worktrees.plan(setup, session_id) if self.options.worktree else None
-        if worktree:
-            setup = worktrees.moved_into(worktree, setup)
-        # Git looks at the tree while the model's client is imported.
-        looking = asyncio.get_running_loop().run_in_executor(
-            None, checkout.observe, setup.workspace
-        )
-        model = setup.connect()
-        began_on = v.Checkout(worktree.base, worktree.branch, False) if worktree else await looking
-        with Session.create(Store(setup.home / "sessions"), session_id, setup.cwd) as session:
-            session.watchers += self.watchers
-            for fact in filter(None, (worktree, began_on)):
-                session.append(fact)
-            await self._drive(session, setup, model, prompt, turn_due=True)
-        return await _summary(session)
+    async def wait(self) -> Summary:
+        """Wait until the session ends, pauses or parks.
 
-    async def start(
-        self, cwd: Path, order: "Order", message: v.UserMessage | None = None
-    ) -> Summary:
-        """Run a workflow. One that is only a conversation gets `message` as its first turn."""
-        from wakeline.runtime.workflows.start import prepare
+        If the caller is cancelled, the turn is closed, and the summary says that it was cancelled.
+        """
+        with self.session, suppress(asyncio.CancelledError):
+            async with self._cleanup:
+                if self._driver:
+                    await self._driver.task
+        await report_to_parent(self.session)
+        await mail.drain(self.session.path)  # mail may have come as the lock was released
+        return self.summary()
 
-        options = self.options
-        setup, run_id = setups.resolve(cwd, options, is_run=True), f"session-{new_id()}"
-        speaker = setup.loaded.workflow(order.workflow).speaker
-        if speaker and order.output_schema is None:
-            role = options.flags.role or speaker.role
-            flags = structs.replace(
-                options.flags, role=role, conversation=True, workflow=order.workflow
-            )
-            return await replace(self, options=replace(options, flags=flags)).run(
-                cwd, message or order.request
-            )
-        setup, first, _ = prepare(run_id, order, setup, options)
-        with Session.create(
-            Store(setup.home / "sessions"), run_id, setup.cwd, first=first
-        ) as session:
-            session.watchers += self.watchers
-            await self._drive(session, setup, setup.connect(), None, turn_due=True)
-        return await _summary(session)
+    def summary(self) -> Summary:
+        session = self.session
+        has_children = bool(session.state.family.children)
+        return catalog.summary_of(session.path) if has_children else session.summary()
 
-    async def resume(self, path: Path, prompt: str | v.UserMessage | None) -> Summary:
-        """A session that has completed is left as it is, unless it or a child has work left."""
-        with Session.open(path) as session:
-            session.watchers += self.watchers
-            state = session.state
-            if prompt and state.run.started:
-                raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
-            recovery.mend_descendants(session)
-            if mail.take_in(session):
-                await recovery.stop_leftovers(session)
-                recovery.close(session, recovery.CANCELLED)
-            due = bool(prompt) or state.inbox.has_mail or self._is_to_go_on(state.progress)
-            if (
-                due
-                or self.options.stays_open
-                or stored.is_unsettled(Store.around(path), state.family)
-            ):
-                setup = opening.for_resume(session, self.options)
-                model = setup.connect()
-                await recovery.stop_leftovers(session)
-                if due:
-                    recovery.reopen(session)
-                await self._drive(session, setup, model, prompt, turn_due=due)
-            elif state.progress.last_end is None:
-                raise UsageError(f"session {session.header.id} has no prompt yet; give it one")
-            else:
-                session.commit()  # mends a torn tail, if there is one
-        await alone.tell_parent(session)
-        return await _summary(session)
+    def suspend(self) -> None:
+        """Stop now, and leave the work to be resumed."""
+        if self._driver and not self._driver.task.done():
+            self._driver.prepare_to_suspend()
+            self._driver.task.cancel()
 
-    def _is_to_go_on(self, progress: Progress) -> bool:
-        """Opening a conversation is no request to try a failed or cancelled turn again."""
-        is_only_opened = self.options.stays_open or self.options.picks_up
-        return progress.is_unfinished and (progress.was_cut_short or not is_only_opened)
+    # The rest is for a session that was opened with `stays_open`.
 
-    async def _drive(
-        self,
-        session: Session,
-        setup: Setup,
-        model: Model,
-        prompt: str | v.UserMessage | None,
-        turn_due: bool,
-    ) -> None:
-        if isinstance(prompt, str):
-            prompt = v.UserMessage.of(prompt, Source("user")) if prompt else None
-        opening.log_start(session, setup, prompt)
-        opening.warn(session, setup)
-        ledgers = [Budget.of_root(session, setup.origin.root)] if setup.origin else []
-        with suppress(asyncio.CancelledError):
-            async with AsyncExitStack() as cleanup:
-                tree = SessionTree(self.options.wait_for_approval)
-                around = HostContext(self.options, tree, self.asker, cleanup, ledgers)
-                driver = Driver(session, setup, model, around, turn_due=turn_due)
-                self.on_start(driver)
-                await driver.task
+    @property
+    def _open(self) -> Driver:
+        assert self._driver is not None
+        return self._driver
 
+    @property
+    def is_busy(self) -> bool:
+        return self._open.is_busy
 
-async def _summary(session: Session) -> Summary:
-    """Once the lock is free: mail may have come as it was released."""
-    await mail.drain(session.path)
-    if session.state.family.children:
-        return catalog.summary_of(session.path)
-    return session.summary()
+    @property
+    def working_children(self) -> int:
+        return len(self._open.children.working)
+
+    @property
+    def route(self) -> v.Route:
+        return self._open.setup.model.route
+
+    @property
+    def context_share(self) -> float:
+        context = self._open.agent.context
+        return context.tokens / context.window if context else 0
+
+    def send(self, text: str) -> None:
+        self.session.enqueue(v.UserMessage.of(text, Source("user")), "next-turn")
+        self.session.commit()
+
+    def interrupt(self) -> None:
+        self._open.interrupt()
+
+    def switch_model(self, name: str) -> None:
+        self._open.switch_model(name)
+
+    async def compact(self) -> bool:
+        try:
+            return await self._open.compact()
+        except LimitReached as limit:
+            raise WakelineError(str(limit)) from None
+
+    def close(self) -> None:
+        """Let the session end once it has no work left."""
+        self._open.stays_open = False
+        self.session.observers.changed.set()

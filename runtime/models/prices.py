@@ -10,35 +10,19 @@ from contextlib import suppress
 from hashlib import sha256
 from importlib.util import find_spec
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import msgspec
-from msgspec import Meta, Struct
+from msgspec import Struct
 
 from wakeline.events import disk
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.config.yamlfile import Section
+from wakeline.runtime.config.providers import SCRIPT, Provider
+from wakeline.runtime.config.schema import Price
 from wakeline.runtime.models.base import Window
-from wakeline.runtime.models.providers import SCRIPT, Provider
 
-Rate = Annotated[float, Meta(ge=0, le=1e9)]
 _DAY = 24 * 3600
-
-
-class Price(Section, frozen=True, kw_only=True):
-    """USD for a million tokens. Cached tokens cost the same as others unless they have a rate."""
-
-    input: Rate
-    output: Rate
-    cache_read: Rate | None = None
-    cache_write: Rate | None = None
-
-    def of(self, usage: Usage) -> float:
-        read = self.input if self.cache_read is None else self.cache_read
-        write = self.input if self.cache_write is None else self.cache_write
-        cached = usage.cache_read_tokens * read + usage.cache_write_tokens * write
-        return (usage.input_tokens * self.input + usage.output_tokens * self.output + cached) / 1e6
 
 
 class Term(Struct, frozen=True):

@@ -111,7 +111,8 @@ class Script:
     def unused(self) -> list[str]:
         """The replies that were never given, in words."""
         return [
-            f"reply {index + 1} of rule {number + 1}{f' (when {rule.when!r})' * bool(rule.when)}"
+            f"reply {index + 1} of rule {number + 1}"
+            + (f" (when {rule.when!r})" if rule.when else "")
             for number, rule in enumerate(self.rules)
             for index in range(len(rule.replies))
             if not rule.optional and (number, index) not in self._given

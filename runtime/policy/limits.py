@@ -1,21 +1,12 @@
-"""Budgets and step limits. One that is reached pauses the session before its next request."""
+"""Budgets and step limits. When one is reached, the session pauses before its next request."""
 
-import time
-from collections.abc import Sequence
-from typing import Self
+from collections.abc import Iterable, Sequence
 
-from msgspec.structs import replace
-
-from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
-from wakeline.events.store import Store
-from wakeline.projections.state import State
+from wakeline.projections.tree import Tree
 from wakeline.projections.usage import Spend
-from wakeline.runtime.children import stored
-from wakeline.runtime.models.base import Reply, Request
+from wakeline.runtime.config.roles import Role
+from wakeline.runtime.models.prices import Tariff
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
-
-_CHARS_PER_TOKEN = 3  # on the low side, so that an estimate errs towards spending less
 
 
 class LimitReached(Exception):
@@ -23,62 +14,43 @@ class LimitReached(Exception):
 
 
 class Budget:
-    """One budget for a tree of sessions. It keeps no figures: those are projections of the logs."""
+    """One budget for a tree of sessions. What they have spent comes from their logs."""
 
-    def __init__(self, limit_usd: float | None) -> None:
+    def __init__(self, limit_usd: float | None, members: Iterable[Tree] = ()) -> None:
         self.limit_usd = limit_usd
-        self._spends: dict[str, Spend] = {}
-
-    @classmethod
-    def of_tree(cls, session: Session, limit_usd: float | None) -> Self:
-        return cls._over(Store.around(session.path), session.header.id, session.state, limit_usd)
-
-    @classmethod
-    def of_root(cls, child: Session, root_id: str) -> Self:
-        """For a child that is resumed alone: the budget that its root last ran under."""
-        store = Store.around(child.path)
-        state = stored.state_of(store, root_id) or State()
-        return cls._over(
-            store, root_id, state, state.terms.latest.budget_usd if state.terms.latest else None
-        )
-
-    @classmethod
-    def _over(cls, store: Store, session_id: str, state: State, limit_usd: float | None) -> Self:
-        ledger = cls(limit_usd)
-        if limit_usd is not None:
-            members = [(session_id, state), *stored.descendants(store, state.family)]
-            ledger._spends = {member_id: member.spend for member_id, member in members}
-        return ledger
+        self._stored = {member.summary.id: member.facts.priced_usd for member in members}
+        self._live: dict[str, Spend] = {}
 
     def cover(self, session: Session) -> None:
-        self._spends[session.header.id] = session.state.spend
+        """Count an open session as it spends."""
+        self._stored.pop(session.header.id, None)
+        self._live[session.header.id] = session.state.spend
 
     @property
     def spent_usd(self) -> float:
-        return sum(spend.priced_usd for spend in self._spends.values())
+        return sum(self._stored.values()) + sum(spend.priced_usd for spend in self._live.values())
 
 
 class Limits:
-    def __init__(self, session: Session, setup: Setup, ledgers: Sequence[Budget]) -> None:
+    def __init__(
+        self, session: Session, role: Role, tariff: Tariff | None, budgets: Sequence[Budget]
+    ) -> None:
         self._session = session
-        self._role = setup.role
-        self._tariff = setup.tariff
-        self._ledgers = ledgers
-        for ledger in ledgers:
-            ledger.cover(session)
+        self._role = role
+        self._tariff = tariff
+        self._budgets = budgets
 
     def check_step(self) -> None:
-        if self._session.position.step >= self._role.max_steps:
-            limit = self._role.max_steps
+        if self._session.position.step >= (limit := self._role.max_steps):
             raise LimitReached(f"the turn reached its step limit of {limit}; see --max-steps")
-        self.check_request()
+        self.check_request(self._tariff)
 
-    def check_request(self) -> None:
-        is_free = self._tariff is None or self._tariff.is_free
-        if is_free and not self._session.state.spend.priced_usd:  # unless its workers were not
+    def check_request(self, tariff: Tariff | None) -> None:
+        """A free model may go on past a budget, unless this session has paid for something."""
+        if (tariff is None or tariff.is_free) and not self._session.state.spend.priced_usd:
             return
-        for ledger in self._ledgers:
-            spent, limit = round(ledger.spent_usd, 10), ledger.limit_usd
+        for budget in self._budgets:
+            spent, limit = round(budget.spent_usd, 10), budget.limit_usd
             if limit is not None and spent >= limit:
                 raise LimitReached(
                     f"spent ${spent:.4f} of a ${limit:g} budget; raise it with --budget"
@@ -88,32 +60,12 @@ class Limits:
             raise LimitReached(f"the turn spent ${spent:.4f} of its role's ${limit:g} budget")
 
     def left_usd(self) -> float | None:
-        """Of the tightest budget."""
-        left = [
-            book.limit_usd - book.spent_usd for book in self._ledgers if book.limit_usd is not None
-        ]
+        """What is left of the tightest budget."""
+        left = [b.limit_usd - b.spent_usd for b in self._budgets if b.limit_usd is not None]
         if self._role.budget_usd is not None:
             left.append(self._role.budget_usd - self._session.state.spend.turn_usd)
         return round(min(left), 6) if left else None
 
-    def priced(self, usage: Usage) -> Usage:
-        if self._tariff is None or (usage.cost_usd is not None and self._tariff.source != "config"):
-            return usage
-        return replace(usage, cost_usd=self._tariff.cost(usage, time.time()))
 
-    def usage_of(self, request: Request, reply: Reply) -> Usage | None:
-        """A server that reports no usage must not be a way around a budget."""
-        if reply.usage is not None:
-            return self.priced(reply.usage)
-        if self._tariff is None:
-            return None
-        prompt = len(request.system) + len(str(request.tools))
-        prompt += sum(_size(message) for message in request.messages)
-        counts = (prompt // _CHARS_PER_TOKEN, _size(reply) // _CHARS_PER_TOKEN)
-        return self.priced(Usage(*counts, estimated=True))
-
-
-def _size(said: Message | Reply) -> int:
-    texts = (block.text for block in said.content if isinstance(block, Text | Reasoning))
-    arguments = (block.arguments for block in said.content if isinstance(block, Call))
-    return sum(map(len, texts)) + sum(map(len, arguments))
+def tightest(*budgets: float | None) -> float | None:
+    return min((budget for budget in budgets if budget is not None), default=None)

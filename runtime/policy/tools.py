@@ -1,60 +1,64 @@
-"""Which tools a session has."""
+"""Decides which tools a session has, and which of them the model is offered in a step."""
 
-from collections.abc import Mapping
-
-from msgspec.structs import replace
+from collections.abc import Collection
+from dataclasses import dataclass
 
 from wakeline.events.vocabulary import Origin
 from wakeline.projections.family import SUBAGENT, TASK
+from wakeline.projections.state import State
 from wakeline.runtime.config.roles import RUNNER, Role
 from wakeline.runtime.config.schema import Config
 from wakeline.tools import registry
 from wakeline.tools.builtin import nodes, runs, subagents
-from wakeline.tools.builtin.bash import BASH
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool
 from wakeline.tools.workers import tool as workers
 
 
-def choose(
-    role: Role, known: Mapping[str, AnyTool], config: Config, origin: Origin | None
-) -> tuple[Role, dict[str, AnyTool]]:
-    """The role comes back without the names of installed tools, which are not programs."""
-    installed = {name for name, tool in known.items() if tool.group == registry.INSTALLED}
-    listed, role = (
-        role.tools,
-        replace(role, tools=tuple(n for n in role.tools if n not in installed)),
-    )
-    depth, kind = (len(origin.lineage), origin.kind) if origin else (0, None)
-    if role == RUNNER or role.runtime == "claude":  # no model of ours chooses
-        fixed = (BASH, nodes.HUMAN) if role == RUNNER else (workers.DISPATCH,)
-        return role, {tool.name: tool for tool in fixed}
+@dataclass(frozen=True)
+class ToolPolicy:
+    role: Role
+    named: Collection[str]  # the installed tools that the role lists
+    config: Config
+    origin: Origin | None
 
-    def has(tool: AnyTool) -> bool:
+    def allows(self, tool: AnyTool) -> bool:
+        role, config, origin = self.role, self.config, self.origin
+        depth, kind = (len(origin.lineage), origin.kind) if origin else (0, None)
+        if role == RUNNER:  # here and in the next case, the runtime makes the calls itself
+            return tool.name in ("bash", nodes.HUMAN.name)
+        if role.runtime == "claude":
+            return tool.name == workers.DISPATCH.name
         if tool.group == subagents.ASKING:
             return kind == SUBAGENT and not (origin and tool.name in origin.denied_tools)
         if tool.group in (nodes.FINISHING, nodes.ASKING_A_PERSON):
             return kind == TASK and tool.group == nodes.FINISHING
-        if origin and _filtered_out(tool.name, origin):
+        if origin and _is_filtered_out(tool.name, origin):
             return False
         if tool.group in subagents.GROUPS:
             return bool(config.templates) and depth < config.max_depth
         if tool.group == workers.GROUP:
             return config.workers.enabled
         if tool.group == runs.GROUP:
-            return "orchestrate" in role.capabilities and not (origin and tool is runs.START)
+            is_nested_start = origin is not None and tool.name == runs.START.name
+            return "orchestrate" in role.capabilities and not is_nested_start
         if tool.group == memory.GROUP:
             return "memory" in role.capabilities
         if tool.group == web.GROUP:
             return bool(role.permissions.network)
-        if tool.name in installed:  # for a role that names it, or may run any program anyway
-            return tool.name in listed or "bash" in listed
+        if tool.group == registry.INSTALLED:  # a role that may run any program has them all
+            return tool.name in self.named or "bash" in role.tools
         return role.has_group(tool.group)
 
-    return role, {name: tool for name, tool in known.items() if has(tool)}
+
+def is_offered(tool: AnyTool, state: State) -> bool:
+    """Only a turn that a person began can start a run, so that runs cannot start one another."""
+    if tool.group == subagents.MANAGING:
+        return bool(state.family.of_kind(SUBAGENT))
+    return tool.name != runs.START.name or state.turn.by_person
 
 
-def _filtered_out(name: str, origin: Origin) -> bool:
+def _is_filtered_out(name: str, origin: Origin) -> bool:
     allowed = origin.allowed_tools
     return name in origin.denied_tools or (allowed is not None and name not in allowed)

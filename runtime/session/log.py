@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Protocol, Self
 
@@ -17,32 +18,39 @@ from wakeline.projections.summary import Summary, summarize
 
 
 class Watcher(Protocol):
-    """Sees a session as it happens. Whatever it raises is dropped: it cannot harm the log."""
+    """Shows a session as it happens. An exception in it is dropped, so it cannot harm the log."""
 
     def on_event(self, event: v.Event) -> None: ...
 
-    def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None: ...
+    def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
+        """A piece of a reply that is streaming. Pieces are not logged."""
 
     def on_notice(self, text: str) -> None:
-        """Something that the person should know, and that is no part of the session."""
+        """A message for the user that is not part of the log."""
 
     def for_child(self, name: str, session_id: str) -> "Watcher": ...
 
 
+@dataclass(frozen=True)
+class Observers:
+    """Everything that a session tells about its events."""
+
+    watchers: Sequence[Watcher] = ()
+    changed: asyncio.Event = field(default_factory=asyncio.Event)  # it is set at each event
+    on_seal: Callable[["Session"], None] = lambda _: None  # it is called once the seal is on disk
+
+
 class Session:
-    def __init__(self, writer: Writer, state: State) -> None:
+    def __init__(self, writer: Writer, state: State, observers: Observers | None) -> None:
         self._writer = writer
         self.state = state
         self.header = writer.header
         self.path = writer.path
         self.position = writer.position
-        self.watchers: list[Watcher] = []
-        self.listeners: list[Callable[[v.Event], None]] = []  # of the runtime itself
-        self.on_sealed: Callable[[], None] = lambda: None  # once the seal is on disk
-        self.on_steer: Callable[[v.Steered], object] = self.append  # to no task, unless a run does
+        self.store = Store.around(writer.path)
+        self.observers = observers or Observers()
         self.is_closed = False
-        self.is_suspending = False  # a cancellation leaves its work to be resumed
-        self._changed = asyncio.Event()
+        self.is_suspending = False  # if so, a cancellation leaves the work to be resumed
 
     @classmethod
     def create(
@@ -50,10 +58,11 @@ class Session:
         store: Store,
         session_id: str,
         cwd: Path,
-        *,
+        observers: Observers | None = None,
         preset: str | None = None,
         first: Sequence[v.Payload] = (),
     ) -> Self:
+        """The new file appears with the header and the `first` events already in it."""
         if jsontext.well_formed(str(cwd)) != str(cwd):
             raise UsageError(
                 f"a log cannot name {str(cwd)!r}, which is not UTF-8; rename the folder"
@@ -62,12 +71,16 @@ class Session:
             v.FORMAT_VERSION, session_id, now_ms(), False, 0, str(cwd), agent_preset=preset
         )
         state = State()
-        return cls(Writer.create(store.path_for(header), header, first, state.apply), state)
+        writer = Writer.create(store.path_for(header), header, first, state.apply)
+        return cls(writer, state, observers)
 
     @classmethod
-    def open(cls, path: Path, patience: float = PATIENCE) -> Self:
+    def open(
+        cls, path: Path, observers: Observers | None = None, patience: float = PATIENCE
+    ) -> Self:
+        """Raises `SessionBusy` if the lock is not free within `patience` seconds."""
         state = State()
-        return cls(Writer.reopen(path, state.apply, patience), state)
+        return cls(Writer.reopen(path, state.apply, patience), state, observers)
 
     def __enter__(self) -> Self:
         return self
@@ -81,7 +94,7 @@ class Session:
 
     @property
     def here(self) -> tuple[int, int]:
-        """The open turn and step."""
+        """The numbers of the open turn and step."""
         return self.position.turn, self.position.step
 
     @property
@@ -99,43 +112,42 @@ class Session:
         return self._publish(self._writer.append(data, replace=replace, sources=sources))
 
     def commit(self) -> None:
+        """Write all staged events as one frame, and sync it to disk."""
         self._writer.commit()
 
     def seal(self) -> None:
-        """Commit, with a seal after all that is staged."""
+        """Commit, with a seal after the staged events."""
         if not self.is_sealed:
             self._publish(self._writer.seal())
         self.commit()
-        self.on_sealed()
+        self.observers.on_seal(self)
 
     def enqueue(self, message: v.UserMessage, queue: v.Queue = "next-step") -> None:
         self.append(v.InboxSpliced(queue, len(self.state.inbox.queues[queue]), (message,)))
 
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
-        for watcher in self.watchers:
-            with suppress(Exception):
-                watcher.on_delta(kind, text)
+        self._tell(lambda watcher: watcher.on_delta(kind, text))
 
     def notify(self, text: str) -> None:
-        for watcher in self.watchers:
-            with suppress(Exception):
-                watcher.on_notice(text)
+        self._tell(lambda watcher: watcher.on_notice(text))
 
     async def until(self, condition: Callable[[], bool]) -> None:
         """Wait for the event that makes a condition true."""
         while not condition():
-            self._changed.clear()
-            await self._changed.wait()
+            self.observers.changed.clear()
+            await self.observers.changed.wait()
 
-    def summary(self, hosted: bool = True) -> Summary:
-        return summarize(self.path, self.header, self.state, locked=hosted)
+    def summary(self) -> Summary:
+        """The summary of this log alone, without its children."""
+        return summarize(self.path, self.header, self.state, locked=True)
 
     def _publish(self, event: v.Event) -> v.Event:
         self.state.apply(event)
-        self._changed.set()
-        for listener in self.listeners:
-            listener(event)
-        for watcher in self.watchers:
-            with suppress(Exception):
-                watcher.on_event(event)
+        self.observers.changed.set()
+        self._tell(lambda watcher: watcher.on_event(event))
         return event
+
+    def _tell(self, call: Callable[[Watcher], None]) -> None:
+        for watcher in self.observers.watchers:
+            with suppress(Exception):
+                call(watcher)

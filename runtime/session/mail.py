@@ -13,15 +13,18 @@ from pathlib import Path
 from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.reader import refuse_if_foreign
+from wakeline.events.vocabulary import Steered
 from wakeline.runtime.session import recovery
 from wakeline.runtime.session.log import Session
 
 POLL = 0.025  # seconds; listing an empty folder is cheaper than starting a watcher
 PATIENCE = 5.0
 
+Steer = Callable[[Steered], object]  # logs a note for a run, and passes it to the tasks at work
+
 
 async def send(log: Path, mail: Mail) -> bool:
-    """False if the lock's holder has not taken it in time. It then stays for the next one."""
+    """Returns False if the host has not logged the mail in time. It then stays in the mailbox."""
     refuse_if_foreign(log)
     posted = Mailbox(log.parent).post(mail)
     deadline = time.monotonic() + PATIENCE
@@ -51,17 +54,17 @@ async def drain(log: Path) -> None:
                 session.seal()
 
 
-async def watch(session: Session, cancel: Callable[[], object]) -> None:
-    """A host's side. It runs until it is cancelled."""
+async def watch(session: Session, cancel: Callable[[], object], steer: Steer) -> None:
+    """Log a hosted session's mail as it comes. This runs until it is cancelled."""
     while True:
         await asyncio.sleep(POLL)
         with suppress(LogWriteError):  # the mail stays, and the loop will meet the same error
-            if take_in(session):
+            if take_in(session, steer):
                 cancel()
 
 
-def take_in(session: Session) -> bool:
-    """Log what is pending. Returns whether the session is asked to stop."""
+def take_in(session: Session, steer: Steer | None = None) -> bool:
+    """Log the pending mail. Returns whether the session is asked to stop."""
     mailbox, state, stop = Mailbox(session.path.parent), session.state, False
     for path in mailbox.pending():
         mail = mailbox.read(path)
@@ -72,7 +75,7 @@ def take_in(session: Session) -> bool:
         if mail.message and not (state.run.started or state.inbox.knows(mail.message.id)):
             session.enqueue(mail.message, mail.queue)
         if mail.steer and mail.steer.id not in state.run.steerings:
-            session.on_steer(mail.steer)
+            (steer or session.append)(mail.steer)
         if mail.cancel and mail.cancel.id not in state.terms.cancellations:
             session.append(mail.cancel)
             stop = True

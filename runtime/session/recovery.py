@@ -8,11 +8,9 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.messages import Usage
 from wakeline.events.position import OpenCall, Position
-from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.workspace.commands import call_mark
 from wakeline.tools.system import processes
 
 INTERRUPTED = v.EndReason("interrupted")
@@ -42,17 +40,16 @@ def reopen(session: Session) -> None:
 
 
 def mend_descendants(session: Session) -> None:
-    """One that was torn as its work ended is never opened again, and would stay `crashed`."""
-    store = Store.around(session.path)
-    logs = filter(None, (store.log_of(child.id) for child in session.state.family.own))
-    for _, member in chain.from_iterable(catalog.tree_of(log).walk() for log in logs):
+    """Mend torn tails. A child that was killed as its work ended would otherwise stay `crashed`."""
+    logs = filter(None, map(session.store.log_of, session.state.family.own_ids))
+    for member in chain.from_iterable(catalog.tree_of(log).summaries() for log in logs):
         if [part.code for part in member.damage] == ["torn-tail"]:
             with suppress(WakelineError), Session.open(Path(member.path), patience=0) as child:
                 child.commit()
 
 
 def halt(session: Session) -> None:
-    """For work that is stopped: for good, or until the next resume."""
+    """End cancelled work: for good, or, if the host is suspending, until the next resume."""
     if not session.is_suspending:
         close(session, CANCELLED)
     elif _is_waiting(session.position):
@@ -66,17 +63,23 @@ def _is_waiting(at: Position) -> bool:
 
 
 def end_a_turn(session: Session, reason: v.EndReason) -> None:
-    """A status comes from a turn, so if none is open, there has to be an empty one."""
+    """A status comes from a turn's end, so an empty turn is logged if none is open."""
     if not session.position.in_turn:
         session.append(v.TurnStart(session.position.turn + 1))
     close(session, reason)
 
 
+def process_mark(session: Session, seq: int) -> str:
+    """Names the processes that the event at `seq` started, so that a later host can find them."""
+    return f"{session.header.id}:{seq}"
+
+
 async def stop_leftovers(session: Session) -> None:
-    """A command may have outlived a host that was killed."""
-    for open_call in list(session.position.calls.values()):
-        if open_call.seq is not None and open_call.may_have_run:
-            await processes.stop(call_mark(session, open_call.seq))
+    """Stop the commands that have outlived a host that was killed."""
+    seqs = [call.seq for call in session.position.calls.values() if call.may_have_run]
+    for seq in [*seqs, session.state.terms.open_setup]:
+        if seq is not None:
+            await processes.stop(process_mark(session, seq))
 
 
 def close(session: Session, reason: v.EndReason) -> None:

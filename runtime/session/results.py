@@ -1,9 +1,10 @@
 """The events that start and answer a tool call."""
 
+from collections.abc import Sequence
 from typing import Any
 
 from wakeline.events import vocabulary as v
-from wakeline.events.messages import Call, Message, Source, Text, new_id
+from wakeline.events.messages import Block, Call, Image, Message, Source, Text, new_id
 from wakeline.events.position import Position
 
 
@@ -11,14 +12,16 @@ def start(at: Position, call: Call, rule: str | None = None) -> v.ToolCall:
     return v.ToolCall(at.turn, at.step, call.id, call.name, call.arguments, rule)
 
 
-def success(at: Position, call: Call, text: str, meta: dict[str, Any]) -> v.ToolResult:
-    return v.ToolResult(at.turn, at.step, _message(call, text, False), meta={"wakeline": meta})
+def success(
+    at: Position, call: Call, text: str, meta: dict[str, Any], images: Sequence[Image]
+) -> v.ToolResult:
+    message = _message(call, (Text(text), *images), False)
+    return v.ToolResult(at.turn, at.step, message, meta={"wakeline": meta})
 
 
 def failure(at: Position, call: Call, text: str, error: v.ToolFailure) -> v.ToolResult:
-    return v.ToolResult(at.turn, at.step, _message(call, text, True), error)
+    return v.ToolResult(at.turn, at.step, _message(call, (Text(text),), True), error)
 
 
-def _message(call: Call, text: str, is_error: bool) -> Message:
-    source = Source("tool", call_id=call.id)
-    return Message(new_id(), "tool", (Text(text),), source, call.id, is_error)
+def _message(call: Call, content: tuple[Block, ...], is_error: bool) -> Message:
+    return Message(new_id(), "tool", content, Source("tool", call_id=call.id), call.id, is_error)

@@ -1,4 +1,4 @@
-"""A child's settings under its template and its ancestors: the stricter answer wins.
+"""Narrows a child's settings by those of its ancestors. The stricter setting wins.
 
 Categories and hosts are settled for each call, by the gate.
 """

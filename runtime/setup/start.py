@@ -1,17 +1,31 @@
-"""What is settled and logged before a session is driven: its set-up, its terms and its prompt."""
+"""Logs a session's settings, permissions and first prompt before it starts."""
 
 from pathlib import Path
+from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, UsageError
 from wakeline.projections.terms import CurrentTerms
+from wakeline.runtime.models.base import Model
+from wakeline.runtime.models.choice import OWN
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup import resolve as setups
-from wakeline.runtime.setup.resolve import Options, Setup
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.workspace import worktrees
 
 
+class Opened(NamedTuple):
+    """A session that is ready to be driven."""
+
+    session: Session
+    setup: Setup
+    model: Model
+    turn_due: bool  # it has a turn to start or to continue
+
+
 def for_resume(session: Session, options: Options, keep_flags: bool = True) -> Setup:
+    """Resolve the settings of a stored session. The options override what its log says."""
     terms, settings = session.state.terms, session.state.activity.settings
     last_used = settings.config if settings else None
     cwd = Path(session.header.cwd or Path.cwd())
@@ -20,7 +34,7 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
     if not cwd.is_dir():
         raise UsageError(f"the session's folder {cwd} is gone; create it again, then resume")
     cwd, logged = cwd.resolve(), terms.latest.workspace if terms.latest else None
-    return setups.resolve(
+    return resolve(
         cwd,
         options,
         workspace=Path(logged) if logged and cwd.is_relative_to(logged) else None,
@@ -35,7 +49,7 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
 def start_events(
     session: Session | None, setup: Setup, prompt: v.UserMessage | None
 ) -> list[v.Payload]:
-    """The terms that have changed, and the prompt. With no session, for one that is new."""
+    """The events for the settings that have changed, and for the prompt. A new session is None."""
     known, config = session.state.terms if session else CurrentTerms(), setup.config
     events: list[v.Payload] = []
     if known.sandbox != config.sandbox:
@@ -53,7 +67,7 @@ def start_events(
 
 
 def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> None:
-    """They are made durable before anything else is tried."""
+    """Make the start events durable before anything else is tried."""
     for data in start_events(session, setup, prompt):
         session.append(data)
     try:
@@ -63,18 +77,18 @@ def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> N
 
 
 def warn(session: Session, setup: Setup) -> None:
-    if setup.sandbox_trouble:
+    if setup.sandbox.trouble:
         allowed = setup.config.gate_policies.get("bash") == "auto"
         consequence = "`bash` is allowed all the same" if allowed else "each one needs approval"
-        session.notify(f"{setup.sandbox_trouble}, so commands are not sandboxed; {consequence}")
-    is_unpriced = setup.tariff is None and setup.route.provider != setups.OWN
+        session.notify(f"{setup.sandbox.trouble}, so commands are not sandboxed; {consequence}")
+    is_unpriced = setup.model.tariff is None and setup.model.route.provider != OWN
     if is_unpriced and setup.role.budget_usd is not None:
         cap = f"the cap of ${setup.role.budget_usd:g} a turn"
-        session.notify(f"{setup.route} has no price, so {cap} does not hold; see `prices`")
+        session.notify(f"{setup.model.route} has no price, so {cap} does not hold; see `prices`")
     if setup.config.workers.enabled:
-        from wakeline.runtime.children import workers
+        from wakeline.tools.workers.availability import troubles
 
-        for trouble in workers.troubles(setup.config, setup.workspace):
+        for trouble in troubles(setup.config.workers.allow, setup.workspace.root):
             session.notify(trouble)
     if setup.config.budget_usd is not None and (count := session.state.spend.unpriced):
         session.notify(f"the budget leaves out {count} earlier requests, which have no price")

@@ -1,4 +1,4 @@
-"""Where a run's commands and questions happen. Each is a tool call in the run's own log.
+"""Runs the commands and asks the questions of a run's nodes, each as a tool call in the run's log.
 
 So they pass the gate, park and survive a kill as any call does. A call's id comes from its place
 in the graph, so one that has ended is looked up and never made again.
@@ -15,8 +15,9 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message, Source, Usage, new_id
 from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.calls.runner import CallRunner
+from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.setup.parts import Setup
 
 _CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
 _AGAIN = (
@@ -40,11 +41,13 @@ class Ran(NamedTuple):
 
 
 class NodeCalls:
-    def __init__(self, session: Session, setup: Setup, approvals: Approvals) -> None:
+    def __init__(
+        self, session: Session, setup: Setup, tools: Toolset, approvals: Approvals
+    ) -> None:
         self._session = session
         self._known = session.state.run_calls
-        self._route = setup.route
-        self._calls = CallRunner(session, _for_commands(setup), approvals, lambda _: None)
+        self._route = setup.model.route
+        self._calls = CallRunner(_for_commands(setup).call_services(session, tools), approvals)
 
     @property
     def turn(self) -> int:
@@ -111,10 +114,12 @@ class NodeCalls:
 
 
 def _for_commands(setup: Setup) -> Setup:
-    """They have no network unless they ask. They are the user's own words, so where the user has
-    switched the sandbox off they do not ask for lack of one."""
+    """A node's command has no network unless it asks for it.
+
+    The user wrote the command, so it needs no approval if the user has switched the sandbox off.
+    """
     role, config = setup.role, setup.config
     offline = structs.replace(role, permissions=structs.replace(role.permissions, network=()))
     if config.sandbox == "danger-full-access":
         config = structs.replace(config, gate_policies={"bash": "auto"} | config.gate_policies)
-    return replace(setup, role=offline, config=config, after_tool=None)
+    return replace(setup, role=offline, config=config)

@@ -9,16 +9,18 @@ from wakeline.events.messages import Source, Text
 from wakeline.projections.runs import Run
 from wakeline.projections.turns import STEERING
 from wakeline.runtime.config.workflows import Node
-from wakeline.runtime.setup.resolve import Setup
 
 _OUTPUT_CHARS = 8000
 
 
-def brief(run: Run, name: str, node: Node, schema: Any, setup: Setup) -> str:
-    return "\n\n".join(filter(None, _parts(run, name, node, schema, setup)))
+def brief(run: Run, name: str, node: Node, schema: Any, has_workers: bool, can_call: bool) -> str:
+    """`can_call` is whether the task's runtime can call our `finish` tool."""
+    return "\n\n".join(filter(None, _parts(run, name, node, schema, has_workers, can_call)))
 
 
-def _parts(run: Run, name: str, node: Node, schema: Any, setup: Setup) -> Iterator[str | None]:
+def _parts(
+    run: Run, name: str, node: Node, schema: Any, has_workers: bool, can_call: bool
+) -> Iterator[str | None]:
     assert run.started is not None
     yield f'You are doing the node "{name}" of the workflow "{run.name}", with nobody to ask.'
     yield f"<request>\n{run.started.request}\n</request>"
@@ -28,9 +30,8 @@ def _parts(run: Run, name: str, node: Node, schema: Any, setup: Setup) -> Iterat
         if ended not in gates and ended.output is not None:
             yield _framed("output", ended)
     yield from (_framed("gate-report", ended) for ended in gates[-1:])
-    yield (setup.config.workers.enabled and node.with_workers) or node.instruction or node.question
+    yield (has_workers and node.with_workers) or node.instruction or node.question
     yield f"Choose one of: {', '.join(node.options)}." if node.options else None
-    can_call = setup.role.runtime == "native"
     yield (
         "End by calling `finish` with your output."
         if can_call

@@ -4,6 +4,7 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from itertools import count
+from pathlib import Path
 
 import msgspec
 
@@ -11,14 +12,11 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, WakelineError
 from wakeline.events.messages import new_id
 from wakeline.projections.runs import Visit
-from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.config.workflows import Node, Workflow
 from wakeline.runtime.policy.limits import LimitReached
 from wakeline.runtime.session import recovery
-from wakeline.runtime.session.log import Session
-from wakeline.runtime.session.tree import Parked, SessionTree
-from wakeline.runtime.setup.resolve import Setup
+from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.workflows import prompts
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import git
@@ -34,26 +32,18 @@ class _Failed(Exception):
 
 
 class Runner:
-    def __init__(
-        self,
-        session: Session,
-        setup: Setup,
-        approvals: Approvals,
-        children: ChildManager,
-        tree: SessionTree,
-    ) -> None:
-        self._session = session
-        self._workspace = setup.workspace
-        self._tree = tree
+    def __init__(self, children: ChildManager, calls: NodeCalls, gates: Gates, root: Path) -> None:
+        self._session = session = children.session
+        self._workspace = root
+        self._tree = children.tree
         self._run = run = session.state.run
         assert run.started is not None
         self._started = run.started
         self._workflow = msgspec.convert(run.started.workflow, Workflow)
         self._last_tasks = self._workflow.last_tasks()
-        self._calls = NodeCalls(session, setup, approvals)
-        self._gates = Gates(run, setup, self._calls)
-        self._tasks = Tasks(session, setup, children, tree)
-        session.on_steer = self._tasks.steer
+        self._calls = calls
+        self._gates = gates
+        self._tasks = Tasks(children)
 
     async def turn(self) -> None:
         session, reason = self._session, v.EndReason("completed")
@@ -85,9 +75,9 @@ class Runner:
             name = ended.next
 
     async def _visit(self, name: str, key: str) -> v.NodeEnded:
-        """A resume of a run that failed here makes another try."""
+        """Do a node unless the log has its result. One that failed the run is tried again."""
         for retry in count():
-            visit = self._run.visits.get(visit_id := key + f"r{retry}" * bool(retry))
+            visit = self._run.visits.get(visit_id := f"{key}r{retry}" if retry else key)
             ended = visit.ended if visit else None
             if not (
                 visit and ended and visit.is_spent and ended.status == "failed" and not ended.next
@@ -152,12 +142,13 @@ class Runner:
                 return await self._gates.judge(visit, node)
             case "human":
                 answer = await calls.ask(visit_id, node.question or "", self._progress())
-                words = ("approved" if answer.allowed else "denied") + f": {answer.note}" * bool(
-                    answer.note
-                )
+                verdict = "approved" if answer.allowed else "denied"
+                words = f"{verdict}: {answer.note}" if answer.note else verdict
                 return Outcome(answer.allowed, words, node.next if answer.allowed else node.on_deny)
             case "git":
-                return await git.ship(self._session, self._workspace, calls, visit_id, node)
+                return await git.commit_changes(
+                    self._session, self._workspace, calls, visit_id, node
+                )
             case "parallel":
                 return await self._fan_out(node, key)
 
@@ -204,7 +195,7 @@ class Runner:
         if self._started.output_schema is not None:
             tasks = done = [ended for ended in tasks if ended.node in self._last_tasks]
         answer = (tasks or done)[-1].output if completed and done else None
-        shown = [f"answer: {prompts.clipped(answer, 30_000)}"] * (answer is not None)
+        shown = [] if answer is None else [f"answer: {prompts.clipped(answer, 30_000)}"]
         return v.RunEnded(
             answer, "\n".join([f"run {self._session.header.id}", self._progress(), *shown])
         )

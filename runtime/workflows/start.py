@@ -1,4 +1,4 @@
-"""What is settled and checked before a run's log is made."""
+"""Checks a request for a workflow run, and prepares the first events of its log."""
 
 from dataclasses import replace
 from typing import Any, NamedTuple
@@ -7,17 +7,18 @@ import msgspec
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.runtime.config import providers
 from wakeline.runtime.config.workflows import Workflow
-from wakeline.runtime.models import providers
-from wakeline.runtime.setup import resolve as setups
 from wakeline.runtime.setup import start
-from wakeline.runtime.setup.resolve import Options, Setup
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.workspace import worktrees
-from wakeline.tools import output_schema as outputs
+from wakeline.tools.output_schema import check_schema
 from wakeline.tools.system import git
 
 
-class Order(NamedTuple):
+class RunRequest(NamedTuple):
     workflow: str
     request: str
     output_schema: Any = None
@@ -31,33 +32,34 @@ class Prepared(NamedTuple):
     warnings: list[str]
 
 
-def prepare(run_id: str, order: Order, setup: Setup, options: Options) -> Prepared:
+def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> Prepared:
     """`setup` is the run's own, as if it were to work in place."""
-    workflow = setup.loaded.workflow(order.workflow)
-    if not order.request.strip():
+    workflow = setup.loaded.workflow(asked.workflow)
+    if not asked.request.strip():
         raise UsageError("the request is empty")
-    if order.output_schema is not None:
-        outputs.check_schema(order.output_schema)
+    if asked.output_schema is not None:
+        check_schema(asked.output_schema)
         if not workflow.last_tasks():
-            raise UsageError(f"`{order.workflow}` has no task that an output schema could bind")
+            raise UsageError(f"`{asked.workflow}` has no task that an output schema could bind")
     started = v.RunStarted(
         workflow=msgspec.to_builtins(workflow),
-        request=order.request,
-        output_schema=order.output_schema,
+        request=asked.request,
+        output_schema=asked.output_schema,
         parent_run_id=setup.origin.parent if setup.origin else None,
-        thread=order.thread,
+        thread=asked.thread,
         model=options.model and absolute_model(options.model, setup),
-        fallback_model=order.fallback_model,
+        fallback_model=asked.fallback_model,
     )
     _check_roles(workflow, started, setup, replace(options, config=setup.loaded))
-    title = v.Title(" ".join(order.request[:800].split())[:80], (), v.Cause("user"))
+    title = v.Title(" ".join(asked.request[:800].split())[:80], (), v.Cause("user"))
     first: list[v.Payload] = [started, *filter(None, [setup.origin]), title]
-    warnings = []
-    if not workflow.conversation and git.head(setup.workspace):
-        if git.has_changes(setup.workspace):
-            warnings.append(f"the uncommitted changes in {setup.workspace} stay behind")
-        first.append(worktree := worktrees.plan(setup, run_id))
-        setup = worktrees.moved_into(worktree, setup)
+    warnings, root = [], setup.workspace.root
+    if not workflow.conversation and git.head(root):
+        if git.has_changes(root):
+            warnings.append(f"the uncommitted changes in {root} stay behind")
+        worktree, workspace = worktrees.plan(setup.workspace, run_id)
+        first.append(worktree)
+        setup = replace(setup, workspace=workspace)
     return Prepared(setup, [*first, *start.start_events(None, setup, None)], warnings)
 
 
@@ -67,15 +69,15 @@ def absolute_model(given: str, setup: Setup) -> str:
 
 
 def model_for(role: str, started: v.RunStarted, setup: Setup) -> str | None:
-    """None leaves it to the config."""
+    """The model for a node's role. None leaves the choice to the config."""
     config, known = setup.config, setup.loaded.roles.get(role)
     is_configured = config.model or (known and known.model_tier in config.tiers)
     return started.model or (None if is_configured else started.fallback_model)
 
 
 def _check_roles(workflow: Workflow, started: v.RunStarted, setup: Setup, options: Options) -> None:
-    """So that a missing model, key or price shows now, and not at some later node."""
+    """Report a missing model, key or price now, and not at some later node."""
     for role in {node.role for node in workflow.nodes.values() if node.type in ("task", "decide")}:
         flags = v.Flags(role, sandbox="danger-full-access", budget_usd=setup.config.budget_usd)
         own = replace(options, flags=flags, model=model_for(role, started, setup))
-        setups.resolve(setup.cwd, own, project=setup.project)
+        resolve(setup.workspace.cwd, own, project=setup.workspace.project)

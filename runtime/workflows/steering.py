@@ -3,13 +3,17 @@
 from pathlib import Path
 from typing import Literal
 
+from msgspec.structs import replace
+
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, UsageError, WakelineError
 from wakeline.events.lock import is_locked
 from wakeline.events.mailbox import Mail
 from wakeline.events.messages import new_id
 from wakeline.events.reader import Reader
+from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.session import mail
+from wakeline.runtime.workflows import prompts
 
 
 async def steer(log: Path, note: str, source: Literal["agent", "cli", "telegram", "api"]) -> None:
@@ -27,3 +31,18 @@ async def steer(log: Path, note: str, source: Literal["agent", "cli", "telegram"
         ):
             return
     raise Conflict("conflict: no task of a run is at work there, so there is nothing to steer")
+
+
+def deliver(children: ChildManager, steered: v.Steered) -> None:
+    """The host's side: log the note, and pass it to the tasks that are at work."""
+    session, at_work = children.session, {}
+    for visit in session.state.run.visits.values():
+        driver = children.driver_of(visit.started.child or "")
+        if driver and visit.started.type == "task":
+            state = driver.session.state
+            if driver.turn_due or (state.progress.in_turn and not state.turn.finished):
+                at_work[visit.started.id] = driver
+    session.append(replace(steered, visits=tuple(at_work)))
+    session.commit()
+    for driver in at_work.values():
+        driver.steer(prompts.note(steered))

@@ -1,49 +1,38 @@
-"""A conversation's own runs, for its orchestration tools."""
+"""The runtime's side of the tools with which a conversation starts and steers its runs."""
 
 from pathlib import Path
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import new_id
-from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.family import RUN
 from wakeline.projections.summary import Summary
-from wakeline.runtime.children.factory import run_budget
 from wakeline.runtime.children.manager import ChildManager
-from wakeline.runtime.children.origins import origin_under
-from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup import resolve as setups
-from wakeline.runtime.setup.resolve import Setup
-from wakeline.runtime.workflows import start as opening
-from wakeline.runtime.workflows import steering
-from wakeline.tools.builtin.runs import Listed, Standing, Start, Started
+from wakeline.runtime.workflows import start, steering
+from wakeline.tools.builtin.runs import Listed, RunStatus, Start, Started
 from wakeline.tools.contract import ToolError
 
 
 class WorkflowTools:
-    def __init__(self, session: Session, setup: Setup, children: ChildManager) -> None:
-        self._session = session
-        self._setup = setup
+    def __init__(self, children: ChildManager) -> None:
+        self._session = children.session
         self._children = children
-        self._store = Store.around(session.path)
+        self._store = children.session.store
 
     def start(self, call_id: str, asked: Start) -> Started:
-        """A call that is taken up again after a crash finds the run that it started."""
-        session, parent, factory = self._session, self._setup, self._children.factory
+        """A call that continues after a crash finds the run that it started."""
+        session, factory = self._session, self._children.factory
         run_id = session.position.calls[call_id].child or f"session-{new_id()}"
         if self._store.log_of(run_id):
             return Started(run_id)
         name = f"{asked.workflow}-{run_id.removeprefix('session-')[:8]}"
-        model = str(parent.route)
-        options = factory.options(factory.chosen_model and model, None, run_budget(parent))
-        origin = origin_under(session, parent, RUN, name)
-        setup = setups.resolve(
-            parent.cwd, options, workspace=parent.workspace, origin=origin, is_run=True
-        )
-        order = opening.Order(
+        model = str(factory.setup.model.route)
+        options = factory.options_for(factory.options.model and model, None, factory.run_budget)
+        setup = factory.resolve(factory.origin(RUN, name), options, is_run=True)
+        request = start.RunRequest(
             asked.workflow, asked.request, asked.output_schema, session.header.id, model
         )
-        setup, first, warnings = opening.prepare(run_id, order, setup, options)
+        setup, first, warnings = start.prepare(run_id, request, setup, options)
         self._children.start(
             v.ChildStarted(run_id, RUN, name, asked.workflow, call_id, True), setup, first
         )
@@ -53,10 +42,10 @@ class WorkflowTools:
         logs = (self._store.log_of(run.id) for run in self._session.state.family.of_kind(RUN))
         return [_listed(catalog.summary_of(log)) for log in logs if log]
 
-    def standing(self, run_id: str) -> Standing:
+    def status(self, run_id: str) -> RunStatus:
         run = catalog.summary_of(self._log_of(run_id))
         questions = [f"{question.id}: {question.reason}" for question in run.questions]
-        return Standing(
+        return RunStatus(
             run.id,
             run.workflow,
             run.status,

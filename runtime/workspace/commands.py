@@ -1,16 +1,22 @@
-"""Runs a session's command lines: in its sandbox if it has one, and never with a provider's key."""
+"""Runs a session's commands. Each is logged first, and runs in the sandbox if there is one.
+
+No command gets a provider's key.
+"""
 
 import os
 import shutil
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from typing import NamedTuple
 
+from wakeline.events import vocabulary as v
 from wakeline.runtime.config import project
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup, writable_paths
+from wakeline.runtime.session.recovery import process_mark
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import processes
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
@@ -37,9 +43,17 @@ _NO_SECRETS = ("HOME", "HOSTNAME", "LANG", "LOGNAME", "PATH", "PWD", "SHELL", "U
 _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TERMINAL_PROMPT": "0"}
 
 
-def call_mark(session: Session, seq: int) -> str:
-    """Names the processes of the call at `seq`, also for a later host."""
-    return f"{session.header.id}:{seq}"
+class SandboxSettings(NamedTuple):
+    mode: v.SandboxMode
+    writable_paths: Sequence[str]  # besides the workspace
+    hidden_variables: set[str]
+    program: str | None = None  # bubblewrap, if commands are sandboxed
+    trouble: str | None = None  # why they are not, although they should be
+
+
+def output_folder(session: Session) -> Path:
+    """The folder that keeps output which is too long for the log."""
+    return session.path.parent.resolve() / "output"
 
 
 def cache_of(home: Path, workspace: Path) -> Path:
@@ -48,7 +62,7 @@ def cache_of(home: Path, workspace: Path) -> Path:
 
 
 def provider_keys(config: Config) -> set[str]:
-    """The names of the variables."""
+    """The names of the environment variables that may hold a key."""
     providers = config.providers.values()
     in_headers = {name for provider in providers for name in provider.header_variables}
     keys = filter(None, (provider.api_key_env for provider in providers))
@@ -56,31 +70,36 @@ def provider_keys(config: Config) -> set[str]:
 
 
 class Commands:
-    def __init__(self, session: Session, setup: Setup, read_only: bool = False) -> None:
+    def __init__(self, session: Session, workspace: Workspace, settings: SandboxSettings) -> None:
         self._session = session
-        self._cwd = setup.cwd
-        keys = provider_keys(setup.config)
-        self._env = {k: value for k, value in os.environ.items() if k not in keys} | _UNATTENDED
+        self._cwd = workspace.cwd
+        hidden = settings.hidden_variables
+        self._env = {k: value for k, value in os.environ.items() if k not in hidden} | _UNATTENDED
         self._sandbox = None
-        if setup.bubblewrap:
-            worktree = session.state.terms.worktree
+        if settings.program:
+            root, home, worktree = workspace.root, workspace.home, session.state.terms.worktree
+            extra = (
+                (root / os.path.expanduser(name)).resolve() for name in settings.writable_paths
+            )
             self._sandbox = Sandbox(
-                setup.bubblewrap,
-                setup.workspace,
-                setup.home,
-                [] if read_only else writable_paths(setup),
+                settings.program,
+                root,
+                home,
+                [] if settings.mode == "read-only" else [root, *extra],
                 aside=session.path.parent / "undone",
-                is_the_users=lambda path: project.is_trusted(setup.home, path),
+                is_the_users=lambda path: project.is_trusted(home, path),
                 scratch=session.path.parent / SCRATCH,
-                cache=cache_of(
-                    setup.home, Path(worktree.repository) if worktree else setup.workspace
-                ),
+                cache=cache_of(home, Path(worktree.repository) if worktree else root),
             )
 
     async def run(
-        self, command: str, output: Clipper, *, timeout: float, seq: int, access: Access
+        self, command: str, output: Clipper, timeout: float, access: Access, call_seq: int | None
     ) -> processes.Exit:
-        mark = call_mark(self._session, seq)
+        """Run a command once its start is on disk. For a tool call, `tool/call` is that start."""
+        session = self._session
+        seq = session.append(v.CommandStarted(command)).seq if call_seq is None else call_seq
+        session.commit()
+        mark = process_mark(session, seq)
         with self.confined(self._cwd, mark, access, output.write) as (prefix, env):
             bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
             return await processes.run(
@@ -97,7 +116,7 @@ class Commands:
     def confined(
         self, cwd: Path, mark: str, access: Access, say: Callable[[bytes], None]
     ) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """For one program: the words that go before it, and its environment."""
+        """Yields the words to put before a program to confine it, and its environment."""
         sandbox = self._sandbox
         if sandbox is None:
             yield [], self._env

@@ -1,6 +1,5 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
-import dataclasses
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -8,10 +7,9 @@ from msgspec.structs import replace
 from wakeline.events import disk
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
-from wakeline.runtime.calls.context import output_folder
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.resolve import Setup
-from wakeline.runtime.workspace.commands import Commands
+from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import git
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.bubblewrap import Access
@@ -19,19 +17,18 @@ from wakeline.tools.system.sandbox.bubblewrap import Access
 SETUP_TIMEOUT = 3600.0
 
 
-def plan(setup: Setup, session_id: str) -> v.Worktree:
+def plan(workspace: Workspace, session_id: str) -> tuple[v.Worktree, Workspace]:
+    """Name a new worktree without making it yet, and give the workspace as it will be there."""
+    root = workspace.root
     try:
-        base = git.run(setup.workspace, "rev-parse", "--verify", "HEAD^{commit}").strip()
+        base = git.run(root, "rev-parse", "--verify", "HEAD^{commit}").strip()
     except git.GitError:
         raise UsageError(
-            f"--worktree needs a git repository with a commit, and {setup.workspace} is not one"
+            f"--worktree needs a git repository with a commit, and {root} is not one"
         ) from None
-    return named(setup.home, session_id, setup.workspace, base)
-
-
-def moved_into(worktree: v.Worktree, setup: Setup) -> Setup:
-    inside = Path(worktree.path, setup.cwd.relative_to(setup.workspace))
-    return dataclasses.replace(setup, cwd=inside, workspace=Path(worktree.path), in_worktree=True)
+    worktree = named(workspace.home, session_id, root, base)
+    cwd = Path(worktree.path, workspace.cwd.relative_to(root))
+    return worktree, workspace._replace(root=Path(worktree.path), cwd=cwd, in_worktree=True)
 
 
 def named(home: Path, session_id: str, repository: Path, base: str) -> v.Worktree:
@@ -40,11 +37,11 @@ def named(home: Path, session_id: str, repository: Path, base: str) -> v.Worktre
 
 
 def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
-    """Check the branch out, unless it is. That also brings back a worktree that was cleaned."""
+    """Create the worktree if it is missing. This also brings back one that `clean` removed."""
     path, repository = Path(worktree.path), Path(worktree.repository)
     if (path / ".git").exists():
         return
-    if session.state.terms.worktree_prepared:
+    if session.state.terms.worktree_prepared or session.state.terms.open_setup is not None:
         session.append(worktree)
         session.commit()
     disk.make_private_dirs(path.parent)
@@ -59,27 +56,24 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
         session.notify(f"the uncommitted changes in {repository} are not part of it")
 
 
-async def prepare(session: Session, setup: Setup) -> v.Failure | None:
-    """Set the session's worktree up, until that has passed once."""
-    terms = session.state.terms
-    return (
-        await run_setup(session, setup) if terms.worktree and not terms.worktree_prepared else None
-    )
-
-
-async def run_setup(session: Session, setup: Setup) -> v.Failure | None:
-    """`setup_command` is the user's own, so it has the network."""
-    command = setup.config.setup_command
-    if not command:
+async def prepare(
+    session: Session, workspace: Workspace, sandbox: SandboxSettings, command: str | None
+) -> v.Failure | None:
+    """Run `setup_command` unless it has passed. One that was interrupted is never run again."""
+    if not command or session.state.terms.worktree_prepared:
+        return None
+    if session.state.terms.open_setup is not None:
+        session.notify(
+            f"setup_command was interrupted and may have taken effect, so it is not run again; "
+            f"if {workspace.root} is incomplete, run this there: {command}"
+        )
         return None
     session.notify(f"preparing the worktree: {command}")
-    seq = session.position.next_seq
-    output = Clipper(output_folder(session) / f"{seq}-setup.txt")
-    config = replace(setup.config, sandbox="workspace-write")
-    commands = Commands(session, dataclasses.replace(setup, cwd=setup.workspace, config=config))
-    ended = await commands.run(
-        command, output, timeout=SETUP_TIMEOUT, seq=seq, access=Access(network=True)
-    )
+    output = Clipper(output_folder(session) / f"{session.position.next_seq}-setup.txt")
+    at_root = workspace._replace(cwd=workspace.root)
+    commands = Commands(session, at_root, sandbox._replace(mode="workspace-write"))
+    # The user wrote this command, so it gets the network.
+    ended = await commands.run(command, output, SETUP_TIMEOUT, Access(network=True), None)
     code = ended.code or int(ended.timed_out)
     session.append(v.WorktreeSetup(command, code, output.text()))
     if code == 0:
@@ -90,7 +84,7 @@ async def run_setup(session: Session, setup: Setup) -> v.Failure | None:
 
 
 def unsaved_work(path: Path) -> str | None:
-    """What removing a worktree would lose. Its branch stays; ignored files do not count."""
+    """Say what removing a worktree would lose. Its branch stays; ignored files do not count."""
     if git.has_changes(path):
         return "it has uncommitted changes"
     if not _branch_of(path):
@@ -106,7 +100,7 @@ def _branch_of(path: Path) -> str:
 
 
 def remove(session: Session, worktree: v.Worktree) -> None:
-    """The branch goes too, if nothing was committed to it."""
+    """Remove a worktree. Its branch is deleted too if nothing was committed to it."""
     repository, ref = Path(worktree.repository), f"refs/heads/{worktree.branch}"
     if (branch := _branch_of(Path(worktree.path))) != worktree.branch:
         session.append(replace(worktree, branch=branch))  # the one that a resume checks out

@@ -7,7 +7,7 @@ import pytest
 from support.logs import assistant, events, opening, result, stored, tool_call
 from wakeline.events.messages import Call
 from wakeline.replay.render import diff_of, render
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.registry import TOOLS
 
 PAGE = {"path": "a", "offset": 3, "lines": ["x"], "more": False}
 

@@ -26,7 +26,7 @@ from wakeline.replay.transcript import transcript
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.testing.dialects.chat import Chat
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.registry import TOOLS
 
 
 @pytest.fixture

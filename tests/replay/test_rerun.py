@@ -3,7 +3,7 @@ from dataclasses import replace
 import pytest
 
 from support.harness import call
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.registry import TOOLS
 
 
 @pytest.fixture

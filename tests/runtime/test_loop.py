@@ -7,9 +7,9 @@ from support.harness import Log, call
 from wakeline.events.reader import Reader
 from wakeline.projections.state import State
 from wakeline.runtime.agent.request import build_request
-from wakeline.runtime.host.handle import Host
+from wakeline.runtime.api import New, open_session
 from wakeline.runtime.models.openai import ChatCompletions
-from wakeline.runtime.setup.resolve import Options
+from wakeline.runtime.setup.options import Options
 from wakeline.tools.contract import Arguments, Tool
 
 
@@ -20,9 +20,13 @@ class Nothing(Arguments, frozen=True):
 def with_tool(harness, run, calls, effect="read", value=str, watchers=()):
     tool = Tool("probe", "A probe.", Nothing, value, run, str, effect)
     model = harness.script([[call("probe")] * calls, "Done."])
-    host = Host(Options(model, home=harness.home, tools={"probe": tool}), watchers)
+    options = Options(model, home=harness.home, tools={"probe": tool})
     harness.write_config({})
-    log = Log(Path(asyncio.run(host.run(harness.workspace, "Go.")).path))
+
+    async def drive():
+        return await (await open_session(New(harness.workspace, "Go."), options, watchers)).wait()
+
+    log = Log(Path(asyncio.run(drive()).path))
     log.assert_clean_audit()
     return log
 

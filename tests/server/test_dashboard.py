@@ -8,7 +8,7 @@ from support.server import Server
 from wakeline.projections.catalog import tree_of
 from wakeline.replay.export.html import fragment
 from wakeline.replay.transcript import transcript
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.registry import TOOLS
 
 
 def page(server, path, expect=200, **query):

@@ -6,7 +6,8 @@ import json
 import pytest
 
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.models import providers
+from wakeline.runtime.config import providers
+from wakeline.runtime.models import apis
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.script import Script
@@ -83,7 +84,7 @@ def attempt(url, api="openai", timeout=0.3):
     async def once():
         route = Route("local", "m")
         provider = providers.Provider(api=api, base_url=url, timeout_sec=timeout)
-        model = providers.connect(route, {"local": provider})
+        model = apis.connect(route, {"local": provider})
         try:
             return await model.stream(Request(route, "", (), ()), lambda *_: None)
         finally:

@@ -1,30 +1,14 @@
 """The tools that a workflow's nodes end with: `finish` in a task, and `human` in a run."""
 
-from functools import cached_property
 from typing import Any
 
-from wakeline.events import jsontext
-from wakeline.events.vocabulary import ToolSchema
 from wakeline.tools import output_schema
 from wakeline.tools.contract import Arguments, Context, Needs, Tool, ToolError
 
 FINISHING, ASKING_A_PERSON = "finishing", "asking a person"
 
 
-class _Finish(Tool[Any, str]):
-    """It takes any object, since the shape of an output is the workflow's to say."""
-
-    @cached_property
-    def schema(self) -> ToolSchema:
-        output = {
-            "description": "Your report; or, if you were given a schema, a value that fits it."
-        }
-        parameters = {"type": "object", "properties": {"output": output}, "required": ["output"]}
-        return ToolSchema(self.name, self.description, parameters)
-
-    def parse(self, text: str) -> Any:
-        given = jsontext.as_object(text)
-        return super().parse(text) if given is None else given
+_OUTPUT = {"description": "Your report; or, if you were given a schema, a value that fits it."}
 
 
 async def _finish(given: Any, context: Context) -> str:
@@ -35,10 +19,10 @@ async def _finish(given: Any, context: Context) -> str:
     return "Finished."
 
 
-FINISH = _Finish(
+FINISH: Tool[Any, str] = Tool(
     "finish",
     "End your task, and hand over its output. Call it last.",
-    dict[str, Any],
+    {"type": "object", "properties": {"output": _OUTPUT}, "required": ["output"]},
     str,
     _finish,
     str,

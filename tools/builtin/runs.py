@@ -42,7 +42,7 @@ class Listed(Struct, frozen=True):
     cost_usd: float | None
 
 
-class Standing(Listed, frozen=True):
+class RunStatus(Listed, frozen=True):
     nodes: list[NodeState]
     questions: list[str]
     error: str | None
@@ -52,7 +52,7 @@ class Standing(Listed, frozen=True):
 class Runs(Protocol):
     def start(self, call_id: str, asked: Start) -> Started: ...
     def listing(self) -> list[Listed]: ...
-    def standing(self, run_id: str) -> Standing: ...
+    def status(self, run_id: str) -> RunStatus: ...
     async def steer(self, run_id: str, note: str) -> None: ...
     async def cancel(self, run_id: str) -> Listed: ...
 
@@ -64,24 +64,24 @@ def starting(workflows: Mapping[str, str]) -> AnyTool:
 
 
 async def _start(args: Start, context: Context) -> Started:
-    return context.runs.start(context.call_id, args)
+    return context.service(Runs).start(context.call_id, args)
 
 
 async def _list(_: Nothing, context: Context) -> list[Listed]:
-    return context.runs.listing()
+    return context.service(Runs).listing()
 
 
-async def _status(args: Named, context: Context) -> Standing:
-    return context.runs.standing(args.run_id)
+async def _status(args: Named, context: Context) -> RunStatus:
+    return context.service(Runs).status(args.run_id)
 
 
 async def _steer(args: Steer, context: Context) -> str:
-    await context.runs.steer(args.run_id, args.note)
+    await context.service(Runs).steer(args.run_id, args.note)
     return "The task at work has your note."
 
 
 async def _cancel(args: Named, context: Context) -> Listed:
-    return await context.runs.cancel(args.run_id)
+    return await context.service(Runs).cancel(args.run_id)
 
 
 def _render_started(run: Started) -> str:
@@ -94,15 +94,17 @@ def _render_listed(run: Listed) -> str:
     return f"{run.id} ({run.workflow}): {run.status}, spend {spend}"
 
 
-def _render_standing(run: Standing) -> str:
+def _render_status(run: RunStatus) -> str:
     rows = [_render_listed(run)]
     for node in run.nodes:
-        rows.append(
-            f"- {node.id} ({node.type}): {node.status}" + f": {node.error}" * bool(node.error)
-        )
+        error = f": {node.error}" if node.error else ""
+        rows.append(f"- {node.id} ({node.type}): {node.status}{error}")
     rows += [f"waits for the user: {question}" for question in run.questions]
-    rows += [f"error: {run.error}"] * bool(run.error)
-    return "\n".join(rows + [f"answer: {jsontext.as_text(run.answer)}"] * (run.answer is not None))
+    if run.error:
+        rows.append(f"error: {run.error}")
+    if run.answer is not None:
+        rows.append(f"answer: {jsontext.as_text(run.answer)}")
+    return "\n".join(rows)
 
 
 def _tool(
@@ -134,9 +136,9 @@ TOOLS = (
         "run_status",
         "Show a run's nodes, what it waits for, and its error.",
         Named,
-        Standing,
+        RunStatus,
         _status,
-        _render_standing,
+        _render_status,
     ),
     _tool(
         "steer_run",

@@ -66,34 +66,34 @@ class Children(Protocol):
 async def _delegate(args: Delegation, context: Context) -> Outcome:
     if not args.name.isprintable() or '"' in args.name or args.name != args.name.strip():
         raise ToolError("A name is one line, without quotes or spaces around it.")
-    return await context.children.delegate(context.call_id, args)
+    return await context.service(Children).delegate(context.call_id, args)
 
 
 async def _templates(_: Nothing, context: Context) -> list[Offered]:
-    return context.children.templates()
+    return context.service(Children).templates()
 
 
 async def _list(_: Nothing, context: Context) -> list[Listed]:
-    return context.children.listing()
+    return context.service(Children).listing()
 
 
 async def _message(args: Addressed, context: Context) -> str:
-    await context.children.message(args.name, args.message)
+    await context.service(Children).message(args.name, args.message)
     return f'Sent to "{args.name}". You will be told when its turn ends.'
 
 
 async def _interrupt(args: Named, context: Context) -> str:
-    stopped = await context.children.interrupt(args.name)
+    stopped = await context.service(Children).interrupt(args.name)
     return f'"{args.name}" {"was stopped" if stopped else "was not working"}; you can message it.'
 
 
 async def _delete(args: Named, context: Context) -> str:
-    await context.children.delete(args.name)
+    await context.service(Children).delete(args.name)
     return f'"{args.name}" is deleted, and its name is free.'
 
 
 async def _ask(args: Asking, context: Context) -> str:
-    await context.children.ask_parent(args.question)
+    await context.service(Children).ask_parent(args.question)
     return "Sent. The answer will come as a message; if you need it to go on, end your turn now."
 
 

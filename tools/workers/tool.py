@@ -77,7 +77,7 @@ def for_session(allowed: Sequence[str], workspace: Path) -> Tool[Dispatch, Repor
 
 
 async def _run(asked: Dispatch, context: Context) -> Report:
-    return await context.workers.dispatch(context.call_id, asked)
+    return await context.service(Workers).dispatch(context.call_id, asked)
 
 
 def render(report: Report) -> str:
@@ -99,7 +99,7 @@ def render(report: Report) -> str:
         rows.append(f"denied: {'; '.join(report.denied)}")
     if (files := report.files) is not None:
         names = [name if name.isprintable() else repr(name) for name in files[:_FILES_SHOWN]]
-        listed = ", ".join(names + ["…"] * (len(files) > _FILES_SHOWN))
+        listed = ", ".join([*names, "…"] if len(files) > _FILES_SHOWN else names)
         rows.append(f"files changed ({len(files)}): {listed or 'none'}")
     rows += [f"cost: {cost}", f"evidence: {report.evidence}"]
     rows += ["output (the worker's, not the user's):", report.output or "[none]"]

@@ -1,82 +1,39 @@
 """The command tree, and the one place where an error becomes a line and an exit code."""
 
-from collections.abc import Callable
+from importlib import import_module
 from typing import Annotated
 
 import typer
 
 from wakeline import __version__
-from wakeline.cli import (
-    configuring,
-    deciding,
-    exporting,
-    querying,
-    reading,
-    regression,
-    running,
-    serving,
-    sightline,
-    terminal,
-)
+from wakeline.cli import terminal
 from wakeline.events.errors import UsageError, WakelineError
 
-GROUPS: dict[str, list[Callable[..., int]]] = {
-    "Start here": [
-        running.chat,
-        running.run,
-        running.resume,
-        running.start,
-        serving.serve,
-        running.demo,
-    ],
-    "Read logs, ours or another agent's": [
-        reading.ls,
-        reading.show,
-        reading.replay,
-        reading.tail,
-        querying.search,
-        querying.usage,
-        reading.audit,
-        reading.repair,
-        exporting.export,
-        reading.import_,
-    ],
-    "Test agents": [regression.rerun, regression.fork, regression.diff, regression.mock],
-    "Steer a session": [
-        deciding.inbox,
-        deciding.approve,
-        deciding.deny,
-        deciding.message,
-        deciding.steer,
-        deciding.cancel,
-    ],
-    "Set up": [
-        configuring.init,
-        configuring.trust,
-        configuring.config,
-        configuring.doctor,
-        sightline.sightline,
-        configuring.clean,
-    ],
+# The commands, under their headings in `--help`. Each has a module of its name in `commands/`.
+GROUPS = {
+    "Start here": "chat run resume start serve demo",
+    "Read logs, ours or another agent's": (
+        "ls show replay tail search usage audit repair export import"
+    ),
+    "Test agents": "rerun fork diff mock",
+    "Steer a session": "inbox approve deny message steer cancel",
+    "Set up": "init trust config doctor sightline clean",
 }
 
 
 def build(only: str | None = None) -> typer.Typer:
-    """The command tree. Building a command takes time, so if `only` names one, it stands alone."""
+    """The command tree. If `only` names a command, no other is loaded, which saves time."""
     app = typer.Typer(
         add_completion=False,
         pretty_exceptions_enable=False,
         context_settings={"help_option_names": ["-h", "--help"]},
     )
     app.callback(invoke_without_command=True)(_root)
-    commands = {
-        function.__name__.rstrip("_"): (group, function)
-        for group, functions in GROUPS.items()
-        for function in functions
-    }
-    for name in [only] if only and only in commands else commands:
-        group, function = commands[name]
-        app.command(name, rich_help_panel=group)(function)
+    groups = {name: group for group, names in GROUPS.items() for name in names.split()}
+    for name in [only] if only and only in groups else groups:
+        module = "import_" if name == "import" else name
+        function = getattr(import_module(f"wakeline.cli.commands.{module}"), module)
+        app.command(name, rich_help_panel=groups[name])(function)
     return app
 
 

@@ -1,17 +1,18 @@
-"""What every host command does around its session: signals, the live view and the exit code."""
+"""Runs a session in the foreground of a command: signals, the live view and the exit code."""
 
 import asyncio
-import codecs
 import json
 import select
 import shlex
 import signal
 import sys
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
+
+import webencodings
 
 from wakeline.cli import questions, terminal
 from wakeline.cli.live import LiveView, report
@@ -19,12 +20,12 @@ from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.vocabulary import Flags, GateMode, SandboxMode
 from wakeline.projections.summary import Summary
-from wakeline.runtime.host.handle import Host
-from wakeline.runtime.models import providers
-from wakeline.runtime.setup.resolve import NoModel, Options
+from wakeline.runtime.api import New, Resume, open_session
+from wakeline.runtime.config import providers
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.resolve import NoModel
 
 T = TypeVar("T")
-Work = Callable[[Host], Awaitable[Summary]]
 
 _EXIT_CODES = {"completed": 0, "queued": 0, "waiting": 3, "paused": 4, "cancelled": 130}
 
@@ -44,11 +45,7 @@ def flags(
 
 
 def read_prompt(argument: str) -> str:
-    text = argument
-    if argument == "-":
-        data = sys.stdin.buffer.read()
-        utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-        text = data.decode("utf-16" if utf16 else "utf-8-sig", "replace")
+    text = webencodings.decode(sys.stdin.buffer.read(), "utf-8")[0] if argument == "-" else argument
     if not text.strip():
         raise UsageError("the prompt is empty; say what to do, or pipe it in and give -")
     return text
@@ -64,15 +61,20 @@ def read_schema(path: Path) -> Any:
     return [] if schema is None else schema  # a null must be refused, not taken for no schema
 
 
-def attend(work: Work, options: Options, as_json: bool) -> int:
-    return conclude(watch(work, options, as_json), as_json)
+def host(target: New | Resume, options: Options, as_json: bool) -> int:
+    """Run a session to its end, report on it, and return the exit code."""
+    return conclude(watch(target, options, as_json), as_json)
 
 
-def watch(work: Work, options: Options, as_json: bool) -> Summary:
+def watch(target: New | Resume, options: Options, as_json: bool) -> Summary:
     view = LiveView(sys.stderr if as_json else sys.stdout)
-    host = Host(options, [view], questions.ask if questions.is_possible() else None)
+    asker = questions.ask if questions.is_possible() else None
+
+    async def drive() -> Summary:
+        return await (await open_session(target, options, [view], asker)).wait()
+
     try:
-        return interruptibly(work(host))
+        return interruptibly(drive())
     except NoModel as error:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
 
@@ -83,7 +85,7 @@ def converse(options: Options, log: Path | None) -> int:
     if questions.is_possible():  # it stays up for a child's question
         options = replace(options, wait_for_approval=True)
     try:
-        summary = asyncio.run(Conversation(options, log).hold())
+        summary = asyncio.run(Conversation(options, log).run())
     except NoModel as error:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
     if summary is None:

@@ -61,6 +61,8 @@ class LiveView:
                 self._note(terminal.one_line(labels.describe(event), 2 * _WIDTH), "bold")
             case v.CompactionEnd() | v.Shortened() | v.RequestAdapted() | v.ProviderSilent():
                 self._note(labels.describe(event), "yellow")
+            case v.SummaryFailed(retry_in_ms=int()):
+                self._note(labels.describe(event), "yellow")
             case v.UserMessage(source=source) if source.kind == NOTICE_KIND:
                 self._note(f"← {source.summary}", "cyan")
             case v.Retry() as retry:

@@ -5,6 +5,14 @@ from typing import Annotated, Literal
 
 from typer import Argument, Option
 
+PROMPT_HELP = "What to do, or - to read it from standard input."
+
+QuestionRef = Annotated[
+    str, Argument(metavar="ID", help="A question's id, or a unique part of it.")
+]
+ThenResume = Annotated[
+    bool, Option("--resume", help="Then go on with the session here, if it is parked.")
+]
 SessionRef = Annotated[
     str,
     Argument(metavar="SESSION", help="An id, a unique part of one, `last`, or the path of a log."),

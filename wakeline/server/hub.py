@@ -22,13 +22,13 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
+from wakeline.runtime.api import New
 from wakeline.runtime.calls.approvals import Answer, person
-from wakeline.runtime.children import stored
 from wakeline.runtime.config import loader
 from wakeline.runtime.host import control
-from wakeline.runtime.setup.resolve import Options
+from wakeline.runtime.setup.options import Options
 from wakeline.runtime.workflows import steering
-from wakeline.runtime.workflows.start import Order
+from wakeline.runtime.workflows.start import RunRequest
 from wakeline.server.hosts import Hosts
 from wakeline.server.turns import Said, TurnWatch
 from wakeline.tools.system import git
@@ -136,7 +136,7 @@ class Hub:
         """Go on with what an earlier server left in hand."""
         for summary in [] if self.read_only else await self.call(catalog.served, self.store):
             if summary.parent is None and await self.call(
-                stored.has_work_left, self.store, summary.id
+                catalog.session_has_work, self.store, summary.id
             ):
                 await self.call(self._take_up_quietly, summary.id)
 
@@ -159,7 +159,7 @@ class Hub:
 
     def _wake(self, session_id: str) -> None:
         is_ours = any(summary.id == session_id for summary in catalog.served(self.store))
-        if is_ours and stored.has_work_left(self.store, session_id):
+        if is_ours and catalog.session_has_work(self.store, session_id):
             self._take_up_quietly(session_id)
 
     def _take_up_quietly(self, session_id: str) -> None:
@@ -201,10 +201,8 @@ class Hub:
             return self._add_turn(thread, message, asked.budget_usd)
         budget = options.flags.budget_usd if asked.budget_usd is None else asked.budget_usd
         flags = structs.replace(options.flags, served=True, budget_usd=budget)
-        order = Order(asked.workflow, asked.input, asked.output_schema, asked.thread)
-        log, notices = self.hosts.begin(
-            replace(options, flags=flags), lambda host: host.start(cwd, order, message)
-        )
+        run = RunRequest(asked.workflow, asked.input, asked.output_schema, asked.thread)
+        log, notices = self.hosts.begin(replace(options, flags=flags), New(cwd, message, run))
         if is_talk and asked.output_schema is None:
             return self._accepted(TurnWatch(log), message, notices)
         if catalog.summary_of(log).worktree and git.has_changes(cwd):
@@ -235,7 +233,7 @@ class Hub:
 
     def _accepted(self, watch: TurnWatch, message: v.UserMessage, notices: list[str]) -> Accepted:
         self._wait_until(lambda: watch.has_reached(message))
-        warnings = notices + ["conversation compacted"] * watch.was_compacted
+        warnings = [*notices, "conversation compacted"] if watch.was_compacted else notices
         return Accepted(watch.id, watch.id, watch.messages(message), warnings)
 
     def _folder(self, given: str | None) -> Path:

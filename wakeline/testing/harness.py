@@ -12,11 +12,11 @@ from pathlib import Path
 from typing import Any, Self, TypeVar, Unpack
 from unittest.mock import patch
 
+from wakeline import python_api
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import Store
-from wakeline.runtime import api
-from wakeline.runtime.api import Choices
-from wakeline.runtime.models import providers
+from wakeline.python_api import Choices
+from wakeline.runtime.config import providers
 from wakeline.runtime.models.script import Script
 from wakeline.testing.dialects.base import Checks
 from wakeline.testing.log import SessionLog
@@ -110,7 +110,8 @@ class Harness:
         """
         checks = Checks(check_signatures, context_window, alternate_roles)
         server = self._serve(MockServer(script_of(script), checks=checks))
-        self._checked += [server] * strict
+        if strict:
+            self._checked.append(server)
         return server
 
     def run(
@@ -122,9 +123,9 @@ class Harness:
         choices.setdefault("model", MODEL)
         with self._isolated():
             if session is None:
-                summary = asyncio.run(api.run(prompt, cwd=self.workspace, **choices))
+                summary = asyncio.run(python_api.run(prompt, cwd=self.workspace, **choices))
             else:
-                summary = asyncio.run(api.resume(session, prompt, **choices))
+                summary = asyncio.run(python_api.resume(session, prompt, **choices))
         if server.rejections:  # now, since all that the test goes on to assert would mislead
             raise AssertionError("the script " + "\n".join(server.faults()))
         return self.log(summary.path)

@@ -15,9 +15,9 @@ from unittest.mock import patch
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.projections.summary import Summary
+from wakeline.python_api import Choices, options_from
 from wakeline.replay.labels import describe, type_filter, type_fits
 from wakeline.replay.log import open_log
-from wakeline.runtime.api import Choices, options_from
 from wakeline.testing.patterns import camel, closeness, containing, matches
 
 Row = dict[str, Any]

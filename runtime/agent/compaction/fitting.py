@@ -6,6 +6,7 @@ too large is shortened. Either way the log keeps everything.
 
 from bisect import bisect_left
 from collections.abc import Sequence
+from dataclasses import dataclass
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Usage
@@ -21,25 +22,18 @@ MIN_BYTES = 400  # that shortening leaves of a text or a call
 _MIN_SAVING = 256  # tokens; freeing fewer will not cure an overflow
 
 
+@dataclass
 class ContextFitter:
-    def __init__(
-        self,
-        session: Session,
-        window: ContextWindow,
-        compactor: Compactor,
-        compact_at: int | None,
-        is_conversation: bool,
-        max_reply: int | None,
-    ) -> None:
-        self._session = session
-        self._surface = session.state.surface
-        self._count = session.state.tokens
-        self._window = window
-        self._compactor = compactor
-        self._compact_at = compact_at
-        self._is_conversation = is_conversation
-        self._max_reply = max_reply or 0
-        self._sent = 0  # an estimate of the last request, without its reasoning
+    _session: Session
+    _window: ContextWindow
+    _compactor: Compactor
+    _compact_at: int | None
+    _is_conversation: bool
+    _max_reply: int  # tokens, or 0 if no limit is configured
+    _sent: int = 0  # an estimate of the last request, without its reasoning
+
+    def __post_init__(self) -> None:
+        self._surface, self._count = self._session.state.surface, self._session.state.tokens
 
     @property
     def tokens(self) -> int:

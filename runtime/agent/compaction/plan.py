@@ -12,8 +12,9 @@ RELOADED = ("agent-instructions", "runtime-context", "preamble")
 
 
 class Plan(NamedTuple):
-    seqs: tuple[int, ...]
-    messages: list[Message]  # to sum up
+    seqs: tuple[int, ...]  # of the messages that the summary replaces
+    summed_up: tuple[int, ...]  # those of them that are not loaded again
+    messages: list[Message]  # at `summed_up`
     quoted: list[Message]  # the requests among them that are still in force
     tokens: int  # that an empty summary would save
 
@@ -47,17 +48,18 @@ def plan(
     last = [] if cuts is asks else [shortened(ask, size // 2) for ask in answered[-1:]]
     current = answered[-1:] if last and answered[-1] is surface.asks[-1] else []
     quoted = list({ask.id: ask for ask in [*first, *last, *current]}.values())
-    early = [message for message in messages[:cut] if message.source.kind not in RELOADED]
-    if all(message.source.kind in SUMMARIES for message in early):
+    early = {seq: m for seq, m in entries[:cut] if m.source.kind not in RELOADED}
+    if all(message.source.kind in SUMMARIES for message in early.values()):
         return None  # a summary of a summary frees nothing
-    saved = sum(map(tokens_in, early)) - sum(map(tokens_in, quoted))
-    return Plan(tuple(seq for seq, _ in entries[:cut]), early, quoted, saved)
+    saved = sum(map(tokens_in, early.values())) - sum(map(tokens_in, quoted))
+    return Plan(tuple(seq for seq, _ in entries[:cut]), (*early,), [*early.values()], quoted, saved)
 
 
 def _edges(messages: list[Message]) -> list[int]:
     """The places before which no call is open."""
     edges, open_calls = [], 0
     for at, message in enumerate(messages):
-        edges += [at] * (open_calls <= 0)
+        if open_calls <= 0:
+            edges.append(at)
         open_calls = len(message.calls) or open_calls - (message.role == "tool")
     return edges

@@ -1,4 +1,4 @@
-"""What a model is asked to sum up, what stands in for it, and the message that results."""
+"""The texts of a compaction: the summary request, the fallback digest and the new message."""
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
@@ -45,7 +45,8 @@ def digest(messages: list[Message], tokens: int) -> str:
     size, first = sum(len(row.encode()) + 1 for row in (*kept, *lines)), 0
     while size > tokens * BYTES_PER_TOKEN and first < len(lines) - 1:
         size, first = size - len(lines[first].encode()) - 1, first + 1
-    return "\n".join([*kept, *[_DROPPED] * (first > 0 or _DROPPED in earlier), *lines[first:]])
+    gap = [_DROPPED] if first > 0 or _DROPPED in earlier else []
+    return "\n".join([*kept, *gap, *lines[first:]])
 
 
 def checkpoint(compaction_id: str, summary: str, plan: Plan) -> v.UserMessage:

@@ -2,9 +2,9 @@
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
+from wakeline.runtime.config.providers import SCRIPT
 from wakeline.runtime.models.base import Model, Window
 from wakeline.runtime.models.errors import ModelError
-from wakeline.runtime.models.providers import SCRIPT
 from wakeline.runtime.session.log import Session
 
 ASSUMED, CONFIG, REFUSAL = "assumed", "config", "refusal"  # sources of a window

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
 from typing import NamedTuple
@@ -9,8 +10,8 @@ from typing import NamedTuple
 from wakeline.events.disk import open_regular
 from wakeline.projections.runs import Run, Visit
 from wakeline.runtime.config.workflows import Check, Node
-from wakeline.runtime.setup.resolve import Setup
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import changes, git
 from wakeline.tools.system.files import unspelt
 from wakeline.tools.workers.output import plain
@@ -34,11 +35,12 @@ class Finding(NamedTuple):
     is_environment: bool = False  # no change of the code could mend it
 
 
+@dataclass
 class Gates:
-    def __init__(self, run: Run, setup: Setup, calls: NodeCalls) -> None:
-        self._run = run
-        self._setup = setup
-        self._calls = calls
+    _run: Run
+    _workspace: Workspace
+    _test_command: str | None
+    _calls: NodeCalls
 
     async def judge(self, visit: Visit, node: Node) -> Outcome:
         # A kill or a cancellation ends the turn, and the files may have changed by the next.
@@ -57,17 +59,15 @@ class Gates:
         return Outcome(False, report, node.on_fail if retries < node.max_retries else None)
 
     async def _check(self, key: str, check: str | Check, node: Node) -> Finding:
-        config, workspace = self._setup.config, self._setup.workspace
         if check == "tests":
-            command = config.test_command or config.workers.test_command
-            if not command:
+            if not (command := self._test_command):
                 return Finding(False, "there is no test command; set `test_command`", True)
             found = await self._command(key, command, node)
             if ran_no_test(found.text) and not found.is_environment:
                 return Finding(False, f"no test ran: {found.text}")
             return found
         if not isinstance(check, Check):
-            left = await asyncio.to_thread(uncommitted, self._run, workspace)
+            left = await asyncio.to_thread(uncommitted, self._run, self._workspace.root)
             return Finding(
                 not left,
                 f"not committed: {', '.join(left)}" if left else "nothing is left to commit",
@@ -75,7 +75,7 @@ class Gates:
         if check.command:
             return await self._command(key, check.command, node)
         if check.file:
-            found_it = _has_content(self._setup.cwd / check.file)
+            found_it = _has_content(self._workspace.cwd / check.file)
             return Finding(
                 found_it, f"{check.file} is {'there' if found_it else 'missing or empty'}"
             )
@@ -87,7 +87,7 @@ class Gates:
         return Finding(ran.ok, f"`{command}`\n{ran.text}", ran.exit_code in _CANNOT_RUN)
 
     def _changes(self, check: Check) -> Finding:
-        workspace, visits = self._setup.workspace, self._run.visits_to(check.changes or "")
+        workspace, visits = self._workspace.root, self._run.visits_to(check.changes or "")
         before = self._run.ended[: visits[0].ended_before] if visits else []
         names = {name for visit in visits if visit.ended for name in visit.ended.files}
         names -= {name for ended in before for name in ended.files}
@@ -104,13 +104,13 @@ class Gates:
 
 
 def ran_no_test(output: str) -> bool:
-    """By the words of the common runners. For any other, the exit code is all the evidence."""
+    """This knows the common test runners' output. For others, only the exit code counts."""
     text = plain(output)
     return bool(_NONE_RAN.search(text)) and not _SOME_RAN.search(text)
 
 
 def uncommitted(run: Run, workspace: Path) -> list[str]:
-    """Of the paths that the log records the run as changing."""
+    """The paths that the run changed, according to its log, and that are not committed."""
     if not git.head(workspace):
         return []
     recorded = {unspelt(name) for ended in run.ended for name in ended.files}

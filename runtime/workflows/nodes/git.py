@@ -15,7 +15,7 @@ from wakeline.tools.system import changes, git
 _NOBODY = {"user.name": "wakeline", "user.email": "wakeline@localhost"}  # if git knows no one
 
 
-async def ship(
+async def commit_changes(
     session: Session, workspace: Path, calls: NodeCalls, key: str, node: Node
 ) -> Outcome:
     run = session.state.run
@@ -36,7 +36,8 @@ async def ship(
     done = f"committed {commit[:12]} on the branch {branch}"
     remotes = git.run(workspace, "remote").split()
     if node.action == "commit" or not remotes:
-        return Outcome(True, done + "; there is no remote" * (node.action != "commit"), node.next)
+        note = "" if node.action == "commit" else "; there is no remote"
+        return Outcome(True, done + note, node.next)
     if worktree is None or branch != worktree.branch:
         return Outcome(False, f"{done}, which is not the run's own, so it was not pushed")
     remote = "origin" if "origin" in remotes else remotes[0]
@@ -44,17 +45,8 @@ async def ship(
     if not (pushed := await calls.run(f"{key}:push", push, repeatable=True)).ok:
         return Outcome(False, f"{done}, but it was not pushed: {pushed.text}")
     title, _, body = message.partition("\n\n")
-    create = [
-        "gh",
-        "pr",
-        "create",
-        "--head",
-        branch,
-        "--title",
-        title,
-        "--body",
-        body[:20_000] or title,
-    ]
+    create = ["gh", "pr", "create", "--head", branch, "--title", title]
+    create += ["--body", body[:20_000] or title]
     opened = await calls.run(f"{key}:pr", shlex.join(create), repeatable=False)
     if not opened.ok and "already exists" not in opened.text:
         return Outcome(False, f"{done} and pushed, but no pull request was opened: {opened.text}")

@@ -1,4 +1,4 @@
-"""Has a child session do a `task` or a `decide` node, and takes steering to it."""
+"""A `task` or a `decide` node. A child session does the work."""
 
 import os
 from typing import Any
@@ -7,7 +7,6 @@ from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import SessionBusy, UsageError
-from wakeline.events.store import Store
 from wakeline.projections.family import TASK, Ending
 from wakeline.projections.runs import Visit
 from wakeline.projections.state import State
@@ -15,13 +14,9 @@ from wakeline.projections.turns import MAX_MISFITS
 from wakeline.runtime.children import reports
 from wakeline.runtime.children.factory import first_events
 from wakeline.runtime.children.manager import ChildManager
-from wakeline.runtime.children.origins import origin_under
 from wakeline.runtime.config.loader import BUILT_IN
 from wakeline.runtime.config.workflows import Node
-from wakeline.runtime.policy.limits import LimitReached
-from wakeline.runtime.session.log import Session
-from wakeline.runtime.session.tree import SessionTree
-from wakeline.runtime.setup.resolve import Setup, tightest
+from wakeline.runtime.policy.limits import LimitReached, tightest
 from wakeline.runtime.workflows import prompts
 from wakeline.runtime.workflows.node_calls import Outcome
 from wakeline.runtime.workflows.start import absolute_model, model_for
@@ -31,27 +26,24 @@ _TO_DECIDE = ("read", "glob", "grep")
 
 
 class Tasks:
-    def __init__(
-        self, session: Session, setup: Setup, children: ChildManager, tree: SessionTree
-    ) -> None:
-        self._session = session
-        self._setup = setup
+    def __init__(self, children: ChildManager) -> None:
+        self._session = children.session
         self._children = children
-        self._tree = tree
-        self._run = session.state.run
+        self._factory = children.factory
+        self._run = children.session.state.run
 
     async def do(self, visit: Visit, node: Node, schema: Any) -> Outcome:
         """Raises `LimitReached` if the child was paused; a resume then goes on with it."""
         session, children, child = self._session, self._children, visit.started.child
         assert child is not None
         schema = {"enum": list(node.options)} if node.options else schema
-        if Store.around(session.path).log_of(child) is None:
+        if session.store.log_of(child) is None:
             self._start(child, visit, node, schema)
         elif children.state_of(child).progress.was_cut_short or not self._endings(child):
             self._wake(child, visit, node)
         woken_for = 0
         while True:
-            await self._tree.wait(session.header.id, lambda: child not in children.working)
+            await children.tree.wait(session.header.id, lambda: child not in children.working)
             if not (endings := self._endings(child)):
                 return Outcome(False, "its session was stopped before it finished")
             state = children.state_of(child)
@@ -70,7 +62,7 @@ class Tasks:
             self._wake(child, visit, node)
 
     def close(self, visit: Visit) -> None:
-        """Staged with the node's end, so that no kill can come between the two."""
+        """These events share a frame with the node's end, so no kill can part them."""
         if (child := visit.started.child) in self._session.state.family.children:
             assert child is not None
             for ending in self._endings(child):
@@ -78,22 +70,12 @@ class Tasks:
             self._session.append(v.ChildRemoved(child))
 
     def files_outside_git(self, visit: Visit) -> list[str]:
-        """With no baseline to compare with, what its file tools wrote."""
-        state, setup = self._children.state_of(visit.started.child or ""), self._setup
-        return [os.path.relpath(setup.cwd / name, setup.workspace) for name in state.activity.files]
-
-    def steer(self, steered: v.Steered) -> None:
-        at_work = {}
-        for visit in self._run.visits.values():
-            driver = self._children.driver_of(visit.started.child or "")
-            if driver and visit.started.type == "task":
-                state = driver.session.state
-                if driver.turn_due or (state.progress.in_turn and not state.turn.finished):
-                    at_work[visit.started.id] = driver
-        self._session.append(replace(steered, visits=tuple(at_work)))
-        self._session.commit()
-        for driver in at_work.values():
-            driver.steer(prompts.note(steered))
+        """The files that the task's file tools wrote. Outside git, no others are known."""
+        state, place = (
+            self._children.state_of(visit.started.child or ""),
+            self._factory.setup.workspace,
+        )
+        return [os.path.relpath(place.cwd / name, place.root) for name in state.activity.files]
 
     def _endings(self, child: str) -> list[Ending]:
         return self._session.state.family.unreported(child, self._children.state_of(child).endings)
@@ -107,7 +89,7 @@ class Tasks:
     def _judge(
         self, visit: Visit, node: Node, schema: Any, ending: Ending, state: State
     ) -> Outcome | None:
-        """None if it gets another try."""
+        """Returns None if the child gets another try."""
         if ending.reason.kind != "completed":
             error = ending.reason.error
             return Outcome(False, error.message if error else "the model's output was cut off")
@@ -124,14 +106,15 @@ class Tasks:
         return None
 
     def _start(self, child: str, visit: Visit, node: Node, schema: Any) -> None:
-        session, factory, name = self._session, self._children.factory, visit.started.node
-        origin = origin_under(session, self._setup, TASK, name)
-        origin = replace(origin, allowed_tools=_TO_DECIDE if node.options else None)
-        options = factory.options(self._model(node), node.role, self._budget(node))
-        setup = factory.set_up(origin, options)
-        brief = reports.brief(
-            session.header.id, prompts.brief(self._run, name, node, schema, setup)
+        session, factory, name = self._session, self._factory, visit.started.node
+        origin = replace(
+            factory.origin(TASK, name), allowed_tools=_TO_DECIDE if node.options else None
         )
+        options = factory.options_for(self._model(node), node.role, self._budget(node))
+        setup = factory.resolve(origin, options)
+        has_workers, can_call = setup.config.workers.enabled, setup.role.runtime == "native"
+        text = prompts.brief(self._run, name, node, schema, has_workers, can_call)
+        brief = reports.brief(session.header.id, text)
         record = v.ChildStarted(child, TASK, name, None, visit.started.id, False)
         self._children.start(
             record, setup, [*first_events(setup, brief), v.TaskAssigned(name, schema)]
@@ -147,9 +130,9 @@ class Tasks:
     ) -> None:
         if child in self._children.working:
             return
-        factory = self._children.factory
+        factory = self._factory
         try:
-            opened = factory.reopen(child, None, factory.chosen_model, self._budget(node))
+            opened = factory.reopen(child, None, factory.options.model, self._budget(node))
         except (SessionBusy, UsageError) as error:  # failing the node would give its session up
             raise LimitReached(f"`{visit.started.node}`: {error}") from None
         if misfit:
@@ -158,16 +141,16 @@ class Tasks:
         for note in map(prompts.note, visit.notes):
             if not opened.session.state.inbox.knows(note.id):
                 opened.session.enqueue(note)
-        self._children.adopt(opened._replace(turn_due=True))
+        self._children.drive(opened._replace(turn_due=True))
 
     def _model(self, node: Node) -> str | None:
         assert self._run.started is not None
-        if chosen := self._children.factory.chosen_model:
-            return absolute_model(chosen, self._setup)
-        return model_for(node.role, self._run.started, self._setup)
+        if chosen := self._factory.options.model:
+            return absolute_model(chosen, self._factory.setup)
+        return model_for(node.role, self._run.started, self._factory.setup)
 
     def _budget(self, node: Node) -> float | None:
-        loaded, whole = self._setup.loaded, self._setup.config.budget_usd
+        loaded, whole = self._factory.setup.loaded, self._factory.setup.config.budget_usd
         is_users = loaded.origin("roles", node.role) != BUILT_IN  # so it must have a price
         share = None if whole is None else whole * (node.budget_share or 1)
         return tightest(share, loaded.roles[node.role].budget_usd if is_users else None)

@@ -10,12 +10,14 @@ from wakeline.runtime.agent import preamble
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup import resolve
+from wakeline.runtime.setup.options import Options
 
 
-def resolved(harness, folder=None):
-    options = resolve.Options(home=harness.home)
+def composed(harness, folder=None):
+    options = Options(home=harness.home)
     folder = folder or harness.workspace
-    return resolve.resolve(folder, options, workspace=folder, offline=v.Route("a", "b"))
+    setup = resolve.resolve(folder, options, workspace=folder, offline=v.Route("a", "b"))
+    return preamble.compose(setup.workspace, setup.config.test_command, has_memory=False)
 
 
 def test_it_is_sent_once_before_the_first_prompt(harness):
@@ -31,18 +33,22 @@ def test_it_is_sent_once_before_the_first_prompt(harness):
 
 def test_what_has_left_the_surface_is_sent_again_in_mid_turn(harness):
     with Session.create(Store(harness.home / "sessions"), "s", harness.workspace) as session:
-        briefing, surface = PromptBuilder(session, resolved(harness)), session.state.surface
+        setup, surface = resolved(harness), session.state.surface
+        tools, route = setup.toolset(Options()), setup.model.route
+        prompt = PromptBuilder(
+            session, setup.role, route, tools, setup.workspace, setup.sandbox, None
+        )
         session.append(v.TurnStart(1))
         session.append(v.StepStart(1, 1))
-        briefing.prepare()
+        prompt.prepare()
         first, *_, last = seqs = [seq for seq, m in surface.entries() if m.role == "user"]
         session.append(v.StepEnd(1, 1))
         session.append(v.StepStart(1, 2))
         summary = v.UserMessage.of("Earlier.", Source("summary"))
         session.append(summary, replace=v.Replace(first, last), sources=tuple(seqs))
-        briefing.inform()
+        prompt.inform()
         told = list(surface.messages)
-        briefing.inform()
+        prompt.inform()
         assert surface.messages == told
         assert [m.source.kind for m in surface.messages][:3] == [
             "summary",
@@ -72,7 +78,7 @@ def test_what_it_says(harness, files, expected):
     for name, content in files.items():
         harness.write(name, content)
     os.mkfifo(harness.workspace / ".git")  # nothing may block on it
-    assert expected in preamble.compose(resolved(harness))
+    assert expected in composed(harness)
 
 
 def test_a_repository_is_sized_by_its_index_and_the_configured_command_wins(harness):
@@ -84,5 +90,5 @@ def test_a_repository_is_sized_by_its_index_and_the_configured_command_wins(harn
     harness.git("commit", "-m", "First")
     harness.git("worktree", "add", harness.root / "tree")
     for folder in (harness.workspace, harness.root / "tree"):
-        text = preamble.compose(resolved(harness, folder))
+        text = composed(harness, folder)
         assert text.endswith("Tests: `./check`\nSize: 2 files in git")

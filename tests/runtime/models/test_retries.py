@@ -22,7 +22,7 @@ from support.wire import (
     then_silence,
 )
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.agent import replies
+from wakeline.runtime.agent import sending
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import RETRYABLE, TOO_LONG, ModelError
 from wakeline.runtime.models.script import Script, ScriptedModel
@@ -202,7 +202,7 @@ def test_other_servers_words_for_a_good_ending(harness, reason):
 
 
 def test_silence_is_logged_once_and_a_slow_stream_is_not_silence(harness, monkeypatch):
-    monkeypatch.setattr(replies, "SILENCE", 1)
+    monkeypatch.setattr(sending, "SILENCE", 1)
     slow = dict.fromkeys(("reasoning", "text"), "Some words that come in pieces.") | {"pace": 0.1}
     harness.run("Go.", [slow]).assert_no_event("provider-silent")
     log = harness.run("Go.", [{"text": "Late.", "delay": 2.2}])

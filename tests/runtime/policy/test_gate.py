@@ -10,8 +10,8 @@ from wakeline.runtime.config.roles import CODER, Permissions, Role
 from wakeline.runtime.config.schema import CATEGORIES
 from wakeline.runtime.policy.gate import GatePolicy, decide
 from wakeline.runtime.policy.protection import Protection
-from wakeline.tools.catalog import TOOLS
 from wakeline.tools.contract import Needs, Tool
+from wakeline.tools.registry import TOOLS
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.sandbox.bubblewrap import Access
 

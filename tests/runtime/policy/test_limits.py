@@ -7,7 +7,7 @@ from support.harness import call
 from support.wire import RawServer, data, says
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.models import providers
+from wakeline.runtime.config import providers
 from wakeline.runtime.models.prices import find_tariff
 
 LOOK = {"calls": [call("glob", pattern="*")], "usage": {"input": 1_000_000}}

@@ -41,9 +41,9 @@ class Notes(Struct, frozen=True):
     troubles: list[str]
 
 
-def newest(vault: NoteStore) -> Notes:
+def newest(store: NoteStore) -> Notes:
     """Each scope has room of its own, so that neither crowds the other out."""
-    notes, troubles = vault.read()
+    notes, troubles = store.read()
     shown = [
         note for scope in SCOPES for note in _fit((n for n in notes if n.scope == scope), _ROOM)
     ]
@@ -89,21 +89,21 @@ def _fit(notes: Iterable[Note], room: int) -> list[Note]:
 async def _remember(args: Remember, context: Context) -> Saved:
     if not args.text.strip():
         raise ToolError("The note is empty; give its words as `text`.")
-    await asyncio.to_thread(context.memory.add, args.scope, args.text)
+    await asyncio.to_thread(context.service(NoteStore).add, args.scope, args.text)
     return Saved(args.scope)
 
 
-def _search(vault: NoteStore, query: str) -> Notes:
+def _search(store: NoteStore, query: str) -> Notes:
     if not query.strip():
-        return newest(vault)
-    notes, troubles = vault.read()
+        return newest(store)
+    notes, troubles = store.read()
     found = matching(notes, query)
     shown = _fit(found, _ROOM * len(SCOPES))
     return Notes(shown, len(found) - len(shown), troubles)
 
 
 async def _recall(args: Recall, context: Context) -> Notes:
-    return await asyncio.to_thread(_search, context.memory, args.query)
+    return await asyncio.to_thread(_search, context.service(NoteStore), args.query)
 
 
 REMEMBER = Tool(
@@ -123,7 +123,7 @@ RECALL = Tool(
     Recall,
     Notes,
     _recall,
-    lambda found: ("No note matches.\n" * (not found.notes) + framed(found)).strip(),
+    lambda found: (("" if found.notes else "No note matches.\n") + framed(found)).strip(),
     effect="workspace",
     group=GROUP,
 )

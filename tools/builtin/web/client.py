@@ -11,7 +11,7 @@ import httpx2
 
 from wakeline.tools.builtin.web import pages
 from wakeline.tools.builtin.web.guard import Guard
-from wakeline.tools.builtin.web.tool import LIMIT, Page
+from wakeline.tools.builtin.web.page import LIMIT, Page
 from wakeline.tools.contract import ToolError
 
 DEADLINE = 30.0  # seconds for all of it, since a server may send a byte at a time

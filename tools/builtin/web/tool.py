@@ -2,25 +2,19 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import Meta
 from msgspec.structs import replace
 
+from wakeline.tools.builtin.web.guard import Guard
+from wakeline.tools.builtin.web.page import LIMIT, Page
 from wakeline.tools.contract import Arguments, Context, Needs, Tool
 from wakeline.tools.system.files import Files
 
 GROUP = "web"
-LIMIT = 200_000  # bytes of a body, after decompression
 
 
 class Fetch(Arguments, frozen=True):
     url: Annotated[str, Meta(description="Starts with http:// or https://.")]
-
-
-class Page(Struct, frozen=True):
-    url: str  # after redirects
-    content_type: str
-    text: str
-    truncated: bool
 
 
 def _needs(args: Fetch, _: Files) -> Needs:
@@ -32,12 +26,12 @@ def _needs(args: Fetch, _: Files) -> Needs:
 async def _run(args: Fetch, context: Context) -> Page:
     from wakeline.tools.builtin.web import client
 
-    page = await client.fetch(args.url, context.web)
+    page = await client.fetch(args.url, context.service(Guard))
     return replace(page, text=context.clipper().clip(page.text))
 
 
 def _render(page: Page) -> str:
-    ending = f"\n[Reading stopped at {LIMIT // 1000} kB.]" * page.truncated
+    ending = f"\n[Reading stopped at {LIMIT // 1000} kB.]" if page.truncated else ""
     return f"Fetched {page.url}\n\n{page.text or '[It has no text.]'}{ending}"
 
 

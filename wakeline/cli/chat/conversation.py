@@ -1,4 +1,4 @@
-"""Passes the floor between the person and the session."""
+"""The loop of a chat: reads what the person types whenever the session is not busy."""
 
 import asyncio
 import re
@@ -17,13 +17,12 @@ from wakeline.cli.chat.keyboard import Editor, Pipe
 from wakeline.cli.chat.view import ChatView, model_label, status_line
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
-from wakeline.events.messages import Source
 from wakeline.projections.summary import Summary
+from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.approvals import Answer
-from wakeline.runtime.host.driver import Driver
-from wakeline.runtime.host.handle import Host
-from wakeline.runtime.setup import resolve as setups
-from wakeline.runtime.setup.resolve import Options
+from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.resolve import resolve
 
 T = TypeVar("T")
 
@@ -44,9 +43,9 @@ class Conversation:
         self._options, self._log = options, log
         self._at_terminal = questions.is_possible() and sys.stdout.isatty()
         self._changed = asyncio.Event()
-        self._view = ChatView(self._changed.set)
+        self._view = ChatView()
         self._hosting: asyncio.Task[Summary] | None = None
-        self._driver: Driver | None = None
+        self._handle: SessionHandle | None = None
         self._on_interrupt: Callable[[], object] | None = None
         self._route: v.Route | None = None  # until there is a session
         self._questions = 0
@@ -54,7 +53,7 @@ class Conversation:
         self._prompt_gone = asyncio.Event()
         self._status = (0.0, "")
 
-    async def hold(self) -> Summary | None:
+    async def run(self) -> Summary | None:
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
         loop.add_signal_handler(
@@ -67,23 +66,23 @@ class Conversation:
             with suppress(asyncio.CancelledError):
                 await self._converse()
         finally:
-            if self._driver and not self._driver.task.done():
-                self._driver.suspend()
+            if self._handle:
+                self._handle.suspend()
         return await self._hosting if self._hosting else None
 
     async def _converse(self) -> None:
         if self._log:
-            await self._open(lambda host: host.resume(self._log or Path(), None))
+            await self._open(Resume(self._log))
         else:
-            self._route = setups.resolve(Path.cwd(), self._options).route
+            self._route = resolve(Path.cwd(), self._options).model.route
         home = self._options.home
         keyboard = Editor(home, [*COMMANDS], self._status_line) if self._at_terminal else Pipe()
         if self._at_terminal:
             terminal.note("/help lists the commands.", "dim")
         while not self._is_over:
-            await self._until(lambda: not self._is_taken or self._is_over)
+            await self._until(lambda: not self._is_busy or self._is_over)
             self._status = (0.0, "")
-            read = await self._unless(lambda: self._is_taken or self._is_over, keyboard.read)
+            read = await self._unless(lambda: self._is_busy or self._is_over, keyboard.read)
             if read and (read[0] is None or read[0].strip() in ("/exit", "/quit")):
                 return await self._leave(keyboard)
             if read and read[0] and read[0].strip():
@@ -97,56 +96,52 @@ class Conversation:
                 await self._command(command, rest.strip())
             except WakelineError as error:
                 terminal.error(str(error))
-        elif self._driver:
-            self._driver.session.enqueue(v.UserMessage.of(text, Source("user")), "next-turn")
-            self._driver.session.commit()
+        elif self._handle:
+            self._handle.send(text)
         else:
-            await self._open(lambda host: host.run(Path.cwd(), text))
+            await self._open(New(Path.cwd(), text))
 
     async def _command(self, name: str, argument: str) -> None:
-        driver = self._driver
+        handle = self._handle
         if name == "/model":
-            if argument and driver:
-                driver.switch_model(argument)
+            if argument and handle:
+                handle.switch_model(argument)
             elif argument:
                 options = replace(self._options, model=argument)
-                self._route, self._options = setups.resolve(Path.cwd(), options).route, options
-            terminal.note(f"the model is {driver.setup.route if driver else self._route}")
+                self._route, self._options = resolve(Path.cwd(), options).model.route, options
+            terminal.note(f"the model is {handle.route if handle else self._route}")
         elif name == "/compact":
-            if not (driver and await driver.compact()):
+            if not (handle and await handle.compact()):
                 terminal.note("there is nothing to compact yet")
         else:
             rows = [f"{command:10}{what}" for command, what in COMMANDS.items()]
-            terminal.note("\n".join([f"there is no {name}"] * (name != "/help") + [*rows, _KEYS]))
+            unknown = [] if name == "/help" else [f"there is no {name}"]
+            terminal.note("\n".join([*unknown, *rows, _KEYS]))
 
     async def _leave(self, keyboard: Editor | Pipe) -> None:
-        driver = self._driver
-        if driver is None or self._hosting is None:
+        handle = self._handle
+        if handle is None or self._hosting is None:
             return
-        if driver.children.working and self._at_terminal:
+        if handle.working_children and self._at_terminal:
             terminal.note(
                 "Work is still going on. [w]ait for it, or [l]eave it to be resumed?", "yellow"
             )
             read = await self._unless(
-                lambda: self._is_taken or not driver.children.working, keyboard.read
+                lambda: self._is_busy or not handle.working_children, keyboard.read
             )
             if read and not (read[0] or "").strip().lower().startswith("w"):
                 return
-        self._on_interrupt = driver.suspend
-        driver.close()
+        self._on_interrupt = handle.suspend
+        handle.close()
         await asyncio.wait([self._hosting])
 
-    async def _open(self, work: Callable[[Host], Awaitable[Summary]]) -> None:
-        def on_start(driver: Driver) -> None:
-            self._driver, driver.on_idle = driver, self._changed.set
-            if self._at_terminal:
-                self._view.recap(driver.session.state)
-            self._changed.set()
-
-        host = Host(self._options, [self._view], self._ask if self._at_terminal else None, on_start)
-        self._hosting = asyncio.ensure_future(work(host))
+    async def _open(self, target: New | Resume) -> None:
+        asker = self._ask if self._at_terminal else None
+        self._handle = await open_session(target, self._options, [self._view], asker, self._changed)
+        self._hosting = asyncio.create_task(self._handle.wait())
         self._hosting.add_done_callback(lambda _: self._changed.set())
-        await self._until(lambda: self._driver is not None or self._is_over)
+        if self._at_terminal:
+            self._view.recap(self._handle.session.state)
 
     async def _ask(self, question: v.ApprovalAsked, preview: str) -> Answer | None:
         """A child may ask while the person is typing."""
@@ -165,15 +160,15 @@ class Conversation:
     def _interrupt(self) -> None:
         if self._on_interrupt:
             self._on_interrupt()
-        elif self._driver and self._driver.is_busy:
-            self._driver.interrupt()
+        elif self._handle and self._handle.is_busy:
+            self._handle.interrupt()
         else:  # a child's question, which goes to the inbox
             self._is_put_off = True
             self._changed.set()
 
     @property
-    def _is_taken(self) -> bool:
-        return bool(self._questions or (self._driver and self._driver.is_busy))
+    def _is_busy(self) -> bool:
+        return bool(self._questions or (self._handle and self._handle.is_busy))
 
     @property
     def _is_over(self) -> bool:
@@ -181,10 +176,10 @@ class Conversation:
 
     def _status_line(self) -> str:
         """It is asked for at each key, and may have to read the children's logs."""
-        if self._driver is None:
+        if self._handle is None:
             return model_label(self._route) if self._route else ""
         if time.monotonic() - self._status[0] > _STATUS_SECONDS:
-            self._status = (time.monotonic(), status_line(self._driver))
+            self._status = (time.monotonic(), status_line(self._handle))
         return self._status[1]
 
     async def _until(self, condition: Callable[[], bool]) -> None:

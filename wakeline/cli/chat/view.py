@@ -1,7 +1,6 @@
 """What the conversation looks like."""
 
 import sys
-from collections.abc import Callable
 from typing import Literal
 
 from wakeline.cli import terminal
@@ -9,18 +8,16 @@ from wakeline.cli.chat.markdown import MarkdownStream
 from wakeline.cli.live import LiveView
 from wakeline.cli.views.sessions import cost_label
 from wakeline.events import vocabulary as v
-from wakeline.projections import catalog
 from wakeline.projections.state import State
 from wakeline.replay.labels import count
-from wakeline.runtime.host.driver import Driver
+from wakeline.runtime.host.handle import SessionHandle
 
 _RECAP = 4  # messages
 
 
 class ChatView(LiveView):
-    def __init__(self, on_change: Callable[[], None]) -> None:
+    def __init__(self) -> None:
         super().__init__(sys.stdout)
-        self._on_change = on_change
         self._markdown = MarkdownStream() if sys.stdout.isatty() else None
 
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
@@ -34,7 +31,6 @@ class ChatView(LiveView):
         if isinstance(event.data, v.TurnEnd) and (reason := event.data.reason).kind != "completed":
             why = reason.error.message if reason.error else reason.message
             self._note(why or {"aborted": "interrupted"}.get(reason.kind, reason.kind), "red")
-        self._on_change()
 
     def recap(self, state: State) -> None:
         said = [m for m in state.surface.messages if m.text and m.source.kind in ("user", "model")]
@@ -55,12 +51,9 @@ def model_label(route: v.Route) -> str:
     return f"{route.provider}/{route.model.rpartition('/')[2]}"
 
 
-def status_line(driver: Driver) -> str:
-    session, setup, context = driver.session, driver.setup, driver.agent.context
-    cost = session.state.spend.cost_usd
-    if session.state.family.children:
-        cost = catalog.summary_of(session.path).tree_cost_usd
-    share = context.tokens / context.window if context else 0
-    facts = [model_label(setup.route), f"context {share:.0%}", cost_label(cost, "cost unknown")]
-    working = len(driver.children.working)
-    return " · ".join(facts + [f"{count(working, 'job')} at work"] * bool(working))
+def status_line(handle: SessionHandle) -> str:
+    cost = cost_label(handle.summary().tree_cost_usd, "cost unknown")
+    facts = [model_label(handle.route), f"context {handle.context_share:.0%}", cost]
+    if handle.working_children:
+        facts.append(f"{count(handle.working_children, 'job')} at work")
+    return " · ".join(facts)

@@ -9,9 +9,9 @@ from wakeline.cli.terminal import Line, one_line
 from wakeline.events import jsontext
 from wakeline.events.reader import is_foreign
 from wakeline.projections.approvals import Question
-from wakeline.projections.catalog import MAX_DEPTH, Tree
 from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import MAX_DEPTH, Tree
 
 _STYLES: dict[str, terminal.Style] = {
     "failed": "red",

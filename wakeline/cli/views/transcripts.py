@@ -26,7 +26,7 @@ def whole(path: Path, full: bool, as_json: bool) -> int:
         terminal.print_json({"session": tree.summary, "entries": list(entries)})
     elif tree.summary.format:
         terminal.out_lines(line for entry in entries for line in _lines(entry, full))
-    return report_damage(summary for _, summary in tree.walk())
+    return report_damage(tree.summaries())
 
 
 def moment(path: Path, seq: int, as_json: bool) -> int:

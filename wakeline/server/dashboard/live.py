@@ -15,6 +15,7 @@ from wakeline.events.frames import Damage
 from wakeline.projections import catalog
 from wakeline.projections.state import State
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Tree
 from wakeline.replay.export.html import fragment
 from wakeline.replay.labels import describe
 from wakeline.replay.transcript import Entry, Kind, Narrator, transcript
@@ -22,7 +23,7 @@ from wakeline.server import feed
 from wakeline.server.dashboard import views
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
-from wakeline.tools.catalog import TOOLS
+from wakeline.tools.registry import TOOLS
 
 _FIRST, _LATER = 150, 600  # entries in an update
 _BUSY, _IDLE = 0.5, 3.0  # seconds between looks at the status, which locks and children change too
@@ -48,7 +49,7 @@ class _Watch:
     def __init__(self, summary: Summary, held: range, read_only: bool) -> None:
         self._summary = summary
         self._read_only = read_only
-        self._narrator = Narrator(catalog.Tree(summary, []), TOOLS, headings=True)
+        self._narrator = Narrator(Tree(summary), TOOLS, headings=True)
         self._state = State()
         self._entries: list[Entry] = []
         self._held = held
@@ -73,7 +74,7 @@ class _Watch:
             self._entries += self._narrator.feed(record)
             if isinstance(record, v.Event):
                 self._state.apply(record)
-                is_delay = isinstance(record.data, v.Retry | v.ProviderSilent)
+                is_delay = isinstance(record.data, v.Retry | v.ProviderSilent | v.SummaryFailed)
                 self._delay = describe(record) if is_delay else None
                 if isinstance(record.data, v.AssistantMessage | v.AssistantAttempt | v.TurnEnd):
                     self._draft = feed.Typed(-1, "")
@@ -141,7 +142,7 @@ class _Watch:
         panels = views.render(
             "panels",
             summary=tree.summary,
-            cards=cards(member for _, member in tree.walk()),
+            cards=cards(tree.summaries()),
             context=self._context(),
             delay=self._delay,
             read_only=self._read_only,

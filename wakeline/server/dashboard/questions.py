@@ -9,8 +9,8 @@ from wakeline.events import jsontext
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
 from wakeline.replay.export.text import CONTROLS
-from wakeline.tools.catalog import TOOLS
 from wakeline.tools.contract import ToolError
+from wakeline.tools.registry import TOOLS
 from wakeline.tools.system.files import Files
 
 _PREVIEWED = ("command", "question", "context")  # arguments that need no name beside them

@@ -13,7 +13,6 @@ from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.family import WORKER
 from wakeline.projections.state import Overview
-from wakeline.runtime.children import stored
 from wakeline.server.telegram import texts
 
 
@@ -56,7 +55,7 @@ class News:
         log = self._store.log_of(self._thread)
         if log and is_locked(log.parent):
             return False
-        return not stored.has_work_left(self._store, self._thread)
+        return not catalog.session_has_work(self._store, self._thread)
 
     def _replies(self, data: v.Payload, seen: Overview) -> Iterator[Item]:
         if isinstance(data, v.TurnStart):

@@ -1,4 +1,4 @@
-"""`export`."""
+"""`wakeline export`"""
 
 import io
 import os
@@ -51,7 +51,7 @@ def export(
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
         terminal.out(text.removesuffix("\n"))
-    terminal.note(f"wrote {output}; " * bool(target) + document.masking, "dim")
+    terminal.note(f"wrote {output}; {document.masking}" if target else document.masking, "dim")
     return report_damage(document.summaries)
 
 

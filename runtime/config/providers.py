@@ -1,4 +1,4 @@
-"""The providers that a config can name, and the way from `PROVIDER/MODEL` to a connection."""
+"""The providers that a config can name: their settings, their keys and the checks on both."""
 
 import os
 import re
@@ -13,14 +13,12 @@ from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.vocabulary import Route
 from wakeline.runtime.config.yamlfile import Section, suggestion
-from wakeline.runtime.models.base import Model
-from wakeline.runtime.models.wire import Adapter
 
 SCRIPT = "script"
 Api = Literal["openai", "responses", "anthropic"]
 WindowTokens = Annotated[int, Meta(ge=1000)]
 
-_AS_TEXT = "+text"
+AS_TEXT = "+text"  # ends the dialect of a provider that takes its tools as text
 _VARIABLE = re.compile(r"\$\{([A-Za-z_][A-Za-z0-9_]*)\}")
 _MISWRITTEN_VARIABLE = re.compile(r"\$(\{|[A-Z_]{2})")
 _CREDENTIAL = re.compile(r"auth|key|token|secret|cookie", re.IGNORECASE)  # in a header's name
@@ -45,13 +43,19 @@ class Provider(Section, frozen=True, kw_only=True):
     @property
     def dialect(self) -> str:
         """All that `adapter_for` needs to encode a request as this provider gets it."""
-        return self.api if self.native_tools else self.api + _AS_TEXT
+        return self.api if self.native_tools else self.api + AS_TEXT
 
     @property
     def literal_secrets(self) -> list[str]:
         """Credentials that are written out in `headers`. They are never shown or logged."""
         named = (value for name, value in self.headers.items() if _CREDENTIAL.search(name))
         return [value for value in named if not _VARIABLE.search(value)]
+
+    def filled_headers(self, values: Mapping[str, str]) -> dict[str, str]:
+        return {
+            header.lower(): _VARIABLE.sub(lambda found: values[found[1]], value).strip()
+            for header, value in self.headers.items()
+        }
 
     @property
     def header_variables(self) -> list[str]:
@@ -137,56 +141,8 @@ def check_ready(route: Route, providers: Mapping[str, Provider]) -> None:
     if route.provider != SCRIPT:
         name, provider = route.provider, providers[route.provider]
         check(name, provider)
-        _api_key(name, provider)
-        _header_values(name, provider)
-
-
-def connect(route: Route, providers: Mapping[str, Provider]) -> Model:
-    from wakeline.runtime.models.textcalls.model import TextCalls
-
-    if route.provider == SCRIPT:
-        from wakeline.runtime.models.script import Script, ScriptedModel
-
-        return TextCalls(ScriptedModel(Script.load(Path(route.model))))
-
-    name, provider = route.provider, providers[route.provider]
-    key, values = _api_key(name, provider), _header_values(name, provider)
-    headers = {
-        header.lower(): _VARIABLE.sub(lambda found: values[found[1]], value).strip()
-        for header, value in provider.headers.items()
-    }
-
-    from wakeline.runtime.models import http
-
-    endpoint = http.Endpoint(
-        provider.base_url,
-        key,
-        provider.api_key_env,
-        provider.timeout_sec,
-        headers,
-        secrets=[
-            *values.values(),
-            *(word for text in provider.literal_secrets for word in text.split()),
-        ],
-        is_vendor=is_vendor(name, provider),
-    )
-    return TextCalls(http.HttpModel(endpoint, adapter_for(provider.dialect)), provider.native_tools)
-
-
-def adapter_for(dialect: str) -> Adapter:
-    from wakeline.runtime.models import anthropic, openai, responses
-
-    adapters: dict[str, type[Adapter]] = {
-        anthropic.API: anthropic.Messages,
-        openai.API: openai.ChatCompletions,
-        responses.API: responses.Responses,
-    }
-    adapter = adapters[dialect.removesuffix(_AS_TEXT)]()
-    if dialect.endswith(_AS_TEXT):
-        from wakeline.runtime.models.textcalls.prompt import AsText
-
-        adapter.rewrite = AsText()
-    return adapter
+        api_key(name, provider)
+        header_values(name, provider)
 
 
 def check(name: str, provider: Provider, where: str = "") -> None:
@@ -232,7 +188,7 @@ def _base_url_from_environment(name: str) -> str:
     return url
 
 
-def _api_key(name: str, provider: Provider) -> str | None:
+def api_key(name: str, provider: Provider) -> str | None:
     """A key is demanded for the vendors' own addresses. Any other server may do without."""
     variable = provider.api_key_env
     key = os.environ.get(variable or "", "").strip()
@@ -244,7 +200,7 @@ def _api_key(name: str, provider: Provider) -> str | None:
     return key or None
 
 
-def _header_values(name: str, provider: Provider) -> dict[str, str]:
+def header_values(name: str, provider: Provider) -> dict[str, str]:
     values = {
         variable: os.environ.get(variable, "").strip() for variable in provider.header_variables
     }

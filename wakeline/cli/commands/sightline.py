@@ -1,4 +1,4 @@
-"""The `sightline` command."""
+"""`wakeline sightline`"""
 
 import os
 from pathlib import Path

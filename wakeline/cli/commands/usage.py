@@ -1,48 +1,11 @@
-"""The commands that ask about all sessions at once. They work offline, from an index."""
+"""`wakeline usage`"""
 
 from typing import Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from wakeline.cli import options
 from wakeline.events.errors import UsageError
-
-
-def search(
-    text: Annotated[
-        str, Argument(metavar="TEXT", help="Taken as it is, in any case. Put -- before a dash.")
-    ],
-    tools: Annotated[
-        list[str] | None,
-        Option("--tool", metavar="NAME", help="Only its calls and results; can be repeated."),
-    ] = None,
-    status: options.Statuses = None,
-    folder: options.Folder = None,
-    since: options.Since = None,
-    until: options.Until = None,
-    limit: options.Limit = None,
-    root: options.Root = None,
-    everywhere: options.All = False,
-    json: options.Json = False,
-) -> int:
-    """Find text in prompts, answers, commands and results, the newest session first."""
-    from wakeline.cli import filters
-    from wakeline.cli.views import hits, index_notes
-    from wakeline.events.homes import stores
-    from wakeline.replay.search import search
-
-    with index_notes.progress_bar() as progress:
-        found = search(
-            stores(root, everywhere),
-            text,
-            filters.scope(folder, since, until),
-            tools=filters.names(tools),
-            statuses=filters.known_statuses(status),
-            limit=limit or (None if json else 50),
-            progress=progress,
-        )
-    hits.show(found, json)
-    return index_notes.report_damage(found.damage)
 
 
 def usage(

@@ -1,18 +1,8 @@
-"""The demo: a scratch repository with one bug, and a script in the place of a model."""
+"""`wakeline demo`: a scratch repository with one bug, and a script in the place of a model."""
 
-import tempfile
 from pathlib import Path
 
-from msgspec.structs import replace
-
-from wakeline.cli import foreground, terminal
-from wakeline.cli.views import findings, transcripts
-from wakeline.events.vocabulary import Flags
-from wakeline.projections import catalog
-from wakeline.runtime.config import loader
-from wakeline.runtime.config.schema import Template
-from wakeline.runtime.setup.resolve import Options
-from wakeline.tools.system import git
+from wakeline.cli import options, terminal
 
 PROMPT = "Fix the failing test."
 FILES = {
@@ -39,7 +29,22 @@ class MedianTest(unittest.TestCase):
 }
 
 
-def perform(as_json: bool) -> int:
+def demo(json: options.Json = False) -> int:
+    """Watch a scripted model fix a failing test, then see the replay and the audit. No key."""
+    import tempfile
+
+    from msgspec.structs import replace
+
+    from wakeline.cli import foreground
+    from wakeline.cli.views import findings, transcripts
+    from wakeline.events.vocabulary import Flags
+    from wakeline.projections import catalog
+    from wakeline.runtime.api import New
+    from wakeline.runtime.config import loader
+    from wakeline.runtime.config.schema import Template
+    from wakeline.runtime.setup.options import Options
+    from wakeline.tools.system import git
+
     folder = Path(tempfile.mkdtemp(prefix="wakeline-demo-")).resolve()
     for name, text in FILES.items():
         (folder / name).write_text(text)
@@ -58,14 +63,14 @@ def perform(as_json: bool) -> int:
     loaded = loader.defaults()
     loaded.config = replace(loaded.config, templates=(reviewer,))
     # Whatever the user's config says, and with or without a sandbox: the commands are known.
-    options = Options(f"script/{script}", Flags(allow=("bash",)), config=loaded)
-    summary = foreground.watch(lambda host: host.run(folder, PROMPT), options, as_json)
-    code = foreground.conclude(summary, as_json)
-    if not as_json:
+    chosen = Options(f"script/{script}", Flags(allow=("bash",)), config=loaded)
+    summary = foreground.watch(New(folder, PROMPT), chosen, json)
+    code = foreground.conclude(summary, json)
+    if not json:
         terminal.out("\nThe same again, from the log alone: wakeline replay last\n", "bold")
         code |= transcripts.whole(Path(summary.path), full=False, as_json=False)
         terminal.out("\nIs the log whole, and what is worth a look? wakeline audit last\n", "bold")
-        members = (member for _, member in catalog.tree_of(Path(summary.path)).walk())
+        members = catalog.tree_of(Path(summary.path)).summaries()
         code |= findings.audit(members, None, as_json=False)
         terminal.out(f"\nRepository: {folder}\nLog: {summary.path}")
     return code

@@ -1,4 +1,4 @@
-"""The `serve` command."""
+"""`wakeline serve`"""
 
 import os
 from pathlib import Path
@@ -31,7 +31,8 @@ def serve(
     from wakeline.events import jsontext
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
-    from wakeline.runtime.setup.resolve import Options, resolve
+    from wakeline.runtime.setup.options import Options
+    from wakeline.runtime.setup.resolve import resolve
     from wakeline.server import app
     from wakeline.server.hub import Hub
 

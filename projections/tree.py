@@ -1,0 +1,132 @@
+"""A session with its descendants. The tree's status, cost and remaining work are decided here.
+
+Everything in this module is pure. `catalog` reads the logs and passes them in.
+"""
+
+from collections.abc import Callable, Iterable, Iterator
+from typing import NamedTuple, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
+
+from wakeline.projections.family import WORKER
+from wakeline.projections.state import Overview
+from wakeline.projections.status import Status
+from wakeline.projections.summary import Child, Summary
+
+MAX_DEPTH = 50
+
+
+class Facts(Struct, frozen=True, array_like=True):
+    """What the tree needs to know about one log, besides its summary."""
+
+    in_turn: bool = False
+    is_due: bool = False  # it was cut short, or it has a message that will start a turn
+    is_unfinished: bool = False
+    ended_turns: list[int] = []  # as a child; its parent must hear of each
+    reported_turns: dict[str, set[int]] = {}  # of each child that has not been deleted
+    priced_usd: float = 0
+    budget_usd: float | None = None
+
+    @classmethod
+    def of(cls, seen: Overview) -> Self:
+        progress, family, terms = seen.progress, seen.family, seen.terms.latest
+        return cls(
+            progress.in_turn,
+            progress.was_cut_short or (seen.inbox.has_mail and not progress.is_unfinished),
+            progress.is_unfinished,
+            family.ended_turns,
+            {child.id: family.reported.get(child.id, set()) for child in family.named.values()},
+            seen.spend.priced_usd,
+            terms.budget_usd if terms else None,
+        )
+
+
+class Tree(NamedTuple):
+    summary: Summary  # once the tree is built, its status and cost include the descendants'
+    facts: Facts = Facts()
+    children: tuple["Tree", ...] = ()
+
+    def walk(self) -> Iterator["Tree"]:
+        """The session and all its descendants, parents first."""
+        yield self
+        for child in self.children:
+            yield from child.walk()
+
+    def summaries(self) -> list[Summary]:
+        return [member.summary for member in self.walk()]
+
+
+def build(root: Tree, children_of: Callable[[Summary], Iterable[Tree]]) -> Tree:
+    """Attach the descendants to a session. Each log is used once, even if bad logs form a ring."""
+    seen = {root.summary.path}
+
+    def grown(node: Tree, depth: int) -> Tree:
+        children = []
+        for child in children_of(node.summary) if depth < MAX_DEPTH else ():
+            if child.summary.path not in seen:
+                seen.add(child.summary.path)
+                children.append(grown(child, depth + 1))
+        return Tree(_with_children(node, children), node.facts, tuple(children))
+
+    return grown(root, 0)
+
+
+def has_work(tree: Tree, *, as_child: bool = False) -> bool:
+    """Whether a host would find anything to do here, short of retrying a turn that was stopped.
+
+    A turn that fails or pauses does not stop the children that it started. But a parent does not
+    wake a child that has stopped in that way, so `as_child` leaves out such a child's descendants.
+    """
+    facts = tree.facts
+    if facts.is_due or (as_child and facts.is_unfinished):
+        return facts.is_due
+    return any(
+        not reported.issuperset(child.facts.ended_turns) or has_work(child, as_child=True)
+        for child in tree.children
+        if (reported := facts.reported_turns.get(child.summary.id)) is not None
+    )
+
+
+def _status(node: Tree, children: list[Tree]) -> Status:
+    """A session is not `completed` while one of its descendants has work left."""
+    own = node.summary.status
+    statuses = {child.summary.status for child in children}
+    if "waiting" in statuses:
+        return "waiting"
+    if own != "completed":
+        return own
+    if "running" in statuses:
+        return "running"
+    ours = (child for child in children if child.summary.id in node.facts.reported_turns)
+    stopped = {child.summary.status for child in ours if has_work(child, as_child=True)}
+    return "crashed" if "crashed" in stopped else "paused" if "paused" in stopped else own
+
+
+def _with_children(node: Tree, children: list[Tree]) -> Summary:
+    parent = node.summary
+    if not children and not parent.children:
+        return parent
+    found = [child.summary for child in children]
+    listed = {child.id: child for child in parent.children}
+    costs = {child.id: child.tree_cost_usd for child in found}
+    for child in found:
+        name = (listed[child.id].name if child.id in listed else None) or child.name
+        listed[child.id] = Child(child.id, child.kind, name, child.template, child.status)
+    # A worker's cost is already in its parent's log.
+    parts = [parent.cost_usd, *(costs.get(c.id) for c in listed.values() if c.kind != WORKER)]
+    total = None if None in parts else round(sum(filter(None, parts)), 10)
+    if parent.tree_cost_usd != parent.cost_usd:  # another agent stated the total itself
+        total = parent.tree_cost_usd
+    asks = {child.id: child.questions[0].id for child in found if child.questions}
+    return replace(
+        parent,
+        nodes=[
+            replace(n, status="waiting", waits_for=asks[n.child]) if n.child in asks else n
+            for n in parent.nodes
+        ],
+        children=list(listed.values()),
+        tree_cost_usd=total,
+        status=_status(node, children),
+        questions=[question for member in (parent, *found) for question in member.questions],
+    )

@@ -1,0 +1,28 @@
+"""A session's tools, from all of its providers."""
+
+from collections.abc import Sequence
+
+from wakeline.projections.state import State
+from wakeline.runtime.policy.tools import ToolPolicy, is_offered
+from wakeline.tools.contract import AnyTool
+from wakeline.tools.provider import ToolProvider
+
+
+class Toolset:
+    def __init__(self, providers: Sequence[ToolProvider], policy: ToolPolicy) -> None:
+        self.providers = providers
+        self._policy = policy
+        self._supplied: list[tuple[AnyTool, ...]] = []
+        self._allowed: dict[str, AnyTool] = {}
+
+    def allowed(self) -> dict[str, AnyTool]:
+        """If two providers have a tool of one name, the earlier provider's is used."""
+        if (supplied := [tuple(provider.tools()) for provider in self.providers]) != self._supplied:
+            self._supplied, self._allowed = supplied, {}
+            for tools in supplied:
+                for tool in filter(self._policy.allows, tools):
+                    self._allowed.setdefault(tool.name, tool)
+        return self._allowed
+
+    def offered(self, state: State) -> dict[str, AnyTool]:
+        return {name: tool for name, tool in self.allowed().items() if is_offered(tool, state)}

@@ -1,0 +1,98 @@
+"""Builds the agent of a session, or the runner of a workflow run, from its parts.
+
+Workers and workflows are imported only when a session uses them, which keeps start-up short.
+"""
+
+from dataclasses import dataclass
+from typing import TYPE_CHECKING
+
+from wakeline.runtime.agent.compaction.compactor import Compactor
+from wakeline.runtime.agent.compaction.fitting import ContextFitter
+from wakeline.runtime.agent.compaction.window import ContextWindow
+from wakeline.runtime.agent.prompt import PromptBuilder
+from wakeline.runtime.agent.replies import Replies
+from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.calls.approvals import Approvals
+from wakeline.runtime.calls.context import Factories
+from wakeline.runtime.calls.runner import CallRunner
+from wakeline.runtime.calls.toolset import Toolset
+from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.children.claude_runtime import ClaudeRuntime
+from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.children.subagents import SubagentTools
+from wakeline.runtime.loop import Agent
+from wakeline.runtime.models.base import Model
+from wakeline.runtime.policy.limits import Limits
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.parts import Setup
+from wakeline.tools.builtin.runs import Runs
+from wakeline.tools.builtin.subagents import Children
+from wakeline.tools.workers.tool import Workers
+
+if TYPE_CHECKING:
+    from wakeline.runtime.workflows.runner import Runner
+
+
+@dataclass(frozen=True)
+class Assembly:
+    """Holds the parts that last for as long as the session is open."""
+
+    children: ChildManager
+    tools: Toolset
+    approvals: Approvals
+    after_tool: AfterTool | None
+    parent: Session | None
+
+    def agent(self, setup: Setup, model: Model, limits: Limits) -> Agent:
+        session, config, route = self.children.session, setup.config, setup.model.route
+        prompt = PromptBuilder(
+            session,
+            setup.role,
+            route,
+            self.tools,
+            setup.workspace,
+            setup.sandbox,
+            config.test_command,
+        )
+        touch, factories = prompt.instructions.touch, self._factories(setup, limits)
+        services = setup.call_services(session, self.tools, touch, self.after_tool, factories)
+        if setup.role.runtime == "claude":  # Claude Code keeps its own history short
+            model, context = ClaudeRuntime(session), None
+        else:
+            is_chat = bool(setup.flags.conversation)
+            window = ContextWindow(session, model, route, setup.model.window)
+            compactor = Compactor(session, setup.summary_models, limits, not is_chat)
+            threshold, max_reply = config.compact_at_tokens, route.max_tokens or 0
+            context = ContextFitter(session, window, compactor, threshold, is_chat, max_reply)
+        replies = Replies(Sender(session, setup.model, model, limits))
+        return Agent(
+            session, prompt, replies, CallRunner(services, self.approvals), limits, context
+        )
+
+    def runner(self, setup: Setup) -> "Runner":
+        from wakeline.runtime.workflows.node_calls import NodeCalls
+        from wakeline.runtime.workflows.nodes.gate import Gates
+        from wakeline.runtime.workflows.runner import Runner
+
+        session, config = self.children.session, setup.config
+        calls = NodeCalls(session, setup, self.tools, self.approvals)
+        test_command = config.test_command or config.workers.test_command
+        gates = Gates(session.state.run, setup.workspace, test_command, calls)
+        return Runner(self.children, calls, gates, setup.workspace.root)
+
+    def _factories(self, setup: Setup, limits: Limits) -> Factories:
+        def children() -> Children:
+            return SubagentTools(self.children, setup.config, self.parent)
+
+        def runs() -> Runs:
+            from wakeline.runtime.workflows.tools import WorkflowTools
+
+            return WorkflowTools(self.children)
+
+        def workers() -> Workers:
+            from wakeline.runtime.children.workers import WorkerTools
+
+            session, place = self.children.session, setup.workspace
+            return WorkerTools(session, place, setup.sandbox, setup.config, setup.role, limits)
+
+        return {Children: children, Runs: runs, Workers: workers}

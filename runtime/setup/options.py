@@ -1,0 +1,30 @@
+"""What a caller chooses when it opens a session."""
+
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
+from pathlib import Path
+
+from wakeline.events import store
+from wakeline.events.vocabulary import Flags
+from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.config.loader import Loaded
+from wakeline.tools import registry
+from wakeline.tools.contract import AnyTool
+from wakeline.tools.provider import ToolProvider
+
+
+@dataclass(frozen=True)
+class Options:
+    model: str | None = None
+    flags: Flags = field(default_factory=Flags)
+    trust: bool = False
+    worktree: bool = False
+    wait_for_approval: bool = False
+    no_wait: bool = False  # stop the background children when the root is done
+    retries: bool = True  # a resume tries a failed, paused or cancelled turn again
+    stays_open: bool = False  # the root waits for messages until it is closed
+    home: Path = field(default_factory=store.home)
+    tools: Mapping[str, AnyTool] = field(default_factory=registry.available)
+    providers: Sequence[Callable[[], ToolProvider]] = ()  # each session makes its own from these
+    after_tool: AfterTool | None = None
+    config: Loaded | None = None  # used instead of the user's and the project's files

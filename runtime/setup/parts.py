@@ -1,0 +1,142 @@
+"""A session's resolved settings, and the parts of the agent that are built from them.
+
+Only the code that assembles a session sees a whole `Setup`. Each part gets the fields that it uses.
+"""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, replace
+from pathlib import Path
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError
+from wakeline.runtime.calls.context import CallServices, Factories
+from wakeline.runtime.calls.toolset import Toolset
+from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.config import providers
+from wakeline.runtime.config.loader import Loaded
+from wakeline.runtime.config.roles import Role
+from wakeline.runtime.config.schema import Config
+from wakeline.runtime.models.choice import ModelChoice
+from wakeline.runtime.policy.gate import GatePolicy
+from wakeline.runtime.policy.protection import Protection
+from wakeline.runtime.policy.tools import ToolPolicy
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
+from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.builtin import runs
+from wakeline.tools.builtin.memory.notes import NoteStore
+from wakeline.tools.builtin.web.guard import Guard
+from wakeline.tools.provider import FixedTools
+from wakeline.tools.system.files import Files
+from wakeline.tools.system.sandbox.repository import git_paths
+from wakeline.tools.workers import tool as workers
+
+
+@dataclass(frozen=True)
+class Setup:
+    workspace: Workspace
+    model: ModelChoice
+    sandbox: SandboxSettings
+    role: Role
+    config: Config  # with the flags and the ancestors' limits applied
+    flags: v.Flags
+    loaded: Loaded  # its children use this too, even if the files change
+    origin: v.Origin | None  # if it is a child
+
+    @property
+    def bounds(self) -> tuple[v.Bound, ...]:
+        """The permissions of each ancestor, and last those of this session."""
+        role, config = self.role, self.config
+        own = v.Bound(
+            role=role.role,
+            lists_programs=role.programs is not None,
+            approval_required=role.permissions.approval_required,
+            network=role.permissions.network,
+            protected=role.permissions.protected,
+            gate_policies=config.gate_policies,
+            gate_mode=config.gate_mode,
+            sandbox=config.sandbox,
+        )
+        return (*(self.origin.bounds if self.origin else ()), own)
+
+    @property
+    def terms(self) -> v.Terms:
+        """The event that records these settings."""
+        config, model = self.config, self.model
+        return v.Terms(
+            self.flags,
+            model.route,
+            self.role.role,
+            config.gate_mode,
+            dict(config.gate_policies),
+            self.sandbox.program is not None,
+            config.budget_usd,
+            str(self.workspace.root),
+            model.dialect,
+            config.test_command,
+            model.window.tokens,
+            model.wire,
+            self.bounds[-1],
+        )
+
+    def summary_models(self) -> Iterator[ModelChoice]:
+        """The cheap tier, the strong tier and the session's model, if a budget can count them."""
+        config, own, routes = self.config, self.model.route, []
+        for text in filter(None, map(config.tiers.get, ("cheap", "strong"))):
+            with suppress(UsageError):
+                routes.append(providers.parse_route(text, config.providers, self.workspace.project))
+        for route in dict.fromkeys([*routes, v.Route(own.provider, own.model)]):
+            choice = ModelChoice(route, config, self.workspace.home)
+            if choice.tariff or config.budget_usd is None:
+                yield choice
+
+    def toolset(self, options: Options) -> Toolset:
+        """The first provider has the built-in tools and the user's Python functions."""
+        written = self.loaded.roles.get(self.role.role, self.role)
+        policy = ToolPolicy(self.role, written.tools, self.config, self.origin)
+        tools = {name: tool for name, tool in options.tools.items() if policy.allows(tool)}
+        if workers.DISPATCH.name in tools:
+            allowed = allowed_workers(self.role, self.config)
+            tools[workers.DISPATCH.name] = workers.for_session(allowed, self.workspace.root)
+        if runs.START.name in tools:
+            known = self.loaded.all_workflows().values()
+            described = {w.workflow: w.description for w in known if not w.speaker}
+            tools[runs.START.name] = runs.starting(described)
+        return Toolset([FixedTools(tools.values()), *(new() for new in options.providers)], policy)
+
+    def call_services(
+        self,
+        session: Session,
+        tools: Toolset,
+        on_touch: Callable[[Path], None] = lambda _: None,
+        after_tool: AfterTool | None = None,
+        factories: Factories | None = None,
+    ) -> CallServices:
+        place, config, bounds = self.workspace, self.config, self.bounds
+        control = [path.resolve() for path in git_paths(place.root).guarded]
+        globs = self.role.permissions.protected
+        protection = Protection(place.root, place.home, output_folder(session), globs, control)
+        hidden = replace(protection, globs=[glob for bound in bounds for glob in bound.protected])
+        policy = GatePolicy(
+            self.role,
+            config.gate_mode,
+            config.gate_policies,
+            config.sandbox,
+            sandboxed=self.sandbox.program is not None,
+            in_worktree=place.in_worktree,
+            protection=protection,
+        ).under(bounds[:-1])
+        usual: Factories = {
+            NoteStore: lambda: NoteStore(place.home, place.project),
+            Guard: lambda: Guard([bound.network for bound in bounds]),
+        }
+        files = Files(place.cwd, on_touch, hidden.hides_from_search)
+        commands = Commands(session, place, self.sandbox)
+        factories = {**usual, **(factories or {})}
+        return CallServices(session, tools, policy, files, commands, factories, after_tool)
+
+
+def allowed_workers(role: Role, config: Config) -> Sequence[str]:
+    return ("claude",) if role.runtime == "claude" else config.workers.allow

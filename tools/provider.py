@@ -1,0 +1,29 @@
+"""A provider supplies a session's tools, and lives for as long as the session is open."""
+
+from collections.abc import Iterable, Sequence
+from typing import Protocol
+
+from wakeline.tools.contract import AnyTool
+
+
+class ToolProvider(Protocol):
+    async def start(self) -> None:
+        """Get ready, before the session's first request."""
+        return
+
+    def tools(self) -> Sequence[AnyTool]:
+        """The tools that it has now. This is asked at every step, so it must be quick."""
+
+    async def aclose(self) -> None:
+        """Release whatever `start` and the calls have acquired."""
+        return
+
+
+class FixedTools(ToolProvider):
+    """A provider whose tools never change and hold no resources, as the built-in ones do."""
+
+    def __init__(self, tools: Iterable[AnyTool]) -> None:
+        self._tools = tuple(tools)
+
+    def tools(self) -> Sequence[AnyTool]:
+        return self._tools

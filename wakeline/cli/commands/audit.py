@@ -1,0 +1,35 @@
+"""`wakeline audit`"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wakeline.cli import options
+
+
+def audit(
+    sessions: Annotated[
+        list[str] | None,
+        Argument(metavar="SESSION...", help="With their children. If left out, all."),
+    ] = None,
+    expect: Annotated[
+        str | None,
+        Option(metavar="HASH", help="A head hash that you kept, to check the log against."),
+    ] = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    root: options.Root = None,
+    everywhere: options.All = False,
+    json: options.Json = False,
+) -> int:
+    """Check that logs are whole and unchanged, and list what is worth a look."""
+    from wakeline.cli.filters import session_filter
+    from wakeline.cli.views import findings
+    from wakeline.events import homes
+    from wakeline.projections import catalog
+
+    wanted, expect = session_filter(None, None, since, until), findings.head(expect, sessions)
+    trees = [catalog.tree_of(homes.find(root, reference)) for reference in sessions or ()]
+    named = {summary.path: summary for tree in trees for summary in tree.summaries()}
+    found = named.values() if trees else catalog.summaries_in(homes.stores(root, everywhere))
+    return findings.audit(filter(wanted, found), expect, json)

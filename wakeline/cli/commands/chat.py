@@ -1,0 +1,39 @@
+"""`wakeline chat`"""
+
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wakeline.cli import options
+
+
+def chat(
+    session: Annotated[
+        str | None, Argument(metavar="SESSION", help="A conversation to pick up again.")
+    ] = None,
+    model: options.Model = None,
+    role: Annotated[str | None, Option(metavar="NAME", help="assistant if left out.")] = None,
+    gate: options.Gate = None,
+    allow: options.Allow = None,
+    sandbox: options.Sandbox = None,
+    budget: options.Budget = None,
+    max_steps: options.MaxSteps = None,
+    worktree: options.Worktree = False,
+    trust: options.Trust = False,
+    wait: options.Wait = False,
+) -> int:
+    """Talk with the assistant, in this folder."""
+    from msgspec.structs import replace
+
+    from wakeline.cli import foreground
+    from wakeline.events.store import Store
+    from wakeline.runtime.setup.options import Options
+
+    role = role or ("assistant" if session is None else None)
+    flags = replace(
+        foreground.flags(role, gate, allow, sandbox, budget, max_steps), conversation=True
+    )
+    chosen = Options(
+        model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
+    )
+    return foreground.converse(chosen, None if session is None else Store().find(session))

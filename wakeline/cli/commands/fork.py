@@ -1,0 +1,40 @@
+"""`wakeline fork`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from wakeline.cli import options, terminal
+
+
+def fork(
+    session: options.SessionRef,
+    at: Annotated[int | None, Option(metavar="SEQ", min=0, help="The last event to keep.")] = None,
+    cwd: Annotated[
+        Path | None,
+        Option(
+            metavar="DIR", exists=True, file_okay=False, help="Work here, not where the source did."
+        ),
+    ] = None,
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Make a new session from the start of any log. Files are not rolled back."""
+    from wakeline.events import homes
+    from wakeline.events.store import home
+    from wakeline.projections import catalog
+    from wakeline.replay import fork as forks
+
+    made = forks.fork(homes.find(root, session), at, home(), Path.cwd(), cwd and cwd.resolve())
+    summary = catalog.summary_of(made.path)
+    if made.moved_from:
+        terminal.note(f"{made.moved_from} is gone, so the fork works in {summary.cwd}", "yellow")
+    for loss in made.lost:
+        terminal.error(f"the source is damaged, and the fork lacks: {loss}")
+    if json:
+        terminal.print_json(summary)
+    else:
+        terminal.out(summary.id)
+        terminal.note(f"go on with: wakeline resume {summary.id} PROMPT", "dim")
+    return int(bool(made.lost))

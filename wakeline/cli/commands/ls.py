@@ -1,0 +1,32 @@
+"""`wakeline ls`"""
+
+from wakeline.cli import options, terminal
+
+
+def ls(
+    status: options.Statuses = None,
+    folder: options.Folder = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: options.Limit = None,
+    root: options.Root = None,
+    everywhere: options.All = False,
+    json: options.Json = False,
+) -> int:
+    """List sessions, the newest first."""
+    from wakeline.cli.filters import session_filter
+    from wakeline.cli.views import sessions
+    from wakeline.events import homes
+    from wakeline.projections import catalog
+
+    wanted, stores = session_filter(status, folder, since, until), homes.stores(root, everywhere)
+    found = list(filter(wanted, catalog.summaries_in(stores)))
+    if json:
+        terminal.print_json(found[:limit])
+    elif found:
+        terminal.out_lines(sessions.table(found, limit or 50))
+    else:
+        terminal.note(f"no sessions like that in {stores[0].root}", "dim")
+    return sessions.report_damage(
+        s for s in found if any(part.code != "torn-tail" for part in s.damage)
+    )

@@ -1,0 +1,34 @@
+"""`wakeline message`"""
+
+from typing import Annotated
+
+from typer import Argument
+
+from wakeline.cli import options, terminal
+
+
+def message(
+    session: options.SessionRef,
+    text: Annotated[str, Argument(metavar="TEXT", help="What to say, or - for standard input.")],
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Tell a session something. The model reads it at its next step."""
+    from wakeline.cli import foreground, mailbox
+    from wakeline.events import vocabulary as v
+    from wakeline.events.errors import UsageError
+    from wakeline.events.mailbox import Mail
+    from wakeline.events.messages import Source
+    from wakeline.events.store import Store
+    from wakeline.projections import catalog
+    from wakeline.runtime.host import control
+
+    log = Store.given(root).find(session)
+    if catalog.summary_of(log).kind == "run":
+        raise UsageError("a run takes no message; `wakeline steer` reaches its task")
+    control.send(
+        log,
+        Mail(message=v.UserMessage.of(foreground.read_prompt(text), Source("user", channel="cli"))),
+    )
+    terminal.note("the message is queued for the session's next step")
+    return mailbox.report(log, json)

@@ -1,0 +1,27 @@
+"""`wakeline replay`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from wakeline.cli import options
+
+
+def replay(
+    session: options.SessionRef,
+    at: Annotated[
+        int | None,
+        Option(metavar="SEQ", min=0, help="Show what the model saw at this event instead."),
+    ] = None,
+    full: Annotated[
+        bool, Option("--full", help="Unfold reasoning, context and long output.")
+    ] = False,
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Print a session as a transcript."""
+    from wakeline.cli.views import transcripts
+    from wakeline.events import homes
+
+    path = homes.find(root, session)
+    return transcripts.whole(path, full, json) if at is None else transcripts.moment(path, at, json)

@@ -1,0 +1,41 @@
+"""`wakeline rerun`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Option
+
+from wakeline.cli import options
+
+
+def rerun(
+    session: options.SessionRef,
+    live_tools: Annotated[
+        bool, Option("--live-tools", help="Run the real tools, in a clone at the recorded commit.")
+    ] = False,
+    workspace: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Run them in this folder instead. They will change it."),
+    ] = None,
+    role: options.Role = None,
+    allow: options.Allow = None,
+    sandbox: options.Sandbox = None,
+    trust: options.Trust = False,
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Play a session's recorded replies to today's runtime, and report the first difference."""
+    from wakeline.cli import foreground, questions
+    from wakeline.cli.views import differences
+    from wakeline.events.errors import UsageError
+    from wakeline.events.store import Store
+    from wakeline.replay.rerun import run as reruns
+    from wakeline.runtime.setup.options import Options
+
+    if workspace and not live_tools:
+        raise UsageError("--workspace is where tools run, so it needs --live-tools")
+    chosen = Options(flags=foreground.flags(role, None, allow, sandbox, None, None), trust=trust)
+    asker = questions.ask if questions.is_possible() else None
+    path = Store.given(root).find(session)
+    work = reruns.rerun(path, chosen, live=live_tools, folder=workspace, asker=asker)
+    return differences.rerun(foreground.interruptibly(work), json)

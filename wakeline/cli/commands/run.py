@@ -1,0 +1,36 @@
+"""`wakeline run`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument
+
+from wakeline.cli import options
+
+
+def run(
+    prompt: Annotated[str, Argument(metavar="PROMPT", help=options.PROMPT_HELP)],
+    model: options.Model = None,
+    role: options.Role = None,
+    gate: options.Gate = None,
+    allow: options.Allow = None,
+    sandbox: options.Sandbox = None,
+    budget: options.Budget = None,
+    max_steps: options.MaxSteps = None,
+    worktree: options.Worktree = False,
+    trust: options.Trust = False,
+    wait: options.Wait = False,
+    no_wait: options.NoWait = False,
+    json: options.Json = False,
+) -> int:
+    """Start a session in this folder, and run it to its end."""
+    from wakeline.cli import foreground
+    from wakeline.runtime.api import New
+    from wakeline.runtime.setup.options import Options
+
+    flags = foreground.flags(role, gate, allow, sandbox, budget, max_steps)
+    chosen = Options(
+        model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
+    )
+    text = foreground.read_prompt(prompt)
+    return foreground.host(New(Path.cwd(), text), chosen, json)

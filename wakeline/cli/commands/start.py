@@ -1,0 +1,37 @@
+"""`wakeline start`"""
+
+from pathlib import Path
+from typing import Annotated
+
+from typer import Argument, Option
+
+from wakeline.cli import options
+
+
+def start(
+    workflow: Annotated[str, Argument(metavar="WORKFLOW", help="feature, fix, or one of yours.")],
+    request: Annotated[str, Argument(metavar="REQUEST", help=options.PROMPT_HELP)],
+    output_schema: Annotated[
+        Path | None, Option(metavar="FILE", help="A JSON Schema for the run's answer.")
+    ] = None,
+    model: options.Model = None,
+    gate: options.Gate = None,
+    allow: options.Allow = None,
+    sandbox: options.Sandbox = None,
+    budget: options.Budget = None,
+    max_steps: options.MaxSteps = None,
+    trust: options.Trust = False,
+    wait: options.Wait = False,
+    json: options.Json = False,
+) -> int:
+    """Run a workflow, on a branch of its own."""
+    from wakeline.cli import foreground
+    from wakeline.runtime.api import New
+    from wakeline.runtime.setup.options import Options
+    from wakeline.runtime.workflows.start import RunRequest
+
+    flags = foreground.flags(None, gate, allow, sandbox, budget, max_steps)
+    chosen = Options(model, flags, trust=trust, wait_for_approval=wait)
+    schema = foreground.read_schema(output_schema) if output_schema else None
+    order = RunRequest(workflow, foreground.read_prompt(request), schema)
+    return foreground.host(New(Path.cwd(), None, order), chosen, json)

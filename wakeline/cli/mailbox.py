@@ -1,0 +1,35 @@
+"""What the commands that write to a session's mailbox have in common."""
+
+from pathlib import Path
+
+from wakeline.cli import foreground, terminal
+from wakeline.events.lock import is_locked
+from wakeline.events.store import Store
+from wakeline.projections import catalog
+from wakeline.runtime.api import Resume
+from wakeline.runtime.calls.approvals import Answer
+from wakeline.runtime.host import control
+from wakeline.runtime.setup.options import Options
+
+
+def answer(
+    root: Path | None, reference: str, given: Answer, *, resume: bool, trust: bool, as_json: bool
+) -> int:
+    log, question = control.answer(Store.given(root), reference, given)
+    terminal.note(f"{'approved' if given.allow else 'denied'} {question.id}")
+    if question.lineage and not is_locked(log.parent):
+        log = Store.around(log).log_of(question.root) or log
+    if resume and not is_locked(log.parent):
+        return foreground.host(Resume(log), Options(trust=trust), as_json)
+    return report(log, as_json)
+
+
+def report(log: Path, as_json: bool) -> int:
+    summary = catalog.summary_of(log)
+    if summary.questions:
+        terminal.note(f"still open: {', '.join(question.id for question in summary.questions)}")
+    elif not is_locked(log.parent):
+        terminal.note(f"go on with: wakeline resume {summary.id}", "dim")
+    if as_json:
+        terminal.print_json(summary)
+    return 0
