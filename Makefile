@@ -13,7 +13,7 @@ demo: $(READY)
 	@$(BIN)/wakeline demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto -m "not interop"
+	$(BIN)/pytest -n auto --dist worksteal -m "not interop"
 
 lint: $(READY)
 	$(BIN)/ruff check .

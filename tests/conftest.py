@@ -1,3 +1,7 @@
+import gc
+import os
+from pathlib import Path
+
 import pytest
 
 from support.harness import Harness
@@ -5,7 +9,33 @@ from support.harness import Harness
 pytest_plugins = ["pytester"]
 
 
+def pytest_collection_finish():
+    """The collector would otherwise walk through all that is imported, again and again."""
+    gc.freeze()
+
+
 @pytest.fixture
-def harness(tmp_path):
-    with Harness(tmp_path) as made:
+def harness(tmp_path, request):
+    defaults = {}
+    if request.node.get_closest_marker("no_sandbox"):
+        defaults["sandbox"] = "danger-full-access"
+    if request.node.get_closest_marker("writable_root"):
+        defaults["writable_paths"] = [str(tmp_path.resolve())]
+    with Harness(tmp_path, **defaults) as made:
         yield made
+
+
+@pytest.fixture(params=["own", pytest.param("recorded", marks=pytest.mark.interop)])
+def samples(request):
+    """Finds other agents' files by a glob: in fixtures/samples, and then in WAKELINE_SAMPLES."""
+    if request.param == "own":
+        folder = Path(__file__).parents[1] / "fixtures" / "samples"
+    elif not (folder := os.environ.get("WAKELINE_SAMPLES")):
+        pytest.skip("WAKELINE_SAMPLES names no folder of recorded samples")
+
+    def find(pattern):
+        found = sorted(Path(request.config.invocation_params.dir, folder).resolve().glob(pattern))
+        assert found, f"{folder} has no {pattern}"
+        return found
+
+    return find

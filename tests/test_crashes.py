@@ -5,6 +5,7 @@ import random
 import pytest
 
 from benchmarks.crashes import trials
+from support.forking import ForkingHarness
 
 SEEDED = random.Random(13)
 SYNCS = 60  # the scenario has at least so many, however its sessions interleave
@@ -16,7 +17,7 @@ def test_undisturbed_it_does_all_that_it_should(tmp_path):
 
 @pytest.mark.parametrize("number", sorted(SEEDED.sample(range(1, SYNCS), 3)))
 def test_a_stop_at_a_sync_and_within_its_last_write(tmp_path, number):
-    stop = trials.stop_at_sync(tmp_path, number)
+    stop = trials.stop_at_sync(tmp_path, number, ForkingHarness)
     assert stop.reached and not any([stop.at_sync, *stop.cut_short]), stop
 
 

@@ -35,8 +35,8 @@ def undisturbed(scratch: Path) -> tuple[int, float]:
         return len(_syncs(scenario)), seconds
 
 
-def stop_at_sync(scratch: Path, number: int) -> Stop:
-    with _scenario(scratch) as scenario:
+def stop_at_sync(scratch: Path, number: int, harness_class: type[Harness] = Harness) -> Stop:
+    with _scenario(scratch, harness_class) as scenario:
         if not _play(scenario, fatal_sync=number)[0]:
             return Stop(False, None, 0, [])
         time.sleep(0.1)  # for the commands that it left running
@@ -64,11 +64,11 @@ def kill(scratch: Path, after: float) -> str | None:
 
 
 @contextmanager
-def _scenario(scratch: Path) -> Iterator[Scenario]:
+def _scenario(scratch: Path, harness_class: type[Harness] = Harness) -> Iterator[Scenario]:
     scratch.mkdir(exist_ok=True)
     with (
         tempfile.TemporaryDirectory(dir=scratch) as folder,
-        Harness(Path(folder, "live")) as harness,
+        harness_class(Path(folder, "live")) as harness,
         warnings.catch_warnings(action="ignore", category=RuntimeWarning),  # of torn tails
     ):
         yield Scenario(harness)

@@ -10,7 +10,7 @@ def prompts(log):
 
 
 def test_a_turn_an_approval_and_ctrl_c(harness):
-    harness.write_config({"sandbox": "danger-full-access"})
+    harness.write_config({"sandbox": "danger-full-access"})  # Only then does a command ask.
     script = [
         rule("Hello", "Use a **bold** `Vec<T>` or Option<T>.\n\n- item \x1b[2J"),
         rule("Touch", call("bash", command="touch made"), "Touched."),

@@ -13,7 +13,7 @@ from wakeline.runtime.models.wire import SEPARATOR
 
 
 def test_version(harness):
-    assert harness.cli("--version").stdout == f"wakeline {wakeline.__version__}\n"
+    assert harness.cli("--version", launch=True).stdout == f"wakeline {wakeline.__version__}\n"
 
 
 def test_a_run_over_http_edits_a_file_and_shows_its_work(harness):

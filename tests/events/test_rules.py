@@ -10,7 +10,6 @@ from support.logs import (
     replacing,
     result,
     row,
-    samples,
     system,
     tool_call,
     user,
@@ -128,6 +127,6 @@ def test_the_surface_must_start_with_a_system_message():
     assert codes([*opening()[:2], user(), system()]) == ["no-system-head"]
 
 
-def test_logs_that_real_dsh_wrote_are_valid():
+def test_logs_that_real_dsh_wrote_are_valid(samples):
     for path in samples("dsh/0.2.1rc2/**/*.zstd"):
         Log(path).assert_clean_audit()

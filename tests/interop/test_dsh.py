@@ -10,7 +10,7 @@ import pytest
 from support import transcripts
 from support.faults import FAULTS
 from support.harness import call, until
-from support.logs import frame, frames_of, samples, save, text_of
+from support.logs import frame, frames_of, save, text_of
 from support.peers import Judge, missing
 from support.workflows import define, start
 from wakeline.events.store import project_key
@@ -116,7 +116,9 @@ def test_dsh_resumes_a_repaired_log(harness, dsh, fault):
 @pytest.mark.parametrize(
     "sample", ["0.1.1rc1/compaction", "0.1.5rc1/compaction", "0.2.1rc2/compaction"]
 )
-def test_dsh_resumes_its_own_logs_of_any_age_once_a_lost_frame_is_repaired(harness, dsh, sample):
+def test_dsh_resumes_its_own_logs_of_any_age_once_a_lost_frame_is_repaired(
+    harness, dsh, sample, samples
+):
     (source,) = samples(f"dsh/{sample}/**/*.zstd")
     header = json.loads(text_of(source).partition(b"\n")[0]) | {"cwd": str(harness.workspace)}
     _, *parts = frames_of(source)
@@ -128,7 +130,7 @@ def test_dsh_resumes_its_own_logs_of_any_age_once_a_lost_frame_is_repaired(harne
 
 
 @pytest.mark.parametrize("source", ["ours", "0.1.1rc1/tools", "0.1.5rc1/compaction"])
-def test_dsh_resumes_a_fork(harness, dsh, source):
+def test_dsh_resumes_a_fork(harness, dsh, source, samples):
     path = busy_session(harness).path if source == "ours" else samples(f"dsh/{source}/**/*.zstd")[0]
     cut = harness.log(str(path)).events("tool/call")[-1]["seq"]
     dsh.resume_twice(harness.cli("fork", path, "--at", cut, "--json").json["id"])

@@ -9,7 +9,6 @@ from support.logs import (
     replacing,
     result,
     row,
-    samples,
     system,
     user,
 )
@@ -90,7 +89,7 @@ def test_loaded_instructions_are_those_on_the_surface():
     assert ([c.path for c in seen.loaded.values()], seen.has_baseline) == (["C"], False)
 
 
-def test_the_instructions_that_real_dsh_loaded():
+def test_the_instructions_that_real_dsh_loaded(samples):
     state = State()
     for event in Reader(samples("dsh/0.2.1rc2/instructions/**/*.zstd")[0]):
         state.apply(event)

@@ -16,7 +16,6 @@ from support.logs import (
     opening,
     result,
     row,
-    samples,
     stored,
     tool_call,
     user,
@@ -231,7 +230,7 @@ def ended(transcript):
 
 
 @pytest.mark.parametrize("agent", ["claude", "codex"])
-def test_a_workers_transcript_is_nested_once(harness, agent):
+def test_a_workers_transcript_is_nested_once(harness, agent, samples):
     (sample,) = samples(f"transcripts/{agent}/edit-and-resume.jsonl")
     others = [stored(harness, opening(), "ours"), harness.root / "gone", "\0"]
     path = stored(harness, [*opening(), *map(ended, [sample, sample, *others])])

@@ -3,14 +3,13 @@ from pathlib import Path
 import pytest
 
 from support.harness import call
-from support.logs import samples
 
 SCRIPT = [call("bash", command="echo ran >> count"), {"text": "Done.", "usage": {"input": 700}}]
 
 
 def test_a_fork_goes_on_from_a_prefix_with_any_model_and_leaves_its_source_alone(harness):
     source = harness.play(SCRIPT)
-    before = {path: path.read_bytes() for path in source.path.parent.iterdir()}
+    before = {path: path.read_bytes() for path in source.path.parent.rglob("*") if path.is_file()}
     cut = source.events("assistant/message")[0]["seq"]
     made = harness.cli("fork", source.id, "--at", cut, "--json").json
     assert (made["status"], made["parent"], made["usage"]["input"]) == ("queued", None, 0)
@@ -26,7 +25,9 @@ def test_a_fork_goes_on_from_a_prefix_with_any_model_and_leaves_its_source_alone
     fork.assert_clean_audit()
     fork.assert_event("fork", source=source.id, at_seq=cut)
     assert (harness.workspace / "count").read_text() == "ran\n"
-    assert before == {path: path.read_bytes() for path in source.path.parent.iterdir()}
+    assert before == {
+        path: path.read_bytes() for path in source.path.parent.rglob("*") if path.is_file()
+    }
     assert "ends at" in harness.cli("fork", source.id, "--at", 999, expect=2).stderr
 
 
@@ -54,7 +55,9 @@ def test_a_fork_of_a_worktree_session_gets_a_worktree_of_its_own(harness):
 @pytest.mark.parametrize(
     "sample", ["0.1.1rc1/compaction", "0.1.5rc1/compaction", "0.2.1rc2/killed"]
 )
-def test_a_fork_of_any_dsh_format_is_a_valid_v4_log_with_the_same_conversation(harness, sample):
+def test_a_fork_of_any_dsh_format_is_a_valid_v4_log_with_the_same_conversation(
+    harness, sample, samples
+):
     (source,) = samples(f"dsh/{sample}/**/*.zstd")
     made = harness.cli("fork", source, "--cwd", harness.workspace, "--json").json
     assert (made["format"], made["cwd"]) == ("dsh-v4", str(harness.workspace))

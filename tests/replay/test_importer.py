@@ -1,7 +1,6 @@
 import shutil
 
 from support import transcripts as t
-from support.logs import samples
 
 SAME = ("id", "parent", "status", "turns", "tool_calls", "usage", "tree_cost_usd", "answer")
 
@@ -15,7 +14,7 @@ def outcomes(harness, *arguments, **options):
     return [copy["outcome"] for copy in harness.cli("import", "--json", *arguments, **options).json]
 
 
-def test_copies_outlive_their_originals(harness):
+def test_copies_outlive_their_originals(harness, samples):
     folder = shutil.copytree(samples("transcripts")[0], harness.root / "theirs")
     before = listed(harness, "--root", folder)
     assert outcomes(harness, folder) == ["imported"] * 9
@@ -27,7 +26,7 @@ def test_copies_outlive_their_originals(harness):
     harness.cli("audit")
 
 
-def test_dshs_logs_of_every_version(harness):
+def test_dshs_logs_of_every_version(harness, samples):
     harness.cli("import", samples("dsh")[0], expect=None)
     assert len(harness.logs()) > 5 and {log.summary.format for log in harness.logs()} == {"dsh-v4"}
     harness.cli("audit")

@@ -10,7 +10,7 @@ import pytest
 import wakeline
 from support.faults import FAULTS
 from support.harness import Log, call
-from support.logs import frame, frames_of, opening, samples, save, stored, text_of, user
+from support.logs import frame, frames_of, opening, save, stored, text_of, user
 from wakeline.cli.views import sessions
 from wakeline.events import jsontext
 from wakeline.events.errors import WakelineError
@@ -146,20 +146,27 @@ def read_in_every_way(path):
 
 
 def survives_arbitrary_damage(source, folder, rounds):
-    for seed in [*range(int(os.environ.get("WAKELINE_FUZZ", rounds))), 447, 621]:
-        path = save(folder / str(seed), damaged(random.Random(seed), source), name=source.name)
+    seeds, repaired = [*range(int(os.environ.get("WAKELINE_FUZZ", rounds))), 447, 621], 0
+    for seed in seeds:
+        # Each log has a store to itself, because readers search a log's siblings for its children.
+        session = folder / str(seed) / "project" / "session"
+        path = save(session, damaged(random.Random(seed), source), name=source.name)
         read_in_every_way(path)
-        try:
-            plan = repair(path, apply=True)
-        except WakelineError as error:
-            assert "cannot be repaired" in str(error), seed
+        before = catalog.summary_of(path)
+        if before.format is None:  # Without a header that can be read, it is not a log.
+            with pytest.raises(WakelineError, match="cannot be repaired"):
+                repair(path, apply=True)
             continue
-        assert plan.remaining == [], seed
+        is_broken = bool(audit(before).errors)
+        plan = repair(path, apply=True)
+        assert plan.remaining == [] and (plan.applied or not is_broken), seed
         if plan.applied:
+            repaired += 1
             Log(Path(plan.path)).assert_clean_audit()
             messages = request_at.at(Path(plan.path), None).state.surface.messages
             body = ChatCompletions().body(Request(Route("a", "m"), "", (), messages))
             Chat().history(json.loads(body))  # raises if calls and results do not pair up
+    assert repaired > len(seeds) / 2
 
 
 def test_no_damage_makes_a_reader_raise_or_defeats_repair(harness, log):
@@ -169,7 +176,7 @@ def test_no_damage_makes_a_reader_raise_or_defeats_repair(harness, log):
 @pytest.mark.parametrize(
     "sample", ["0.1.1rc1/compaction", "0.1.5rc1/compaction", "0.2.1rc2/errors"]
 )
-def test_nor_does_any_damage_to_a_log_of_dsh(tmp_path, sample):
+def test_nor_does_any_damage_to_a_log_of_dsh(tmp_path, sample, samples):
     survives_arbitrary_damage(samples(f"dsh/{sample}/**/*.zstd")[0], tmp_path, 60)
 
 

@@ -89,6 +89,7 @@ def test_it_refuses_to_guess_where_the_session_began(harness, recorded):
     harness.cli("rerun", "last")
 
 
+@pytest.mark.writable_root
 def test_live_tools_are_gated_and_neither_old_approvals_nor_old_flags_count(harness):
     harness.configure(gate_policies={"bash": "ask"})
     outside = harness.root / "outside"

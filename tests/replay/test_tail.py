@@ -100,8 +100,10 @@ def test_following_a_store_shows_sessions_that_start_later_and_none_of_the_past(
     until(seen)
     (harness.workspace / "sub").mkdir()
     harness.cli("resume", old.id, "More.")
+    resumed = harness.log(old.id).events()[len(old.events()) :]
+    until(lambda: len(seen()) > len(resumed))  # Logs that change together come in any order.
     new = harness.play([*[call("glob", pattern="*")] * 30, "Done."], cwd=harness.workspace / "sub")
-    expected = harness.log(old.id).events()[len(old.events()) :] + new.events()
+    expected = resumed + new.events()
     until(lambda: len(seen()) > len(expected))
     process.send_signal(signal.SIGINT)
     assert (process.wait(20), process.stderr.read()) == (130, b"")

@@ -7,7 +7,6 @@ import httpx2
 import pytest
 
 from support.harness import call, rule, until
-from support.logs import samples
 from support.server import Server
 from support.workflows import at, define, finish, path, repository, shipped, write
 
@@ -111,6 +110,7 @@ def test_text_streams_before_it_is_logged(harness):
 
 
 @pytest.mark.parametrize("how", ["kill", "terminate"])
+@pytest.mark.writable_root
 def test_a_restart_picks_everything_up(harness, how):
     tally, inside = harness.root / "tally", harness.root / "inside"
     define(repository(harness), {"do": TASK | {"next": "ship"}, "ship": {"type": "git"}})
@@ -136,6 +136,7 @@ def test_a_restart_picks_everything_up(harness, how):
     log.assert_clean_audit()
 
 
+@pytest.mark.no_sandbox(reason="The command kills its host, which the sandbox would hide.")
 def test_a_restart_leaves_alone_what_it_did_not_host_or_what_failed(harness):
     harness.play([call("bash", command="kill -9 $PPID"), "Went on."], expect=-9)
     server = serve(harness, rule("Fail", {"error": {"status": 400}}), rule("Fine", "Yes."))
@@ -228,7 +229,7 @@ def test_a_slow_disk_or_client_stalls_no_other_session(harness):
         os.close(release)
 
 
-def test_another_store_is_only_shown(harness):
+def test_another_store_is_only_shown(harness, samples):
     server = Server(harness, "--root", samples("transcripts")[0])
     found = server.get("/runs")
     assert len(found) == 9 and server.get(f"/runs/{found[0]['id']}")["format"] == "opencode"

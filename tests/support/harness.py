@@ -3,17 +3,22 @@
 import asyncio
 import json
 import os
+import shutil
 import sys
+import threading
 import time
 from pathlib import Path
 
 import wakeline
+from support import in_process
+from support.forking import COMMAND, ForkingHarness
 from wakeline import testing
 from wakeline.testing import call
 
 __all__ = ["COMMAND", "Harness", "Log", "call", "rule", "until"]
 
-COMMAND = str(Path(sys.executable).with_name("wakeline"))
+PATH = f"{Path(sys.executable).parent}:{os.defpath}:/usr/local/bin"
+SANDBOX = "workspace-write" if shutil.which("bwrap", path=PATH) else "danger-full-access"
 
 
 def rule(when, *replies, **more):
@@ -42,20 +47,22 @@ class Log(testing.SessionLog):
         return [data["reason"]["kind"] for data in self.data("turn/end")]
 
 
-class Harness(testing.Harness):
+class Harness(ForkingHarness):
     log_class = Log
 
-    def __init__(self, root):
+    def __init__(self, root, **defaults):
+        """`defaults` are settings that every call of `configure` starts from."""
         super().__init__(root)
+        self._defaults = {"sandbox": SANDBOX} | defaults
         self.command, self.stack, self.serve = [COMMAND], self._stack, self._serve
-        self.env["PATH"] = f"{Path(sys.executable).parent}:{os.defpath}:/usr/local/bin"
+        self.env["PATH"] = PATH
         self.write_config = lambda settings: testing.Harness.configure(self, **settings)
         self.configure()
 
     def configure(self, **settings):
-        """Unless a test says otherwise, commands just run, so that it needs no bubblewrap."""
+        """Unless a test says otherwise, commands run unasked, in the sandbox if there is one."""
         policies = {"bash": "auto"} | settings.pop("gate_policies", {})
-        self.write_config({"sandbox": "danger-full-access", "gate_policies": policies} | settings)
+        self.write_config(self._defaults | {"gate_policies": policies} | settings)
 
     def mock(self, script, **options):
         """As strict as the real services, unless a test says otherwise."""
@@ -72,13 +79,29 @@ class Harness(testing.Harness):
         path.write_text(json.dumps(script, ensure_ascii=False))
         return f"script/{path}"
 
-    def cli(self, *arguments, **options):
-        ran = super().cli(*arguments, **options)
+    def cli(self, *arguments, expect=0, input=b"", **options):
+        """Run a command in this process, unless it needs a process of its own.
+
+        It does if a signal is to kill it, if the caller is not the main thread (which alone can
+        handle signals), or if there are options for `spawn`, such as `launch=True`.
+        """
+        __tracebackhide__ = True
+        if (
+            options.keys() - {"cwd"}
+            or self.needs_new_interpreter()
+            or (expect is not None and expect < 0)
+            or threading.current_thread() is not threading.main_thread()
+        ):
+            ran = super().cli(*arguments, expect=None, input=input, **options)
+        else:
+            ran = in_process.run(arguments, options.get("cwd", self.workspace), self.env, input)
+        if expect not in (None, ran.code):
+            raise AssertionError(f"exit code {ran.code}, not {expect}:\n{ran.stdout}\n{ran.stderr}")
         assert "Traceback" not in ran.stderr
         return ran
 
     def play(self, script, *flags, prompt="Go.", **options):
-        """A session through the real command, whose log must audit clean."""
+        """A session through the command line, whose log must audit clean."""
         self.cli("run", prompt, "-m", self.script(script), *flags, **options)
         log = self.log()
         log.assert_clean_audit()

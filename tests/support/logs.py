@@ -1,16 +1,13 @@
 """Builds logs line by line, without the writer, so that they can be wrong."""
 
 import json
-from pathlib import Path
 
-import pytest
 import zstandard
 
 from wakeline.events import frames
 from wakeline.events.codec import decode_event
 from wakeline.events.store import project_key
 
-SAMPLES = (Path(__file__).parents[3] / "shared" / "samples").resolve()
 HEADER = {
     "type": "session",
     "version": 4,
@@ -21,14 +18,6 @@ HEADER = {
     "delegationDepth": 0,
 }
 HERE = {"turn": 1, "step": 1}
-
-
-def samples(pattern):
-    if not SAMPLES.is_dir():
-        pytest.skip("the sample logs in ../shared are not part of this repository")
-    found = sorted(SAMPLES.glob(pattern))
-    assert found
-    return found
 
 
 def frame(*rows):

@@ -2,7 +2,7 @@ import re
 
 import pytest
 
-from support.logs import opening, result, samples, stored
+from support.logs import opening, result, stored
 from wakeline.testing import Harness, SessionLog, call
 
 
@@ -80,7 +80,7 @@ def test_waiting_for_an_event_of_a_live_session(harness):
     ]
 
 
-def test_it_works_on_a_log_of_an_old_dsh():
+def test_it_works_on_a_log_of_an_old_dsh(samples):
     log = SessionLog(samples("dsh/0.1.1rc1/subagent-background/**/session-*/*.zstd")[0])
     log.assert_call("subagent", text="started subagent")
     log.assert_message("subagent-settled")
@@ -97,6 +97,7 @@ def test_an_absence_cannot_be_proved_by_a_pattern_that_could_never_match(log):
         log.assert_no_event("tool/result", is_error=True)
 
 
+@pytest.mark.no_sandbox(reason="The command writes to the home folder.")
 def test_a_failed_command_is_no_success_and_a_rerun_has_a_scratch_home(harness, monkeypatch):
     log = SessionLog(harness.play([call("bash", command="touch ~/x; exit 1"), "All fine."]).path)
     with pytest.raises(AssertionError, match="exit code 1"):

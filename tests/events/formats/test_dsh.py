@@ -1,11 +1,11 @@
-"""Older formats, in this project's own words; and the samples that real dsh wrote."""
+"""Older formats, in this project's own words; and whole sample logs of each version."""
 
 import json
 
 import pytest
 
 import wakeline
-from support.logs import HERE, closing, frame, message, row, samples, save, text_of, tool_call, user
+from support.logs import HERE, closing, frame, message, row, save, text_of, tool_call, user
 
 V0 = {
     "type": "session",
@@ -93,7 +93,7 @@ def test_a_v0_fork_does_not_count_its_seed(tmp_path):
     assert wakeline.open_log(path).summary().usage.input == 0
 
 
-def test_every_sample_lists_replays_and_audits_without_an_error(harness):
+def test_every_sample_lists_replays_and_audits_without_an_error(harness, samples):
     paths = samples("dsh/**/*.zstd")
     (root,) = samples("dsh")
     listed = harness.cli("ls", "--root", root, "--json").json
@@ -111,7 +111,7 @@ def test_every_sample_lists_replays_and_audits_without_an_error(harness):
 
 
 @pytest.mark.parametrize("version", ["0.1.1rc1", "0.1.5rc1", "0.2.1rc2"])
-def test_usage_is_counted_once_in_each_format(version):
+def test_usage_is_counted_once_in_each_format(version, samples):
     (path,) = samples(f"dsh/{version}/compaction/**/*.zstd")
     rows = [json.loads(line) for line in text_of(path).split(b"\n")[1:-1]]
     paid = [

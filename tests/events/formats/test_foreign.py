@@ -6,7 +6,6 @@ import random
 import pytest
 
 from support import transcripts as t
-from support.logs import samples
 from wakeline.events.follower import Follower
 from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Event
@@ -32,7 +31,7 @@ def prompts(log):
 
 
 @pytest.mark.parametrize("name", SAMPLES)
-def test_the_samples(harness, name):
+def test_the_samples(harness, name, samples):
     asked, calls, errors, status, requests, cost = SAMPLES[name]
     log = harness.log(str(samples(f"transcripts/{name}")[0]))
     summary, used = log.summary, log.summary.usage
@@ -114,7 +113,7 @@ def test_a_bad_or_cut_line_is_named_and_costs_only_itself(harness, rows, number)
     harness.cli("audit", path)
 
 
-def test_an_export_that_is_cut_keeps_its_whole_messages(harness):
+def test_an_export_that_is_cut_keeps_its_whole_messages(harness, samples):
     text = samples("transcripts/opencode/*.json")[0].read_text()
     cut = text[: text.index("Anything left")]
     ran = harness.cli("show", harness.write("x.json", cut), "--json", expect=1)
@@ -169,7 +168,7 @@ def mangled(value, seeded):
 
 
 @pytest.mark.parametrize("name", ["claude/*.jsonl", "codex/*.jsonl", "opencode/*.json"])
-def test_no_shape_of_record_makes_a_reader_raise(tmp_path, name):
+def test_no_shape_of_record_makes_a_reader_raise(tmp_path, name, samples):
     seeded, path, read = random.Random(name), tmp_path / "t.jsonl", 0
     for source in samples(f"transcripts/{name}") * 20:
         texts = (

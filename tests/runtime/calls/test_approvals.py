@@ -300,6 +300,7 @@ def test_cancel_closes_a_parked_session_and_leaves_an_idle_one_alone(asking):
 
 
 def test_allow_adds_up_over_resumes_until_it_is_withdrawn(harness):
+    # A sandboxed command would run without being allowed.
     harness.write_config({"sandbox": "danger-full-access", "gate_mode": "deny"})
     harness.play(["Hi.", appends("a"), "Done.", appends("b"), "Done."], "--allow", "bash")
     harness.cli("resume", "last", "One.", "--allow", "push")

@@ -145,6 +145,7 @@ def test_wherever_the_parents_log_is_cut_each_child_is_reported_once(harness):
     assert len(parts) - count > 3
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_no_wait_after_a_crash_stops_what_the_whole_tree_left(harness):
     configure(harness, max_depth=2)
     slow = call("bash", command="touch up; sleep 600")

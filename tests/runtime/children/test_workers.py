@@ -86,6 +86,7 @@ def test_a_sandbox_failure_that_only_codexs_rollout_shows(shop):
     assert "hint: a sandbox stopped it" in text and text.endswith("bwrap: No permissions")
 
 
+@pytest.mark.no_sandbox(reason="Doctor has to warn that workers are unconfined.")
 def test_a_missing_cli_is_said_at_the_start_in_doctor_and_in_the_report(shop):
     (shop.root / "bin" / "codex").unlink()
     ran = shop.cli("run", "Go.", "-m", shop.script([dispatch(worker="codex"), "Seen."]))
@@ -118,6 +119,7 @@ def test_denials_are_listed_and_void_nothing(shop):
     assert "denied: Bash rm x" in result.text and result.value["verdict"] == "PASS"
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_a_menu_is_never_answered_and_the_deadline_leaves_nothing_running(shop):
     enable(shop, timeout_sec=1)
     task = (
@@ -154,6 +156,7 @@ def test_a_cancelled_turn_aborts_it_with_a_report(shop):
     log.assert_clean_audit()
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_after_a_kill_it_is_stopped_closed_and_not_run_again(shop):
     task = "signal.signal(signal.SIGHUP, signal.SIG_IGN); " + HANG
     host = shop.spawn("run", "Go.", "-m", shop.script([dispatch(task), "Went on."]))
@@ -235,6 +238,7 @@ def test_a_renamed_folder_counts_but_a_file_that_only_came_into_view_does_not(sh
     assert report(shop, task=task).value["files"] == changed
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would keep the validator from writing.")
 def test_nothing_is_recorded_of_a_validator_or_outside_git(shop):
     task = "Path('x').write_text(str(time.time())); finish()"
     assert "changed during a review" in report(shop, role="validate", task=task).text
@@ -256,6 +260,7 @@ def test_an_error_that_is_not_text_still_gets_a_report(shop):
     assert len(shop.log().data(ENDED)) == 1
 
 
+@pytest.mark.no_sandbox(reason="The two workers signal to each other through files.")
 def test_test_and_validate_run_side_by_side(shop):
     enable(shop, timeout_sec=20)
     calls = [
@@ -265,6 +270,7 @@ def test_test_and_validate_run_side_by_side(shop):
     assert [r.value["status"] for r in shop.play([calls, "Seen."]).results] == ["COMPLETED"] * 2
 
 
+@pytest.mark.writable_root
 def test_implementers_take_turns_even_across_sessions(shop):
     task = "os.mkdir('../busy'); time.sleep(0.7); os.rmdir('../busy'); finish()"
     model = shop.script([[dispatch(task), dispatch(task)], "Seen."])

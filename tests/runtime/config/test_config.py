@@ -126,6 +126,7 @@ def test_a_mistaken_flag(harness, flags, said):
     assert said in harness.cli("run", "Go.", "-m", "ollama/m", *flags, expect=2).stderr
 
 
+@pytest.mark.no_sandbox(reason="Doctor has to warn that the sandbox is off.")
 def test_doctor_finds_a_missing_key_and_never_shows_one(harness):
     harness.configure(model="openai/gpt-5.4")
     checks = {c["name"]: c for c in harness.cli("doctor", "--json", expect=1).json["checks"]}

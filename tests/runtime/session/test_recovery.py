@@ -20,6 +20,7 @@ def start(harness, script, **options):
     return process
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_a_killed_call_is_never_run_again_and_is_repaired_once(harness):
     process = start(harness, [[SLOW, call("write", file_path="later", content="x")], "Done."])
     process.kill()
@@ -53,6 +54,7 @@ def test_a_second_host_is_refused_while_a_reader_works(harness):
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM, signal.SIGHUP])
 @pytest.mark.parametrize("finished", [0, 1])
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_a_signal_gives_each_of_three_calls_one_result(harness, number, finished):
     quick = call("bash", command="echo quick")
     calls = [quick, SLOW, quick] if finished else [SLOW, quick, quick]

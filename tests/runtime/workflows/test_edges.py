@@ -24,6 +24,7 @@ def wait_for(name):
     return f"until test -e {name}; do sleep 0.02; done"
 
 
+@pytest.mark.writable_root
 def test_a_note_to_a_task_that_is_out_of_budget_waits_for_the_resume(repo):
     dear = {"calls": [call("bash", command=wait_for(repo.root / "go"))], "usage": {"output": 10**6}}
     model = repo.script([at("do", dear), {"when": "Again.", "replies": [finish("Fresh.")]}])
@@ -86,6 +87,7 @@ def test_which_tasks_are_last(nodes, last):
     assert workflows.parse(json.dumps(document).encode(), "w.yaml").last_tasks() == set(last)
 
 
+@pytest.mark.writable_root
 def test_a_branch_that_ends_first_does_not_take_anothers_change(repo):
     gate = {"type": "gate", "checks": [{"changes": "b"}]}
     nodes = {
@@ -149,6 +151,7 @@ def test_a_chats_run_keeps_each_roles_tier_where_only_tiers_are_set(repo):
     assert [ended["output"] for ended in run.data("node-ended")] == ["Strong.", "Cheap."]
 
 
+@pytest.mark.writable_root
 def test_a_gate_that_was_cut_short_runs_all_its_checks_again(repo):
     flag, inside = repo.write("../flag"), repo.root / "inside"
     block = f"test -e {inside} || {{ touch {inside}; sleep 60; }}"

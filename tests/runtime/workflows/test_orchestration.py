@@ -101,6 +101,7 @@ def test_an_outcome_reached_with_no_conversation_up_arrives_once(repo):
     assert len(repo.log().messages("subagent-settled")) == 1
 
 
+@pytest.mark.writable_root
 def test_an_open_chat_hears_once_of_its_run_that_is_resumed_elsewhere(repo):
     define(repo, {"do": {"type": "code", "command": f"test -e {repo.workspace}/ready"}})
     heard = [rule("failed:", "Pity."), rule("finished.", "Good.")]
@@ -128,6 +129,7 @@ def test_a_task_never_has_start_workflow_and_the_conversations_budget_binds_it(r
     assert run.status == "paused" and tools >= ORCHESTRATION and "start_workflow" not in tools
 
 
+@pytest.mark.writable_root
 def test_an_attempt_that_completes_regardless_is_discarded_but_paid_for(repo):
     wait = call("bash", command=f"until test -e {repo.root}/go; do sleep 0.02; done")
     script = [
@@ -189,6 +191,7 @@ def test_a_chat_through_claude_resumes_its_session(repo):
     assert first[-2:] == ["WebFetch(domain:example.org)", "WebFetch(domain:*.example.org)"]
 
 
+@pytest.mark.writable_root
 def test_steering_interrupts_claude_and_resumes_its_session(repo):
     began = repo.root / "began"
     as_claude(

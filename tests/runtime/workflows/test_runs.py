@@ -52,6 +52,7 @@ def test_fix_retries_until_the_gate_passes_then_waits_for_a_person(repo):
     log.children()[0].assert_rerun()
 
 
+@pytest.mark.writable_root
 def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
     install_stubs(repo)
     remote, calls = repo.root / "remote.git", repo.root / "gh-calls"
@@ -99,7 +100,7 @@ def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
         (write("a"), {"test_command": "no-such-program"}, ["test", "test-gate!"], "environment"),
         (
             write("a"),
-            {"test_command": "pytest -q -p no:cacheprovider || true"},
+            {"test_command": "pytest -q -p no:cacheprovider -p no:wakeline || true"},
             ["test-gate!"],
             "no test ran",
         ),
@@ -181,6 +182,7 @@ def test_outside_git_it_runs_in_place(harness):
     assert (harness.workspace / "x").exists()
 
 
+@pytest.mark.writable_root
 def test_a_failed_run_goes_on_from_its_failed_node_with_its_own_copy(repo):
     tally, flag = repo.root / "tally", repo.root / "flag"
     nodes = {"one": {"type": "code", "command": f"echo >> {tally}", "next": "two"}}
@@ -284,6 +286,7 @@ KILLED = {
 
 
 @pytest.mark.parametrize("kind", KILLED)
+@pytest.mark.writable_root
 def test_a_kill_in_each_kind_of_node(repo, kind):
     tally, inside = repo.root / "tally", repo.root / "inside"
     block = f"echo {kind} >> {tally}; test -e {inside} || {{ touch {inside}; sleep 60; }}"

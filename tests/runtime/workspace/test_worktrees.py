@@ -73,6 +73,7 @@ def test_clean_removes_only_finished_worktrees_with_nothing_unsaved(repository):
     assert Path(removed[1]["worktree"], "b").exists()
 
 
+@pytest.mark.writable_root
 def test_the_runtimes_own_git_calls_run_nothing_that_was_planted(repository):
     trap = repository.write("trap.sh", f"#!/bin/sh\ntouch {repository.root}/sprung\ncat\n")
     trap.chmod(0o755)

@@ -42,6 +42,7 @@ def test_a_timeout_gives_the_output_so_far_even_if_the_signal_is_trapped(harness
         "env -i /bin/sh -c '>up; /bin/sleep 600'",
     ],
 )
+@pytest.mark.no_sandbox(reason="The sandbox would end the processes that wakeline has to find.")
 def test_a_child_that_holds_the_pipe_is_not_waited_for_and_does_not_stay(harness, child):
     result = bash(harness, f"{child} & until [ -e up ]; do sleep 0.01; done; echo partial")
     assert result.text.startswith("partial")

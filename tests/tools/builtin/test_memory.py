@@ -101,7 +101,7 @@ def test_a_file_that_cannot_be_used_is_named_and_left_alone(vault):
 
 def test_two_processes_neither_lose_nor_repeat_a_note(harness, vault):
     code = (
-        "import sys, pathlib; from wakeline.tools.memory.vault import NoteStore\n"
+        f"import sys, pathlib; from {NoteStore.__module__} import NoteStore\n"
         "vault = NoteStore(*map(pathlib.Path, sys.argv[2:]))\n"
         "for n in range(40):\n"
         "    for name in ('both', sys.argv[1]): vault.add('user', f'{name} {n}')"

@@ -8,7 +8,7 @@ import pytest
 
 from support import transcripts as t
 from support.harness import call
-from support.logs import opening, samples, stored
+from support.logs import opening, stored
 from wakeline.events.messages import InstructionChange
 from wakeline.projections.instructions import Provenance
 from wakeline.tools.contract import Nothing, ToolError
@@ -71,7 +71,7 @@ def test_the_observed_column_follows_the_log_and_not_the_disk(repo):
     assert loaded(column()) == ["AGENTS.md"] and codes(column()) == []
 
 
-def test_dshs_sessions(harness):
+def test_dshs_sessions(harness, samples):
     for path in samples("dsh/*/instructions/sessions/*/*/*.zstd"):
         report = harness.cli("sightline", "--session", path, "--json").json
         column = report["surfaces"]["session"]
