@@ -3,7 +3,9 @@
 import json
 import os
 import shutil
+from functools import partial
 from pathlib import Path
+from unittest.mock import patch
 
 import pytest
 
@@ -26,6 +28,11 @@ class Judge(Dsh):
     def __init__(self, harness):
         super().__init__(harness, dsh_command())
         self.home = harness.home
+
+    def run(self, *arguments, **options):
+        """It talks to DeepSeek, so the mock must not hold it to other services' extra rules."""
+        with patch.object(self.harness, "mock", partial(testing.Harness.mock, self.harness)):
+            return super().run(*arguments, **options)
 
     def resume_twice(self, session_id):
         """One kind of bad log opens once, and is refused after dsh has appended to it."""
