@@ -42,7 +42,8 @@ USED = data({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 
         ([delta("stop"), DONE], "EMPTY_RESPONSE"),
     ],
 )
-def test_a_passing_fault_is_retried_and_logged(harness, response, code):
+def test_a_passing_fault_is_retried_and_logged(harness, monkeypatch, response, code):
+    monkeypatch.setattr(replies, "FIRST_DELAY", 0.01)
     harness.serve(RawServer(response, says("Whole.")))
     assert harness.cli("run", "Go.", "-m", "openai/m", "--json").json["answer"] == "Whole."
     log = harness.log()
