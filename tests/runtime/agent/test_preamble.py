@@ -13,10 +13,14 @@ from wakeline.runtime.setup import resolve
 from wakeline.runtime.setup.options import Options
 
 
-def composed(harness, folder=None):
+def resolved(harness, folder=None):
     options = Options(home=harness.home)
     folder = folder or harness.workspace
-    setup = resolve.resolve(folder, options, workspace=folder, offline=v.Route("a", "b"))
+    return resolve.resolve(folder, options, workspace=folder, offline=v.Route("a", "b"))
+
+
+def composed(harness, folder=None):
+    setup = resolved(harness, folder)
     return preamble.compose(setup.workspace, setup.config.test_command, has_memory=False)
 
 
