@@ -10,7 +10,6 @@ from msgspec import Struct
 from wakeline.events import frames, jsontext
 from wakeline.events.frames import Damage
 
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PIECE = 1 << 20
 _LINE_TOO_LARGE = f"a line {frames.TOO_LARGE}, and nothing after it was read"
 
@@ -25,7 +24,12 @@ class Batch(Struct, gc=False):
 
 
 def is_plain(start: bytes) -> bool:
-    return start[:2] in _UTF16 or start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
+    if start.startswith(frames.MAGIC):
+        return False
+    import webencodings
+
+    text, encoding = webencodings.decode(start, "utf-8")
+    return encoding.name != "utf-8" or text.encode().lstrip().startswith(b"{")
 
 
 def compressed(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
@@ -54,10 +58,13 @@ def compressed(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
 
 
 def plain(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
-    """A byte order mark, CRLF and blank lines are what editors and shells add: none is damage."""
+    """Read an uncompressed log. A byte order mark, CRLF and blank lines are not damage."""
+    import webencodings
+
     file.seek(0)
-    if encoding := _UTF16.get(file.read(2)):
-        yield from _utf16(file, max(start, 2), encoding)
+    _, encoding = webencodings.decode(file.read(2), "utf-8")
+    if encoding.name != "utf-8":
+        yield from _utf16(file, max(start, 2), encoding.name)
         return
     offset = file.seek(start)
     while line := file.readline(_PIECE):
@@ -82,7 +89,7 @@ def _rest_of_line(file: BinaryIO) -> int:
 
 
 def _utf16(file: BinaryIO, offset: int, encoding: str) -> Iterator[Batch | Damage]:
-    """As PowerShell's `>` saves text."""
+    """Read a UTF-16 log, such as PowerShell's `>` writes. Offsets count the file's own bytes."""
     file.seek(offset)
     with io.TextIOWrapper(file, encoding, errors="replace", newline="\n") as text:
         while line := text.readline(frames.SIZE_LIMIT):

@@ -1,6 +1,5 @@
 """Recognises another agent's record by its content, and reads it as events."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -123,8 +122,9 @@ def is_export(path: str) -> bool:
 
 
 def _text(data: bytes) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").lstrip()
+    import webencodings
+
+    return webencodings.decode(data, "utf-8")[0].lstrip()
 
 
 def _rows(path: Path) -> Iterator[Row]:

@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import webencodings
+
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import counts
 from wakeline.tools.workers.base import Cli, Home, Json, Launch
@@ -101,6 +103,7 @@ class Codex(Cli):
     @cached_property
     def _config(self) -> Json:
         try:
-            return tomllib.loads((self._folder / "config.toml").read_text("utf-8-sig"))
+            data = (self._folder / "config.toml").read_bytes()
+            return tomllib.loads(webencodings.decode(data, "utf-8", "strict")[0])
         except (OSError, ValueError):  # it will say so itself
             return {}

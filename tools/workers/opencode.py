@@ -6,6 +6,8 @@ from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
 
+import webencodings
+
 from wakeline.events import jsontext
 from wakeline.events.formats import counts
 from wakeline.events.messages import plus
@@ -97,7 +99,7 @@ class Opencode(Cli):
         files = (self._folder / name for name in ("opencode.jsonc", "opencode.json"))
         for path in (Path(env.get("OPENCODE_CONFIG", "")), *files):
             with suppress(OSError):
-                texts.append(path.read_text("utf-8-sig", errors="replace"))
+                texts.append(webencodings.decode(path.read_bytes(), "utf-8")[0])
         return list(map(jsontext.without_comments, texts))
 
     @cached_property

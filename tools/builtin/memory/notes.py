@@ -3,7 +3,6 @@
 A person may edit them at any time, so nothing is indexed, and a file is only ever appended to.
 """
 
-import codecs
 import fcntl
 import os
 import re
@@ -13,6 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import Literal, get_args
 
+import webencodings
 from msgspec import Struct
 
 from wakeline.events import disk
@@ -24,7 +24,6 @@ Scope = Literal["user", "project"]
 SCOPES: tuple[Scope, ...] = get_args(Scope)
 LARGEST_FILE = 1 << 20
 
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _BULLET = re.compile(r"([-*+]|\d+[.)])(\s+|$)")
 _HEADING = re.compile(r"#{1,6}\s+")
 
@@ -58,7 +57,8 @@ class NoteStore:
                 except OSError as error:
                     troubles.append(f"{spelt(str(path))} was left out: {error.strerror}")
             for _, raw in sorted(files, reverse=True):
-                notes += reversed(list(_parse(scope, _decode(raw))))
+                text, _ = webencodings.decode(raw, "utf-8")
+                notes += reversed(list(_parse(scope, text)))
         return notes, troubles
 
     def add(self, scope: Scope, text: str) -> Path:
@@ -81,13 +81,13 @@ class NoteStore:
 def _append(fd: int, scope: Scope, text: str) -> None:
     """In the encoding and with the line ends that the person's editor gave the file."""
     raw = _content(fd)
-    old = _decode(raw)
+    old, encoding = webencodings.decode(raw, "utf-8")
     item = "- " + textwrap.indent("\n".join(text.strip().splitlines()), "  ").lstrip() + "\n"
     if {note.text for note in _parse(scope, item)} <= {note.text for note in _parse(scope, old)}:
         return
     item = "\n" * (old[-1:] not in ("", "\n")) + item
     item = item.replace("\n", "\r\n") if "\r\n" in old else item
-    data = item.encode(_UTF16.get(raw[:2], "utf-8"), "replace")
+    data = webencodings.encode(item, encoding, "replace")
     _check_size(len(raw) + len(data))
     try:
         disk.write_all(fd, data)
@@ -106,10 +106,6 @@ def _content(fd: int) -> bytes:
 def _check_size(size: int) -> None:
     if size > LARGEST_FILE:
         raise OSError(0, "a file of notes can hold 1 MiB; the user has to shorten or split it")
-
-
-def _decode(raw: bytes) -> str:
-    return raw.decode("utf-16" if raw[:2] in _UTF16 else "utf-8-sig", "replace")
 
 
 def _parse(scope: Scope, text: str) -> Iterator[Note]:

@@ -3,11 +3,12 @@
 import codecs
 import re
 
+import webencodings
+
 _HTML = ("text/html", "application/xhtml+xml")
 _UNLABELLED = ("", "application/octet-stream")  # what servers call a file that they do not know
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|jsonl|xml|yaml|toml|javascript|sh|sql)")
 _DECLARED = re.compile(rb"""(?i)<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?([\w.:-]+)""")
-_BOMS = {codecs.BOM_UTF8: "utf-8-sig", codecs.BOM_UTF16_LE: "utf-16", codecs.BOM_UTF16_BE: "utf-16"}
 # Pages that name the first are written in the second, and browsers read them so.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
@@ -24,20 +25,21 @@ def as_text(body: bytes, kind: str, charset: str | None, url: str) -> str | None
     is_html = kind in _HTML or (not kind and opening.startswith((b"<!doctype html", b"<html")))
     if not charset and (is_html or kind.endswith("xml")) and (tag := _DECLARED.search(body[:4096])):
         charset = tag[1].decode()
-    text = _decode(body, charset or "utf-8")
+    text, _ = webencodings.decode(body, _encoding(charset or "utf-8"))
+    text = text.encode(errors="replace").decode()  # Some codecs can yield lone surrogates.
     if "\0" in text and not is_html:
         return None
     return _markdown(text, url) if is_html else text
 
 
-def _decode(body: bytes, charset: str) -> str:
-    charset = next((name for mark, name in _BOMS.items() if body.startswith(mark)), charset)
+def _encoding(charset: str) -> webencodings.Encoding:
+    """Look up a charset among Python's codecs, which know more names than browsers do."""
     try:
         name = codecs.lookup(charset).name
-        text = body.decode(_SUPERSETS.get(name, name), "replace")
+        b"\xff".decode(name, "replace")  # This raises for codecs such as zlib and idna.
     except (LookupError, ValueError):
-        text = body.decode(errors="replace")
-    return text.encode(errors="replace").decode()  # some codecs can yield lone surrogates
+        return webencodings.UTF8
+    return webencodings.Encoding(name, codecs.lookup(_SUPERSETS.get(name, name)))
 
 
 def _markdown(html: str, url: str) -> str:
