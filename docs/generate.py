@@ -46,7 +46,7 @@ def events() -> Iterator[str]:
                 meaning = " ".join((inspect.getdoc(payload) or "").split())
                 fields = msgspec.structs.fields(payload)
                 keys = ", ".join(
-                    f"`{f.encode_name}{'?' * (not (f.required or is_ours))}`" for f in fields
+                    f"`{f.encode_name}{'' if f.required or is_ours else '?'}`" for f in fields
                 )
                 yield f"| `{name.removeprefix(v.OWN_PREFIX)}` | {_cell(meaning)} | {keys} |"
 

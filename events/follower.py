@@ -60,7 +60,8 @@ class Follower:
             elif seen <= 0 and (record.code, record.offset) not in self._reported:
                 self._reported.add((record.code, record.offset))
                 yield record
-        self._ahead *= cursor == self.reader.cursor
+        if cursor != self.reader.cursor:
+            self._ahead = 0
         self._landmark = self._read_landmark()
 
     def _newest_in_folder(self) -> Path | None:

@@ -88,7 +88,7 @@ class Masker:
             if kind == "a password in a URL":
                 password = value.partition(":")[2]
                 # One that is a word would blot out prose.
-                alone = [password] * (len(password) >= 8 and not password.isalpha())
+                alone = [password] if len(password) >= 8 and not password.isalpha() else []
                 self._add(password, [value, *alone])
             elif kind != "a private key":
                 self._add(value, [value])

@@ -45,7 +45,7 @@ def steady(text: str, workspaces: Sequence[str | None], tool: str | None = None)
 def spelt(message: Message) -> str:
     """A message as lines to compare. It has no ids, and no reasoning."""
     who = message.source.kind if message.role == "user" else message.role
-    rows = [f"[{who}{', error' * bool(message.is_error)}]", *filter(None, [message.text])]
+    rows = [f"[{who}{', error' if message.is_error else ''}]", *filter(None, [message.text])]
     for call in message.calls:
         given = jsontext.as_object(call.arguments)
         arguments = (

@@ -113,7 +113,8 @@ def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_
             if isinstance(data, v.AssistantMessage):
                 open_calls = len(data.message.calls)
             open_calls -= isinstance(data, v.ToolResult)
-            edges += [place] * (open_calls <= 0)
+            if open_calls <= 0:
+                edges.append(place)
         first = max(edge for edge in edges if edge <= first)
         end = min((edge for edge in edges if edge >= end), default=end)
     return list(surface[first:end])

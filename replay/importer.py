@@ -59,7 +59,7 @@ def _copy(source: Path, store: Store) -> Copied:
         return Copied(source=str(source), outcome="unchanged", id=reader.header.id)
     stamp = v.Imported(reader.header.id, str(source), reader.format or "", size)
     for number in count(1):
-        id_ = stamp.source + f"-{number}" * (number > 1)
+        id_ = f"{stamp.source}-{number}" if number > 1 else stamp.source
         with ExitStack() as stack:
             target = store.log_of(id_)
             if target:

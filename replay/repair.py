@@ -66,7 +66,8 @@ def _rebuild(path: Path, plan: Plan, apply: bool) -> None:
     rebuilder.finish(recovery.INTERRUPTED, keep_questions=True)
     assert reader.header is not None
     plan.changed = [f"{change} ({n})" for change, n in rebuilder.changes.items() if n]
-    plan.changed += [f"converted from v{reader.header.version} to v4"] * (not reader.is_native)
+    if not reader.is_native:
+        plan.changed.append(f"converted from v{reader.header.version} to v4")
     plan.changed.append("wrote the frames anew, with a new chain of seals")
     if not apply:
         return
@@ -82,7 +83,7 @@ def _rebuild(path: Path, plan: Plan, apply: bool) -> None:
     plain = path.suffix == ".jsonl"
     target = path
     if store.version_in(path.name) is not None:
-        target = path.with_name(store.LOG_NAME.removesuffix(".zstd" * plain))
+        target = path.with_name(store.LOG_NAME.removesuffix(".zstd") if plain else store.LOG_NAME)
     write_whole(target, _header(reader.header, path, rebuilder), rebuilder.events, plain)
     plan.applied, plan.path, plan.original = True, str(target), str(original)
 

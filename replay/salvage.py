@@ -26,8 +26,9 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
     head, due, seen = None, 0, set[int]()
     for record in _with_stray_seqs_mended(reader):
         if isinstance(record, Damage):
-            if record.code in (*_UNREADABLE, "torn-tail", "no-header"):
-                lost += [str(record)] * (len(lost) < catalog.MAX_DAMAGE)
+            is_loss = record.code in (*_UNREADABLE, "torn-tail", "no-header")
+            if is_loss and len(lost) < catalog.MAX_DAMAGE:
+                lost.append(str(record))
             if record.code in _UNREADABLE:
                 rebuilder.suspect_loss()
             continue

@@ -71,7 +71,8 @@ class Tail:
             own: deque[Landed] = deque(maxlen=count)
             for landed in source.poll() if following else _all_of(source):
                 if isinstance(landed.record, Damage):
-                    damage += [landed] * (len(damage) < MAX_DAMAGE)
+                    if len(damage) < MAX_DAMAGE:
+                        damage.append(landed)
                 elif self._wanted(landed.record):
                     own.append(landed)
             latest[:] = deque(heapq.merge(latest, own, key=_time), maxlen=count)

@@ -205,7 +205,7 @@ class Narrator:
             if isinstance(block, Reasoning):
                 yield self._entry("reasoning", "thinking", block.text)
             elif isinstance(block, Text):
-                yield self._entry("text", "interrupted" * data.interrupted, block.text)
+                yield self._entry("text", "interrupted" if data.interrupted else "", block.text)
             elif isinstance(block, Call):
                 self._calls[block.id] = block
         self._shown = None

@@ -30,5 +30,6 @@ def case(random: Random, folder: Path) -> None:
 
 def _words(line: str) -> shlex.shlex:
     words = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=True)
-    words.whitespace_split, words.commenters = True, "#" * line.lstrip().startswith("#")
+    words.whitespace_split = True
+    words.commenters = "#" if line.lstrip().startswith("#") else ""
     return words

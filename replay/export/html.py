@@ -70,7 +70,8 @@ def asset(name: str) -> str:
 
 def anchor(session: str, seq: int | None = None) -> str:
     """The id of a child's timeline, or of the step at a seq."""
-    return f"s{zlib.crc32(session.encode(errors='replace')):08x}" + f"-{seq}" * (seq is not None)
+    prefix = f"s{zlib.crc32(session.encode(errors='replace')):08x}"
+    return prefix if seq is None else f"{prefix}-{seq}"
 
 
 def _rows(entries: Iterable[Entry]) -> list[_Row]:
@@ -91,7 +92,8 @@ def _rows(entries: Iterable[Entry]) -> list[_Row]:
             last.diff = entry
         else:
             rows.append(_Row(entry, result=entry if entry.kind == "result" else None))
-            levels += [rows[-1].rows] * opens
+            if opens:
+                levels.append(rows[-1].rows)
     return levels[0]
 
 

@@ -39,7 +39,8 @@ def _entry(entry: Entry) -> Iterator[str]:
     if kind == "session":
         yield f"### Child: {_words(entry.text)} {_span(label)}"
     elif kind in ("prompt", "text"):
-        who = label if kind == "prompt" else "assistant" + f" ({label})" * bool(label)
+        assistant = f"assistant ({label})" if label else "assistant"
+        who = label if kind == "prompt" else assistant
         yield f"{'###' if kind == 'prompt' else '####'} {_words(who[:1].upper() + who[1:])}"
         quote = _quoted(printable(entry.text).strip("\n"), 1)
         yield quote if prose.is_harmless(_quoted(quote, entry.depth)) else _fenced(entry.text)
@@ -81,7 +82,7 @@ def _fenced(text: str, language: str = "text") -> str:
 
 def _span(text: str) -> str:
     ticks = _ticks(body := gist(text) or " ", 1)
-    pad = " " * ("`" in body)
+    pad = " " if "`" in body else ""
     return f"{ticks}{pad}{body}{pad}{ticks}"
 
 

@@ -29,11 +29,14 @@ def dollars(amount: float | None) -> str:
 
 
 def usage_label(usage: Usage) -> str:
-    parts = [f"{usage.input_tokens:,} in", f"{usage.output_tokens:,} out"]
-    parts += [f"{usage.cache_read_tokens:,} cache read"] * bool(usage.cache_read_tokens)
-    parts += [f"{usage.cache_write_tokens:,} cache write"] * bool(usage.cache_write_tokens)
-    parts += ["estimated"] * usage.estimated
-    return " · ".join(parts + [dollars(usage.cost_usd)] * (usage.cost_usd is not None))
+    parts = [
+        f"{usage.input_tokens:,} in · {usage.output_tokens:,} out",
+        f"{usage.cache_read_tokens:,} cache read" if usage.cache_read_tokens else "",
+        f"{usage.cache_write_tokens:,} cache write" if usage.cache_write_tokens else "",
+        "estimated" if usage.estimated else "",
+        dollars(usage.cost_usd) if usage.cost_usd is not None else "",
+    ]
+    return " · ".join(filter(None, parts))
 
 
 def arguments(text: str) -> list[tuple[str, str]]:
@@ -46,12 +49,12 @@ def arguments(text: str) -> list[tuple[str, str]]:
 
 def facts(summary: Summary) -> Iterator[tuple[str, str]]:
     s, tokens = summary, summary.usage
-    failed = f" ({s.tool_errors:,} failed)" * bool(s.tool_errors)
+    failed = f" ({s.tool_errors:,} failed)" if s.tool_errors else ""
     costs = [] if s.cost_usd is None else [dollars(s.cost_usd)]
     if s.children and s.tree_cost_usd not in (None, s.cost_usd):
         costs.append(f"{dollars(s.tree_cost_usd)} with children")
     rows = {
-        "Status": s.status + f": {s.detail}" * bool(s.detail),
+        "Status": f"{s.status}: {s.detail}" if s.detail else s.status,
         "Model": s.model,
         "Began": f"{s.created_at:%Y-%m-%d %H:%M} UTC",
         "Work": f"{count(s.turns, 'turn')}, {count(s.steps, 'step')}, "

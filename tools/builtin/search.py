@@ -111,7 +111,8 @@ def _matches(
             if match.end() <= end or pattern.search(block[start:end], timeout=_SECONDS_PER_BLOCK):
                 left = max(start, min(match.start() - _LINE_CHARS // 4, end - _LINE_CHARS))
                 right = min(end, left + _LINE_CHARS)
-                yield number, "..." * (left > start) + block[left:right] + "..." * (right < end)
+                before, after = "..." if left > start else "", "..." if right < end else ""
+                yield number, before + block[left:right] + after
             at, number = end + 1, number + 1
         number += block.count("\n", at)
 

@@ -41,17 +41,19 @@ class Claude(Resolver):
             self._load(folder / "CLAUDE.md", scope)
             self._load_rules(folder / "rules", scope)
         folders, skipped = place.upwards()[::-1], self._main_checkouts_folders()
-        own = [f / name for f in folders for name in (*_SHARED * (f not in skipped), _LOCAL)]
+        names = {f: (_LOCAL,) if f in skipped else (*_SHARED, _LOCAL) for f in folders}
+        own = [folder / name for folder in folders for name in names[folder]]
         hider = None if wants_both else next(filter(self._hides_agents_md, own), None)
         for folder in folders:
             shared = folder not in skipped
-            for name in _SHARED * shared:
-                self._load(folder / name)
             if shared:
+                for name in _SHARED:
+                    self._load(folder / name)
                 self._load_rules(folder / ".claude/rules", None)
             self._load(folder / _LOCAL)
-            for name in _FALLBACKS * (shared and not hider):
-                self._load(folder / name)
+            if shared and not hider:
+                for name in _FALLBACKS:
+                    self._load(folder / name)
         for path in (folder / name for folder in folders for name in _FALLBACKS):
             if hider and self.kind(path) == "file" and self.real(path) not in self._seen:
                 self.note("hidden", path, "is hidden by {}", hider)

@@ -17,7 +17,7 @@ def render(report: Report) -> str:
         lines.append("  ".join([name.ljust(widths[0]), *cells]).rstrip())
     lines += [] if report.rows else ["(none)"]
     notes = [f"{s.name}: {_inert(d.message)}" for s in surfaces.values() for d in s.diagnostics]
-    return "\n".join(lines + [""] * bool(notes) + notes)
+    return "\n".join([*lines, "", *notes] if notes else lines)
 
 
 def _inert(text: str) -> str:

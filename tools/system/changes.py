@@ -3,7 +3,7 @@
 import os
 import stat
 import time
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 
 from wakeline.events.disk import open_regular
@@ -88,11 +88,9 @@ def _content(path: Path) -> str:
         mode = path.lstat().st_mode
         if stat.S_ISLNK(mode):
             return "link:" + sha256(os.fsencode(os.readlink(path))).hexdigest()[:32]
-        digest = sha256()
         with open_regular(path) as file:
-            while piece := file.read(1 << 20):
-                digest.update(piece)
-        return "exec:" * bool(mode & stat.S_IXUSR) + digest.hexdigest()[:32]
+            digest = file_digest(file, "sha256").hexdigest()[:32]
+        return f"exec:{digest}" if mode & stat.S_IXUSR else digest
     except (FileNotFoundError, NotADirectoryError):
         return "absent"
     except OSError:

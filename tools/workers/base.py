@@ -75,8 +75,9 @@ class Reading:
 
     def result(self, text: str) -> None:
         if text := text.strip():  # whole lines, so that no secret is cut past recognition
-            head = text if len(text) <= _RESULT_CHARS else text[:_RESULT_CHARS].rpartition("\n")[0]
-            self.say("  " + (head + "\n[…]" * (head != text)).lstrip().replace("\n", "\n  "))
+            if len(text) > _RESULT_CHARS:
+                text = text[:_RESULT_CHARS].rpartition("\n")[0] + "\n[…]"
+            self.say("  " + text.lstrip().replace("\n", "\n  "))
 
 
 class Cli(ABC):

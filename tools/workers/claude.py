@@ -118,10 +118,12 @@ def _as_persona(persona: Persona) -> list[str]:
     words = ["--max-turns", str(persona.max_turns)]
     words += ["--resume", persona.resume] if persona.resume else []
     words += [f"--append-system-prompt={persona.system_prompt}"] if persona.system_prompt else []
-    denied = ["Bash(git push:*)"] + ["Edit", "Write", "NotebookEdit"] * (not persona.writes)
-    denied += ["Bash"] * (persona.programs is not None and not persona.programs)
+    denied = ["Bash(git push:*)"]
+    denied += [] if persona.writes else ["Edit", "Write", "NotebookEdit"]
+    denied += ["Bash"] if persona.programs is not None and not persona.programs else []
     # A search cannot be held to hosts.
-    denied += ["WebSearch"] * ("*" not in persona.hosts) + ["WebFetch"] * (not persona.hosts)
+    denied += [] if "*" in persona.hosts else ["WebSearch"]
+    denied += [] if persona.hosts else ["WebFetch"]
     return [*words, "--disallowedTools", *denied]
 
 
@@ -129,7 +131,8 @@ def _allowed_to(persona: Persona, sandboxed: bool) -> list[str]:
     domains = (host.removeprefix("*.") for host in persona.hosts)
     web = [f"WebFetch(domain:{prefix}{domain})" for domain in domains for prefix in ("", "*.")]
     programs = ["Bash"] if persona.programs is None else [f"Bash({p}:*)" for p in persona.programs]
-    return (["WebFetch", "WebSearch"] if "*" in persona.hosts else web) + programs * sandboxed
+    allowed = ["WebFetch", "WebSearch"] if "*" in persona.hosts else web
+    return allowed + programs if sandboxed else allowed
 
 
 def _commands(line: str | None) -> list[str]:

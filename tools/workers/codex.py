@@ -89,7 +89,8 @@ class Codex(Cli):
             case "command_execution":
                 reading.call("shell", item)
                 reading.result(item.get("aggregated_output") or "")
-                reading.denied += [f"shell {item['command']}"] * (item.get("status") == "declined")
+                if item.get("status") == "declined":
+                    reading.denied.append(f"shell {item['command']}")
             case "file_change":
                 for change in item["changes"]:
                     reading.call(change["kind"], {"file_path": change["path"]})

@@ -71,8 +71,10 @@ class LiveView:
             case v.UserMessage(source=source) if source.kind == SOURCE_KIND:
                 for change in source.changes or ():
                     verb = {"set": "loaded", "replace": "reloaded", "remove": "dropped"}
-                    cut = " (cut short: over the 64 KiB for instructions)" * bool(change.kept_bytes)
-                    self._note(f"{verb[change.action]} {change.path}{cut}", "dim")
+                    text = f"{verb[change.action]} {change.path}"
+                    if change.kept_bytes:
+                        text += " (cut short: over the 64 KiB for instructions)"
+                    self._note(text, "dim")
 
     def _result(self, result: v.ToolResult) -> None:
         message = result.message

@@ -62,7 +62,7 @@ class Dsh:
         inserted = [
             {"id": f"test-{n}-{path.stem}", "name": str(path)} for n, path in enumerate(modules)
         ]
-        entries = [*_QUIET, *[{"insert": inserted}] * bool(inserted)]
+        entries = [*_QUIET, {"insert": inserted}] if inserted else _QUIET
         ours = harness.root / "dsh-patch.yml"
         ours.write_text(
             json.dumps(entries if isinstance(patch, os.PathLike) else [*entries, *patch])
@@ -79,7 +79,7 @@ class Dsh:
         }
         before = self._sizes()
         done = subprocess.run(
-            [*command, " " * prompt.startswith("-") + prompt],
+            [*command, f" {prompt}" if prompt.startswith("-") else prompt],
             cwd=harness.workspace,
             env=env,
             stdin=subprocess.DEVNULL,

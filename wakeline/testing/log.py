@@ -147,7 +147,7 @@ class SessionLog:
             type_, data = (entry, {}) if isinstance(entry, str) else entry
             later = [event.seq for event in self._matching(type_, data) if event.seq > after]
             if not later:
-                self._miss(f"after seq {after}, " * (after >= 0), type_, data)
+                self._miss(f"after seq {after}, " if after >= 0 else "", type_, data)
             after = later[0]
 
     def assert_call(
@@ -199,11 +199,8 @@ class SessionLog:
     def assert_message(self, kind: str, text: Any = None) -> Row:
         __tracebackhide__ = True
         if not (found := self.messages(kind, text)):
-            self._miss(
-                f"holding {text!r}, " * (text is not None),
-                "user/message",
-                {"source": {"kind": kind}},
-            )
+            condition = "" if text is None else f"holding {text!r}, "
+            self._miss(condition, "user/message", {"source": {"kind": kind}})
         return found[0]
 
     def assert_status(self, status: str) -> None:

@@ -85,7 +85,7 @@ def _append(fd: int, scope: Scope, text: str) -> None:
     item = "- " + textwrap.indent("\n".join(text.strip().splitlines()), "  ").lstrip() + "\n"
     if {note.text for note in _parse(scope, item)} <= {note.text for note in _parse(scope, old)}:
         return
-    item = "\n" * (old[-1:] not in ("", "\n")) + item
+    item = f"\n{item}" if old and not old.endswith("\n") else item
     item = item.replace("\n", "\r\n") if "\r\n" in old else item
     data = webencodings.encode(item, encoding, "replace")
     _check_size(len(raw) + len(data))

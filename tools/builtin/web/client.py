@@ -107,7 +107,8 @@ async def _read(url: httpx2.URL, response: httpx2.Response) -> Page:
     )
     if not response.is_success:
         words = " ".join((text or "").split())[:1000]
-        raise ToolError(f"{url} answered HTTP {response.status_code}" + f": {words}" * bool(words))
+        message = f"{url} answered HTTP {response.status_code}"
+        raise ToolError(f"{message}: {words}" if words else message)
     if text is None:
         raise ToolError(f"{url} is not text ({kind or 'no type given'}), so it cannot be shown.")
     return Page(str(url), kind, text, truncated=len(body) > LIMIT)

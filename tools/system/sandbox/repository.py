@@ -21,7 +21,8 @@ def git_paths(workspace: Path) -> GitPaths:
     pointer = workspace / ".git"
     if pointer.is_dir():
         folder = pointer.resolve()
-        return GitPaths([folder], [pointer] * pointer.is_symlink() + _guarded(folder, workspace))
+        link = [pointer] if pointer.is_symlink() else []
+        return GitPaths([folder], link + _guarded(folder, workspace))
     if not pointer.is_file():
         return GitPaths([], [])
     own = _pointed_at(pointer, "gitdir:")

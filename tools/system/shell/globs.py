@@ -30,7 +30,7 @@ class Globs:
             if glob.is_magic(part):
                 self._folders_left -= 1
                 rest = parts[index + 1 :]
-                wanted = part + "/" * bool(rest)  # only a folder has more below it
+                wanted = f"{part}/" if rest else part  # only a folder has more below it
                 for name in glob.iglob(wanted, root_dir=path) if self._folders_left > 0 else ():
                     yield from self._below(os.path.join(path, name), rest)
                 return

@@ -113,7 +113,8 @@ def module_of(program: str, arguments: Sequence[Word]) -> Sequence[Word]:
     if _PYTHON.fullmatch(program):
         for at, word in enumerate(arguments):
             if match := re.fullmatch(r"-[A-Za-z]*?m(.*)", word.text):
-                return [Word(match[1])] * bool(match[1]) + list(arguments[at + 1 :])
+                rest = list(arguments[at + 1 :])
+                return [Word(match[1]), *rest] if match[1] else rest
     return ()
 
 

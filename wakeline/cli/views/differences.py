@@ -82,7 +82,6 @@ def _facts(s: Summary, tools: list[str]) -> dict[str, str]:
     }
     for name in tools:
         use = s.tools.get(name)
-        facts[f"tool {one_line(name, 14)}"] = (
-            f"{use.calls}" + f" ({use.errors} failed)" * bool(use.errors) if use else "0"
-        )
+        failed = f" ({use.errors} failed)" if use and use.errors else ""
+        facts[f"tool {one_line(name, 14)}"] = f"{use.calls if use else 0}{failed}"
     return {name: one_line(text, 44) for name, text in facts.items()}

@@ -65,14 +65,12 @@ def repair(path: Path, apply: bool, as_json: bool) -> int:
 
 
 def _report(report: Report) -> Iterator[Line]:
-    yield report.session + f"  head {report.head}" * bool(report.head), "bold"
+    yield f"{report.session}  head {report.head}" if report.head else report.session, "bold"
     yield from map(_finding, report.findings)
 
 
 def _finding(finding: Finding) -> Line:
     place = {"seq": finding.seq, "byte": finding.offset}
     where = ", ".join(f"{name} {value}" for name, value in place.items() if value is not None)
-    text = f"  {finding.severity:8}{finding.code:18} {finding.message}" + f" ({where})" * bool(
-        where
-    )
-    return text, _STYLES[finding.severity]
+    text = f"  {finding.severity:8}{finding.code:18} {finding.message}"
+    return f"{text} ({where})" if where else text, _STYLES[finding.severity]

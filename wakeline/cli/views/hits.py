@@ -43,5 +43,5 @@ def _lines(hits: list[Hit]) -> Iterator[Line]:
 def _excerpt(hit: Hit) -> str:
     start = hit.span[0]
     before = re.sub(r"\s+", " ", hit.context[:start]).lstrip()
-    cut = "…" * (len(before) > _LEAD_CHARS)
+    cut = "…" if len(before) > _LEAD_CHARS else ""
     return cut + before[-_LEAD_CHARS:] + re.sub(r"\s+", " ", hit.context[start:]).rstrip()

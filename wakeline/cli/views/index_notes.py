@@ -42,7 +42,7 @@ def report_damage(damage: list[Damaged]) -> int:
     """Name what could not be read, and return the exit code. As in `ls`, a torn tail passes."""
     code = 0
     for path, places in damage:
-        more = f", and in {len(places) - 1} more places" * (len(places) > 1)
+        more = f", and in {len(places) - 1} more places" if len(places) > 1 else ""
         if all(place.code == "torn-tail" for place in places):
             terminal.note(f"warning: {path}: {places[0]}", "yellow")
         else:

@@ -59,14 +59,15 @@ def details(tree: Tree) -> Iterator[Line]:
     if s.children:
         cost += f" ({cost_label(s.tree_cost_usd, 'unknown')} with its children)"
     yield one_line(s.title or "untitled", 200), "bold"
-    yield _field("status", s.status + f": {s.detail}" * bool(s.detail)), _STYLES.get(s.status)
+    status = f"{s.status}: {s.detail}" if s.detail else s.status
+    yield _field("status", status), _STYLES.get(s.status)
     tools = [
-        f"{name} {use.calls}" + f" ({use.errors} failed)" * bool(use.errors)
+        f"{name} {use.calls}" + (f" ({use.errors} failed)" if use.errors else "")
         for name, use in s.tools.items()
     ]
-    more_files = [f"and {len(s.files_changed) - _FILES_SHOWN} more"] * (
-        len(s.files_changed) > _FILES_SHOWN
-    )
+    files = s.files_changed[:_FILES_SHOWN]
+    if len(s.files_changed) > _FILES_SHOWN:
+        files.append(f"and {len(s.files_changed) - _FILES_SHOWN} more")
     fields = {
         "id": s.id,
         "parent": s.parent,
@@ -79,7 +80,7 @@ def details(tree: Tree) -> Iterator[Line]:
         f"cache, {usage.cache_write:,} written to it",
         "cost": cost,
         "tools": ", ".join(tools),
-        "files changed": "\n".join(s.files_changed[:_FILES_SHOWN] + more_files),
+        "files changed": "\n".join(files),
         "instructions": "\n".join(s.instructions),
         "workflow": s.workflow,
         "nodes": "\n".join(map(_node, s.nodes)),
@@ -104,19 +105,19 @@ def report_damage(summaries: Iterable[Summary]) -> int:
     damaged = [summary for summary in summaries if summary.damage]
     for summary in damaged:
         first, *others = summary.damage
-        more = f", and in {len(others)} more places" * bool(others)
+        more = f", and in {len(others)} more places" if others else ""
         if is_foreign(summary.format):
             terminal.note(f"warning: {summary.path}: {first}{more}", "yellow")
         else:
-            remedy = "; see `wakeline repair`" * bool(summary.format)
+            remedy = "; see `wakeline repair`" if summary.format else ""
             terminal.error(f"{summary.path}: {first}{more}{remedy}")
     return int(bool(damaged))
 
 
 def _node(node: NodeState) -> str:
     why = node.waits_for or one_line(node.error or "", 200)
-    visits = f", {node.visits} visits" * (node.visits > 1)
-    return f"{node.id} ({node.type}{visits}): {node.status}" + f": {why}" * bool(why)
+    visits = f", {node.visits} visits" if node.visits > 1 else ""
+    return f"{node.id} ({node.type}{visits}): {node.status}" + (f": {why}" if why else "")
 
 
 def _field(name: str, value: str) -> str:
@@ -147,7 +148,7 @@ def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, s
     usage = s.usage
     title = s.path if s.format is None else one_line(s.name or s.title or "", 60)
     return (
-        "  " * (depth - 1) + "└ " * bool(depth) + short_id(s.id),
+        "  " * (depth - 1) + ("└ " if depth else "") + short_id(s.id),
         s.status,
         _age(s),
         one_line((s.model or s.workflow or "").rpartition("/")[2], 24),

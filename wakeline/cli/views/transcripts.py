@@ -52,7 +52,8 @@ def moment(path: Path, seq: int, as_json: bool) -> int:
 
 def _message(message: Message) -> Iterator[Line]:
     if message.role == "tool":
-        yield f"── result of {message.tool_call_id}{' (error)' * bool(message.is_error)}", "bold"
+        error = " (error)" if message.is_error else ""
+        yield f"── result of {message.tool_call_id}{error}", "bold"
     else:
         yield f"── {'assistant' if message.role == 'assistant' else sender_label(message)}", "bold"
     for block in message.content:
@@ -82,9 +83,9 @@ def _body(entry: Entry, full: bool) -> Iterator[Line]:
         yield f"{label}:", "bold"
         yield "> " + text.replace("\n", "\n> "), "bold"
     elif kind == "text":
-        yield text + f" [{label}]" * bool(label), None
+        yield f"{text} [{label}]" if label else text, None
     elif kind in ("context", "reasoning", "opaque"):
-        prefix = f"· {'unknown event ' * (kind == 'opaque')}{label}"
+        prefix = f"· unknown event {label}" if kind == "opaque" else f"· {label}"
         if full:
             yield f"{prefix}:\n    " + text.replace("\n", "\n    "), "dim"
         elif kind == "reasoning":
@@ -106,7 +107,8 @@ def _body(entry: Entry, full: bool) -> Iterator[Line]:
     elif kind == "diff":
         yield from ((f"    {row}", terminal.diff_style(row)) for row in _folded(text, kind, full))
     elif entry.usage:
-        yield from [(f"· {label}: {usage_label(entry.usage)}", tone)] * full
+        if full:
+            yield f"· {label}: {usage_label(entry.usage)}", tone
     elif kind == "approval":
         yield f"  ? {label}", "red" if entry.is_error else "yellow"
     else:

@@ -35,7 +35,7 @@ def _counts(row: Row) -> tuple[int, ...]:
 def _table(report: Report) -> Iterator[Line]:
     titled = report.by == "session"
     heading = [name.upper().replace("_", " ") for name in (report.by, *_COUNTS, "cost")]
-    rows = [[*heading, "TITLE" * titled]]
+    rows = [[*heading, "TITLE" if titled else ""]]
     for row in (*report.rows, report.total):
         key = short_id(row.key) if titled else one_line(row.key, 200)
         counts = (f"{count:,}" for count in _counts(row))
@@ -60,13 +60,12 @@ def _cost(row: Row) -> str:
 def _csv(report: Report) -> Iterator[str]:
     """Without the total, so that a column can be summed."""
     titled = report.by == "session"
-    yield _record(
-        [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"] + ["title"] * titled
-    )
+    heading = [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"]
+    yield _record([*heading, "title"] if titled else heading)
     for row in report.rows:
         cost = UNKNOWN if row.cost_usd is None else f"{row.cost_usd:.6f}"
         cells = [_inert(row.key), *map(str, _counts(row)), cost, f"{row.priced_usd:.6f}", _BASIS]
-        yield _record(cells + [_inert(row.title or "")] * titled)
+        yield _record([*cells, _inert(row.title or "")] if titled else cells)
 
 
 def _record(cells: list[str]) -> str:

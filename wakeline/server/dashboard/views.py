@@ -19,7 +19,8 @@ def render(template: str, /, **names: Any) -> str:
 def link(page: str, /, **query: object) -> str:
     """Ids come from logs and may hold anything, so they go in the query."""
     given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
-    return ("/" if page == "sessions" else f"/ui/{page}") + f"?{given}" * bool(given)
+    path = "/" if page == "sessions" else f"/ui/{page}"
+    return f"{path}?{given}" if given else path
 
 
 def _rounded(number: float) -> str:

@@ -38,7 +38,7 @@ class Outgoing:
         is_over = was_left and await self._hub.call(news.is_at_rest)
         label = f"From the earlier conversation {texts.short(thread)}:\n"
         for item in await self._hub.call(news.poll):
-            await self._deliver(item, label * was_left)
+            await self._deliver(item, label if was_left else "")
         if is_over:
             await self._hub.call(self._journal.record, v.TelegramThread(thread, "closed"))
             del self._news[thread]
@@ -47,7 +47,7 @@ class Outgoing:
         parts = await self._hub.call(lambda: texts.parts(self._bot.mask(item.text)))
         for number in range(self._journal.sent.get(item.id, 0), len(parts)):
             # The label must not move the cuts, which are counted on after a restart.
-            *before, last = texts.parts(label * (number == 0) + parts[number])
+            *before, last = texts.parts(label + parts[0] if number == 0 else parts[number])
             for text in before:
                 await self._send(text, None)
             await self._send(last, item.id if item.asks and number == len(parts) - 1 else None)
