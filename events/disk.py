@@ -35,16 +35,23 @@ def write_all(fd: int, data: bytes) -> None:
         view = view[os.write(fd, view) :]
 
 
-def temporary_name(path: Path) -> Path:
-    return path.with_name(f".wakeline-{os.urandom(6).hex()}.tmp")
-
-
 def write_private(path: Path, data: bytes) -> None:
-    """Put a 0600 file in place, whole or not at all."""
-    temporary = temporary_name(path)
-    fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
+    """Write a file atomically, with mode 0600."""
+    write_atomically(path, data, 0o600)
+
+
+def write_atomically(
+    path: Path, data: bytes, mode: int, like: os.stat_result | None = None
+) -> None:
+    """Replace a file atomically and sync it. With `like`, it gets that file's owner and mode."""
+    temporary = path.with_name(f".wakeline-{os.urandom(6).hex()}.tmp")
+    fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         write_all(fd, data)
+        if like:
+            with suppress(PermissionError):
+                os.fchown(fd, like.st_uid, like.st_gid)
+            os.fchmod(fd, stat.S_IMODE(like.st_mode))
         sync_data(fd)
         temporary.replace(path)
     finally:

@@ -39,14 +39,12 @@ def decode(text: bytes | str) -> Any:
 
 def as_text(value: Any, indent: int = -1) -> str:
     """A string as it is, and anything else as JSON."""
-    return (
-        value
-        if isinstance(value, str)
-        else msgspec.json.format(encode(value), indent=indent).decode()
-    )
+    if isinstance(value, str):
+        return value
+    return msgspec.json.format(encode(value), indent=indent).decode()
 
 
-def as_object(text: str) -> dict[str, Any] | None:
+def as_object(text: bytes | str) -> dict[str, Any] | None:
     """A call's arguments, if they are a JSON object."""
     try:
         value = decode(text)

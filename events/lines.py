@@ -103,12 +103,8 @@ def _line(line: bytes, offset: int, end: int) -> Iterator[Batch | Damage]:
     if b"\0" in text:  # a hole that a crash left; what follows it may be whole
         yield Damage("zero-fill", "zero bytes in place of a line", offset)
         text = text.rpartition(b"\0")[2]
-    if (
-        text
-        and not line.endswith(b"\n")
-        and text.startswith(b"{")
-        and jsontext.as_object(text.decode(errors="replace")) is None
-    ):
+    is_unfinished = not line.endswith(b"\n") and text.startswith(b"{")
+    if is_unfinished and jsontext.as_object(text.decode(errors="replace")) is None:
         if b"}\r{" in text:
             yield Damage("bad-line", "its lines end in CR alone; save it with LF or CRLF", offset)
         else:

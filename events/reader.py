@@ -192,13 +192,7 @@ class Reader:
         named = re.match(r"session(?:\.v(\d+))?\.jsonl", self.path.name)
         version = int(named[1] or 0) if named else FORMAT_VERSION
         session_id = self.path.parent.name if named else self.path.name.partition(".")[0]
-        return {
-            "version": version,
-            "id": session_id,
-            "createdAt": 0,
-            "isSeeded": False,
-            "delegationDepth": 0,
-        }
+        return dsh.blank_header(version, session_id)
 
 
 def _bad_line(error: ValueError, in_a_row: int, offset: int) -> Damage:

@@ -48,10 +48,8 @@ def spelt(message: Message) -> str:
     rows = [f"[{who}{', error' if message.is_error else ''}]", *filter(None, [message.text])]
     for call in message.calls:
         given = jsontext.as_object(call.arguments)
-        arguments = (
-            call.arguments if given is None else jsontext.as_text(dict(sorted(given.items())))
-        )
-        rows.append(f"call {call.name} {arguments}")
+        arguments = call.arguments if given is None else dict(sorted(given.items()))
+        rows.append(f"call {call.name} {jsontext.as_text(arguments)}")
     return "\n".join(rows)
 
 

@@ -41,9 +41,8 @@ def _tidy_message(role: str, data: Row) -> None:
     message |= {"id": message.get("id") or new_id(), "role": role}
     source = message.setdefault("source", {})
     kind = source.get("kind")
-    source["kind"] = _SOURCE_KINDS.get(role) or (
-        kind if kind not in (None, "", "plugin") else "unknown"
-    )
+    known = "unknown" if kind in (None, "", "plugin") else kind
+    source["kind"] = _SOURCE_KINDS.get(role, known)
     if role == "assistant":
         data.setdefault("stream", [])
         source |= {key: source.get(key) or "unknown" for key in ("provider", "model")}

@@ -172,9 +172,8 @@ class Rebuilder:
     def _frame(self, data: v.TurnStart | v.TurnEnd | v.InStep, row: Row | None) -> None:
         """Write the start or end of a turn or step: the original, renumbered, if there is one."""
         if row is not None:
-            row["data"] |= {
-                key: getattr(data, key) for key in ("turn", "step") if hasattr(data, key)
-            }
+            keys = [key for key in ("turn", "step") if hasattr(data, key)]
+            row["data"] |= {key: getattr(data, key) for key in keys}
             if self._try(row) is None:
                 return
         self.changes[f"supplied a missing {data.TYPE}"] += 1
@@ -220,23 +219,18 @@ class Rebuilder:
         elif isinstance(data, v.ToolCall):
             call_id = payload["callId"] = self._id(data, data.call_id)
             if call_id not in at.calls:
-                self._orphans.setdefault(
-                    call_id, (Call(call_id, data.name or "unnamed", data.arguments), None)
-                )
+                call = Call(call_id, data.name or "unnamed", data.arguments)
+                self._orphans.setdefault(call_id, (call, None))
                 return False
-            payload |= {
-                "name": at.calls[call_id].call.name,
-                "arguments": at.calls[call_id].call.arguments,
-            }
+            call = at.calls[call_id].call
+            payload |= {"name": call.name, "arguments": call.arguments}
         elif isinstance(data, v.ToolResult) and not fixes.is_trimmed_copy(row):
             old = data.message.tool_call_id or ""
             if self._ids.get((v.ToolResult, old)) == deque():
                 return True  # a second result for one call, which the rules will set aside
             call_id = self._id(data, old)
-            payload["message"] |= {
-                "toolCallId": call_id,
-                "source": {"kind": "tool", "callId": call_id},
-            }
+            source = {"kind": "tool", "callId": call_id}
+            payload["message"] |= {"toolCallId": call_id, "source": source}
             if call_id not in at.calls:
                 call, _ = self._orphans.get(call_id, (Call(call_id, "unknown", "{}"), None))
                 self._orphans[call_id] = (call, row)
@@ -258,7 +252,9 @@ class Rebuilder:
         if isinstance(data, v.AssistantMessage) and self._had_loss:
             self._restore_prompt()
         if isinstance(data, v.RequestHeader):
-            self._move_system_prompt(row["data"]["header"].pop("system", None))
+            system = row["data"]["header"].pop("system", None)  # Old formats keep it here.
+            if system not in (None, self._system):
+                self._write_system(system)
         if isinstance(data, v.InStep):
             turn, step = self._places.get((data.turn, data.step), (at.turn, at.step))
             row["data"] |= {"turn": turn, "step": step}
@@ -286,21 +282,13 @@ class Rebuilder:
             self.changes["supplied an empty system prompt"] += 1
             self._write_system("")
 
-    def _move_system_prompt(self, text: str | None) -> None:
-        if text is not None and text != self._system:
-            self._write_system(text)
-
     def _write_system(self, text: str) -> None:
         at, self._system = self.position, text
         self._ensure_step(None)
-        message = Message(
-            new_id(), "system", (Text(text),) if text else (), Source("system-prompt")
-        )
-        head = at.system_seq
-        self.add(
-            v.SystemMessage(at.turn, at.step, message),
-            None if head is None else v.Replace(head, head),
-        )
+        content = (Text(text),) if text else ()
+        message = Message(new_id(), "system", content, Source("system-prompt"))
+        head = None if at.system_seq is None else v.Replace(at.system_seq, at.system_seq)
+        self.add(v.SystemMessage(at.turn, at.step, message), head)
 
     def _write(self, row: Row) -> bool:
         problem = self._try(row)

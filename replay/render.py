@@ -35,9 +35,8 @@ def render(name: str, result: ToolResult, tools: Mapping[str, AnyTool]) -> Rende
     if tool is None:
         return Rendered(text, f"there is no tool `{name}` here")
     if (version := stored.get("version")) != tool.version:
-        return Rendered(
-            text, f"the value is of version {version!s:.20}, and `{name}` has {tool.version}"
-        )
+        reason = f"the value is of version {version!s:.20}, and `{name}` has {tool.version}"
+        return Rendered(text, reason)
     try:
         value = msgspec.convert(stored.get("value", text), tool.value)
     except Exception as error:

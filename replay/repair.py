@@ -4,7 +4,7 @@ import os
 import re
 import time
 from contextlib import ExitStack
-from hashlib import file_digest
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -41,12 +41,10 @@ def repair(path: Path, apply: bool) -> Plan:
     refuse_if_foreign(path)
     with ExitStack() as stack:
         before = catalog.summary_of(path)
-        if apply and store.version_in(path.name) is not None:
+        in_session_folder = store.version_in(path.name) is not None
+        if apply and in_session_folder:
             stack.callback(Lock(path.parent).release)
-        if (
-            store.version_in(path.name) is not None
-            and (newest := store.log_in(path.parent)) != path
-        ):
+        if in_session_folder and (newest := store.log_in(path.parent)) != path:
             raise UsageError(f"{path} is an old copy; the session's log is {newest}")
         if before.format is None:
             raise WakelineError(f"{path} cannot be repaired: {before.damage[0].message}")
@@ -71,15 +69,12 @@ def _rebuild(path: Path, plan: Plan, apply: bool) -> None:
     plan.changed.append("wrote the frames anew, with a new chain of seals")
     if not apply:
         return
-    original = path.with_name(
-        f"{path.name}.{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.original"
-    )
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    original = path.with_name(f"{path.name}.{stamp}.original")
     disk.write_private(original, path.read_bytes())
-    with original.open("rb") as file:
-        digest = file_digest(file, "sha256").hexdigest()
-    rebuilder.add(
-        v.Repaired(original.name, digest, old_head, tuple(plan.lost), tuple(plan.changed))
-    )
+    digest = sha256(original.read_bytes()).hexdigest()
+    lost, changed = tuple(plan.lost), tuple(plan.changed)
+    rebuilder.add(v.Repaired(original.name, digest, old_head, lost, changed))
     plain = path.suffix == ".jsonl"
     target = path
     if store.version_in(path.name) is not None:

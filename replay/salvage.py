@@ -39,9 +39,8 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
             continue
         seen.add(hash(record.line))
         if record.seq > due:
-            lost.append(
-                f"seq {due}" if record.seq == due + 1 else f"seqs {due} to {record.seq - 1}"
-            )
+            last = record.seq - 1
+            lost.append(f"seq {due}" if last == due else f"seqs {due} to {last}")
         rebuilder.changes["renumbered from a wrong seq"] += record.seq != due
         rebuilder.settle_loss(record.seq > due)
         head = record.data.hash if isinstance(record.data, v.Seal) else head

@@ -5,6 +5,7 @@ import os
 import sys
 from collections import deque
 from collections.abc import AsyncIterator, Callable, Iterable, Iterator
+from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
@@ -82,13 +83,8 @@ class Tail:
         async for changed in wake_ups(self._folders, recursive=self._log is None):
             sources = self._tree() if self._log else self._changed(changed)
             for source in sources:
-                batch: list[Landed] = []
-                for landed in self._news(source):
-                    batch.append(landed)
-                    if len(batch) == 1000:
-                        yield batch
-                        batch = []
-                if batch:
+                records = self._news(source)
+                while batch := list(islice(records, 1000)):
                     yield batch
 
     def _folders(self) -> list[Path]:
@@ -127,15 +123,11 @@ class Tail:
         names: Iterable[str] = self._store.names()
         if paths:
             folders = {folder for path in paths for folder in (path, os.path.dirname(path))}
-            inside = (
-                folder
-                for folder in folders
-                if "/scratch/" not in f"{folder}/".removeprefix(str(self._store.root))
-            )
+            root = str(self._store.root)
+            inside = (f for f in folders if "/scratch/" not in f"{f}/".removeprefix(root))
             names = [str(log) for log in map(log_in, inside) if log]
-            names += [
-                p for p in paths if p.endswith(".jsonl") and p not in names and "/scratch/" not in p
-            ]
+            loose = (path for path in paths if path.endswith(".jsonl") and "/scratch/" not in path)
+            names += [path for path in loose if path not in names]
         for name in names:
             if self._dormant.get(_key(name)) != (name, _stat(name)):
                 yield self._source(name)

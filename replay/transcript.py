@@ -125,18 +125,9 @@ class Narrator:
             self._event = record
             yield from self._tell(record)
 
-    def _entry(
-        self,
-        kind: Kind,
-        label: str,
-        text: str = "",
-        is_error: bool = False,
-        unavailable: str | None = None,
-    ) -> Entry:
+    def _entry(self, kind: Kind, label: str, text: str = "", is_error: bool = False) -> Entry:
         seq, time = (self._event.seq, self._event.time) if self._event else (None, None)
-        return Entry(
-            kind, self._summary.id, self._depth, seq, time, label, text, is_error, unavailable
-        )
+        return Entry(kind, self._summary.id, self._depth, seq, time, label, text, is_error)
 
     def _tell(self, event: v.Event) -> Iterator[Entry]:
         match data := event.data:
@@ -227,7 +218,8 @@ class Narrator:
         text, unavailable = render.render(call.name, data, self._tools)
         if unavailable == render.NO_VALUE:  # true of all its results, so it is said once
             unavailable, self._said_no_values = None if self._said_no_values else unavailable, True
-        yield self._entry("result", call.name, text, bool(data.message.is_error), unavailable)
+        entry = self._entry("result", call.name, text, bool(data.message.is_error))
+        yield replace(entry, unavailable=unavailable)
         if diff := render.diff_of(call, data):
             yield self._entry("diff", call.name, diff)
         for child_id in [child_id for child_id in self._untold if child_id in text]:

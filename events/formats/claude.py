@@ -45,7 +45,7 @@ class Claude(TranscriptConverter):
     FORMAT = "claude-code"
 
     def __init__(self, header: v.Header, path: Path) -> None:
-        super().__init__(header, path)
+        super().__init__(header)
         self._counted: dict[str, int] = {}  # output tokens, by reply
         self._seen: set[str] = set()  # a resume can write rows again
         self._children: set[str] = set()
@@ -94,13 +94,12 @@ class Claude(TranscriptConverter):
         key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
         usage = counts.of_claude(message.get("usage") or {})
         reply = self.replying(key, row.get("uuid"), route)
+        total = usage.output_tokens
         if key in self._counted and (reply.usage is None or reply.usage.cost_usd == 0):
-            # The rest of a reply whose first calls have ended. Its counts are the same ones.
-            more = max(usage.output_tokens - self._counted[key], 0)
+            # This row continues a reply whose first calls have ended, and repeats its counts.
+            more = max(total - self._counted[key], 0)
             more += reply.usage.output_tokens if reply.usage else 0
-            usage, total = Usage(0, more, cost_usd=0), usage.output_tokens
-        else:
-            total = usage.output_tokens
+            usage = Usage(0, more, cost_usd=0)
         self._counted[key] = max(total, self._counted.get(key, 0))
         reply.blocks += blocks
         reply.usage = replace(usage, cost_usd=counts.dollars(row.get("costUSD")) or usage.cost_usd)
@@ -176,9 +175,8 @@ def _slash_command(text: str) -> str | None:
     """As it was typed, if it is for the model. One that the program runs starts with its name."""
     if not text.startswith("<command-message>"):
         return None
-    parts = (
-        re.search(f"(?s)<command-{tag}>(.*)</command-{tag}>", text) for tag in ("name", "args")
-    )
+    tags = ("command-name", "command-args")
+    parts = (re.search(f"(?s)<{tag}>(.*)</{tag}>", text) for tag in tags)
     return " ".join(part[1] for part in parts if part).strip()
 
 

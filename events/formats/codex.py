@@ -29,8 +29,8 @@ def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
 class Codex(TranscriptConverter):
     FORMAT = "codex"
 
-    def __init__(self, header: v.Header, path: Path) -> None:
-        super().__init__(header, path)
+    def __init__(self, header: v.Header) -> None:
+        super().__init__(header)
         self._provider, self._model = "openai", "unknown"
         self._marks_turns = self._records_usage = False  # as the older versions do not
         self._total: object = None

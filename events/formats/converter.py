@@ -8,7 +8,6 @@ file was cut into reads, so their seqs stay the same as it grows.
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any, ClassVar
 
 from wakeline.events import jsontext
@@ -45,7 +44,7 @@ class Reply:
 class TranscriptConverter(ABC):
     FORMAT: ClassVar[str]
 
-    def __init__(self, header: v.Header, path: Path) -> None:
+    def __init__(self, header: v.Header) -> None:
         self.header = header
         self.time = header.created_at
         self.offset = 0
@@ -173,9 +172,8 @@ class TranscriptConverter(ABC):
         for call in reply.calls:
             self.add(v.ToolCall(*here, call.id, call.name, call.arguments), reply.time)
         self.open_calls = [call.id for call in reply.calls]
-        self._has_answered = (
-            bool(message.text) and not self.open_calls and reply.ends_turn is not False
-        )
+        is_answer = bool(message.text) and not self.open_calls
+        self._has_answered = is_answer and reply.ends_turn is not False
         for time, news in reply.later:
             if isinstance(news, v.UserMessage):
                 self.add(news, time)
@@ -193,12 +191,8 @@ class TranscriptConverter(ABC):
 
     def _ensure_turn(self) -> None:
         if not self.in_turn:
-            self._turn, self._step, self.in_turn, self._has_answered = (
-                self._turn + 1,
-                0,
-                True,
-                False,
-            )
+            self._turn, self._step = self._turn + 1, 0
+            self.in_turn, self._has_answered = True, False
             self.add(v.TurnStart(self._turn))
 
     def _end_step(self) -> None:

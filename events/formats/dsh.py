@@ -34,10 +34,8 @@ def read_header(row: Row) -> tuple[Header, str | None]:
     """The header, as much of it as can be used, and what is wrong with it."""
     version = row.get("version")
     if type(version) is not int or not 0 <= version <= FORMAT_VERSION:
-        shown = repr(version)[:20]
-        raise Unsupported(
-            f"format v{shown} is not supported; this wakeline reads v0 to v{FORMAT_VERSION}"
-        )
+        supported = f"this wakeline reads v0 to v{FORMAT_VERSION}"
+        raise Unsupported(f"format v{version!r:.20} is not supported; {supported}")
     row = jsontext.decode(jsontext.encode(row))
     if version < 2:
         row["isSeeded"] = bool(row.pop("seedLength", 0))
@@ -58,14 +56,12 @@ def is_absolute(path: str) -> bool:
     return bool(re.match(r"[/\\]|[A-Za-z]:", path))
 
 
+def blank_header(version: int, id_: str = "") -> Row:
+    return {"version": version, "id": id_, "createdAt": 0, "isSeeded": False, "delegationDepth": 0}
+
+
 def _salvage_header(row: Row, version: int) -> Header:
-    kept: Row = {
-        "version": version,
-        "id": "",
-        "createdAt": 0,
-        "isSeeded": False,
-        "delegationDepth": 0,
-    }
+    kept = blank_header(version)
     for key in _HEADER_KEYS & row.keys():
         with suppress(msgspec.ValidationError):
             msgspec.convert(kept | {key: row[key]}, Header)
@@ -150,10 +146,5 @@ def _unpack(row: Row) -> Iterator[Row]:
         time += gap
         chunk = {"type": kind, **shared, field: text}
         payload = {"turn": data["turn"], "step": data["step"], "chunk": chunk}
-        yield {
-            "type": CHUNK,
-            "seq": row["seq0"] + number,
-            "time": time,
-            "data": payload,
-            "ignorable": True,
-        }
+        seq = row["seq0"] + number
+        yield {"type": CHUNK, "seq": seq, "time": time, "data": payload, "ignorable": True}

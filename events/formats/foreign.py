@@ -33,7 +33,7 @@ class Transcript:
                 if not (live and batch.code == "torn-tail"):
                     yield self._damage(batch.code, batch.message, batch.offset)
                 continue
-            if (row := _row(batch.lines[0])) is None:
+            if (row := jsontext.as_object(batch.lines[0])) is None:
                 yield self._damage("bad-line", "it is not a JSON object", batch.offset)
             else:
                 yield from self.retelling.feed(row, batch.offset)
@@ -57,7 +57,7 @@ class Export(Transcript):
         self._text, self._at = text, text.index("{", start + 1)
         self._info = self._next()
         header = opencode.header_of(self._info, self._first_message())
-        super().__init__(path, opencode.Opencode(header, path))
+        super().__init__(path, opencode.Opencode(header))
 
     def read(self, file: BinaryIO, live: bool) -> Iterator[Event | Damage]:
         if self.cursor:
@@ -106,7 +106,7 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
         except (*MISSHAPEN, RecursionError):
             return None
     if header := codex.header_of(islice(_rows(path), 10), path):
-        return Transcript(path, codex.Codex(header, path))
+        return Transcript(path, codex.Codex(header))
     header = claude.header_of(islice(_rows(path), _ROWS_TO_TELL), path)
     if header and (header.cwd or not live):  # the row that names its folder is yet to come
         return Transcript(path, claude.Claude(header, path))
@@ -130,12 +130,4 @@ def _text(data: bytes) -> str:
 def _rows(path: Path) -> Iterator[Row]:
     with open_regular(path) as file:
         for batch in lines.plain(file, 0):
-            yield (not isinstance(batch, Damage) and _row(batch.lines[0])) or {}
-
-
-def _row(line: bytes) -> Row | None:
-    try:
-        row = jsontext.decode(line)
-    except ValueError:
-        return None
-    return row if isinstance(row, dict) else None
+            yield (not isinstance(batch, Damage) and jsontext.as_object(batch.lines[0])) or {}

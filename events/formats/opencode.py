@@ -2,7 +2,6 @@
 
 import re
 from contextlib import suppress
-from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -29,8 +28,8 @@ def header_of(info: Row, first: Row) -> v.Header:
 class Opencode(TranscriptConverter):
     FORMAT = "opencode"
 
-    def __init__(self, header: v.Header, path: Path) -> None:
-        super().__init__(header, path)
+    def __init__(self, header: v.Header) -> None:
+        super().__init__(header)
         self._inheriting = header.is_seeded
 
     def tell(self, row: Row) -> None:

@@ -13,9 +13,8 @@ from wakeline.replay.audit.integrity import Integrity
 def audit(summary: Summary, expect: str | None = None) -> Report:
     """Of one log. Its summary says whether it is running, and how its children stand."""
     path = Path(summary.path)
-    reader = Reader(
-        path, live=summary.status in ("running", "waiting") and not summary.damage, hashed=True
-    )
+    is_live = summary.status in ("running", "waiting") and not summary.damage
+    reader = Reader(path, live=is_live, hashed=True)
     findings = Findings(summary.id)
     integrity, conduct = Integrity(reader, findings, expect), Conduct(summary, findings)
     for record in reader:

@@ -9,7 +9,7 @@ from wakeline.events.position import Position
 from wakeline.projections.activity import written_path
 from wakeline.projections.family import NOTICE_KIND
 from wakeline.projections.summary import Summary
-from wakeline.replay.audit.findings import MAX_PER_CODE, Findings
+from wakeline.replay.audit.findings import MAX_PER_CODE, Findings, Severity
 from wakeline.replay.labels import call_label, describe
 
 REPEATS = 3  # of the same call in a row
@@ -80,14 +80,11 @@ class Conduct:
     def finish(self, at: Position) -> None:
         summary = self._summary
         if at.in_turn and summary.status == "crashed":
-            self._add(
-                "warning", "open-turn", f"turn {at.turn} is open, and has no host", self._last
-            )
-        for open_call in at.calls.values():
-            if open_call.may_have_run and not open_call.child and summary.status != "running":
-                message = (
-                    f"{_label(open_call.call)} started at seq {open_call.seq} and has no result"
-                )
+            message = f"turn {at.turn} is open, and has no host"
+            self._add("warning", "open-turn", message, self._last)
+        for pending in at.calls.values():
+            if pending.may_have_run and not pending.child and summary.status != "running":
+                message = f"{_label(pending.call)} started at seq {pending.seq} and has no result"
                 self._add("warning", "outcome-unknown", message, self._last)
         for question in summary.questions:
             if asked := self._questions.get(question.id):
@@ -99,9 +96,8 @@ class Conduct:
         if self._untested:
             when = "after the last test run" if self._tested else "and no test run was seen"
             message = f"edited {when}: {', '.join(self._untested)}"
-            self._add(
-                "warning" if self._tested else "note", "untested-edits", message, self._last_edit
-            )
+            severity: Severity = "warning" if self._tested else "note"
+            self._add(severity, "untested-edits", message, self._last_edit)
 
     def _look_for_secrets(self, event: v.Event) -> None:
         if len(self._secrets) > MAX_PER_CODE:

@@ -41,15 +41,12 @@ class Integrity:
         if self._expect and self._reader.chain.head == self._expect:
             self._expect_met_at = event.seq
         self._unsealed += 1
+        is_unknown = isinstance(event.data, v.Opaque) and not event.flaw
         if isinstance(event.data, v.Seal):
             self._check_seal(event, event.data)
         elif isinstance(event.data, v.Repaired):
             add("warning", "repaired", describe(event), event)
-        elif (
-            isinstance(event.data, v.Opaque)
-            and event.type.startswith(v.OWN_PREFIX)
-            and not event.flaw
-        ):
+        elif is_unknown and event.type.startswith(v.OWN_PREFIX):
             add("warning", "newer-event", f"{event.type} is from a later wakeline", event)
 
     def finish(self) -> str | None:
@@ -63,12 +60,8 @@ class Integrity:
         if self._seal is None:
             add("note", "unsealed", "it has no seals, so its head is the hash of all its lines")
         elif self._unsealed:
-            add(
-                "note",
-                "unsealed-tail",
-                f"{count(self._unsealed, 'event')} after the last seal",
-                self._seal,
-            )
+            message = f"{count(self._unsealed, 'event')} after the last seal"
+            add("note", "unsealed-tail", message, self._seal)
         whole = self._reader.chain.head
         if self._expect not in (None, whole):
             self._check_expected()
@@ -88,9 +81,8 @@ class Integrity:
     def _check_expected(self) -> None:
         met_at = self._expect_met_at
         if met_at is None:
-            self._findings.add(
-                "error", "unexpected-head", "the expected hash fits no part of this log"
-            )
+            message = "the expected hash fits no part of this log"
+            self._findings.add("error", "unexpected-head", message)
         elif self._seal is None or met_at != self._seal.seq:
             message = f"the expected hash covers the events before seq {met_at}; it has grown since"
             self._findings.add("note", "grown", message)
@@ -103,13 +95,11 @@ class Integrity:
             return
         keys = (store.project_key(header.cwd), store.session_key(header.id))
         if version != header.version or (folder.parent.name, folder.name) != keys:
-            message = (
-                f"by its header it is a v{header.version} log that belongs in {'/'.join(keys)}"
-            )
+            place = "/".join(keys)
+            message = f"by its header it is a v{header.version} log that belongs in {place}"
             self._findings.add("error", "bad-path", message, 0)
         if path.suffix == ".zstd" and path.with_suffix("").exists():
-            self._findings.add(
-                "error", "bad-path", f"dsh refuses it beside {path.stem}; move that away"
-            )
+            message = f"dsh refuses it beside {path.stem}; move that away"
+            self._findings.add("error", "bad-path", message)
         elif (path.suffix == ".zstd") == self._reader.is_plain:
             self._findings.add("error", "bad-framing", "its name and its compression disagree", 0)

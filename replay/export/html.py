@@ -5,13 +5,13 @@ import hashlib
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from wakeline.events.messages import Usage
+from wakeline.events.messages import Usage, plus
 from wakeline.projections.summary import moment
 from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
@@ -36,22 +36,17 @@ class _Row:
 def page(document: Document) -> str:
     style, script = asset("timeline.css") + asset("page.css"), asset("page.js")
     steps = document.steps
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            document=document,
-            timeline=fragment(document.entries),
-            steps=steps,
-            names={e.session: e.text or e.label for e in document.entries if e.kind == "session"},
-            bars=_bars(steps),
-            style=Markup(style),
-            script=Markup(script),
-            policy=Markup(
-                f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
-                "base-uri 'none'; form-action 'none'"
-            ),
-        )
+    sources = f"style-src {_source(style)}; script-src {_source(script)}"
+    template = templates().get_template("page.html")
+    return template.render(
+        document=document,
+        timeline=fragment(document.entries),
+        steps=steps,
+        names={e.session: e.text or e.label for e in document.entries if e.kind == "session"},
+        bars=_bars(steps),
+        style=Markup(style),
+        script=Markup(script),
+        policy=Markup(f"default-src 'none'; {sources}; base-uri 'none'; form-action 'none'"),
     )
 
 
@@ -104,19 +99,7 @@ def _bars(steps: list[Entry]) -> list[tuple[list[Entry], Usage]]:
 
 
 def _total(parts: list[Usage]) -> Usage:
-    costs = [part.cost_usd for part in parts]
-    return Usage(
-        sum(part.input_tokens for part in parts),
-        sum(part.output_tokens for part in parts),
-        sum(part.cache_read_tokens for part in parts),
-        sum(part.cache_write_tokens for part in parts),
-        cost_usd=None if None in costs else sum(filter(None, costs)),
-    )
-
-
-def _tokens(usage: Usage) -> int:
-    cached = usage.cache_read_tokens + usage.cache_write_tokens
-    return usage.input_tokens + usage.output_tokens + cached
+    return reduce(plus, parts, Usage(0, 0, cost_usd=0))
 
 
 def _source(content: str) -> str:
@@ -149,7 +132,7 @@ def templates() -> Environment:
         "moment": moment,
         "number": "{:,}".format,
         "prose": lambda words: prose.as_html(text.printable(words)),
-        "tokens": _tokens,
+        "tokens": lambda usage: usage.prompt_tokens + usage.output_tokens,
         "usage": text.usage_label,
     }
     return environment

@@ -50,9 +50,8 @@ def _entry(entry: Entry) -> Iterator[str]:
     elif kind == "call":
         name = label.partition(" ")[0]
         yield f"**Call** {_span(label)}"
-        if rest := [
-            (k, value) for k, value in arguments(entry.text) if f"{name} {value}" != gist(label)
-        ]:
+        given = arguments(entry.text)
+        if rest := [(k, value) for k, value in given if f"{name} {value}" != gist(label)]:
             yield _fenced("\n".join(f"{k}: {value}".replace("\n", "\n  ") for k, value in rest))
     elif kind == "result":
         yield f"**{'Error' if entry.is_error else 'Result'}** of {_span(label)}"

@@ -15,7 +15,10 @@ CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 def printable(text: str) -> str:
     """Without colour codes, and with other control characters spelt out."""
-    text = without_colour(jsontext.well_formed(text)).replace("\r\n", "\n")
+    return escape_controls(without_colour(jsontext.well_formed(text)).replace("\r\n", "\n"))
+
+
+def escape_controls(text: str) -> str:
     return CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 

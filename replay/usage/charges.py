@@ -35,12 +35,8 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
             for about, ledger in members
             for key, request in _identified(about.session, ledger.requests)
         }
-        statements = [
-            ledger.stated
-            for about, ledger in members
-            if ledger.stated and about.session == root.session
-        ]
-        if statements:
+        own = (ledger for about, ledger in members if about.session == root.session)
+        if statements := [ledger.stated for ledger in own if ledger.stated]:
             time, stated = max(statements, key=lambda stated: stated[0])
             _spread(time, stated, list(tree.values()), is_fork=not counted.isdisjoint(tree))
         ended_as_worker = workers.get(root.session)  # what came after that is a person's doing

@@ -122,9 +122,8 @@ class Claude(Resolver):
             self.note("deferred", path, "loads only once a file that fits its `paths:` is read")
         elif document.says_something:
             self.add(path, text, scope)
-        for target in filter(
-            None, (self._imported(name, real.parent) for name in document.imports)
-        ):
+        targets = (self._imported(name, real.parent) for name in document.imports)
+        for target in filter(None, targets):
             if self.real(target) in self._seen:
                 continue
             if hops == _MAX_HOPS:

@@ -23,9 +23,8 @@ class Codex(Resolver):
         folders = self._folders(strings(config.get("project_root_markers", [".git"])))
         trust = self._trust(config, folders)
         if trust == "untrusted":
-            return self.note(
-                "untrusted", folders[0], "is marked untrusted, so none of its files load"
-            )
+            why = "is marked untrusted, so none of its files load"
+            return self.note("untrusted", folders[0], why)
         for path in (folder / ".codex/config.toml" for folder in folders):
             if trust == "trusted":
                 config |= self.settings(path, tomllib.loads)

@@ -28,11 +28,8 @@ def baseline(workspace: Path) -> Baseline | None:
 
 def since(before: Baseline, workspace: Path) -> list[str]:
     """Deletions count, and both names of a rename. A dirty file that is as it was does not."""
-    names = {
-        *map(unspelt, before.dirty),
-        *dirty_files(workspace),
-        *_committed(workspace, before.head),
-    }
+    names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
+    names.update(_committed(workspace, before.head))
     changed = {name for name in names if _has_changed(before, workspace, name)}
     # The files of a renamed folder keep their times: only the folder's own shows the move.
     gone = {Path(name).name for name in changed if is_gone(workspace, name)}
@@ -48,10 +45,8 @@ def since(before: Baseline, workspace: Path) -> list[str]:
 
 def is_gone(workspace: Path, name: str) -> bool:
     """To git, so is what was in a folder that has become a link, whatever that leads to."""
-    folders = Path(name).parents[:-1]
-    return not os.path.lexists(workspace / name) or any(
-        os.path.islink(workspace / folder) for folder in folders
-    )
+    folders = (workspace / folder for folder in Path(name).parents[:-1])
+    return not os.path.lexists(workspace / name) or any(map(os.path.islink, folders))
 
 
 def _has_changed(before: Baseline, workspace: Path, name: str) -> bool:

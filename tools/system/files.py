@@ -5,7 +5,6 @@ import os
 import re
 import stat
 from collections.abc import Callable
-from contextlib import suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -73,20 +72,7 @@ class Files:
             raise disk.not_regular(before.st_mode, path)
         if before and not os.access(path, os.W_OK):  # a rename would get around that
             raise OSError(errno.EACCES, "Permission denied", str(path))
-        temporary = disk.temporary_name(path)
-        fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600 if before else 0o666)
-        try:
-            disk.write_all(fd, data)
-            if before:
-                with suppress(PermissionError):
-                    os.fchown(fd, before.st_uid, before.st_gid)
-                os.fchmod(fd, stat.S_IMODE(before.st_mode))
-            disk.sync_data(fd)
-            temporary.replace(path)
-        finally:
-            os.close(fd)
-            temporary.unlink(missing_ok=True)
-        disk.sync_dir(path.parent)  # the log is about to say that this happened
+        disk.write_atomically(path, data, 0o600 if before else 0o666, like=before)
         self._on_touch(path)
 
     def list(self, folder: Path) -> list[str]:

@@ -24,6 +24,35 @@ class Exit(NamedTuple):
     timed_out: bool  # independent of the code: a trapped signal can still exit 0
 
 
+class OutputReader:
+    """Passes the bytes of a pipe or a terminal to `on_output` as they arrive."""
+
+    def __init__(self, fd: int, on_output: Callable[[bytes], None]) -> None:
+        self._fd, self._on_output = fd, on_output
+        os.set_blocking(fd, False)
+        asyncio.get_running_loop().add_reader(fd, self._read)
+
+    def drain(self, max_reads: int) -> None:
+        """Read what is left, and stop. The limit is for a writer that could not be killed."""
+        for _ in range(max_reads):
+            if not self._read():
+                break
+        asyncio.get_running_loop().remove_reader(self._fd)
+
+    def _read(self) -> bool:
+        try:
+            data = os.read(self._fd, 1 << 16)
+        except BlockingIOError:
+            return False
+        except OSError:  # A terminal reports EIO when its other end is closed.
+            data = b""
+        if data:
+            self._on_output(data)
+        else:
+            asyncio.get_running_loop().remove_reader(self._fd)
+        return bool(data)
+
+
 async def run(
     argv: Sequence[str],
     *,
@@ -39,24 +68,10 @@ async def run(
     With `wrapped`, argv starts with a sandbox, which must set the mark for what it runs. It is
     spared the SIGTERM, since its end would kill the command with no grace.
     """
-    loop = asyncio.get_running_loop()
     read_end, write_end = os.pipe()
-    os.set_blocking(read_end, False)
-
-    def read_some() -> bool:
-        try:
-            data = os.read(read_end, 1 << 16)
-        except BlockingIOError:
-            return False
-        if data:
-            on_output(data)
-        else:
-            loop.remove_reader(read_end)
-        return bool(data)
-
+    output = OutputReader(read_end, on_output)
     process, timed_out = None, False
     try:
-        loop.add_reader(read_end, read_some)
         # The pipe is ours, not asyncio's, which would wait for every child that holds it open.
         process = await asyncio.create_subprocess_exec(
             *argv,
@@ -76,10 +91,7 @@ async def run(
             exited = process is not None and process.returncode is not None
             await clear_away(mark, process.pid if process else None, wrapped, exited)
         finally:
-            for _ in range(16):  # a pipe holds no more, unless something unstoppable fills it
-                if not read_some():
-                    break
-            loop.remove_reader(read_end)
+            output.drain(16)  # A pipe holds at most 1 MiB.
             os.close(read_end)
             os.close(write_end)
     assert process is not None

@@ -108,9 +108,7 @@ class Claude(Cli):
         reasons = (*event.get("errors", ()), event.get("terminal_reason"), event.get("subtype"))
         reading.error = None if reading.finished else text or str(next(filter(None, reasons), ""))
         denials = event.get("permission_denials") or ()
-        reading.denied = [
-            label(denial["tool_name"], denial.get("tool_input")) for denial in denials
-        ]
+        reading.denied = [label(call["tool_name"], call.get("tool_input")) for call in denials]
         reading.usage = counts.of_claude(event.get("usage") or {}, event.get("total_cost_usd"))
 
 

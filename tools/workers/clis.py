@@ -35,9 +35,8 @@ def credentials(cli: Cli, provider_keys: Collection[str]) -> tuple[dict[str, str
 def access(cli: Cli, program: Path, workspace: Path) -> Access:
     """The network and its state, but nothing that the user's next session of it would run."""
     opened, private = [], []
-    guarded = [
-        folder / name for folder in {workspace, cli.job.cwd} for name in cli.PROJECT_SETTINGS
-    ]
+    folders = {workspace, cli.job.cwd}
+    guarded = [folder / name for folder in folders for name in cli.PROJECT_SETTINGS]
     for home in cli.homes():
         # Only what exists can be mounted.
         for name in ("", *home.private, *(name for name in home.settings if name.endswith("/"))):
@@ -47,9 +46,8 @@ def access(cli: Cli, program: Path, workspace: Path) -> Access:
         private += [home.path / name for name in home.private]
         guarded += [home.path / name for name in home.settings]
         known = (*home.state, *home.private)
-        guarded += [
-            p for p in home.path.iterdir() if not any(fnmatchcase(p.name, k) for k in known)
-        ]
+        entries = home.path.iterdir()
+        guarded += [path for path in entries if not any(fnmatchcase(path.name, k) for k in known)]
     shown = [*cli.settings(), _installation(program)]
     return Access(True, False, shown, opened, guarded, private, cli.NESTS)
 

@@ -61,19 +61,17 @@ class Terminal:
             )
         except (pexpect.ExceptionPexpect, OSError, ValueError) as error:
             raise CannotStart(trouble() or str(error)) from None
-        self._mark, self._wrapped, self._on_output = mark, wrapped, on_output
+        self._mark, self._wrapped = mark, wrapped
         self._fd = self._child.child_fd
         self.exit_code: int | None = None
-        os.set_blocking(self._fd, False)
         os.set_inheritable(self._fd, False)
-        asyncio.get_running_loop().add_reader(self._fd, self._read)
+        self._output = processes.OutputReader(self._fd, on_output)
 
     @property
     def name(self) -> str:
         with suppress(OSError):
-            return (
-                f"pts/{int.from_bytes(fcntl.ioctl(self._fd, _TIOCGPTN, bytes(4)), sys.byteorder)}"
-            )
+            number = fcntl.ioctl(self._fd, _TIOCGPTN, bytes(4))
+            return f"pts/{int.from_bytes(number, sys.byteorder)}"
         return "pty"
 
     @property
@@ -93,24 +91,8 @@ class Terminal:
             ask = signal.SIGTERM if exited else signal.SIGINT
             await processes.clear_away(self._mark, child.pid, self._wrapped, exited, ask)
         finally:
-            for _ in range(256):
-                if not self._read():
-                    break
-            asyncio.get_running_loop().remove_reader(self._fd)
+            self._output.drain(256)
             # It is gone, and the default delay would block the loop.
             child.ptyproc.delayafterclose = 0  # type: ignore[attr-defined]
             child.close(force=True)
             self.exit_code = 128 + child.signalstatus if child.signalstatus else child.exitstatus
-
-    def _read(self) -> bool:
-        try:
-            data = os.read(self._fd, 1 << 16)
-        except BlockingIOError:
-            return False
-        except OSError:  # how a terminal says that its other end is closed
-            data = b""
-        if data:
-            self._on_output(data)
-        else:
-            asyncio.get_running_loop().remove_reader(self._fd)
-        return bool(data)

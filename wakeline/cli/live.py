@@ -49,10 +49,7 @@ class LiveView:
             case v.ToolResult() as result:
                 self._result(result)
             case v.ApprovalDecided():
-                self._note(
-                    f"  {labels.describe(event)}",
-                    "dim",
-                )
+                self._note(f"  {labels.describe(event)}", "dim")
             case v.UserMessage(source=source) as message if source.channel:
                 self._note(f"> {terminal.one_line(message.text, _WIDTH)}", "bold")
             case v.WorkerStarted() | v.WorkerEnded():
@@ -64,10 +61,9 @@ class LiveView:
             case v.UserMessage(source=source) if source.kind == NOTICE_KIND:
                 self._note(f"← {source.summary}", "cyan")
             case v.Retry() as retry:
-                wait = (
-                    f"retry {retry.retry} of {retry.max_retries} in {retry.delay_ms / 1000:.1f} s"
-                )
-                self._note(f"{retry.failure.message} ({wait})", "yellow")
+                attempt = f"retry {retry.retry} of {retry.max_retries}"
+                wait = f"{retry.delay_ms / 1000:.1f} s"
+                self._note(f"{retry.failure.message} ({attempt} in {wait})", "yellow")
             case v.UserMessage(source=source) if source.kind == SOURCE_KIND:
                 for change in source.changes or ():
                     verb = {"set": "loaded", "replace": "reloaded", "remove": "dropped"}
@@ -119,9 +115,8 @@ class _ChildView:
         return _ChildView(f"{self._name} > {name}", self._note)
 
     def on_event(self, event: v.Event) -> None:
-        if isinstance(
-            event.data, v.ToolCall | v.TurnEnd | v.Retry | v.ProviderSilent | v.NodeEnded
-        ):
+        shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
+        if isinstance(event.data, shown):
             self._note(terminal.one_line(f"[{self._name}] {labels.describe(event)}", _WIDTH), "dim")
         elif labels.is_feed(event):
             self._note(f"[{self._name}] ⚙ {labels.describe(event)}", "dim")

@@ -4,7 +4,7 @@ import io
 import os
 import re
 import sys
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
 from functools import cache
 from itertools import islice
 from typing import Any, Literal, TextIO
@@ -48,6 +48,14 @@ def one_line(text: str, width: int) -> str:
     return flat if len(flat) <= width else flat[: width - 1] + "…"
 
 
+def columns(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
+    """Pad rows into columns. `sides` has a `<` or a `>` for each column's alignment."""
+    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
+    for row in rows:
+        cells = zip(row, sides, widths, strict=True)
+        yield "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
+
+
 def diff_style(row: str) -> Style | None:
     styles: dict[str, Style] = {"+": "green", "-": "red", "@": "cyan"}
     return styles.get(row[:1])
@@ -76,7 +84,7 @@ def write(stream: TextIO, text: str, style: Style | None = None) -> None:
 
 def out(text: str = "", style: Style | None = None) -> None:
     """A line of a command's result."""
-    _emit(f"{paint(text, style, sys.stdout)}\n".encode(sys.stdout.encoding, "replace"))
+    out_lines([(text, style)])
 
 
 def out_lines(lines: Iterable[Line]) -> None:

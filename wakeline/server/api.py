@@ -64,15 +64,12 @@ class Api:
         if unknown := query.keys() - {"thread", "status"}:
             raise UsageError(f"no filter `{unknown.pop()}`; choose from thread, status")
         thread, status = query.get("thread"), ",".join(query.getlist("status"))
-        statuses = set(status.split(",")) if status else set(get_args(Status))
-        if unknown := statuses - set(get_args(Status)):
-            raise UsageError(
-                f"no status `{unknown.pop()}`; choose from {', '.join(get_args(Status))}"
-            )
-        found = await self._hub.summaries()
-        return json(
-            [s for s in found if s.status in statuses and (not thread or s.thread == thread)]
-        )
+        known = get_args(Status)
+        statuses = set(status.split(",") if status else known)
+        if unknown := statuses - set(known):
+            raise UsageError(f"no status `{unknown.pop()}`; choose from {', '.join(known)}")
+        found = [s for s in await self._hub.summaries() if s.status in statuses]
+        return json([s for s in found if not thread or s.thread == thread])
 
     async def run(self, request: Request) -> Response:
         return json(await self._hub.summary(request.path_params["id"]))
@@ -86,9 +83,8 @@ class Api:
         return await self.run(request)
 
     async def resume(self, request: Request) -> Response:
-        await self._hub.resume(
-            request.path_params["id"], (await body(request, Resumption)).budget_usd
-        )
+        given = await body(request, Resumption)
+        await self._hub.resume(request.path_params["id"], given.budget_usd)
         return await self.run(request)
 
     async def inbox(self, _: Request) -> Response:
@@ -131,8 +127,7 @@ class Api:
                     has_ended = kind in ("completed", "error", "aborted")
                 if record.seq > after:
                     # A raw carriage return is JSON's white space, but would end an SSE line.
-                    parts.append(
-                        b"id: %d\ndata: %s\n\n" % (record.seq, record.line.replace(b"\r", b""))
-                    )
+                    line = record.line.replace(b"\r", b"")
+                    parts.append(b"id: %d\ndata: %s\n\n" % (record.seq, line))
             if parts:
                 yield b"".join(parts)

@@ -30,9 +30,8 @@ def listen(port: int) -> socket.socket:
         return socket.create_server(("127.0.0.1", port), backlog=1024)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise UsageError(
-            f"cannot listen on port {port}: {cause}; choose another with --port"
-        ) from None
+        message = f"cannot listen on port {port}: {cause}; choose another with --port"
+        raise UsageError(message) from None
 
 
 async def serve(
@@ -44,11 +43,9 @@ async def serve(
 ) -> None:
     routes = [*Api(hub).routes(), *dashboard.routes(hub)]
     handlers = dict.fromkeys((HTTPException, WakelineError, Exception), responses.on_error)
-    app = Guard(
-        Starlette(routes=routes, exception_handlers=handlers), token, listener.getsockname()[1]
-    )
+    app = Starlette(routes=routes, exception_handlers=handlers)
     config = uvicorn.Config(
-        app,
+        Guard(app, token, listener.getsockname()[1]),
         lifespan="off",
         ws="none",
         log_config=None,

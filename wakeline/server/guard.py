@@ -55,14 +55,10 @@ class Guard:
             return welcome
         scheme, _, given = headers.get("authorization", "").partition(" ")
         has_token = scheme.lower() == "bearer" and _same(given.strip(), self._token)
-        if not (
-            has_token
-            or path == "/health"
-            or _same(request.cookies.get(self._cookie, ""), self._ticket)
-        ):
-            refusal = responses.error(
-                401, "open the link that `wakeline serve` printed, or send its token"
-            )
+        has_cookie = _same(request.cookies.get(self._cookie, ""), self._ticket)
+        if not (has_token or has_cookie or path == "/health"):
+            remedy = "open the link that `wakeline serve` printed, or send its token"
+            refusal = responses.error(401, remedy)
             refusal.headers["www-authenticate"] = "Bearer"
             return refusal
         if length.isdecimal() and int(length) > responses.BODY_LIMIT:

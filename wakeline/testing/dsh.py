@@ -64,9 +64,8 @@ class Dsh:
         ]
         entries = [*_QUIET, {"insert": inserted}] if inserted else _QUIET
         ours = harness.root / "dsh-patch.yml"
-        ours.write_text(
-            json.dumps(entries if isinstance(patch, os.PathLike) else [*entries, *patch])
-        )
+        entries = entries if isinstance(patch, os.PathLike) else [*entries, *patch]
+        ours.write_text(json.dumps(entries))
         command = [self._command, "--profile", "headless", "--patch", str(ours)]
         command += ["--patch", os.path.abspath(patch)] if isinstance(patch, os.PathLike) else []
         command += ["--session-id", session] if session else []
@@ -88,9 +87,8 @@ class Dsh:
             errors="replace",
             timeout=timeout,
         )
-        written = [
-            SessionLog(path) for path, size in self._sizes().items() if before.get(path) != size
-        ]
+        after = self._sizes()
+        written = [SessionLog(path) for path in after if before.get(path) != after[path]]
         written.sort(key=lambda log: log.summary.created_at)
         return DshRan(done.returncode, done.stdout, done.stderr, written, mock)
 

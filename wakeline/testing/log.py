@@ -78,11 +78,8 @@ class SessionLog:
     def messages(self, kind: str, text: Any = None) -> list[Row]:
         """The prompts (`user`), or the notices of another source kind, that hold some text."""
         found = self._matching("user/message", {"source": {"kind": kind}})
-        return [
-            e.as_dict()["data"]
-            for e in found
-            if text is None or matches(containing(text), _text(e))
-        ]
+        wanted = (e for e in found if text is None or matches(containing(text), _text(e)))
+        return [event.as_dict()["data"] for event in wanted]
 
     def calls(self, name: str | None = None, /, **arguments: Any) -> list[CallRecord]:
         """In the order in which the model made them."""
@@ -91,11 +88,10 @@ class SessionLog:
 
     def requests(self) -> list[RequestRecord]:
         """One for each `request/header`. It is logged only when the route or the tools change."""
-        headers = (
-            (e.seq, e.data.header) for e in self._events if isinstance(e.data, v.RequestHeader)
-        )
         return [
-            RequestRecord(seq, str(h.config), [t.name for t in h.tools or ()]) for seq, h in headers
+            RequestRecord(e.seq, str(data.header.config), [t.name for t in data.header.tools or ()])
+            for e in self._events
+            if isinstance(data := e.data, v.RequestHeader)
         ]
 
     def children(self) -> list[Self]:
@@ -125,11 +121,8 @@ class SessionLog:
         if not found:
             self._miss("", type, data)
         if times not in (None, len(found)):
-            self._fail(
-                f"{_spelt(type, data)} {times} times",
-                f"it is there {len(found)} times",
-                found[-1].seq,
-            )
+            expected = f"{_spelt(type, data)} {times} times"
+            self._fail(expected, f"it is there {len(found)} times", found[-1].seq)
         return found[0].as_dict()
 
     def assert_no_event(self, type: str, /, **data: Any) -> None:
@@ -162,9 +155,8 @@ class SessionLog:
         """A call whose result holds some text, has some value, and is an error only if `error`."""
         __tracebackhide__ = True
         given = {"name": name, "arguments": arguments, "text": containing(text), "value": value}
-        pattern = {key: part for key, part in given.items() if part is not None} | {
-            "is_error": error
-        }
+        pattern = {key: part for key, part in given.items() if part is not None}
+        pattern["is_error"] = error
         ended = [call for call in self._calls() if call.text is not None]
         nearest = max(
             ended or self._calls(),
@@ -172,11 +164,8 @@ class SessionLog:
             default=None,
         )
         if nearest is None or nearest.text is None or not matches(pattern, vars(nearest)):
-            self._fail(
-                f"a call with a result: {pattern}",
-                repr(nearest or "no calls"),
-                nearest.seq if nearest else None,
-            )
+            seq = nearest.seq if nearest else None
+            self._fail(f"a call with a result: {pattern}", repr(nearest or "no calls"), seq)
         return nearest
 
     def assert_request(
@@ -187,13 +176,11 @@ class SessionLog:
         requests = self.requests()
         expected = f"request/header {index} with model={model!r}, tools={tools}"
         if not -len(requests) <= index < len(requests):
-            self._fail(
-                expected, f"there are {len(requests)}", requests[-1].seq if requests else None
-            )
+            seq = requests[-1].seq if requests else None
+            self._fail(expected, f"there are {len(requests)}", seq)
         found = requests[index]
-        if not matches(model or found.model, found.model) or set(
-            found.tools if tools is None else tools
-        ) != set(found.tools):
+        has_tools = tools is None or set(tools) == set(found.tools)
+        if not (matches(model or found.model, found.model) and has_tools):
             self._fail(expected, repr(found), found.seq)
 
     def assert_message(self, kind: str, text: Any = None) -> Row:
@@ -220,19 +207,16 @@ class SessionLog:
         __tracebackhide__ = True
         if errors := [finding for finding in self._log.audit() if finding.severity == "error"]:
             seq = errors[0].seq if errors[0].session == self.id else None
-            self._fail(
-                "a clean audit", "; ".join(f"{e.code}: {e.message}" for e in errors[:5]), seq
-            )
+            listed = "; ".join(f"{error.code}: {error.message}" for error in errors[:5])
+            self._fail("a clean audit", listed, seq)
 
     def assert_succeeded(self, *, commands_may_fail: bool = False) -> None:
         """It completed, no call or command failed, and it audits clean, whatever it claims."""
         __tracebackhide__ = True
         self.assert_status("completed")
-        calls = self._calls()
-        if failed := [
-            c for c in calls if c.is_error or (_exited_badly(c) and not commands_may_fail)
-        ]:
-            self._fail("no failed call", repr(failed[0]), failed[0].seq)
+        for call in self._calls():
+            if call.is_error or (_exited_badly(call) and not commands_may_fail):
+                self._fail("no failed call", repr(call), call.seq)
         self.assert_clean_audit()
 
     def assert_rerun(
@@ -248,16 +232,11 @@ class SessionLog:
 
         folder = Path(workspace) if workspace else None
         with self._isolate():
-            options = options_from(choices)
-            found = asyncio.run(
-                rerun(self.path, options, live=live_tools or bool(folder), folder=folder)
-            ).divergence
-        if found:
-            self._fail(
-                "the same again",
-                f"step {found.step} differs in {found.what}:\n{found.diff}",
-                found.seq,
-            )
+            live = live_tools or bool(folder)
+            outcome = asyncio.run(rerun(self.path, options_from(choices), live=live, folder=folder))
+        if found := outcome.divergence:
+            difference = f"step {found.step} differs in {found.what}:\n{found.diff}"
+            self._fail("the same again", difference, found.seq)
 
     def _read(self) -> None:
         self.summary: Summary = self._log.summary()
@@ -274,21 +253,12 @@ class SessionLog:
             if isinstance(data := event.data, v.AssistantMessage):
                 for call in data.message.calls:
                     places[call.id], given = len(records), jsontext.as_object(call.arguments)
-                    records.append(
-                        CallRecord(
-                            call.id,
-                            call.name,
-                            call.arguments if given is None else given,
-                            event.seq,
-                        )
-                    )
-            elif (
-                isinstance(data, v.ToolResult)
-                and event.surface_op == "append"
-                and data.message.tool_call_id in places
-            ):
-                place = places[data.message.tool_call_id]
-                records[place] = _with_result(records[place], data, event.seq)
+                    arguments = call.arguments if given is None else given
+                    records.append(CallRecord(call.id, call.name, arguments, event.seq))
+            elif isinstance(data, v.ToolResult) and event.surface_op == "append":
+                place = places.get(data.message.tool_call_id)
+                if place is not None:
+                    records[place] = _with_result(records[place], data, event.seq)
         return records
 
     def _check_spelling(self, type_: str, data: Row) -> None:
@@ -299,12 +269,8 @@ class SessionLog:
         if not (logged or known or untyped):
             raise ValueError(f"there is no such type of event as {type_!r}")
         keys = {key for payload in known for key in payload.__struct_encode_fields__}
-        keys.update(
-            key
-            for event in logged
-            if isinstance(d := event.as_dict().get("data"), dict)
-            for key in d
-        )
+        payloads = (event.as_dict().get("data") for event in logged)
+        keys.update(key for payload in payloads if isinstance(payload, dict) for key in payload)
         if known and (stray := [key for key in data if key not in keys and camel(key) not in keys]):
             raise ValueError(f"{type_} has no key {stray[0]!r}; it has {', '.join(sorted(keys))}")
 
@@ -325,13 +291,10 @@ class SessionLog:
 
     def _fail(self, expected: str, nearest: str, seq: int | None) -> NoReturn:
         __tracebackhide__ = True
-        middle = next(
-            (i for i, e in enumerate(self._events) if e.seq == seq), len(self._events) - 1
-        )
-        rows = [
-            _row(e, e.seq == seq)
-            for e in self._events[max(middle - _AROUND, 0) : middle + _AROUND + 1]
-        ]
+        events = self._events
+        middle = next((i for i, e in enumerate(events) if e.seq == seq), len(events) - 1)
+        around = events[max(middle - _AROUND, 0) : middle + _AROUND + 1]
+        rows = [_row(event, event.seq == seq) for event in around]
         lines = [f"expected: {expected}", f"nearest:  {nearest[:4000]}", f"in {self.path}:", *rows]
         raise AssertionError("\n".join(lines))
 

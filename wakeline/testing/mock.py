@@ -89,9 +89,8 @@ class MockServer:
             return exchange.send_json(400, dialect.error(400, self.rejections[-1]))
         self.pause(None if choice.reply.hang else choice.reply.delay)
         if failure := choice.error:
-            wait = (
-                {} if failure.retry_after is None else {"retry-after": f"{failure.retry_after:g}"}
-            )
+            seconds = failure.retry_after
+            wait = {} if seconds is None else {"retry-after": f"{seconds:g}"}
             document = dialect.error(failure.status, failure.message)
             return exchange.send_json(failure.status, document, wait)
         if not body.get("stream"):

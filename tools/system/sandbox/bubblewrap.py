@@ -14,15 +14,8 @@ from wakeline.tools.system.files import is_under
 from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.repository import git_paths
 
-_BASE = (
-    "--ro-bind",
-    "/",
-    "/",
-    "--unshare-user-try",
-    "--unshare-pid",
-    "--unshare-ipc",
-    "--die-with-parent",
-)
+_NAMESPACES = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc")
+_BASE = ("--ro-bind", "/", "/", *_NAMESPACES, "--die-with-parent")
 _DEVICES = ("--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL")
 _EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))  # where the sockets are
 _CACHE = Path("/run/wakeline-cache")
@@ -173,12 +166,8 @@ class Sandbox:
             (self.scratch / "npmrc").write_bytes(secrets.npmrc_without_tokens(npmrc))
             mounts[npmrc] = ("--ro-bind", str(self.scratch / "npmrc"))
         exclude = self.workspace / ".git/info/exclude"
-        if (
-            self.writable
-            and (self.workspace / ".wakeline").exists()
-            and exclude.resolve() == exclude
-            and exclude.is_file()
-        ):
+        has_config = self.writable and (self.workspace / ".wakeline").exists()
+        if has_config and exclude.resolve() == exclude and exclude.is_file():
             # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
             (self.scratch / "exclude").write_bytes(exclude.read_bytes() + b"\n/.wakeline/\n")
             mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))

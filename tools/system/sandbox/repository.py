@@ -29,9 +29,8 @@ def git_paths(workspace: Path) -> GitPaths:
     # A command may have written the pointer, so the repository has to point back.
     if own.parent.name == "worktrees" and _pointed_at(own / "gitdir") == pointer:
         common = own.parent.parent
-        others = [
-            common / name for name in ("HEAD", "index", "worktrees") if (common / name).exists()
-        ]
+        shared = (common / name for name in ("HEAD", "index", "worktrees"))
+        others = [path for path in shared if path.exists()]
         mine = [own / name for name in (*_STEERING, "gitdir")]
         return GitPaths([common, own], [pointer, *_guarded(common, workspace), *others, *mine])
     if (tree := _setting(own, "worktree")) and (own / tree).resolve() == workspace:  # a submodule

@@ -63,9 +63,8 @@ def deploys(program: str, arguments: Sequence[Word]) -> bool:
     if not verbs:
         return program == "vercel" and not has_option(arguments, ["--version"])
     if program in _READING:
-        reads_state = verbs[0] in ("state", "workspace", "rollout") and bool(
-            set(verbs[1:2]) & {"list", "show", "status", "history"}
-        )
+        only_looks = not {"list", "show", "status", "history"}.isdisjoint(verbs[1:2])
+        reads_state = verbs[0] in ("state", "workspace", "rollout") and only_looks
         return verbs[0] not in names(_READING[program]) and not reads_state
     if program in _NOUN_FIRST:
         if verbs[0] == "api":

@@ -35,27 +35,12 @@ _WRAPPERS = {
 }
 # These run a package's program, and download the package if it is not there.
 _FETCHERS = (
-    "npx",
-    "bunx",
-    "pnpx",
-    "uvx",
-    "npm exec",
-    "npm x",
-    "pnpm dlx",
-    "yarn dlx",
-    "bun x",
-    "pipx run",
+    "npx", "bunx", "pnpx", "uvx", "npm exec", "npm x", "pnpm dlx", "yarn dlx", "bun x", "pipx run",
     "uv tool run",
-)
+)  # fmt: skip
 _RUNNERS = (
-    "uv run",
-    "poetry run",
-    "pipenv run",
-    "pdm run",
-    "pnpm exec",
-    "yarn exec",
-    "bundle exec",
-)
+    "uv run", "poetry run", "pipenv run", "pdm run", "pnpm exec", "yarn exec", "bundle exec",
+)  # fmt: skip
 _PACKAGE_OPTIONS = names("-p --package --from --with --spec --python --project --group --extra")
 
 _PYTHON = re.compile(r"(python|pypy)[\d.]*")

@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -105,8 +106,7 @@ def _doubt(node: Node, source: bytes) -> str | None:
         if before and (not before[-1:].isspace() or before.startswith(b"\\")):
             return "a # inside a word"
     if kind in ("command", "file_redirect", "concatenation", "simple_expansion"):
-        ends = zip(node.children, node.children[1:], strict=False)
-        for gap in (source[a.end_byte : b.start_byte] for a, b in ends):
+        for gap in (source[a.end_byte : b.start_byte] for a, b in pairwise(node.children)):
             if gap.replace(b"\\\n", b"").strip(b" \t"):
                 return "a word that the parser skipped"
     if kind == "word" and re.search(r"[\s$`;&|<>()'\"]", re.sub(r"\\.", "", _text(node))):

@@ -59,9 +59,8 @@ class MarkdownStream:
 
 def _finished(text: str) -> int:
     """Where the last block starts, if there are blocks before it."""
-    starts = [
-        t.map[0] for t in _PARSER.parse(text[: text.rfind("\n") + 1]) if t.map and not t.level
-    ]
+    tokens = _PARSER.parse(text[: text.rfind("\n") + 1])
+    starts = [token.map[0] for token in tokens if token.map and not token.level]
     ends = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))]
     return ends[starts[-1]] if len(starts) > 1 else 0
 

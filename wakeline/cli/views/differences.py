@@ -61,10 +61,8 @@ def _table(a: Summary, b: Summary) -> Iterator[Line]:
     width = max(map(len, first.values()))
     for name in first:
         differs = first[name] != second[name] and name
-        yield (
-            f"{'*' if differs else ' '} {name:20}{first[name]:{width}}  {second[name]}",
-            None if differs else "dim",
-        )
+        row = f"{name:20}{first[name]:{width}}  {second[name]}"
+        yield (f"* {row}", None) if differs else (f"  {row}", "dim")
 
 
 def _facts(s: Summary, tools: list[str]) -> dict[str, str]:

@@ -32,11 +32,8 @@ def _print(batch: Iterable[Landed], as_json: bool) -> None:
         elif as_json:
             terminal.print_json_line(jsontext.encode(record.as_dict() | {"session": session}))
         else:
-            head = (
-                f"{moment(record.time).astimezone():%H:%M:%S} {short_id(session)} {record.seq:>4}"
-            )
-            kind, gist = (
-                terminal.one_line(record.type, 60),
-                terminal.one_line(describe(record), 1000 if is_feed(record) else 160),
-            )
+            time = moment(record.time).astimezone()
+            head = f"{time:%H:%M:%S} {short_id(session)} {record.seq:>4}"
+            kind = terminal.one_line(record.type, 60)
+            gist = terminal.one_line(describe(record), 1000 if is_feed(record) else 160)
             terminal.out(f"{head} {kind:20} {gist}".rstrip())

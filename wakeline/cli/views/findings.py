@@ -50,17 +50,14 @@ def repair(path: Path, apply: bool, as_json: bool) -> int:
         terminal.out(f"{plan.session} needs no repair")
     else:
         lines: list[Line] = [("Found:", "bold"), *map(_finding, plan.problems)]
-        lines += [
-            ("Done:" if plan.applied else "Plan:", "bold"),
-            *((f"  {c}", None) for c in plan.changed),
-        ]
+        lines.append(("Done:" if plan.applied else "Plan:", "bold"))
+        lines += [(f"  {change}", None) for change in plan.changed]
         lines += [("Lost:", "bold"), *((f"  {loss}", None) for loss in plan.lost or ["nothing"])]
         if plan.remaining:
             lines += [("Still wrong:", "bold"), *map(_finding, plan.remaining)]
         done = f"The original is {plan.original}"
-        terminal.out_lines(
-            [*lines, (done if plan.applied else "Nothing was changed; add --apply.", None)]
-        )
+        lines.append((done if plan.applied else "Nothing was changed; add --apply.", None))
+        terminal.out_lines(lines)
     return int(bool(plan.remaining))
 
 

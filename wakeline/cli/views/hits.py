@@ -33,10 +33,7 @@ def _lines(hits: list[Hit]) -> Iterator[Line]:
         )
         for hit in hits
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for hit, row in zip(hits, rows, strict=True):
-        cells = zip(row, "<><<", widths, strict=True)
-        padded = "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
+    for hit, padded in zip(hits, terminal.columns(rows, "<><<"), strict=True):
         yield f"{padded}  {_excerpt(hit)}", None
 
 

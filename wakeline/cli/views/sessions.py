@@ -39,16 +39,8 @@ def table(found: Sequence[Summary], limit: int) -> Iterator[Line]:
     shown = [row for summary in roots[:limit] for row in _family(summary, by_id, ())]
     rows = [("ID", "STATUS", "AGE", "MODEL", "TOKENS", "COST", "FOLDER", "TITLE")]
     rows += [_cells(summary, depth) for depth, summary in shown]
-    widths = [max(len(row[column]) for row in rows) for column in range(7)]
     styles: list[terminal.Style | None] = ["bold", *(_STYLES.get(s.status) for _, s in shown)]
-    for row, style in zip(rows, styles, strict=True):
-        aligned = zip(row, "<<><>><", widths, strict=False)
-        yield (
-            "  ".join(
-                [*(f"{cell:{side}{width}}" for cell, side, width in aligned), row[7]]
-            ).rstrip(),
-            style,
-        )
+    yield from zip(map(str.rstrip, terminal.columns(rows, "<<><>><<")), styles, strict=True)
     if len(roots) > limit:
         yield f"… and {len(roots) - limit:,} older; see -n", "dim"
 

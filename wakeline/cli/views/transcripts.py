@@ -36,14 +36,9 @@ def moment(path: Path, seq: int, as_json: bool) -> int:
         terminal.print_json({"seq": seq} | request)
     else:
         tools = ", ".join(tool.name for tool in request["tools"]) or "none"
-        model = (
-            f"{request['provider']}/{request['model']}" if request["model"] else "no request yet"
-        )
-        head: list[Line] = [
-            (f"{model}; tools: {tools}", "dim"),
-            ("── system", "bold"),
-            (request["system"], None),
-        ]
+        route = f"{request['provider']}/{request['model']}"
+        title = f"{route if request['model'] else 'no request yet'}; tools: {tools}"
+        head: list[Line] = [(title, "dim"), ("── system", "bold"), (request["system"], None)]
         terminal.out_lines([*head, *(line for m in request["messages"] for line in _message(m))])
     for damage in then.damage[: catalog.MAX_DAMAGE]:
         terminal.error(f"{path}: {damage}")
@@ -96,14 +91,10 @@ def _body(entry: Entry, full: bool) -> Iterator[Line]:
         yield "▸ " + "\n  ".join(_folded(label, kind, full)), "cyan"
     elif kind == "result":
         if entry.unavailable:
-            yield (
-                f"    [rendering unavailable: {one_line(entry.unavailable, 200)}; as stored:]",
-                "yellow",
-            )
-        yield (
-            f"  {'✗' if entry.is_error else ' '} " + "\n    ".join(_folded(text, kind, full)),
-            tone,
-        )
+            reason = one_line(entry.unavailable, 200)
+            yield f"    [rendering unavailable: {reason}; as stored:]", "yellow"
+        mark = "✗" if entry.is_error else " "
+        yield f"  {mark} " + "\n    ".join(_folded(text, kind, full)), tone
     elif kind == "diff":
         yield from ((f"    {row}", terminal.diff_style(row)) for row in _folded(text, kind, full))
     elif entry.usage:

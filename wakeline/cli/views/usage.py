@@ -40,11 +40,8 @@ def _table(report: Report) -> Iterator[Line]:
         key = short_id(row.key) if titled else one_line(row.key, 200)
         counts = (f"{count:,}" for count in _counts(row))
         rows.append([key, *counts, _cost(row), one_line(row.title or "", 60)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for cells in rows:
-        aligned = zip(cells, "<>>>>>><", widths, strict=True)
-        text = "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip()
-        yield text, "bold" if cells is rows[0] or cells is rows[-1] else None
+    for cells, text in zip(rows, terminal.columns(rows, "<>>>>>><"), strict=True):
+        yield text.rstrip(), "bold" if cells is rows[0] or cells is rows[-1] else None
     yield f"Costs are {_BASIS}s, not a bill.", "dim"
     if unpriced := report.total.unpriced_models:
         names = ", ".join(one_line(model, 80) for model in unpriced)

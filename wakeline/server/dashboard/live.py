@@ -105,10 +105,8 @@ class _Watch:
 
     def _row_at(self, index: int) -> int:
         """Where the row that holds this entry begins."""
-        while index > 0 and (
-            self._entries[index].depth
-            or self._entries[index].kind in ("approval", "result", "diff")
-        ):
+        entries, inner = self._entries, ("approval", "result", "diff")
+        while index > 0 and (entries[index].depth or entries[index].kind in inner):
             index -= 1
         return max(index, 0)
 
@@ -124,15 +122,10 @@ class _Watch:
         inbox = self._state.inbox
         unlogged: list[tuple[Kind, str, str]] = [("text", "", self._draft.text)]
         unlogged += [("prompt", "queued", m.text) for q in inbox.queues for m in inbox.waiting(q)]
-        return [
-            *self._entries[settled:],
-            *self._narrator.pending(),
-            *(
-                Entry(kind, "", 0, None, None, label, text)
-                for kind, label, text in unlogged
-                if text
-            ),
+        extra = [
+            Entry(kind, "", 0, None, None, label, text) for kind, label, text in unlogged if text
         ]
+        return [*self._entries[settled:], *self._narrator.pending(), *extra]
 
     def _panels(self) -> str:
         """They need the whole tree read again, so a large one is looked at less often."""

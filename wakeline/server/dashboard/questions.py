@@ -8,7 +8,7 @@ from typing import NamedTuple
 from wakeline.events import jsontext
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
-from wakeline.replay.export.text import CONTROLS
+from wakeline.replay.export.text import escape_controls
 from wakeline.tools.catalog import TOOLS
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system.files import Files
@@ -41,14 +41,10 @@ def _card(question: Question, asker: Summary) -> Card:
             preview = tool.preview(tool.parse(jsontext.as_text(given)), Files(Path(asker.cwd)))
     named = given.items() if isinstance(given, dict) else [("arguments", given)]
     is_diff = tool is not None and tool.group == "write"
+    # Colour codes are escaped here and not dropped, since one could hide a part of a command.
     arguments = [
-        (_exact(name), _exact(jsontext.as_text(value, 2)))
+        (escape_controls(name), escape_controls(jsontext.as_text(value, 2)))
         for name, value in named
         if is_diff or not (name in _PREVIEWED and f"\n{value}\n" in f"\n{preview}\n")
     ]
-    return Card(question, asker, _exact(preview), is_diff, arguments)
-
-
-def _exact(text: str) -> str:
-    """Elsewhere a terminal's codes are dropped. Here one could hide a part of a command."""
-    return CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+    return Card(question, asker, escape_controls(preview), is_diff, arguments)

@@ -5,6 +5,7 @@ An update is known by its message or its press, since Telegram may use an update
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from secrets import compare_digest
 
 from wakeline.events import vocabulary as v
@@ -110,10 +111,9 @@ class Incoming:
 
     async def _submit(self, key: str, text: str) -> str | None:
         thread = self._journal.current
+        submission = Submission(input=text, thread=thread)
         try:
-            accepted = await self._hub.submit(
-                Submission(input=text, thread=thread), "telegram", key
-            )
+            accepted = await self._hub.submit(submission, "telegram", key)
         except NotFound as error:
             raise NotFound(f"{error}; /new starts another conversation") from None
         if thread is None:
@@ -153,11 +153,9 @@ class Incoming:
         reply = _SETTLED
         if verdict in ("approve", "deny") and question_id in ours:
             allow = verdict == "approve"
-            try:
+            with suppress(Conflict):
                 question = await self._hub.answer(question_id, allow, None, "telegram")
                 reply = f"{'Approved' if allow else 'Denied'}: {question.tool}"
-            except Conflict:
-                reply = _SETTLED
         await self._bot.attempt("answerCallbackQuery", callback_query_id=press.id)
         await self._bot.attempt(
             "editMessageReplyMarkup",

@@ -79,10 +79,8 @@ def question(asked: Question) -> str:
         shown["command"] = _clipped(_without_contents(secrets.mask(command)))
     lines += [f"{name}: {value}" for name, value in shown.items()]
     said = (value for name, value in arguments.items() if name not in ("description", "question"))
-    if any(
-        isinstance(value, str | list | dict) and value and value not in shown.values()
-        for value in said
-    ):
+    texts = (value for value in said if value and isinstance(value, str | list | dict))
+    if any(value not in shown.values() for value in texts):
         lines.append("Not all of it is shown here. The dashboard's inbox has the rest.")
     return "\n".join(filter(None, lines))
 

@@ -55,9 +55,7 @@ class Chat(Dialect):
         yield from (chunk({"content": part}) for part in pieces(choice.reply.text))
         calls = [block for block in choice.content if isinstance(block, Call)]
         for index, call in enumerate(calls):
-            function = {"name": call.name, "arguments": ""}
-            start = {"index": index, "id": call.id, "type": "function", "function": function}
-            yield chunk({"tool_calls": [start]})
+            yield chunk({"tool_calls": [{"index": index} | _tool_call(call, "")]})
             for part in pieces(call.arguments):
                 yield chunk({"tool_calls": [{"index": index, "function": {"arguments": part}}]})
         yield chunk({}, _finish_reason(choice))
@@ -70,25 +68,20 @@ class Chat(Dialect):
         if choice.reply.reasoning:
             message["reasoning_content"] = choice.reply.reasoning
         if calls := [block for block in choice.content if isinstance(block, Call)]:
-            message["tool_calls"] = [
-                {
-                    "id": c.id,
-                    "type": "function",
-                    "function": {"name": c.name, "arguments": c.arguments},
-                }
-                for c in calls
-            ]
+            message["tool_calls"] = [_tool_call(call, call.arguments) for call in calls]
         only = {"index": 0, "message": message, "finish_reason": _finish_reason(choice)}
         head = {"id": "chatcmpl-mock", "object": "chat.completion", "created": 1}
-        return head | {
-            "model": body["model"],
-            "choices": [only],
-            "usage": _usage(choice.reply.usage),
-        }
+        usage = _usage(choice.reply.usage)
+        return head | {"model": body["model"], "choices": [only], "usage": usage}
 
     def error(self, status: int, message: str) -> Json:
         kind = "server_error" if status >= 500 else "invalid_request_error"
         return {"error": {"message": message, "type": kind, "param": None, "code": None}}
+
+
+def _tool_call(call: Call, arguments: str) -> Json:
+    function = {"name": call.name, "arguments": arguments}
+    return {"id": call.id, "type": "function", "function": function}
 
 
 def _finish_reason(choice: Choice) -> str:

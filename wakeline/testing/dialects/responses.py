@@ -1,7 +1,7 @@
 """OpenAI Responses, which Codex speaks too. The client must send the whole history each time."""
 
 from collections.abc import Iterator
-from itertools import count, pairwise
+from itertools import pairwise
 
 from wakeline.events.messages import Block, Call, Reasoning, Text, new_id
 from wakeline.runtime.models.script import Choice, Said
@@ -81,7 +81,7 @@ class Responses(Chat):
         }
 
     def stream(self, body: Json, choice: Choice) -> Iterator[bytes]:
-        for number, (name, fields) in zip(count(), _steps(self.whole(body, choice))):
+        for number, (name, fields) in enumerate(_steps(self.whole(body, choice))):
             kind = f"response.{name}"
             yield sse({"type": kind, "sequence_number": number, **fields}, kind)
 
@@ -113,13 +113,8 @@ def _item(index: int, block: Block) -> Json:
         return {"type": "reasoning", "id": item_id, "summary": summary, **encrypted}
     assert isinstance(block, Text)
     content = [{"type": "output_text", "text": block.text, "annotations": []}]
-    return {
-        "type": "message",
-        "id": f"msg_{index}",
-        "status": "completed",
-        "role": "assistant",
-        "content": content,
-    }
+    message = {"role": "assistant", "content": content}
+    return {"type": "message", "id": f"msg_{index}", "status": "completed", **message}
 
 
 def _steps(response: Json) -> Iterator[_Step]:
@@ -136,9 +131,8 @@ def _steps(response: Json) -> Iterator[_Step]:
 
 def _filling(item: Json) -> Iterator[_Step]:
     if item["type"] == "function_call":
-        yield from (
-            ("function_call_arguments.delta", {"delta": p}) for p in pieces(item["arguments"])
-        )
+        for piece in pieces(item["arguments"]):
+            yield "function_call_arguments.delta", {"delta": piece}
         yield "function_call_arguments.done", {"arguments": item["arguments"], "name": item["name"]}
         return
     place: Json
