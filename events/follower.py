@@ -25,15 +25,15 @@ class Follower:
         self._reported: set[tuple[str, int]] = set()
         self._ahead = 0  # events given from beyond the cursor, where a frame ended in mid-line
         self._stamp: object = None
-        self._landmark: object = None
+        self._fingerprint: object = None
 
     def poll(self, for_good: bool = False) -> Iterator[Event | Damage]:
         """What is new since the last poll. Take all of it before polling again."""
-        yield from self._news()
+        yield from self._new_records()
         if for_good:
             yield from self.reader.held_back()
 
-    def _news(self) -> Iterator[Event | Damage]:
+    def _new_records(self) -> Iterator[Event | Damage]:
         path, newest = self.reader.path, self._newest_in_folder()
         if newest != self._newest:  # an upgrade or a repair wrote a later format beside it
             path, self._newest = newest or path, newest
@@ -45,7 +45,7 @@ class Follower:
         if stamp == self._stamp:
             return
         self._stamp, seen = stamp, self._ahead
-        moved = self.reader.cursor and self._landmark != self._read_landmark()
+        moved = self.reader.cursor and self._fingerprint != self._read_fingerprint()
         if moved or path != self.reader.path:  # shortened by a rollback, or replaced
             self.reader, seen = Reader(path, live=True), self._count_seen(path)
         cursor, self._ahead = self.reader.cursor, 0
@@ -62,13 +62,13 @@ class Follower:
                 yield record
         if cursor != self.reader.cursor:
             self._ahead = 0
-        self._landmark = self._read_landmark()
+        self._fingerprint = self._read_fingerprint()
 
     def _newest_in_folder(self) -> Path | None:
         path = self.reader.path
         return None if version_in(path.name) is None else log_in(path.parent)
 
-    def _read_landmark(self) -> object:
+    def _read_fingerprint(self) -> object:
         """The file's identity, and the bytes that reading stopped after: a frame's checksum."""
         cursor = self.reader.cursor
         try:
@@ -88,7 +88,7 @@ class Follower:
         return any((old.type, old.data) == (event.type, event.data) for old in same_moment)
 
 
-async def wake_ups(
+async def watch_folders(
     folders: Callable[[], Collection[Path]], *, recursive: bool
 ) -> AsyncGenerator[set[str], None]:
     """The paths that changed, as they do. An empty set means: look at everything.

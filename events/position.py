@@ -87,8 +87,8 @@ class Position:
         data = event.data
         if event.surface_op is not None:
             self.surface.apply(event)
-        if move := _MOVES.get(type(data)):
-            move(self, data, event)
+        if handler := _HANDLERS.get(type(data)):
+            handler(self, data, event)
 
     def waiting_on(self, question_id: str) -> OpenCall | None:
         """The call whose open question this is."""
@@ -190,7 +190,7 @@ class Position:
             self.catalogued.clear()
 
 
-_MOVES: dict[type[v.Payload], Callable[[Position, Any, Event], None]] = {
+_HANDLERS: dict[type[v.Payload], Callable[[Position, Any, Event], None]] = {
     v.TurnStart: Position._turn_start,
     v.TurnEnd: Position._turn_end,
     v.StepStart: Position._step_start,

@@ -44,7 +44,7 @@ class Reader:
         self.batch_end: int | None = None  # of the frame or line of the event just given
         self._live = live
         self._hashed = hashed
-        self._lifter: dsh.Lifter | None = None
+        self._upgrader: dsh.Upgrader | None = None
         self._transcript: Transcript | None = None
         self._undecided = False  # so far it has only Claude's bookkeeping
         self._next_seq: int | None = 0  # None after damage, which explains a gap
@@ -52,18 +52,18 @@ class Reader:
     @property
     def is_native(self) -> bool:
         """Whether its lines are v4 as they stand, and not lifted."""
-        return self._lifter is None and self._transcript is None
+        return self._upgrader is None and self._transcript is None
 
     @property
     def format(self) -> str | None:
         """`dsh-vN`, `claude-code`, `codex` or `opencode`; None until the header is read."""
         if self._transcript:
-            return self._transcript.retelling.FORMAT
+            return self._transcript.converter.FORMAT
         return f"dsh-v{self.header.version}" if self.header else None
 
     def held_back(self) -> list[Event]:
         """What a live reader would give if it knew that the file will not grow."""
-        return self._transcript.retelling.finish(may_grow=False) if self._transcript else []
+        return self._transcript.converter.finish(may_grow=False) if self._transcript else []
 
     def __iter__(self) -> Iterator[Event | Damage]:
         try:
@@ -71,7 +71,7 @@ class Reader:
                 if self.header is None:
                     self._recognise(file)
                 if self._transcript:
-                    yield from self._retold(self._transcript, file)
+                    yield from self._converted(self._transcript, file)
                 elif not self._undecided:
                     yield from self._records(file)
         except _NotALog as error:
@@ -86,11 +86,11 @@ class Reader:
 
             self._transcript = foreign.recognise(file, self.path, self._live)
             if self._transcript:
-                self.header, self.is_plain = self._transcript.retelling.header, True
+                self.header, self.is_plain = self._transcript.converter.header, True
             self._undecided = self._live and b'"sessionId"' in start.partition(b"\n")[0]
         file.seek(0)
 
-    def _retold(self, transcript: "Transcript", file: BinaryIO) -> Iterator[Event | Damage]:
+    def _converted(self, transcript: "Transcript", file: BinaryIO) -> Iterator[Event | Damage]:
         for record in transcript.read(file, self._live):
             self.batch_end = record.offset + 1
             yield record
@@ -119,12 +119,14 @@ class Reader:
             self.batch_end = batch.end
             if batch.offset != frame:  # a large one comes in several batches
                 frame, bad_lines = batch.offset, 0
-            lifter = self._lifter
+            upgrader = self._upgrader
             for line in batch.lines:
                 if bad_lines == _MAX_BAD_LINES:
                     break
                 try:
-                    events = lifter.events(line, frame) if lifter else (decode_event(line, frame),)
+                    events = (
+                        upgrader.events(line, frame) if upgrader else (decode_event(line, frame),)
+                    )
                     bad_lines = 0
                 except ValueError as error:
                     events, self._next_seq, bad_lines = (), None, bad_lines + 1
@@ -184,7 +186,7 @@ class Reader:
             raise _NotALog(
                 "not-a-log", "not a session log: its header is nested too deeply"
             ) from None
-        self._lifter = dsh.Lifter(row) if self.header.version < FORMAT_VERSION else None
+        self._upgrader = dsh.Upgrader(row) if self.header.version < FORMAT_VERSION else None
         yield from [before] if before else []
         yield from [Damage("bad-header", f"the header is not valid: {flaw}", 0)] if flaw else []
 

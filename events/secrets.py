@@ -110,7 +110,7 @@ class Masker:
         for value in present:
             masked = masked.replace(value, MASK)
         for value in present:
-            masked = _without_stumps(masked, value, least)
+            masked = _mask_truncated(masked, value, least)
         return text if masked == plain else masked
 
     def _add(self, secret: str, texts: list[str]) -> None:
@@ -138,7 +138,7 @@ def _unescaped(text: str) -> str:
     return without_colour(_ESCAPE.sub(meant, text))
 
 
-def _without_stumps(text: str, value: str, least: int) -> str:
+def _mask_truncated(text: str, value: str, least: int) -> str:
     start = text.find(value[:least])
     while start >= 0:
         end = start + 1

@@ -53,7 +53,7 @@ def spelt(message: Message) -> str:
     return "\n".join(rows)
 
 
-class Parting(Struct, frozen=True):
+class Divergence(Struct, frozen=True):
     shared: int  # messages before it
     a_seq: int | None  # None where that session has ended
     b_seq: int | None
@@ -62,7 +62,7 @@ class Parting(Struct, frozen=True):
 
 class Comparison(Struct, frozen=True):
     same: bool  # in what was said and done, and in how it ended
-    parting: Parting | None
+    parting: Divergence | None
     a: Summary
     b: Summary
 
@@ -71,17 +71,17 @@ def compare(a: Path, b: Path) -> Comparison:
     """Prompts, replies and results count. What a runtime injects does not."""
     first, second = catalog.summary_of(a), catalog.summary_of(b)
     parting = None
-    pairs = zip_longest(_moves(a, first.cwd), _moves(b, second.cwd), fillvalue=(None, ""))
+    pairs = zip_longest(_messages(a, first.cwd), _messages(b, second.cwd), fillvalue=(None, ""))
     for shared, ((a_seq, a_text), (b_seq, b_text)) in enumerate(pairs):
         if a_text != b_text:
-            parting = Parting(shared, a_seq, b_seq, unified_diff(a_text, b_text))
+            parting = Divergence(shared, a_seq, b_seq, unified_diff(a_text, b_text))
             break
     # A fork that has not run yet is `queued`, but has said nothing different.
     agree = first.status == second.status or "queued" in (first.status, second.status)
     return Comparison(parting is None and agree, parting, first, second)
 
 
-def _moves(path: Path, cwd: str | None) -> Iterator[tuple[int | None, str]]:
+def _messages(path: Path, cwd: str | None) -> Iterator[tuple[int | None, str]]:
     order: dict[str | None, tuple[int, str]] = {}
     results: list[tuple[int, int, str]] = []  # held back, since calls that overlap end in any order
     for event in Reader(path):

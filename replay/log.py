@@ -8,7 +8,7 @@ from pathlib import Path
 from typing import Self
 
 from wakeline.events.errors import WakelineError
-from wakeline.events.follower import Follower, wake_ups
+from wakeline.events.follower import Follower, watch_folders
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
 from wakeline.events.messages import Message
@@ -51,7 +51,7 @@ class Log:
     async def follow(self, *types: str, after: int = -1) -> AsyncIterator[Event]:
         """The events after a seq, and then new ones as they land, for ever."""
         follower = Follower(self.path)
-        async with aclosing(wake_ups(lambda: [self.path.parent], recursive=False)) as changes:
+        async with aclosing(watch_folders(lambda: [self.path.parent], recursive=False)) as changes:
             async for _ in changes:
                 for record in self._readable(follower.poll(), types):
                     if record.seq > after:

@@ -81,7 +81,7 @@ def search(
     ranked, damage = [], []
     for store in stores:
         paths = _with_status(store, home, statuses) if statuses else None
-        found, damaged = TextIndex.consult(store, home, partial(ask, paths), progress)
+        found, damaged = TextIndex.query(store, home, partial(ask, paths), progress)
         ranked += found
         damage += damaged
     ranked.sort(key=lambda pair: pair[0], reverse=True)

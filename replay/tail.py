@@ -9,7 +9,7 @@ from itertools import islice
 from pathlib import Path
 from typing import NamedTuple
 
-from wakeline.events.follower import Follower, wake_ups
+from wakeline.events.follower import Follower, watch_folders
 from wakeline.events.formats.dsh_templates import linked_children, template_links
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
@@ -21,7 +21,7 @@ from wakeline.projections.catalog import MAX_DAMAGE, children_by_header
 from wakeline.projections.family import Family
 
 
-class Landed(NamedTuple):
+class TailRecord(NamedTuple):
     session: str
     path: Path
     record: Event | Damage
@@ -43,13 +43,13 @@ class _Source:
         header = self.follower.reader.header
         return header.id if header else name_of(self.path)
 
-    def poll(self, for_good: bool = False) -> Iterator[Landed]:
+    def poll(self, for_good: bool = False) -> Iterator[TailRecord]:
         for record in self.follower.poll(for_good):
             if isinstance(record, Event):
                 if isinstance(record.data, Family.READS):
                     self.family.apply(record)
                 self.called |= isinstance(record.data, ToolResult)
-            yield Landed(self.session, self.path, record)
+            yield TailRecord(self.session, self.path, record)
 
 
 class Tail:
@@ -64,26 +64,26 @@ class Tail:
         # A store's other logs are not opened until they change.
         self._dormant = {} if log else {_key(name): (name, _stat(name)) for name in store.names()}
 
-    def last(self, count: int, following: bool) -> list[Landed]:
+    def last(self, count: int, following: bool) -> list[TailRecord]:
         """The damage that was met, then the last events in order of time."""
-        damage: list[Landed] = []
-        latest: list[Landed] = []
+        damage: list[TailRecord] = []
+        latest: list[TailRecord] = []
         for source in self._tree() if self._log else self._newest_first(latest, count):
-            own: deque[Landed] = deque(maxlen=count)
-            for landed in source.poll() if following else _all_of(source):
-                if isinstance(landed.record, Damage):
+            own: deque[TailRecord] = deque(maxlen=count)
+            for item in source.poll() if following else _all_of(source):
+                if isinstance(item.record, Damage):
                     if len(damage) < MAX_DAMAGE:
-                        damage.append(landed)
-                elif self._wanted(landed.record):
-                    own.append(landed)
+                        damage.append(item)
+                elif self._wanted(item.record):
+                    own.append(item)
             latest[:] = deque(heapq.merge(latest, own, key=_time), maxlen=count)
         return damage + latest
 
-    async def follow(self) -> AsyncIterator[list[Landed]]:
-        async for changed in wake_ups(self._folders, recursive=self._log is None):
+    async def follow(self) -> AsyncIterator[list[TailRecord]]:
+        async for changed in watch_folders(self._folders, recursive=self._log is None):
             sources = self._tree() if self._log else self._changed(changed)
             for source in sources:
-                records = self._news(source)
+                records = self._new_records(source)
                 while batch := list(islice(records, 1000)):
                     yield batch
 
@@ -95,7 +95,7 @@ class Tail:
             self._sources[_key(name)] = _Source(Path(name))
         return self._sources[_key(name)]
 
-    def _newest_first(self, latest: list[Landed], count: int) -> Iterator[_Source]:
+    def _newest_first(self, latest: list[TailRecord], count: int) -> Iterator[_Source]:
         for name, (modified, *_) in sorted(self._dormant.values(), key=lambda item: -item[1][0]):
             if len(latest) == count and (not latest or modified + 1000 < _time(latest[0])):
                 return  # no older log can hold a later event
@@ -132,21 +132,21 @@ class Tail:
             if self._dormant.get(_key(name)) != (name, _stat(name)):
                 yield self._source(name)
 
-    def _news(self, source: _Source) -> Iterator[Landed]:
+    def _new_records(self, source: _Source) -> Iterator[TailRecord]:
         _, (_, old_size, inode) = self._dormant.pop(source.key, ("", (0, 0, 0)))
         if inode and inode != _stat(str(source.path))[2]:  # rewritten, so only times can tell
             old_size = sys.maxsize
-        for landed in source.poll():
-            record, end = landed.record, source.follower.reader.batch_end
+        for item in source.poll():
+            record, end = item.record, source.follower.reader.batch_end
             if isinstance(record, Damage):
-                yield landed
+                yield item
             elif self._wanted(record):
                 is_history = end is not None and end <= old_size and record.time <= self._began
                 if not is_history:
-                    yield landed
+                    yield item
 
 
-def _all_of(source: _Source) -> Iterator[Landed]:
+def _all_of(source: _Source) -> Iterator[TailRecord]:
     """With no writer and no following, what a live reader waits for will never come."""
     yield from source.poll(for_good=True)
     live, whole = source.follower.reader, Reader(source.path)
@@ -155,13 +155,13 @@ def _all_of(source: _Source) -> Iterator[Landed]:
     codes = ("torn-tail", "no-final-newline") if live.header else ("not-a-log", "unreadable")
     for record in whole:
         if whole.header and not live.header:  # such as Claude's, if it names no folder
-            yield Landed(whole.header.id, source.path, record)
+            yield TailRecord(whole.header.id, source.path, record)
         elif isinstance(record, Damage) and record.code in codes:
-            yield Landed(source.session, source.path, record)
+            yield TailRecord(source.session, source.path, record)
 
 
-def _time(landed: Landed) -> int:
-    return landed.record.time if isinstance(landed.record, Event) else 0
+def _time(item: TailRecord) -> int:
+    return item.record.time if isinstance(item.record, Event) else 0
 
 
 def _key(name: str) -> str:

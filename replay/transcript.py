@@ -91,7 +91,7 @@ class Narrator:
         self._read = read
         self._depth: int = parent._depth + 1 if parent else 0
         self._opened: set[str] = parent._opened if parent else set()  # workers' transcripts
-        self._untold = {child.summary.id: child for child in tree.children}
+        self._unshown = {child.summary.id: child for child in tree.children}
         self._headings = headings
         self._named: set[str] = set()  # the children that have started
         self._calls: dict[str, Call] = {}  # without a result so far
@@ -107,7 +107,7 @@ class Narrator:
         for record in self._read(summary):
             yield from self._record(record)
         yield from self._unanswered()
-        for child_id in list(self._untold):
+        for child_id in list(self._unshown):
             yield from self._child(child_id)
 
     def feed(self, record: v.Event | Damage) -> list[Entry]:
@@ -123,49 +123,49 @@ class Narrator:
             yield self._entry("damage", record.code, f"{self._summary.path}: {record}", True)
         else:
             self._event = record
-            yield from self._tell(record)
+            yield from self._convert(record)
 
     def _entry(self, kind: Kind, label: str, text: str = "", is_error: bool = False) -> Entry:
         seq, time = (self._event.seq, self._event.time) if self._event else (None, None)
         return Entry(kind, self._summary.id, self._depth, seq, time, label, text, is_error)
 
-    def _tell(self, event: v.Event) -> Iterator[Entry]:
+    def _convert(self, event: v.Event) -> Iterator[Entry]:
         match data := event.data:
             case v.AssistantMessage():
                 yield from self._unanswered()
-                yield from self._spent(f"step {data.turn}.{data.step}", data.usage)
+                yield from self._usage(f"step {data.turn}.{data.step}", data.usage)
                 yield from self._reply(data)
             case v.AssistantAttempt():
-                yield from self._spent(f"failed attempt at {data.turn}.{data.step}", data.usage)
+                yield from self._usage(f"failed attempt at {data.turn}.{data.step}", data.usage)
             case v.CompactionSummary():
-                yield from self._spent("compaction", data.usage)
+                yield from self._usage("compaction", data.usage)
             case v.ToolResult() if event.surface_op == "append":
                 yield from self._result(data)
             case v.UserMessage():
                 yield from self._child(data.source.sender_session_id)
-                yield from self._said(data)
+                yield from self._message(data)
             case v.SystemMessage() | v.DeveloperMessage():
-                yield from self._said(data.message)
+                yield from self._message(data.message)
             case v.ApprovalAsked():
                 self._asked[data.id] = data.call_id
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield self._entry("approval", describe(event))
             case v.ApprovalDecided():
-                yield from self._introduce(self._asked.pop(data.id, None))
+                yield from self._show_call(self._asked.pop(data.id, None))
                 yield self._entry("approval", describe(event), is_error=not data.allowed)
             case v.ToolCall() if data.call_id not in self._calls:  # its announcement is lost
                 self._calls[data.call_id] = Call(data.call_id, data.name, data.arguments)
             case v.SubagentCatalog():
-                yield from self._introduce(next(iter(self._calls), None))
+                yield from self._show_call(next(iter(self._calls), None))
                 yield from self._started(data.child_id, data.label)
             case v.ChildStarted():
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield from self._started(data.id, data.name)
             case v.WorkerStarted():
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield self._entry("note", describe(event))
             case v.WorkerEnded():
-                yield from self._spent("worker", data.usage)
+                yield from self._usage("worker", data.usage)
                 yield from self._nest(worker_tree(data, self._opened))
                 yield self._entry("note", describe(event))
             case v.RequestHeader():
@@ -181,11 +181,11 @@ class Narrator:
                 failed = isinstance(data, v.TurnEnd) and data.reason.kind != "completed"
                 yield self._entry("note", words, is_error=failed)
 
-    def _spent(self, label: str, usage: Usage | None) -> Iterator[Entry]:
+    def _usage(self, label: str, usage: Usage | None) -> Iterator[Entry]:
         if usage:
             yield replace(self._entry("usage", label), usage=usage)
 
-    def _said(self, message: Message) -> Iterator[Entry]:
+    def _message(self, message: Message) -> Iterator[Entry]:
         if text := visible_text(message):
             self._shown = None
             kind: Kind = "prompt" if message.source.kind in ("user", "agent-message") else "context"
@@ -201,7 +201,7 @@ class Narrator:
                 self._calls[block.id] = block
         self._shown = None
 
-    def _introduce(self, call_id: str | None) -> Iterator[Entry]:
+    def _show_call(self, call_id: str | None) -> Iterator[Entry]:
         """Calls overlap, so each is shown when there is something to say about it."""
         if call_id != self._shown and (call := self._calls.get(call_id or "")):
             self._shown = call_id
@@ -213,7 +213,7 @@ class Narrator:
     def _result(self, data: v.ToolResult) -> Iterator[Entry]:
         call_id = data.message.tool_call_id or ""
         self._calls.setdefault(call_id, Call(call_id, "unknown", "{}"))
-        yield from self._introduce(call_id)
+        yield from self._show_call(call_id)
         call, self._shown = self._calls.pop(call_id), None
         text, unavailable = render.render(call.name, data, self._tools)
         if unavailable == render.NO_VALUE:  # true of all its results, so it is said once
@@ -222,16 +222,16 @@ class Narrator:
         yield replace(entry, unavailable=unavailable)
         if diff := render.diff_of(call, data):
             yield self._entry("diff", call.name, diff)
-        for child_id in [child_id for child_id in self._untold if child_id in text]:
+        for child_id in [child_id for child_id in self._unshown if child_id in text]:
             yield from self._child(child_id)
 
     def _unanswered(self) -> Iterator[Entry]:
         for call_id in list(self._calls):
-            yield from self._introduce(call_id)
+            yield from self._show_call(call_id)
             yield self._entry("result", self._calls.pop(call_id).name, "[no result in the log]")
 
     def _started(self, child_id: str, name: str | None) -> Iterator[Entry]:
-        if self._headings and child_id not in self._untold and child_id not in self._named:
+        if self._headings and child_id not in self._unshown and child_id not in self._named:
             heading = self._entry("session", child_id, name or "")
             yield replace(heading, session=child_id, depth=self._depth + 1)
             self._shown = None
@@ -239,7 +239,7 @@ class Narrator:
         yield from self._child(child_id)
 
     def _child(self, child_id: str | None) -> Iterator[Entry]:
-        return self._nest(self._untold.pop(child_id or "", None))
+        return self._nest(self._unshown.pop(child_id or "", None))
 
     def _nest(self, child: Tree | None) -> Iterator[Entry]:
         if child:

@@ -53,10 +53,10 @@ class Claude(TranscriptConverter):
         if header.parent_session and (label := _description(path)):
             self.add(v.SubagentDescriptor(label))
 
-    def tell(self, row: Row) -> None:
+    def convert(self, row: Row) -> None:
         kind = string(row["type"])
         if self.reply and self.reply.ends_turn and kind != "assistant":
-            self.release()
+            self.flush_reply()
         self.time = converter.milliseconds(row.get("timestamp")) or self.time
         if kind in _CONVERSATION and self._is_repeated(row):
             return
@@ -93,7 +93,7 @@ class Claude(TranscriptConverter):
             return self.keep(row, v.CONTEXT)
         key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
         usage = counts.of_claude(message.get("usage") or {})
-        reply = self.replying(key, row.get("uuid"), route)
+        reply = self.reply_for(key, row.get("uuid"), route)
         total = usage.output_tokens
         if key in self._counted and (reply.usage is None or reply.usage.cost_usd == 0):
             # This row continues a reply whose first calls have ended, and repeats its counts.
@@ -122,18 +122,18 @@ class Claude(TranscriptConverter):
             self.summarize(id_, text)
         elif not row.get("isMeta") and (command := _slash_command(text)):
             self.start_turn()
-            self.say(id_, (Text(command),), Source("user"))
+            self.add_message(id_, (Text(command),), Source("user"))
         elif results or row.get("isMeta") or text.startswith(_NOT_TYPED):
             if content:
-                self.say(id_, content, Source("context"))
+                self.add_message(id_, content, Source("context"))
         else:
             self.start_turn()
-            self.say(id_, content, Source("user"))
+            self.add_message(id_, content, Source("user"))
 
     def _note_child(self, outcome: object) -> None:
         if isinstance(outcome, dict) and isinstance(agent := outcome.get("agentId"), str):
             if not self.open_calls:
-                self.release()  # so that the call comes first
+                self.flush_reply()  # so that the call comes first
             if agent not in self._children:
                 self.add(v.SubagentCatalog(0, f"agent-{agent}", self.time, "one-shot"))
             self._children.add(agent)
@@ -145,7 +145,7 @@ class Claude(TranscriptConverter):
             case "nested_memory":
                 self._instructions(row, [attachment["content"]], baseline=False)
             case "queued_command" if attachment.get("commandMode", "prompt") == "prompt":
-                self.say(row.get("uuid"), content_of(attachment["prompt"]), Source("user"))
+                self.add_message(row.get("uuid"), content_of(attachment["prompt"]), Source("user"))
             case _:
                 self.keep(row, v.CONTEXT)
 
@@ -162,7 +162,7 @@ class Claude(TranscriptConverter):
             baseline_identity=identity,
             changes=changes,
         )
-        self.say(row.get("uuid"), (Text(text),) if text else (), source)
+        self.add_message(row.get("uuid"), (Text(text),) if text else (), source)
 
     def _cost(self, row: Row) -> None:
         usd = counts.dollars(row["totalCostUSD"])
@@ -194,5 +194,5 @@ def _description(path: Path) -> str | None:
     try:
         with open_regular(path.with_suffix(".meta.json")) as file:
             return string(jsontext.decode(file.read(1 << 20))["description"])
-    except (OSError, *converter.MISSHAPEN):
+    except (OSError, *converter.MALFORMED):
         return None

@@ -36,18 +36,18 @@ class Codex(TranscriptConverter):
         self._total: object = None
         self._diffs: dict[str, str] = {}  # since the last result
 
-    def tell(self, row: Row) -> None:
+    def convert(self, row: Row) -> None:
         self.time = converter.milliseconds(row.get("timestamp")) or self.time
         payload = row["payload"]
         match row["type"]:
             case "response_item":
                 self._item(row, payload)
             case "event_msg":
-                self._news(row, payload)
+                self._event_msg(row, payload)
             case "token_usage_record":
                 self._records_usage = True
-                self.spent(counts.of_codex(payload["usage"]))
-                self.release()
+                self.add_usage(counts.of_codex(payload["usage"]))
+                self.flush_reply()
             case "session_meta":
                 self._provider = string(payload.get("model_provider") or self._provider)
             case "turn_context":
@@ -66,12 +66,12 @@ class Codex(TranscriptConverter):
     def _item(self, row: Row, item: Row) -> None:
         match item["type"], item.get("role"):
             case "message", "assistant":
-                self._speak(*content_of(item["content"]))
+                self._add_blocks(*content_of(item["content"]))
             case "message", "user":
                 self._user(item)
             case "reasoning", _:
                 parts = [*(item.get("summary") or ()), *(item.get("content") or ())]
-                self._speak(Reasoning(text_of(content_of(parts))))
+                self._add_blocks(Reasoning(text_of(content_of(parts))))
             case "function_call", _:
                 self._call(item, item["name"], string(item["arguments"]))
             case "custom_tool_call", _:
@@ -90,24 +90,27 @@ class Codex(TranscriptConverter):
         content, typed = content_of(item["content"]), _is_typed(item)
         if typed and not (self._marks_turns and self.in_turn):
             self.start_turn()
-        self.say(item.get("id"), content, Source("user" if typed else "context"))
+        self.add_message(item.get("id"), content, Source("user" if typed else "context"))
 
-    def _news(self, row: Row, news: Row) -> None:
-        match news["type"]:
+    def _event_msg(self, row: Row, payload: Row) -> None:
+        match payload["type"]:
             case "task_started":
                 self._marks_turns = True
                 self.start_turn()
-            case "task_complete" if news.get("error"):
-                self.fail(news["error"]["message"])
+            case "task_complete" if payload.get("error"):
+                self.fail(payload["error"]["message"])
             case "task_complete":
                 self.end_turn(converter.COMPLETED)
             case "turn_aborted":
                 self.end_turn(converter.ABORTED)
             case "token_count":
-                self._count(news.get("info"))
+                self._count(payload.get("info"))
             case "item_completed":
-                if news["item"]["type"] == "FileChange" and news["item"]["status"] == "completed":
-                    for name, change in news["item"]["changes"].items():
+                if (
+                    payload["item"]["type"] == "FileChange"
+                    and payload["item"]["status"] == "completed"
+                ):
+                    for name, change in payload["item"]["changes"].items():
                         self._diffs[name] = string(change.get("unified_diff", ""))
             case "user_message" | "agent_message" | "agent_reasoning" | "thread_settings_applied":
                 pass
@@ -118,13 +121,13 @@ class Codex(TranscriptConverter):
         """Its totals are repeated as they stand, so only a change tells of a request."""
         if info and not self._records_usage and info["total_token_usage"] != self._total:
             self._total = info["total_token_usage"]
-            self.spent(counts.of_codex(info["last_token_usage"]))
+            self.add_usage(counts.of_codex(info["last_token_usage"]))
 
     def _call(self, item: Row, name: object, arguments: str) -> None:
-        self._speak(Call(string(item["call_id"]), string(name), arguments))
+        self._add_blocks(Call(string(item["call_id"]), string(name), arguments))
 
-    def _speak(self, *blocks: Block) -> None:
-        reply = self.replying(None, None, v.Route(self._provider, self._model))
+    def _add_blocks(self, *blocks: Block) -> None:
+        reply = self.reply_for(None, None, v.Route(self._provider, self._model))
         reply.blocks += blocks
         reply.ends_turn = False if self._marks_turns else None
 

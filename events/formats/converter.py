@@ -17,7 +17,7 @@ from wakeline.events.messages import Block, Call, Message, Source, Text, Usage
 
 Row = dict[str, Any]
 
-MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError)
+MALFORMED = (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError)
 COMPLETED = v.EndReason("completed")
 ABORTED = v.EndReason("aborted", reason=v.Cause("user"))
 INTERRUPTED = v.EndReason("interrupted")
@@ -58,25 +58,25 @@ class TranscriptConverter(ABC):
         self._surface: list[int] = []
 
     @abstractmethod
-    def tell(self, row: Row) -> None:
-        """It may raise any of `MISSHAPEN`, and the row is then kept as opaque."""
+    def convert(self, row: Row) -> None:
+        """It may raise any of `MALFORMED`, and the row is then kept as opaque."""
 
     def feed(self, row: Row, offset: int) -> list[v.Event]:
         self.offset = offset
         try:
-            self.tell(row)
-        except MISSHAPEN:
+            self.convert(row)
+        except MALFORMED:
             self.keep(row)
-        return self._taken()
+        return self._take_events()
 
     def finish(self, may_grow: bool) -> list[v.Event]:
         """What is held back, at the end of the file."""
         if not may_grow or (self.reply and self.reply.ends_turn):
             unsaid = self.reply is not None and self.reply.ends_turn is None
-            self.release()
+            self.flush_reply()
             if unsaid and self._has_answered:
                 self.end_turn(COMPLETED)
-        return self._taken()
+        return self._take_events()
 
     # What a format can say
 
@@ -93,25 +93,25 @@ class TranscriptConverter(ABC):
 
     def start_turn(self) -> None:
         """Unless one is open in which the model has said nothing yet."""
-        self.release()
+        self.flush_reply()
         if self._step:
             self.end_turn(COMPLETED if self._has_answered else INTERRUPTED)
         self._ensure_turn()
 
     def end_turn(self, reason: v.EndReason) -> None:
-        self.release()
+        self.flush_reply()
         self._end_step()
         if self.in_turn:
             self.in_turn = False
             self.add(v.TurnEnd(self._turn, reason))
 
     def fail(self, message: object, status: object = None) -> None:
-        self.release()
+        self.flush_reply()
         self._ensure_turn()
         failure = v.Failure(jsontext.as_text(message), "", status if type(status) is int else None)
         self.end_turn(v.EndReason("error", failure))
 
-    def say(self, id_: object, content: tuple[Block, ...], source: Source) -> None:
+    def add_message(self, id_: object, content: tuple[Block, ...], source: Source) -> None:
         message = v.UserMessage(self._id(id_), "user", content, source)
         if self.reply:
             self.reply.later.append((self.time, message))
@@ -120,16 +120,16 @@ class TranscriptConverter(ABC):
 
     def summarize(self, id_: object, text: str) -> None:
         """The agent went on from this summary alone."""
-        self.release()
+        self.flush_reply()
         self._end_step()
         earlier, self._surface = self._surface, []
         message = v.UserMessage(self._id(id_), "user", (Text(text),), Source("summary"))
         self.add(message, over=earlier)
 
-    def replying(self, key: object, id_: object, route: v.Route) -> Reply:
+    def reply_for(self, key: object, id_: object, route: v.Route) -> Reply:
         """The reply that a row belongs to."""
         if self.reply is None or self.reply.key != key:
-            self.release()
+            self.flush_reply()
             self.reply = Reply(key, id_ if isinstance(id_, str) else None, self.time, route)
         return self.reply
 
@@ -143,9 +143,9 @@ class TranscriptConverter(ABC):
         else:
             raise KeyError(call_id)
         if self.reply and self.reply.later and not self.open_calls:
-            self.release()
+            self.flush_reply()
 
-    def spent(self, usage: Usage) -> None:
+    def add_usage(self, usage: Usage) -> None:
         """For counts that come after their reply."""
         if self.reply and self.reply.usage is None:
             self.reply.usage = usage
@@ -153,7 +153,7 @@ class TranscriptConverter(ABC):
             entry = v.StreamEntry("chunk", self.time, v.Chunk("usage", usage))
             self.add(v.AssistantAttempt(self._turn, self._step, (entry,)))
 
-    def release(self) -> None:
+    def flush_reply(self) -> None:
         reply, self.reply = self.reply, None
         if reply is None:
             return
@@ -174,11 +174,11 @@ class TranscriptConverter(ABC):
         self.open_calls = [call.id for call in reply.calls]
         is_answer = bool(message.text) and not self.open_calls
         self._has_answered = is_answer and reply.ends_turn is not False
-        for time, news in reply.later:
-            if isinstance(news, v.UserMessage):
-                self.add(news, time)
-            elif news[0] in self.open_calls:
-                self._answer(news[0], time, **news[1])
+        for time, item in reply.later:
+            if isinstance(item, v.UserMessage):
+                self.add(item, time)
+            elif item[0] in self.open_calls:
+                self._answer(item[0], time, **item[1])
         if reply.ends_turn and not self.open_calls:
             self.end_turn(COMPLETED)
 
@@ -209,7 +209,7 @@ class TranscriptConverter(ABC):
         self._events.append(decode_event(line, self.offset))
         self._seq += 1
 
-    def _taken(self) -> list[v.Event]:
+    def _take_events(self) -> list[v.Event]:
         events, self._events = self._events, []
         return events
 

@@ -1,4 +1,4 @@
-"""dsh's formats v0 to v4. The older ones are lifted line by line, and keep their seqs."""
+"""dsh's formats v0 to v4. The older ones are upgraded line by line, and keep their seqs."""
 
 import re
 from collections.abc import Iterator
@@ -69,7 +69,7 @@ def _salvage_header(row: Row, version: int) -> Header:
     return msgspec.convert(kept, Header)
 
 
-class Lifter:
+class Upgrader:
     """For one log in a format before v4."""
 
     def __init__(self, header_row: Row) -> None:
@@ -81,13 +81,13 @@ class Lifter:
         """Raises ValueError if the line is no event."""
         row = jsontext.decode(line)
         try:
-            rows = list(_unpack(row)) if row["type"] in _PACKED else [self._lift(row)]
-            lines = [jsontext.encode(lifted) for lifted in rows]
+            rows = list(_unpack(row)) if row["type"] in _PACKED else [self._upgrade(row)]
+            lines = [jsontext.encode(upgraded) for upgraded in rows]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
             lines = [line]  # not the shape that its version has; the decoder will say how
-        return [decode_event(lifted, offset) for lifted in lines]
+        return [decode_event(upgraded, offset) for upgraded in lines]
 
-    def _lift(self, row: Row) -> Row:
+    def _upgrade(self, row: Row) -> Row:
         kind, data = row["type"], row["data"]
         if kind == CHUNK:
             return self._chunk(row)
@@ -103,10 +103,10 @@ class Lifter:
         elif kind == "system/message":
             data["message"]["source"] = {"kind": "system-prompt"}
         elif kind == "user/message":
-            _lift_source(data["source"])
+            _upgrade_source(data["source"])
         elif kind == "agent/inbox/spliced":
             for message in data["inserted"]:
-                _lift_source(message["source"])
+                _upgrade_source(message["source"])
         elif (
             kind == "session/end-seed"
             and self._seed_end is not None
@@ -131,7 +131,7 @@ class Lifter:
         return row | {"ignorable": True}
 
 
-def _lift_source(source: Row) -> None:
+def _upgrade_source(source: Row) -> None:
     if source["kind"] == "plugin":
         name = source.pop("plugin")
         third_party = "/" in name and not name.startswith("@deepseek-ai/")

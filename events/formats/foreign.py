@@ -10,19 +10,19 @@ from typing import BinaryIO
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import claude, codex, opencode
-from wakeline.events.formats.converter import MISSHAPEN, Row, TranscriptConverter
+from wakeline.events.formats.converter import MALFORMED, Row, TranscriptConverter
 from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.vocabulary import Event
 
-_ROWS_TO_TELL = 200
+_ROWS_TO_RECOGNISE = 200
 _MESSAGES = r'\s*,\s*"messages"\s*:\s*\[\s*'
 
 
 class Transcript:
     """One JSON object a line. Reading again gives what was appended."""
 
-    def __init__(self, path: Path, retelling: TranscriptConverter) -> None:
-        self.retelling = retelling
+    def __init__(self, path: Path, converter: TranscriptConverter) -> None:
+        self.converter = converter
         self.cursor = 0
         self._path = path
         self._counted = (0, 1)  # an offset, and the number of its line
@@ -36,9 +36,9 @@ class Transcript:
             if (row := jsontext.as_object(batch.lines[0])) is None:
                 yield self._damage("bad-line", "it is not a JSON object", batch.offset)
             else:
-                yield from self.retelling.feed(row, batch.offset)
+                yield from self.converter.feed(row, batch.offset)
             self.cursor = batch.end or self.cursor
-        yield from self.retelling.finish(may_grow=live)
+        yield from self.converter.finish(may_grow=live)
 
     def _damage(self, code: str, message: str, offset: int) -> Damage:
         at, number = self._counted if self._counted[0] <= offset else (0, 1)
@@ -62,17 +62,17 @@ class Export(Transcript):
     def read(self, file: BinaryIO, live: bool) -> Iterator[Event | Damage]:
         if self.cursor:
             return
-        yield from self.retelling.feed(self._info, 0)
+        yield from self.converter.feed(self._info, 0)
         try:
             self._skip(_MESSAGES)
             while not self._skip(r"\s*(\]|,?)\s*").strip().startswith("]"):
-                yield from self.retelling.feed(self._next(), 0)
+                yield from self.converter.feed(self._next(), 0)
         except (ValueError, RecursionError) as error:
             at = getattr(error, "pos", self._at)
             place = f"line {self._text.count(chr(10), 0, at) + 1}"
             message = f"{place}: it is cut short or not JSON, and nothing after it was read"
             yield Damage("bad-line", message, len(self._text[:at].encode()))
-        yield from self.retelling.finish(may_grow=False)
+        yield from self.converter.finish(may_grow=False)
         self.cursor = file.seek(0, 2)
 
     def _first_message(self) -> Row:
@@ -103,11 +103,11 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
         file.seek(0)
         try:
             return Export(path, _text(file.read(SIZE_LIMIT)), start.start(1))
-        except (*MISSHAPEN, RecursionError):
+        except (*MALFORMED, RecursionError):
             return None
     if header := codex.header_of(islice(_rows(path), 10), path):
         return Transcript(path, codex.Codex(header))
-    header = claude.header_of(islice(_rows(path), _ROWS_TO_TELL), path)
+    header = claude.header_of(islice(_rows(path), _ROWS_TO_RECOGNISE), path)
     if header and (header.cwd or not live):  # the row that names its folder is yet to come
         return Transcript(path, claude.Claude(header, path))
     return None

@@ -19,7 +19,7 @@ def header_of(info: Row, first: Row) -> v.Header:
     """`first` is its first message, which in a fork is older than the session."""
     began = converter.milliseconds(info["time"]["created"])
     made = converter.header(string(info["id"]), began, info.get("directory"), info.get("parentID"))
-    with suppress(*converter.MISSHAPEN):
+    with suppress(*converter.MALFORMED):
         if 0 < converter.milliseconds(first["info"]["time"]["created"]) < began:
             return replace(made, is_seeded=True)
     return made
@@ -32,7 +32,7 @@ class Opencode(TranscriptConverter):
         super().__init__(header)
         self._inheriting = header.is_seeded
 
-    def tell(self, row: Row) -> None:
+    def convert(self, row: Row) -> None:
         """A row is the session's `info`, or a message."""
         if "parts" not in row:
             return self.add(v.Title(string(row["title"]), (), v.Cause("user")))
@@ -56,22 +56,22 @@ class Opencode(TranscriptConverter):
     def _user(self, info: Row, parts: list[Row]) -> None:
         self.start_turn()
         typed = [p for p in parts if p["type"] == "text" and not p.get("synthetic")]
-        self.say(info.get("id"), content_of(typed), Source("user"))
+        self.add_message(info.get("id"), content_of(typed), Source("user"))
         for part in parts:
             if part["type"] != "text":
                 self.keep(part)
             elif part not in typed:
-                self.say(part.get("id"), content_of([part]), Source("context"))
+                self.add_message(part.get("id"), content_of([part]), Source("context"))
 
     def _assistant(self, info: Row, parts: list[Row]) -> None:
         route = v.Route(string(info["providerID"]), string(info["modelID"]))
         usage, error = counts.of_opencode(info), info.get("error")
         if parts or not error:
-            reply = self.replying(object(), info.get("id"), route)
+            reply = self.reply_for(object(), info.get("id"), route)
             reply.usage, reply.ends_turn = usage, False
             for part in parts:
                 self._part(reply, part)
-            self.release()
+            self.flush_reply()
         for part in parts:
             if part["type"] == "tool" and part["state"]["status"] in ("completed", "error"):
                 self._result(part["callID"], part["state"])

@@ -26,12 +26,12 @@ from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
 from wakeline.projections import cache
 from wakeline.projections.catalog import MAX_DAMAGE
-from wakeline.projections.index.logs import About, Damaged, Outline, Scope
+from wakeline.projections.index.logs import Damaged, LogInfo, LogInfoFold, Scope
 
 Progress = Callable[[int, int], None]  # logs read, and logs to read
 T = TypeVar("T")
 
-decode_about = msgspec.json.Decoder(About).decode
+decode_about = msgspec.json.Decoder(LogInfo).decode
 
 _BROKEN = (sqlite3.DatabaseError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError)
 _COMMIT_SECONDS = 3  # an interrupted build loses no more than this
@@ -54,7 +54,7 @@ class Index(ABC):
         """Replace all that is kept of a log. With no events, nothing is."""
 
     @classmethod
-    def consult(
+    def query(
         cls, store: Store, home: Path, ask: Callable[[Self], T], progress: Progress | None = None
     ) -> T:
         """Bring it up to date, and ask. `ask` is called again if the index proves to be broken."""
@@ -126,13 +126,13 @@ class Index(ABC):
         self._db.commit()
 
     def _read(self, path: Path, log: int | None, stamp: str | None) -> None:
-        reader, outline = Reader(path), Outline()
+        reader, fold = Reader(path), LogInfoFold()
         damage: list[Damage] = []
 
         def events() -> Iterator[Event]:
             for record in reader:
                 if isinstance(record, Event):
-                    outline.apply(record)
+                    fold.apply(record)
                     yield record
                 elif len(damage) < MAX_DAMAGE:
                     damage.append(record)
@@ -144,7 +144,7 @@ class Index(ABC):
         self._put(log, events())
         if any(place.code == "unreadable" for place in damage):
             stamp = None  # the cause may pass without a change to the file
-        about = jsontext.encode(outline.about(path, reader.header))
+        about = jsontext.encode(fold.about(path, reader.header))
         self._db.execute(
             "UPDATE logs SET stamp = ?, about = ?, damage = ? WHERE id = ?",
             (stamp, about, jsontext.encode(damage) if damage else None, log),

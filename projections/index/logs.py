@@ -15,7 +15,7 @@ from wakeline.projections.family import Family
 from wakeline.projections.terms import CurrentTerms
 
 
-class About(Struct, frozen=True, array_like=True, gc=False):
+class LogInfo(Struct, frozen=True, array_like=True, gc=False):
     session: str
     parent: str | None
     title: str | None
@@ -40,7 +40,7 @@ class Scope(NamedTuple):
     def has_folder(self, *folders: str | None) -> bool:
         return not self.folders or any(f"{folder}/".startswith(self.folders) for folder in folders)
 
-    def has_log(self, about: About) -> bool:
+    def has_log(self, about: LogInfo) -> bool:
         return self.has_folder(about.cwd, about.project)
 
     def has_time(self, time: int) -> bool:
@@ -50,19 +50,19 @@ class Scope(NamedTuple):
 EVERYTHING = Scope()
 
 
-class Outline(Fold):
+class LogInfoFold(Fold):
     def __init__(self) -> None:
         super().__init__()
         self._activity, self._family, self._terms = Activity(), Family(), CurrentTerms()
         self.include(self._activity, self._family, self._terms)
 
-    def about(self, path: Path, header: Header | None) -> About:
+    def about(self, path: Path, header: Header | None) -> LogInfo:
         origin, cwd = self._family.origin, header.cwd if header else None
         parent = origin.parent if origin else None
         if header and header.origin == "subagent":
             parent = header.parent_session
         created = header.created_at if header else 0
-        return About(
+        return LogInfo(
             session=header.id if header and header.id else name_of(path),
             parent=parent,
             title=self._activity.title or self._activity.first_prompt,

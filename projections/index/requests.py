@@ -13,7 +13,7 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
 from wakeline.projections.index.base import Index, decode_about
-from wakeline.projections.index.logs import About
+from wakeline.projections.index.logs import LogInfo
 
 
 class Request(Struct, frozen=True, array_like=True, gc=False):
@@ -38,7 +38,7 @@ class RequestIndex(Index):
     NAME = "usage"
     SCHEMA = "CREATE TABLE ledgers (log INTEGER PRIMARY KEY, ledger BLOB);"
 
-    def ledgers(self) -> list[tuple[About, Ledger]]:
+    def ledgers(self) -> list[tuple[LogInfo, Ledger]]:
         query = "SELECT about, ledger FROM logs LEFT JOIN ledgers ON log = id ORDER BY path"
         return [
             (decode_about(about), _decode_ledger(ledger) if ledger else Ledger())

@@ -18,7 +18,7 @@ from msgspec import Struct
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.projections.index.base import Index, decode_about
-from wakeline.projections.index.logs import About
+from wakeline.projections.index.logs import LogInfo
 
 Kind = Literal["prompt", "answer", "call", "result"]
 
@@ -37,7 +37,7 @@ class Passage(Struct, frozen=True, array_like=True, gc=False):
 
 class Candidate(NamedTuple):
     path: str
-    about: About
+    about: LogInfo
     chunks: list[int]  # in the log's order
 
 

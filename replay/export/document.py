@@ -19,7 +19,7 @@ from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
 from wakeline.tools import registry
 
-_TITLE_STUMP = 4  # a title is cut anywhere, and is what people see first
+_TITLE_MIN_MATCH = 4  # a title is cut anywhere, and is what people see first
 
 
 class Member(NamedTuple):
@@ -140,7 +140,7 @@ class Document:
         return replace(entry, label=self._masked(entry.label), text=self._title(entry.text))
 
     def _title(self, title: str) -> str:
-        return self._masker.mask(title, _TITLE_STUMP) if self._masker else title
+        return self._masker.mask(title, _TITLE_MIN_MATCH) if self._masker else title
 
     def _masked(self, value: Any) -> Any:
         """String by string, so that JSON stays JSON."""

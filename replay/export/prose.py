@@ -13,12 +13,12 @@ _WEB = re.compile(r"(?i)https?://|mailto:")
 _LONGEST = 100_000  # characters; beyond this it is data, and parsing it is slow
 
 
-class _Inert(MarkdownIt):
+class _Restricted(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(_WEB.match(url))
 
 
-class _Credulous(MarkdownIt):
+class _Permissive(MarkdownIt):
     """Finds all that another renderer might act on."""
 
     def validateLink(self, url: str) -> bool:
@@ -28,13 +28,13 @@ class _Credulous(MarkdownIt):
 def as_html(text: str) -> Markup:
     if len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
-    tokens = _inert().parse(text)
+    tokens = _restricted().parse(text)
     for token in _all(tokens):
         if token.type == "link_open":
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
         elif style := token.attrs.pop("style", None):  # a cell's alignment; the policy bars styles
             token.attrs["class"] = str(style).removeprefix("text-align:")
-    return Markup(_inert().renderer.render(tokens, _inert().options, {}))
+    return Markup(_restricted().renderer.render(tokens, _restricted().options, {}))
 
 
 def is_harmless(text: str) -> bool:
@@ -42,7 +42,7 @@ def is_harmless(text: str) -> bool:
     if len(text) > _LONGEST:
         return False
     found: dict[str, Any] = {}
-    tokens = list(_all(_credulous().parse(text, found)))
+    tokens = list(_all(_permissive().parse(text, found)))
     # A link's definition would hold for the whole file, and what is nested deeper is not parsed.
     return not found.get("references") and not any(
         token.type in ("html_block", "html_inline", "image")
@@ -59,10 +59,10 @@ def _all(tokens: Sequence[Token]) -> Iterator[Token]:
 
 
 @cache
-def _inert() -> MarkdownIt:
-    return _Inert("js-default", {"breaks": True}).disable(["image", "reference"])
+def _restricted() -> MarkdownIt:
+    return _Restricted("js-default", {"breaks": True}).disable(["image", "reference"])
 
 
 @cache
-def _credulous() -> MarkdownIt:
-    return _Credulous("commonmark").enable("table")
+def _permissive() -> MarkdownIt:
+    return _Permissive("commonmark").enable("table")

@@ -54,7 +54,7 @@ def report(
     ledgers, damage = [], []
     parents: dict[str, str] = {}
     for store in stores:
-        found, damaged = RequestIndex.consult(
+        found, damaged = RequestIndex.query(
             store, home, lambda index: (index.ledgers(), index.damage(scope)), progress
         )
         ledgers += found

@@ -9,15 +9,15 @@ from collections.abc import Hashable, Iterator, Mapping, Sequence
 from msgspec import Struct
 
 from wakeline.events.vocabulary import StatedCost
-from wakeline.projections.index.logs import About
+from wakeline.projections.index.logs import LogInfo
 from wakeline.projections.index.requests import Ledger, Request
 from wakeline.replay.usage.prices import PriceList
 
-Log = tuple[About, Ledger]
+Log = tuple[LogInfo, Ledger]
 
 
 class Charge(Struct, gc=False):
-    root: About
+    root: LogInfo
     request: Request
     usd: float | None
 
@@ -47,10 +47,10 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
         counted.update(tree)
 
 
-def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[About, list[Log]]]:
+def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[LogInfo, list[Log]]]:
     """The oldest first, so that a copied request stays with its original."""
     by_id = {about.session: about for about, _ in reversed(logs)}
-    trees: dict[str, tuple[About, list[Log]]] = {}
+    trees: dict[str, tuple[LogInfo, list[Log]]] = {}
     for log in logs:
         root, below = by_id[log[0].session], set()
         while root.session not in below:  # bad logs may form a ring

@@ -89,7 +89,7 @@ async def run(
     finally:
         try:
             exited = process is not None and process.returncode is not None
-            await clear_away(mark, process.pid if process else None, wrapped, exited)
+            await clean_up(mark, process.pid if process else None, wrapped, exited)
         finally:
             output.drain(16)  # A pipe holds at most 1 MiB.
             os.close(read_end)
@@ -99,7 +99,7 @@ async def run(
     return Exit(code if code >= 0 else 128 - code, timed_out)
 
 
-async def clear_away(
+async def clean_up(
     mark: str, group: int | None, wrapped: bool, exited: bool, ask: int = signal.SIGTERM
 ) -> None:
     """Leave nothing of a command running, whether or not its first process has `exited`."""

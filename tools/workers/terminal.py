@@ -89,7 +89,7 @@ class Terminal:
         try:
             exited = not self.is_alive
             ask = signal.SIGTERM if exited else signal.SIGINT
-            await processes.clear_away(self._mark, child.pid, self._wrapped, exited, ask)
+            await processes.clean_up(self._mark, child.pid, self._wrapped, exited, ask)
         finally:
             self._output.drain(256)
             # It is gone, and the default delay would block the loop.

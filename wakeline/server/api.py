@@ -108,7 +108,7 @@ class Api:
         is_run = has_ended = False
         seq = -1
         async for news in feed.follow(self._hub, log):
-            if isinstance(news, feed.Typed):
+            if isinstance(news, feed.TextDelta):
                 yield b"event: delta\ndata: %s\n\n" % jsontext.encode(news._asdict())
                 continue
             if has_ended and not news:

@@ -18,14 +18,14 @@ _POLL = 0.04  # seconds
 _BATCH = 500
 
 
-class Typed(NamedTuple):
+class TextDelta(NamedTuple):
     """More of the reply that will follow the event `after`."""
 
     after: int
     text: str
 
 
-async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | Typed]:
+async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | TextDelta]:
     """From its first event. An empty list says that all there is has been given."""
     follower = await hub.call(Follower, log)
     seq, typed = -1, (-1, 0)  # the last seq given; a draft, and how many of its pieces were
@@ -40,7 +40,7 @@ async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | Ty
             given = typed[1] if typed[0] == draft.after else 0
             if pieces := draft.pieces[given:]:
                 typed = (draft.after, given + len(pieces))
-                yield Typed(draft.after, "".join(pieces))
+                yield TextDelta(draft.after, "".join(pieces))
         await asyncio.sleep(_POLL)
 
 

@@ -33,7 +33,7 @@ def sessions(comparison: Comparison, as_json: bool) -> int:
     if as_json:
         terminal.print_json(comparison)
     elif a.format and b.format:
-        terminal.out_lines([*_parting(comparison), ("", None), *_table(a, b)])
+        terminal.out_lines([*_divergence(comparison), ("", None), *_table(a, b)])
     return report_damage([a, b]) or int(not comparison.same)
 
 
@@ -42,7 +42,7 @@ def _diff(old: str, new: str, diff: str) -> Iterator[Line]:
         yield row, terminal.diff_style(row)
 
 
-def _parting(comparison: Comparison) -> Iterator[Line]:
+def _divergence(comparison: Comparison) -> Iterator[Line]:
     parting = comparison.parting
     if parting is None:
         yield "the same prompts, replies and results", "bold"

@@ -9,7 +9,7 @@ from wakeline.events import jsontext
 from wakeline.events.frames import Damage
 from wakeline.projections.summary import moment
 from wakeline.replay.labels import describe, is_feed
-from wakeline.replay.tail import Landed, Tail
+from wakeline.replay.tail import Tail, TailRecord
 
 
 def tail(source: Tail, count: int, follow: bool, as_json: bool) -> int:
@@ -17,7 +17,7 @@ def tail(source: Tail, count: int, follow: bool, as_json: bool) -> int:
     _print(last, as_json)
     if follow:
         asyncio.run(_follow(source, as_json))
-    return int(any(isinstance(landed.record, Damage) for landed in last))
+    return int(any(isinstance(item.record, Damage) for item in last))
 
 
 async def _follow(source: Tail, as_json: bool) -> None:
@@ -25,7 +25,7 @@ async def _follow(source: Tail, as_json: bool) -> None:
         _print(batch, as_json)
 
 
-def _print(batch: Iterable[Landed], as_json: bool) -> None:
+def _print(batch: Iterable[TailRecord], as_json: bool) -> None:
     for session, path, record in batch:
         if isinstance(record, Damage):
             terminal.error(f"{path}: {record}")

@@ -31,7 +31,7 @@ _BUSY, _IDLE = 0.5, 3.0  # seconds between looks at the status, which locks and 
 async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[bytes]:
     watch = _Watch(summary, held, hub.read_only)
     async for news in feed.follow(hub, Path(summary.path)):
-        if isinstance(news, feed.Typed):
+        if isinstance(news, feed.TextDelta):
             watch.type(news)
         elif news:
             await hub.call(watch.take, news)
@@ -52,7 +52,7 @@ class _Watch:
         self._state = State()
         self._entries: list[Entry] = []
         self._held = held
-        self._draft = feed.Typed(-1, "")
+        self._draft = feed.TextDelta(-1, "")
         self._sent: dict[str, str] = {}  # of the places that are replaced, not added to
         self._delay: str | None = None  # why the request under way has no reply yet
         self._has_news = True
@@ -62,9 +62,9 @@ class _Watch:
     def is_due(self) -> bool:
         return self._has_news or self._held.start > 0 or time.monotonic() >= self._next_look
 
-    def type(self, typed: feed.Typed) -> None:
+    def type(self, typed: feed.TextDelta) -> None:
         before = self._draft.text if self._draft.after == typed.after else ""
-        self._draft, self._has_news = feed.Typed(typed.after, before + typed.text), True
+        self._draft, self._has_news = feed.TextDelta(typed.after, before + typed.text), True
         self._delay = None
 
     def take(self, records: list[v.Event | Damage]) -> None:
@@ -76,7 +76,7 @@ class _Watch:
                 is_delay = isinstance(record.data, v.Retry | v.ProviderSilent)
                 self._delay = describe(record) if is_delay else None
                 if isinstance(record.data, v.AssistantMessage | v.AssistantAttempt | v.TurnEnd):
-                    self._draft = feed.Typed(-1, "")
+                    self._draft = feed.TextDelta(-1, "")
 
     def update(self) -> bytes | None:
         self._has_news, settled = False, self._settled()

@@ -147,7 +147,7 @@ class Bot:
         return self._secret not in record.getMessage()
 
 
-class Patience:
+class Backoff:
     """Waits longer after each failure in a row, and names a cause only once."""
 
     def __init__(self, say: Callable[[str], None]) -> None:

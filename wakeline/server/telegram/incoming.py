@@ -13,7 +13,7 @@ from wakeline.events.errors import Conflict, NotFound, WakelineError
 from wakeline.projections.family import RUN
 from wakeline.server.hub import Hub, Submission
 from wakeline.server.telegram import news, texts
-from wakeline.server.telegram.bot import Bot, BotError, Message, Patience, Press, Update
+from wakeline.server.telegram.bot import Backoff, Bot, BotError, Message, Press, Update
 from wakeline.server.telegram.journal import Journal
 
 _COMMAND = re.compile(r"/([a-z]+)(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
@@ -30,7 +30,7 @@ class Incoming:
         self._code = code
         self._in_doubt = journal.taken  # the last bridge stopped in the middle of it
 
-    async def run(self, patience: Patience) -> None:
+    async def run(self, backoff: Backoff) -> None:
         await self._find_lost_thread()
         offset = None
         while not self._hub.is_closing:
@@ -38,9 +38,9 @@ class Incoming:
                 updates = await self._bot.updates(offset)
             except BotError as error:
                 updates = []
-                await patience.wait(str(error), error.retry_after)
+                await backoff.wait(str(error), error.retry_after)
             else:
-                patience.reset()
+                backoff.reset()
             for update in updates:
                 await self._take(update)
             # An offset is used once. After a quiet week ids start anywhere, and an old offset
@@ -61,7 +61,7 @@ class Incoming:
             if paired is None:
                 await self._pair(key, message)
             elif message.chat.id == paired.chat and message.message_id > paired.message:
-                await self._once(key, lambda: self._hear(key, message.text))
+                await self._once(key, lambda: self._handle_text(key, message.text))
         elif paired and press and press.message:
             is_owner = press.sender.id == press.message.chat.id == paired.chat  # they share an id
             if is_owner:
@@ -89,7 +89,7 @@ class Incoming:
             reply = f"That did not work: {error!r}"
         await self._record(v.TelegramHandled(key, reply and self._bot.mask(reply)))
 
-    async def _hear(self, key: str, text: str) -> str | None:
+    async def _handle_text(self, key: str, text: str) -> str | None:
         if not text.strip():
             return "Only text messages are understood."
         if not (command := _COMMAND.fullmatch(text.strip())):

@@ -6,7 +6,7 @@ from collections.abc import Callable
 from wakeline.events import vocabulary as v
 from wakeline.server.hub import Hub
 from wakeline.server.telegram import texts
-from wakeline.server.telegram.bot import Bot, BotError, Patience
+from wakeline.server.telegram.bot import Backoff, Bot, BotError
 from wakeline.server.telegram.journal import Journal
 from wakeline.server.telegram.news import Item, News
 
@@ -59,7 +59,7 @@ class Outgoing:
             {"text": verdict.title(), "callback_data": f"{verdict}:{question_id}"}
             for verdict in ("approve", "deny")
         ]
-        patience = Patience(self._say)
+        backoff = Backoff(self._say)
         while True:
             try:
                 await self._bot.call(
@@ -72,7 +72,7 @@ class Outgoing:
                 )
             except BotError as error:
                 if error.status != 400:
-                    await patience.wait(str(error), error.retry_after)
+                    await backoff.wait(str(error), error.retry_after)
                     continue
                 # It would be refused for ever, and hold up all that follows.
                 self._say(f"{error}; a message is left out, but the dashboard has it")

@@ -8,7 +8,7 @@ from contextlib import aclosing, closing
 from wakeline.events import store
 from wakeline.events.errors import WakelineError
 from wakeline.server.hub import Hub
-from wakeline.server.telegram.bot import Bot, Patience, Unusable
+from wakeline.server.telegram.bot import Backoff, Bot, Unusable
 from wakeline.server.telegram.incoming import Incoming
 from wakeline.server.telegram.journal import Journal
 from wakeline.server.telegram.outgoing import Outgoing
@@ -21,7 +21,7 @@ async def run(hub: Hub, token: str, base_url: str, say: Callable[[str], None]) -
 
     try:
         async with aclosing(await hub.call(Bot, token, base_url)) as bot:
-            patience = Patience(tell)
+            backoff = Backoff(tell)
             while not hub.is_closing:
                 try:
                     await _connect(hub, bot, tell)
@@ -29,7 +29,7 @@ async def run(hub: Hub, token: str, base_url: str, say: Callable[[str], None]) -
                     raise
                 except Exception as error:  # it starts again from its log, as after a kill
                     cause = str(error) if isinstance(error, WakelineError) else repr(error)
-                    await patience.wait(bot.mask(cause))
+                    await backoff.wait(bot.mask(cause))
     except Unusable as error:
         tell(f"{error}. The server goes on without it.")
 
@@ -40,7 +40,7 @@ async def _connect(hub: Hub, bot: Bot, tell: Callable[[str], None]) -> None:
         if journal.paired is None:
             tell(f"to pair, send this to your bot in a private chat: /start {code}")
         halves = [
-            asyncio.create_task(Incoming(hub, bot, journal, code).run(Patience(tell))),
+            asyncio.create_task(Incoming(hub, bot, journal, code).run(Backoff(tell))),
             asyncio.create_task(Outgoing(hub, bot, journal, tell).run()),
         ]
         try:
