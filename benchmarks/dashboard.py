@@ -1,4 +1,4 @@
-"""How long a browser takes to show a long session."""
+"""Measures how long a browser takes to show a long session."""
 
 import json
 import shutil
@@ -42,7 +42,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
 
 def _open(page: Page, url: str, rows: str, count: int) -> tuple[float, float]:
-    """The seconds until the page has some of its rows, and all of them."""
+    """Return the seconds until the page has some of its rows, and all of them."""
     page.goto("about:blank")
     began = time.perf_counter()
     page.goto(url, wait_until="commit")

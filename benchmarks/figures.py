@@ -1,4 +1,4 @@
-"""A measurement beside what it is compared with, and how to take one of a process."""
+"""Holds a measurement with its point of comparison, and measures a process."""
 
 import subprocess
 import sys
@@ -36,7 +36,7 @@ class Figure(NamedTuple):
 
 
 class Tally(NamedTuple):
-    """Trials, of which none may fail."""
+    """A count of trials. The target is met only if none of them failed."""
 
     name: str
     trials: int

@@ -49,7 +49,7 @@ class InstantModel(socketserver.ThreadingTCPServer):
 
     @property
     def overheads(self) -> list[float]:
-        """Milliseconds from each reply sent to the next request received in full."""
+        """Return the milliseconds from sending each reply to receiving the whole next request."""
         pairs = zip(self.sent[:-1], self.received[1:], strict=True)
         return [(received - sent) * 1000 for sent, received in pairs]
 

@@ -46,7 +46,7 @@ def measure(scratch: Path) -> Iterator[Figure]:
 
 
 def _latency(log: Path, env: dict[str, str]) -> float:
-    """From just before a commit to its line being read."""
+    """Measure the time from just before a commit until its line is read."""
     command = [WAKELINE, "tail", "-f", "-n", "1", "--json", log]
     delays = []
     with (

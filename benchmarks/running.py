@@ -71,7 +71,7 @@ def _in_turn(
 
 
 def _run(runtime: Runtime, scratch: Path, calls: Sequence[Call]) -> Run:
-    """The Nth call must show the Nth file: a tool that fails is fast, too."""
+    """Run a session. The Nth call must show the Nth file, since a failing tool is fast too."""
     home = scratch / runtime.name
     home.mkdir(exist_ok=True)
     with InstantModel(calls, runtime.dialect) as model:

@@ -54,13 +54,13 @@ def _codex(url: str, home: Path) -> Launch:
 
 
 def aim_claude(url: str, home: Path) -> dict[str, str]:
-    """The environment in which it speaks to `url` alone."""
+    """Return an environment in which Claude Code contacts only `url`."""
     off = ("CLAUDE_CODE_DISABLE_NONESSENTIAL_TRAFFIC", "DISABLE_AUTOUPDATER", "DISABLE_TELEMETRY")
     return {"ANTHROPIC_BASE_URL": url} | dict.fromkeys(off, "1")
 
 
 def aim_codex(url: str, home: Path) -> dict[str, str]:
-    """As `aim_claude`, but it needs a config file too."""
+    """Return an environment in which Codex contacts only `url`, and write its config file."""
     off = "plugins remote_plugin apps api_key_model_discovery daemon_auto_start daemon_updates"
     lines = [
         'model = "mock-model"',

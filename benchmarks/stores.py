@@ -20,7 +20,7 @@ _MODEL = Source("model", provider="acme", model="m1")
 
 
 def write_log(root: Path, events: int) -> Path:
-    """Steps that each run a command which prints some source code, with two frames a step."""
+    """Write a log whose steps each run a command that prints source code. A step has two frames."""
     code = Path(sysconfig.get_path("stdlib"), "argparse.py").read_text()
     seeded = random.Random(events)
     with _new_log(root, "/app") as writer:
@@ -35,7 +35,7 @@ def write_log(root: Path, events: int) -> Path:
 
 
 def write_sessions(root: Path, count: int, steps: int) -> None:
-    """Sessions of one turn. Each step prints 200 to 4,000 characters of the standard library."""
+    """Write one-turn sessions. Each step prints 200 to 4,000 characters of the standard library."""
     library = Path(sysconfig.get_path("stdlib"))
     files = sorted(f for f in library.glob("**/*.py") if not _SKIPPED & set(f.parts))
     code = "".join(file.read_text(errors="replace") for file in files)

@@ -1,4 +1,4 @@
-"""One event to one line of JSON, and back."""
+"""Encodes an event as one line of JSON, and decodes it again."""
 
 from collections.abc import Callable
 from functools import lru_cache
@@ -20,7 +20,7 @@ from wakeline.events.vocabulary import (
     SurfaceOp,
 )
 
-_Count = Annotated[int, Meta(ge=0, le=2**53)]  # as far as JavaScript counts
+_Count = Annotated[int, Meta(ge=0, le=2**53)]  # This is JavaScript's largest exact integer.
 
 
 class _Envelope(Record, frozen=True, forbid_unknown_fields=True, gc=False):
@@ -53,7 +53,7 @@ def encode_event(
 
 
 def decode_event(line: bytes, offset: int = 0) -> Event:
-    """The event on a line. One that is recognisable but wrong comes back with a `flaw`.
+    """Decode one line. An event that is recognisable but malformed is returned with a `flaw`.
 
     Raises ValueError if the line is no event at all.
     """
@@ -102,7 +102,7 @@ def _decode_leniently(line: bytes, offset: int) -> Event:
     try:
         text = jsontext.encode(jsontext.decode(line))
         try:
-            return _decode(text, line, offset)  # lone surrogates were its only trouble
+            return _decode(text, line, offset)  # Lone surrogates were the only problem.
         except msgspec.ValidationError as error:
             return _flawed(jsontext.decode(text), line, offset, str(error))
     except RecursionError:

@@ -1,4 +1,4 @@
-"""Files: private and durable when written, and never blocking when read."""
+"""File helpers. Writes are private and durable, and reads never block."""
 
 import errno
 import os

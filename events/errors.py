@@ -1,4 +1,4 @@
-"""Errors that a person is meant to read: one line, with the cause and the remedy."""
+"""Errors for people to read. Each message is one line with the cause and the remedy."""
 
 
 class WakelineError(Exception):
@@ -10,7 +10,7 @@ class UsageError(WakelineError):
 
 
 class Conflict(UsageError):
-    """The request is sound, but does not fit how things stand."""
+    """The request is valid, but conflicts with the current state."""
 
 
 class NotFound(UsageError):

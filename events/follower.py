@@ -1,4 +1,4 @@
-"""Follows logs as they grow: each event once, none left out, none half written."""
+"""Follows growing logs. Every event is delivered exactly once, and only when it is complete."""
 
 import asyncio
 import os
@@ -13,7 +13,8 @@ from wakeline.events.reader import Reader
 from wakeline.events.store import log_in, version_in
 from wakeline.events.vocabulary import Event
 
-_REMEMBERED = 64  # events, by which the place is found again in a file that was rewritten
+# This many recent events are kept, to find the position again in a rewritten file.
+_REMEMBERED = 64
 _SWEEP_MS = 500
 
 
@@ -23,12 +24,16 @@ class Follower:
         self._newest = self._newest_in_folder()
         self._recent: deque[Event] = deque(maxlen=_REMEMBERED)
         self._reported: set[tuple[str, int]] = set()
-        self._ahead = 0  # events given from beyond the cursor, where a frame ended in mid-line
+        # This counts the events delivered from beyond the cursor, where a frame ended in mid-line.
+        self._ahead = 0
         self._stamp: object = None
         self._fingerprint: object = None
 
     def poll(self, for_good: bool = False) -> Iterator[Event | Damage]:
-        """What is new since the last poll. Take all of it before polling again."""
+        """Yield what is new since the last poll. Consume all of it before polling again.
+
+        With `for_good`, the file is assumed not to grow, so buffered events are yielded too.
+        """
         yield from self._new_records()
         if for_good:
             yield from self.reader.held_back()
@@ -46,7 +51,7 @@ class Follower:
             return
         self._stamp, seen = stamp, self._ahead
         moved = self.reader.cursor and self._fingerprint != self._read_fingerprint()
-        if moved or path != self.reader.path:  # shortened by a rollback, or replaced
+        if moved or path != self.reader.path:  # The file was rolled back or replaced.
             self.reader, seen = Reader(path, live=True), self._count_seen(path)
         cursor, self._ahead = self.reader.cursor, 0
         for record in self.reader:
@@ -69,7 +74,7 @@ class Follower:
         return None if version_in(path.name) is None else log_in(path.parent)
 
     def _read_fingerprint(self) -> object:
-        """The file's identity, and the bytes that reading stopped after: a frame's checksum."""
+        """Return the file's inode and the last bytes read, which hold a frame's checksum."""
         cursor = self.reader.cursor
         try:
             with open_regular(self.reader.path) as file:
@@ -79,7 +84,7 @@ class Follower:
             return None
 
     def _count_seen(self, path: Path) -> int:
-        """A repair renumbers events, so they are known by all but their seq."""
+        """Count the events already delivered, ignoring seqs, which a repair renumbers."""
         events = (record for record in Reader(path, live=True) if isinstance(record, Event))
         return max((n for n, event in enumerate(events, 1) if self._is_recent(event)), default=0)
 
@@ -91,9 +96,10 @@ class Follower:
 async def watch_folders(
     folders: Callable[[], Collection[Path]], *, recursive: bool
 ) -> AsyncGenerator[set[str], None]:
-    """The paths that changed, as they do. An empty set means: look at everything.
+    """Yield sets of paths as they change. An empty set tells the caller to check everything.
 
-    That comes first, and twice a second, since a watch misses what happens while it is set up.
+    An empty set comes first and then twice a second, because a watch misses changes while it is
+    being set up.
     """
     from watchfiles import awatch
 

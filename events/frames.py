@@ -13,14 +13,15 @@ import zstandard
 from msgspec import Struct
 
 MAGIC = b"\x28\xb5\x2f\xfd"
-SIZE_LIMIT = 256 * 1024 * 1024  # of a frame or a line, inflated
+SIZE_LIMIT = 256 * 1024 * 1024  # This limits the decompressed size of a frame or a line.
 TOO_LARGE = f"inflates past the limit of {SIZE_LIMIT >> 20} MiB"
 
 _PIECE = 4 * 1024 * 1024
 _MAX_BLOCK = 128 * 1024
 _RLE_BLOCK, _RESERVED_BLOCK = 1, 3
 _MAX_FALSE_STARTS = 1000  # bounds the work of salvage on a file that is full of magic bytes
-# By a frame's flags: the sizes of its window descriptor, dictionary id and content size together.
+# For each value of a frame's flags, this is the total size of its window descriptor, dictionary id
+# and content size.
 _HEADER_REST = [
     (~flags >> 5 & 1) + (0, 1, 2, 4)[flags & 3] + (flags >> 5 & 1, 2, 4, 8)[flags >> 6]
     for flags in range(256)
@@ -58,7 +59,7 @@ def compressor() -> zstandard.ZstdCompressor:
 
 
 def walk(file: BinaryIO, offset: int = 0) -> Iterator[Frame | Damage]:
-    """Every frame from `offset` on, and the damage between them."""
+    """Yield every frame from `offset` on, and the damage between them."""
     decompressor = zstandard.ZstdDecompressor()
     file.seek(offset)
     while True:
@@ -96,7 +97,7 @@ def _get_past(
 
 
 def _read_frame(file: BinaryIO) -> bytes:
-    """The bytes of the frame at the file's position; none at the end of the file."""
+    """Return the bytes of the frame at the file's position, or no bytes at the end of the file."""
     raw = file.read(5)
     if not raw:
         return raw
@@ -124,7 +125,7 @@ def _read_frame(file: BinaryIO) -> bytes:
 
 
 def _inflate(decompressor: zstandard.ZstdDecompressor, raw: bytes) -> Iterable[bytes]:
-    """A whole frame's content. Nothing is given out before its checksum has passed."""
+    """Decompress a whole frame. Nothing is returned before its checksum has passed."""
     try:
         if 0 < zstandard.frame_content_size(raw) <= _PIECE:
             return (decompressor.decompress(raw),)

@@ -1,4 +1,4 @@
-"""The stores of other agents, where they usually are. Nothing is ever written to them."""
+"""Finds the stores of other agents in their usual places. Nothing is ever written to them."""
 
 import os
 from contextlib import suppress
@@ -16,14 +16,14 @@ _HOMES = (
 
 
 def stores(root: Path | None, everywhere: bool) -> list[Store]:
-    """For `--root` and `--all`. The first is the one that was asked for."""
+    """Return the stores for `--root` and `--all`. The first is the one that was asked for."""
     first = Store.given(root)
     others = [Store(Path(os.environ.get(name) or home, part)) for name, home, part in _HOMES]
     return [first, *(s for s in others if everywhere and s.root != first.root and s.root.is_dir())]
 
 
 def find(root: Path | None, reference: str) -> Path:
-    """For a command that only reads: an id that `--all` showed needs no `--root`."""
+    """Find a log for a command that only reads. An id that `--all` showed needs no `--root`."""
     first, *others = stores(root, everywhere=root is None and reference != "last")
     try:
         return first.find(reference)

@@ -1,7 +1,7 @@
-"""JSON as it is met in the wild, made fit for a strict UTF-8 log.
+"""Reads imperfect JSON, and writes JSON that is valid in a strict UTF-8 log.
 
-JavaScript writers and file names both produce lone surrogates, which UTF-8 cannot hold. They
-become U+FFFD. The strict, fast path is always tried first.
+JavaScript writers and file names both produce lone surrogates, which UTF-8 cannot hold. They become
+U+FFFD. The strict, fast path is always tried first.
 """
 
 import json
@@ -14,7 +14,7 @@ _encoder = msgspec.json.Encoder()
 
 
 def encode(value: Any) -> bytes:
-    """Valid UTF-8 JSON on one line. NaN and the infinities become null."""
+    """Return valid UTF-8 JSON on one line. NaN and the infinities become null."""
     try:
         return _encoder.encode(value)
     except UnicodeEncodeError:
@@ -38,14 +38,14 @@ def decode(text: bytes | str) -> Any:
 
 
 def as_text(value: Any, indent: int = -1) -> str:
-    """A string as it is, and anything else as JSON."""
+    """Return a string unchanged, and any other value as JSON."""
     if isinstance(value, str):
         return value
     return msgspec.json.format(encode(value), indent=indent).decode()
 
 
 def as_object(text: bytes | str) -> dict[str, Any] | None:
-    """A call's arguments, if they are a JSON object."""
+    """Parse a JSON object, such as a call's arguments. Anything else gives None."""
     try:
         value = decode(text)
     except ValueError:
@@ -54,7 +54,7 @@ def as_object(text: bytes | str) -> dict[str, Any] | None:
 
 
 def is_cut_short(text: str) -> bool:
-    """Whether text is the start of some JSON and no more."""
+    """Return whether the text is valid JSON that was truncated."""
     try:
         msgspec.json.decode(well_formed(text), type=msgspec.Raw)
     except (msgspec.DecodeError, RecursionError) as error:
@@ -63,8 +63,8 @@ def is_cut_short(text: str) -> bool:
 
 
 def without_comments(text: str) -> str:
-    """JSON, from the kind that may have comments and trailing commas."""
-    string = r'("(?:[^"\\]|\\.)*+"?)'  # matched so that what is inside one is left alone
+    """Remove comments and trailing commas from JSON text."""
+    string = r'("(?:[^"\\]|\\.)*+"?)'  # Strings are matched so that their content is left alone.
     for extra in (r"//[^\n]*|/\*.*?\*/|(/\*.*)", r",(?=\s*[\]}])()"):
         text = re.sub(f"(?s){string}|{extra}", r"\1\2", text)
     return text

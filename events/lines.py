@@ -1,4 +1,4 @@
-"""The lines of a log file, compressed or plain, in batches that remember where they were."""
+"""Reads the lines of a compressed or plain log file, in batches that record their offsets."""
 
 import codecs
 import io
@@ -19,7 +19,8 @@ class Batch(Struct, gc=False):
 
     offset: int
     lines: list[bytes]
-    end: int | None  # where reading can be taken up again after it, if it can
+    # Reading can resume at this offset. It is None if it cannot resume after this batch.
+    end: int | None
     torn: bool = False
 
 
@@ -100,7 +101,7 @@ def _utf16(file: BinaryIO, offset: int, encoding: str) -> Iterator[Batch | Damag
 
 def _line(line: bytes, offset: int, end: int) -> Iterator[Batch | Damage]:
     text = line.removeprefix(codecs.BOM_UTF8).strip()
-    if b"\0" in text:  # a hole that a crash left; what follows it may be whole
+    if b"\0" in text:  # A crash left a hole. What follows the hole may be complete.
         yield Damage("zero-fill", "zero bytes in place of a line", offset)
         text = text.rpartition(b"\0")[2]
     is_unfinished = not line.endswith(b"\n") and text.startswith(b"{")

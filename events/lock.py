@@ -37,7 +37,7 @@ class Lock:
 
 
 def is_locked(folder: Path) -> bool:
-    """Whether a host holds the session now. Creates nothing."""
+    """Return whether a host holds the session's lock now. This creates no file."""
     try:
         fd = os.open(folder / LOCK_NAME, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:

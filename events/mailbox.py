@@ -1,7 +1,7 @@
-"""How another process speaks to a session that it may not write: a file in `mailbox/`.
+"""Lets a process send to a session that it may not write, by leaving a file in `mailbox/`.
 
-Whoever holds the lock logs the mail, and only then deletes it. Mail has ids that are checked
-against the log, so a crash between the two lands nothing twice.
+The holder of the lock logs the mail, and only then deletes it. Mail has ids that are checked
+against the log, so a crash between the two steps logs nothing twice.
 """
 
 import os
@@ -15,7 +15,7 @@ from wakeline.events import vocabulary as v
 
 
 class Mail(msgspec.Struct, frozen=True, omit_defaults=True):
-    """One of these."""
+    """One piece of mail. Exactly one of the first four fields is set."""
 
     answer: v.ApprovalDecided | None = None
     message: v.UserMessage | None = None
@@ -35,7 +35,7 @@ class Mailbox:
         return path
 
     def pending(self) -> list[Path]:
-        """Oldest first."""
+        """Return the paths of the waiting mail, oldest first."""
         try:
             names = os.listdir(self._folder)
         except OSError:
@@ -44,7 +44,10 @@ class Mailbox:
 
     @staticmethod
     def read(path: Path) -> Mail | None:
-        """A file that is not mail is renamed, so that it is neither lost nor met again."""
+        """Read one piece of mail.
+
+        An invalid file is renamed, so it is neither lost nor read again.
+        """
         try:
             return msgspec.json.decode(path.read_bytes(), type=Mail)
         except FileNotFoundError:

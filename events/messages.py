@@ -48,7 +48,7 @@ class InstructionChange(Record, frozen=True):
     scope: str  # the directory, a NUL, and the file name
     path: str  # for display
     digest: str | None = None  # SHA-1 of the whole file
-    kept_bytes: int | None = None  # ours: set when the byte budget cut the file short
+    kept_bytes: int | None = None  # Wakeline sets this if the byte budget truncated the file.
 
 
 class Source(Record, frozen=True):
@@ -60,8 +60,9 @@ class Source(Record, frozen=True):
     provider: str | None = None
     model: str | None = None
     replay_state: Any = None  # what its provider wants back, such as signatures
-    # user; ours
-    channel: str | None = None  # how it came, if not as the host's own prompt
+    # user (added by wakeline)
+    # This says how the message arrived, unless it is the host's own prompt.
+    channel: str | None = None
     # tool
     call_id: str | None = None
     # agent-instructions
@@ -82,7 +83,7 @@ class Message(Record, frozen=True):
     source: Source
     tool_call_id: str | None = None
     is_error: bool | None = None
-    summary: bool = False  # ours: it stands for earlier messages
+    summary: bool = False  # Wakeline sets this on a message that replaces earlier ones.
 
     @property
     def text(self) -> str:
@@ -100,7 +101,8 @@ class Usage(Record, frozen=True):
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     cost_usd: float | None = None  # absent is unknown, not zero
-    estimated: bool = False  # ours: the server gave no counts, so they are from the text's length
+    # Wakeline sets this if the server gave no counts, so they come from the text's length.
+    estimated: bool = False
 
     @property
     def prompt_tokens(self) -> int:
@@ -121,6 +123,6 @@ def plus(total: Usage | None, more: Usage) -> Usage:
 
 
 def new_id() -> str:
-    """A random UUID, made without `uuid`, whose import costs more than a step."""
+    """Return a random UUID. It avoids `uuid`, whose import takes longer than a step."""
     digits = os.urandom(16).hex()
     return f"{digits[:8]}-{digits[8:12]}-4{digits[13:16]}-a{digits[17:20]}-{digits[20:]}"

@@ -1,7 +1,7 @@
-"""Where a log stands: what is open, and what may come next.
+"""Tracks the state of a log: which turn, step and calls are open, and what may come next.
 
-The rules judge each event against this, and the runtime reads its turn and step from it. It
-follows any event, legal or not, so that an audit can go on after a finding.
+The rules check each event against this state, and the runtime reads its turn and step from it. It
+accepts any event, valid or not, so that an audit can go on after a finding.
 """
 
 from array import array
@@ -21,7 +21,10 @@ class SurfaceOrder:
         self.seqs = array("q")
 
     def span(self, start_seq: int, end_seq: int) -> slice | None:
-        """Ranges go by position: after a replacement the start may have the higher seq."""
+        """Return the slice between two seqs.
+
+        After a replacement, the start may have the higher seq.
+        """
         try:
             first = self.seqs.index(start_seq)
             return slice(first, self.seqs.index(end_seq, first) + 1)
@@ -45,15 +48,17 @@ class OpenCall:
 
     call: Call
     seq: int | None = None  # of its `tool/call`
-    question: v.ApprovalAsked | None = None  # only one of ours
+    question: v.ApprovalAsked | None = None  # This is set only for questions that wakeline asked.
     answer: v.ApprovalDecided | None = None
-    started: bool = False  # after its question
-    child: str | None = None  # that it started; then it can be taken up again, at any time
-    worker: v.WorkerStarted | None = None  # that it started, until that has ended
+    started: bool = False  # The call started after its question.
+    # This is the child that it started. Such a call can be resumed at any time.
+    child: str | None = None
+    # This is the worker that it started, until the worker ends.
+    worker: v.WorkerStarted | None = None
 
     @property
     def is_held(self) -> bool:
-        """It asked, and is known not to have run."""
+        """Whether the call asked for approval and is known not to have run."""
         return self.question is not None and not self.started
 
     @property
@@ -63,7 +68,7 @@ class OpenCall:
 
 class Position:
     def __init__(self) -> None:
-        self.lifted = False  # from a format whose requests hold the system prompt
+        self.lifted = False  # The log has an older format, whose requests hold the system prompt.
         self.next_seq = 0
         self.turn = 0  # the open turn, or the last one
         self.step = 0
@@ -91,7 +96,7 @@ class Position:
             handler(self, data, event)
 
     def waiting_on(self, question_id: str) -> OpenCall | None:
-        """The call whose open question this is."""
+        """Return the call that is waiting for an answer to this question."""
         waiting = (call for call in self.calls.values() if call.answer is None)
         return next((c for c in waiting if c.question and c.question.id == question_id), None)
 

@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from wakeline.events.formats.foreign import Transcript
 
 _UNFINISHED = ("torn-tail", "no-final-newline")
-_MAX_BAD_LINES = 1000  # in a row, in one frame; a few bytes can inflate to millions of them
+# This limits consecutive bad lines in a frame, since a few bytes can inflate to millions.
+_MAX_BAD_LINES = 1000
 _DSH_START = re.compile(rb'[^\n]{0,200}"type" ?: ?"session"')
 
 
@@ -29,10 +30,10 @@ class _NotALog(Exception):
 
 
 class Reader:
-    """Reads in constant memory. Iterating again gives what was appended in the meantime.
+    """Reads a log in constant memory. Iterating again yields what was appended in the meantime.
 
-    `header` is set before the first event. With `live`, what is half written is left for later
-    and is no damage. With `hashed`, `chain` covers all the lines before the event just given.
+    `header` is set before the first event. With `live`, half-written data is left for the next read
+    and is not damage. With `hashed`, `chain` covers all the lines before the event just yielded.
     """
 
     def __init__(self, path: Path, *, live: bool = False, hashed: bool = False) -> None:
@@ -40,18 +41,18 @@ class Reader:
         self.header: Header | None = None
         self.chain = Chain()
         self.is_plain = False
-        self.cursor = 0  # the bytes before it are done with
-        self.batch_end: int | None = None  # of the frame or line of the event just given
+        self.cursor = 0  # The bytes before this offset have been read.
+        self.batch_end: int | None = None  # This is where the frame or line of the last event ends.
         self._live = live
         self._hashed = hashed
         self._upgrader: dsh.Upgrader | None = None
         self._transcript: Transcript | None = None
-        self._undecided = False  # so far it has only Claude's bookkeeping
+        self._undecided = False  # So far the file has only Claude Code's bookkeeping rows.
         self._next_seq: int | None = 0  # None after damage, which explains a gap
 
     @property
     def is_native(self) -> bool:
-        """Whether its lines are v4 as they stand, and not lifted."""
+        """Whether the lines are v4 as they are stored, and needed no conversion."""
         return self._upgrader is None and self._transcript is None
 
     @property
@@ -62,7 +63,7 @@ class Reader:
         return f"dsh-v{self.header.version}" if self.header else None
 
     def held_back(self) -> list[Event]:
-        """What a live reader would give if it knew that the file will not grow."""
+        """Return the events that a live reader is buffering in case the file grows."""
         return self._transcript.converter.finish(may_grow=False) if self._transcript else []
 
     def __iter__(self) -> Iterator[Event | Damage]:
@@ -117,7 +118,7 @@ class Reader:
             if self.header is None and batch.lines:
                 yield from self._begin(batch, before_header)
             self.batch_end = batch.end
-            if batch.offset != frame:  # a large one comes in several batches
+            if batch.offset != frame:  # A large frame comes in several batches.
                 frame, bad_lines = batch.offset, 0
             upgrader = self._upgrader
             for line in batch.lines:
@@ -215,7 +216,7 @@ def is_foreign(format_: str | None) -> bool:
 
 
 def refuse_if_foreign(path: Path) -> None:
-    """Before so much as a lock file is put beside it."""
+    """Raise if the log is another agent's. Call this before creating even a lock file beside it."""
     reader = Reader(path)
     next(iter(reader), None)
     if is_foreign(reader.format):

@@ -1,7 +1,7 @@
-"""The rules of a valid log: what real dsh demands before it resumes one.
+"""The rules of a valid log, which real dsh checks before it resumes one.
 
-They stand here once. The writer refuses an event that breaks them, and `resume`, the audit and
-the tests hold stored logs to them. A violation's code is stable.
+This is their only definition. The writer refuses an event that breaks them, and `resume`, the audit
+and the tests check stored logs against them. A violation's code is stable.
 """
 
 import re
@@ -21,13 +21,14 @@ class Violation(NamedTuple):
     message: str
 
 
-_DSH_WORDING = "3879aa863822558e27aa1cbfa79c683be59c59c3"  # it insists on its own sentence
+# This is the SHA-1 of the exact sentence that dsh requires.
+_DSH_WORDING = "3879aa863822558e27aa1cbfa79c683be59c59c3"
 
 Found = Iterator[Violation]
 
 
 def violations(at: Position, event: Event) -> Found:
-    """What is wrong with `event` as the next one of a log that stands `at` this position."""
+    """Yield the rules that `event` would break if it came next at this position."""
     yield from _envelope(at, event)
     data = event.data
     if isinstance(data, v.SURFACE_PAYLOADS):
@@ -225,7 +226,10 @@ def _tool_result(at: Position, data: v.ToolResult, event: Event) -> Found:
 
 
 def _is_dsh_repair(data: v.ToolResult) -> bool:
-    """The one kind of result that needs no `tool/call`. Wakeline reads it and never writes it."""
+    """Return whether this is dsh's repair result, the only kind that needs no `tool/call`.
+
+    Wakeline reads such results and never writes them.
+    """
     message, call_id = data.message, re.escape(data.message.tool_call_id or "")
     if data.error != v.NOT_STARTED:
         return False

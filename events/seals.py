@@ -1,7 +1,7 @@
-"""Seals make edits show, to whoever kept a log's head hash.
+"""Seals let anyone who kept a log's head hash detect edits to the log.
 
-Each seal holds the SHA-256 of all decompressed bytes before it. Those include the earlier
-seals, so the last one vouches for the whole log.
+Each seal holds the SHA-256 of all decompressed bytes before it. Those include the earlier seals, so
+the last one vouches for the whole log.
 """
 
 from hashlib import sha256
@@ -17,5 +17,5 @@ class Chain:
 
     @property
     def head(self) -> str:
-        """What a seal must hold if it comes next."""
+        """The hash that a seal must hold if it is the next event."""
         return self._hash.hexdigest()

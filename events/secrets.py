@@ -4,7 +4,7 @@ import re
 from collections.abc import Iterator
 from itertools import pairwise
 
-# Each starts with a literal, which is looked for first: that is many times faster than one regex.
+# Each pattern has a literal that is searched for first, which is many times faster than a regex.
 _SHAPES = (
     ("an API key", "sk-", r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))sk-(?=[\w-]{0,200}\d)[\w-]{20,}"),
     ("a Stripe key", "k_live_", r"[sr]k_live_\w{16,}"),
@@ -50,7 +50,7 @@ _CUT = re.compile(r"\Z|…|\.\.\.|\s?\[(?:…|\.\.\.)")
 
 
 def find(text: str) -> Iterator[tuple[str, str]]:
-    """The kind and the value of each secret."""
+    """Yield the kind and the value of each secret."""
     for kind, literal, pattern in _PATTERNS:
         if literal in text:
             yield from ((kind, match[1]) for match in pattern.finditer(text))
@@ -67,27 +67,30 @@ def without_colour(text: str) -> str:
 
 
 class Masker:
-    """Learns the secrets of a whole document first, and so masks them where they have no label."""
+    """Learns all the secrets of a document first, so it can also mask them where they have no
+    label.
+    """
 
     def __init__(self) -> None:
-        self._secrets: dict[str, str] = {}  # by each text that gives one away
+        self._secrets: dict[str, str] = {}  # This maps each revealing text to its secret.
         self._longest_first: list[str] | None = None
 
     def __bool__(self) -> bool:
         return bool(self._secrets)
 
     def count(self) -> int:
-        """How many different secrets it knows. The start of one is not another."""
+        """Count the different secrets. A prefix of one secret does not count as another."""
         known = sorted(set(self._secrets.values()))
         return len(known) - sum(after.startswith(value) for value, after in pairwise(known))
 
     def learn(self, text: str) -> None:
-        """From plain text, or from JSON, however many times it was encoded."""
+        """Learn the secrets in plain text, or in JSON that was encoded any number of times."""
         text = _unescaped(text)
         for kind, value in find(text):
             if kind == "a password in a URL":
                 password = value.partition(":")[2]
-                # One that is a word would blot out prose.
+                # A password that is an ordinary word is not masked alone, since that would hide
+                # prose.
                 alone = [password] if len(password) >= 8 and not password.isalpha() else []
                 self._add(password, [value, *alone])
             elif kind != "a private key":
@@ -97,12 +100,12 @@ class Masker:
                 self._add(lines[0], lines)
 
     def is_in(self, text: str) -> bool:
-        """Whether there may be something to mask in a text, or in the strings of its JSON."""
+        """Return whether a text, or a string in its JSON, may hold something to mask."""
         plain = _unescaped(text) if self._secrets else ""
         return any(value[:8] in plain for value in self._secrets)
 
     def mask(self, text: str, least: int = 8) -> str:
-        """Where a secret was cut short, what is left goes too, from `least` characters up."""
+        """Mask the known secrets, and truncated ones that have `least` characters or more."""
         if self._longest_first is None:
             self._longest_first = sorted(self._secrets, key=len, reverse=True)
         masked = plain = without_colour(text)
@@ -121,11 +124,14 @@ class Masker:
 
 
 def _key_lines(text: str) -> list[str]:
-    """Each is masked by itself, since a diff or a numbered listing puts something before it."""
+    """Return a private key's lines.
+
+    Each is masked separately, because a diff or a numbered listing puts a prefix before it.
+    """
     body, ended, _ = text.partition("-----END")
     runs = re.findall(r"[A-Za-z0-9][A-Za-z0-9+/]{7,}=*", body)
     if not any(len(run) >= 16 and run in body[:300] for run in runs[:5]):
-        return []  # only a mention, as in code that reads keys
+        return []  # The text only mentions a key, as code that reads keys does.
     if ended:
         return [run for run in runs[:-1] if len(run) >= 16] + runs[-1:]
     return [run for run in runs if len(run) >= 40]

@@ -45,7 +45,7 @@ def _escape(text: str) -> str:
 
 
 def version_in(name: str) -> int | None:
-    """The format that a log's file name stands for; None for any other name."""
+    """Return the format version in a log's file name, or None if it is not a log's name."""
     match = _LOG_PATTERN.fullmatch(name)
     return int(match[1] or 0) if match else None
 
@@ -59,7 +59,7 @@ def log_in(folder: Path | str) -> Path | None:
 
 
 def _newest(names: list[str]) -> str | None:
-    """An upgrade leaves the old file beside the new one, so the highest version is the log."""
+    """Return the log with the highest version, since an upgrade leaves the old file in place."""
     logs = list(filter(_LOG_PATTERN.fullmatch, names))
     if len(logs) > 1:
         logs.sort(key=lambda name: (version_in(name), name))
@@ -67,7 +67,7 @@ def _newest(names: list[str]) -> str | None:
 
 
 def name_of(log: Path | str) -> str:
-    """What a log is called without opening it: its folder, or its own name if it stands alone."""
+    """Name a log without opening it: by its folder, or by its file name if it is a loose file."""
     folder, name = os.path.split(log)
     return name.partition(".")[0] if version_in(name) is None else os.path.basename(folder)
 
@@ -83,7 +83,10 @@ class Store:
 
     @classmethod
     def given(cls, root: Path | None) -> Self:
-        """For `--root`. A store of one's own may not exist yet, but another's should."""
+        """Return the store for `--root`.
+
+        The default store need not exist yet, but a given one must.
+        """
         store = cls(root)
         if root and not store.root.is_dir():
             raise UsageError(f"--root {root} is not a folder")
@@ -91,7 +94,10 @@ class Store:
 
     @classmethod
     def around(cls, log: Path) -> Self:
-        """The store that a log lies in, or else just its surroundings."""
+        """Return the store that holds a log.
+
+        Outside a store, the enclosing folder serves as one.
+        """
         if is_in_store(log):
             return cls(log.parents[2])
         return cls(log.parent if version_in(log.name) is None else log.parent.parent)
@@ -103,7 +109,7 @@ class Store:
         return map(Path, self.names())
 
     def names(self) -> list[str]:
-        """The paths of its logs, and of the folders that cannot be looked into."""
+        """Return the paths of the store's logs, and of the folders that cannot be read."""
         found: list[str] = []
         _walk(str(self.root), _DEPTH, found)
         return found
@@ -114,7 +120,7 @@ class Store:
         return next(filter(None, (log_in(f"{folder}/{key}") for folder in projects)), None)
 
     def find(self, reference: str) -> Path:
-        """The log that a person means by an id, a unique part of one, `last`, or a path."""
+        """Find a log by its id, a unique part of its id, `last`, or a path."""
         if reference == "last":
             return self._last()
         if ("/" in reference or reference.startswith(".")) and (log := _log_at(reference)):
@@ -166,7 +172,7 @@ def _walk(folder: str, depth: int, found: list[str]) -> None:
         return
     if log := _newest(names):
         found.append(f"{folder}/{log}")
-    elif LOCK_NAME not in names:  # what else a session's folder holds is not ours to read
+    elif LOCK_NAME not in names:  # The other files in a session's folder are not logs.
         for name in names:
             if name.endswith(_LOOSE_SUFFIXES) or _is_export(f"{folder}/{name}"):
                 found.append(f"{folder}/{name}")

@@ -23,7 +23,7 @@ from wakeline.events.reader import Reader, refuse_if_foreign
 from wakeline.events.seals import Chain
 from wakeline.events.vocabulary import Event, Header
 
-_EVENTS_PER_FRAME = 64  # of a log that is written whole; damage costs one frame
+_EVENTS_PER_FRAME = 64  # This applies to a log that is written whole. Damage loses one frame.
 
 
 class InvalidEvent(Exception):
@@ -46,7 +46,7 @@ class Writer:
         self._lock = Lock(path.parent, patience)
         self._chain = Chain()
         self._fd: int | None = None
-        self._length = 0  # of the part of the file that is whole
+        self._length = 0  # This is the length of the intact part of the file.
         self._torn = False  # there are bytes after that part
         self._compress = frames.compressor().compress
         self._lines: list[bytes] = []  # staged
@@ -60,7 +60,7 @@ class Writer:
         first: Sequence[v.Payload] = (),
         fold: Callable[[Event], None] = lambda _: None,
     ) -> Self:
-        """The log appears with its `first` events in it, or not at all."""
+        """Create a log atomically, with its `first` events already in it."""
         try:
             disk.make_private_dirs(path.parent)
         except OSError as error:
@@ -207,7 +207,7 @@ class Writer:
         for violation in rules.violations(self.position, event):
             raise self._refusal(f"{violation.message} (at seq {event.seq})")
         if event.type.startswith(v.OWN_PREFIX) and isinstance(event.data, v.Opaque):
-            # It may be a restriction, and going on without it would lift that.
+            # The unknown event may be a restriction, and ignoring it would lift that restriction.
             raise WakelineError(
                 f"{self.path} holds a {event.type} event from a later wakeline; upgrade to go on"
             )

@@ -1,4 +1,4 @@
-"""Compares conversations, without what differs between any two runs: ids, times and temp paths."""
+"""Compares conversations, ignoring what differs between any two runs: ids, times and temp paths."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -33,7 +33,11 @@ _VOLATILE = [
 
 
 def steady(text: str, workspaces: Sequence[str | None], tool: str | None = None) -> str:
-    """`tool` is the one whose result this is. In a file or a prompt, an id or a time is content."""
+    """Replace the parts of a text that vary from run to run with placeholders.
+
+    `tool` is the tool that returned the text. Ids and times are kept in files and prompts, where
+    they are content.
+    """
     for path in sorted(filter(None, workspaces), key=len, reverse=True):
         text = text.replace(path, "<workspace>") if path != "/" else text
     text = _TEMP_PATH.sub("<temp path>", text)
@@ -43,7 +47,7 @@ def steady(text: str, workspaces: Sequence[str | None], tool: str | None = None)
 
 
 def spelt(message: Message) -> str:
-    """A message as lines to compare. It has no ids, and no reasoning."""
+    """Render a message as lines to compare, without its ids and its reasoning."""
     who = message.source.kind if message.role == "user" else message.role
     rows = [f"[{who}{', error' if message.is_error else ''}]", *filter(None, [message.text])]
     for call in message.calls:
@@ -54,21 +58,21 @@ def spelt(message: Message) -> str:
 
 
 class Divergence(Struct, frozen=True):
-    shared: int  # messages before it
+    shared: int  # the number of equal messages before it
     a_seq: int | None  # None where that session has ended
     b_seq: int | None
     diff: str
 
 
 class Comparison(Struct, frozen=True):
-    same: bool  # in what was said and done, and in how it ended
+    same: bool  # The messages and the final status are equal.
     parting: Divergence | None
     a: Summary
     b: Summary
 
 
 def compare(a: Path, b: Path) -> Comparison:
-    """Prompts, replies and results count. What a runtime injects does not."""
+    """Compare two sessions' prompts, replies and results. Messages from the runtime are ignored."""
     first, second = catalog.summary_of(a), catalog.summary_of(b)
     parting = None
     pairs = zip_longest(_messages(a, first.cwd), _messages(b, second.cwd), fillvalue=(None, ""))
@@ -83,7 +87,8 @@ def compare(a: Path, b: Path) -> Comparison:
 
 def _messages(path: Path, cwd: str | None) -> Iterator[tuple[int | None, str]]:
     order: dict[str | None, tuple[int, str]] = {}
-    results: list[tuple[int, int, str]] = []  # held back, since calls that overlap end in any order
+    # Results are buffered and sorted, since parallel calls end in any order.
+    results: list[tuple[int, int, str]] = []
     for event in Reader(path):
         if not isinstance(event, v.Event) or event.surface_op != "append":
             continue

@@ -1,4 +1,4 @@
-"""Small mends to one event, as JSON, so that the keys that wakeline does not know stay."""
+"""Makes small repairs to one event. They work on its JSON, so that unknown keys are kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ _SOURCE_KINDS = {"system": "system-prompt", "assistant": "model", "tool": "tool"
 
 
 def tidy(event: v.Event, time: int) -> tuple[Row, list[str]]:
-    """The event with a valid envelope, and what had to be done to it."""
+    """Return the event with a valid envelope, and notes on what was changed."""
     found, notes = event.as_dict(), []
     row: Row = {"type": event.type, "seq": event.seq, "time": time, "data": found.get("data", {})}
     known = event.type in v.PAYLOADS or event.type in v.UNTYPED
@@ -68,7 +68,7 @@ def rename_calls(message: Row) -> Iterator[tuple[str, str]]:
 
 
 def renumber(row: Row, seqs: Mapping[int, int], events: Sequence[v.Event], at: Position) -> None:
-    """Point what the event says of earlier ones at their new seqs. Those that are lost drop out."""
+    """Update the event's references to earlier events. References to lost events are dropped."""
     data = row["data"]
     cited = sorted({seqs[old] for old in _expand(row.pop("sourceEventSeqs", ()), seqs)})
     if isinstance(op := row.get("surfaceOp"), dict):
@@ -98,14 +98,17 @@ def _expand(entries: Sequence[Any], known: Mapping[int, int]) -> Iterator[int]:
 
 
 def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_: str) -> list[int]:
-    """The stretch of the surface that holds these. A summary never parts a call from its result."""
+    """Return the range of the surface that holds these seqs.
+
+    A summary's range never separates a call from its result.
+    """
     surface, wanted = at.surface.seqs, set(members)
     places = [place for place, seq in enumerate(surface) if seq in wanted]
     if not places:
         return []
     first, end = places[0], places[-1] + 1
     if type_ in (v.UserMessage.TYPE, v.CompactionSummary.TYPE):
-        # Widened to where no call is open: such places lie between any two steps.
+        # Widen the range to positions where no call is open. There is one between any two steps.
         open_calls, edges = 0, [0]
         for place, seq in enumerate(surface, 1):
             data = events[seq].data
@@ -120,7 +123,7 @@ def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_
 
 
 def fallbacks(row: Row) -> Iterator[Row]:
-    """Weaker forms of an event that broke a rule, the closest first."""
+    """Yield reduced forms of an event that broke a rule, the closest to the original first."""
     data = row["data"]
     if not isinstance(data, dict):
         return

@@ -20,12 +20,15 @@ from wakeline.tools.system import git
 
 class Fork(NamedTuple):
     path: Path
-    lost: list[str]  # of the prefix, to damage
-    moved_from: str | None  # the source's folder, if the fork could not have it
+    lost: list[str]  # These parts of the prefix were lost to damage.
+    moved_from: str | None  # This is the source's folder, if the fork could not use it.
 
 
 def fork(source: Path, at: int | None, home: Path, here: Path, cwd: Path | None = None) -> Fork:
-    """It works in `cwd`, or else in the source's folder, or else, if that is gone, `here`."""
+    """Fork a session.
+
+    The fork works in `cwd`, or else in the source's folder, or, if that is gone, in `here`.
+    """
     source_id = Log(source).id
     reader, rebuilder = Reader(source, live=is_locked(source.parent)), Rebuilder()
     kept = salvage(reader, rebuilder, at)
@@ -50,7 +53,7 @@ def fork(source: Path, at: int | None, home: Path, here: Path, cwd: Path | None 
 def _own_worktree(
     rebuilder: Rebuilder, theirs: v.Worktree, home: Path, session_id: str, folder: str
 ) -> Path | None:
-    """A worktree is for one session, so the fork gets another, from what the source committed."""
+    """Give the fork its own worktree from the source's commits. Worktrees are never shared."""
     repository = Path(theirs.repository)
     if not repository.is_dir() or not Path(folder).is_relative_to(theirs.path):
         return None

@@ -33,7 +33,7 @@ class Copied(Struct, kw_only=True):
 
 
 def sources(given: Sequence[Path]) -> Iterator[Path]:
-    """The logs in a folder, or a file with its children."""
+    """Yield the logs in each folder, and each file with its children."""
     for path in (path.expanduser().absolute() for path in given):
         if path.is_dir():
             yield from sorted(Store(path).logs())
@@ -69,12 +69,12 @@ def _copy(source: Path, store: Store) -> Copied:
                 return Copied(source=str(source), outcome="unchanged", id=id_, path=str(target))
             if target is None or (earlier and not went_on):
                 return _write(source, stamp, id_, target, store)
-        # What was said to the copy since must stay, so the longer history goes beside it.
+        # The copy has been continued and must be kept, so the longer history gets a new id.
     raise AssertionError
 
 
 def _earlier_import(log: Path) -> tuple[v.Imported | None, bool]:
-    """Its last import, and whether anything came after that."""
+    """Return a log's last import event, and whether anything was logged after it."""
     last, went_on = None, False
     for record in Reader(log):
         if isinstance(record, v.Event) and isinstance(record.data, v.Imported):
@@ -89,7 +89,7 @@ def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: S
     lost = salvage(reader, rebuilder).lost
     rebuilder.finish(recovery.INTERRUPTED)
     ended = max((event.time for event in rebuilder.events), default=0)
-    rebuilder.add(stamp, time=ended)  # or it would seem to have been active today
+    rebuilder.add(stamp, time=ended)  # With the current time, the session would seem active today.
     assert reader.header is not None
     header = replace(
         (old and header_of(old)) or reader.header,

@@ -24,9 +24,10 @@ from wakeline.replay.labels import type_filter
 
 
 def open_log(session: str | os.PathLike[str], root: str | os.PathLike[str] | None = None) -> "Log":
-    """By id, a unique part of one, `last`, or path; in `root`, or in the user's own store.
+    """Open a log by its id, a unique part of its id, `last`, or its path.
 
-    Raises `WakelineError` if there is no such session, or the file is not a log.
+    It is looked up in `root`, or else in the user's own store. Raises `WakelineError` if there is
+    no such session, or the file is not a log.
     """
     reference = session if isinstance(session, str) else os.path.abspath(session)
     return Log(Store.given(Path(root) if root else None).find(reference))
@@ -45,11 +46,14 @@ class Log:
         return f"<{type(self).__name__} {self.id}>"
 
     def events(self, *types: str) -> Iterator[Event]:
-        """Of some types (`tool/*` works), or all. Damage that is met raises a warning."""
+        """Yield the events of some types (`tool/*` works), or all events.
+
+        Damage causes a warning.
+        """
         return self._readable(Reader(self.path, live=is_locked(self.path.parent)), types)
 
     async def follow(self, *types: str, after: int = -1) -> AsyncIterator[Event]:
-        """The events after a seq, and then new ones as they land, for ever."""
+        """Yield the events after a seq, and then new ones as they are logged. This never ends."""
         follower = Follower(self.path)
         async with aclosing(watch_folders(lambda: [self.path.parent], recursive=False)) as changes:
             async for _ in changes:
@@ -59,11 +63,11 @@ class Log:
                         yield record
 
     def summary(self) -> Summary:
-        """Status, usage, cost, children, open questions, loaded instructions and damage."""
+        """Return the status, usage, cost, children, open questions, instructions and damage."""
         return catalog.summary_of(self.path)
 
     def surface(self, at: int | None = None) -> list[Message]:
-        """The messages that the model sees now, or saw at a seq. The system prompt is not one."""
+        """Return the messages that the model sees, now or at a seq, except the system prompt."""
         then = request_at.at(self.path, at)
         list(self._readable(then.damage, ()))
         return then.state.surface.messages
@@ -72,7 +76,7 @@ class Log:
         return [type(self)(Path(c.summary.path)) for c in catalog.tree_of(self.path).children]
 
     def audit(self) -> list[Finding]:
-        """Of this log and its descendants."""
+        """Audit this log and its descendants."""
         summaries = (summary for _, summary in catalog.tree_of(self.path).walk())
         return [finding for summary in summaries for finding in audit(summary).findings]
 

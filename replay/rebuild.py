@@ -1,6 +1,6 @@
-"""Turns any run of events into a valid v4 log, losing as little as it can.
+"""Turns any sequence of events into a valid v4 log, losing as little as it can.
 
-Each event is renumbered and then held to the rules. What is missing around it is supplied. An
+Each event is renumbered and then checked against the rules. Missing events around it are added. An
 event that still breaks a rule is kept inside a `set-aside` event, where it has no effect.
 """
 
@@ -35,12 +35,15 @@ class Rebuilder:
         self.events: list[v.Event] = []
         self.changes: Counter[str] = Counter()
         self.position = Position()
-        self._seqs: dict[int, int] = {}  # new, by old
-        self._places: dict[tuple[int, int], tuple[int, int]] = {}  # turn and step: new, by old
-        self._old_turn: int | None = None  # of what is open; None if it was supplied
+        self._seqs: dict[int, int] = {}  # This maps old seqs to new ones.
+        # This maps each old turn and step to the new one.
+        self._places: dict[tuple[int, int], tuple[int, int]] = {}
+        # These are the old numbers of the open turn and step, or None if the rebuilder added them.
+        self._old_turn: int | None = None
         self._old_step: int | None = None
         self._ids: dict[tuple[type, str], deque[str]] = {}  # the new ids of blank or repeated calls
-        self._orphans: dict[str, tuple[Call, Row | None]] = {}  # their announcement is lost
+        # These are calls whose reply is lost.
+        self._orphans: dict[str, tuple[Call, Row | None]] = {}
         self._system: str | None = None
         self._inbox = Inbox()
         self._turn_seq = 0
@@ -51,7 +54,7 @@ class Rebuilder:
         self._suspect = False
 
     def suspect_loss(self) -> None:
-        """Some bytes could not be read. The next event's seq will tell if they held anything."""
+        """Note that some bytes were unreadable. The next seq will show whether they held events."""
         self._suspect = True
 
     def settle_loss(self, lost: bool) -> None:
@@ -70,7 +73,7 @@ class Rebuilder:
             self._carry_over(data, row, event.seq)
 
     def finish(self, reason: v.EndReason, keep_questions: bool = False) -> None:
-        """Close what is open. With `keep_questions`, a step that is sure to be parked stays so."""
+        """Close what is open. With `keep_questions`, a step that is certainly parked stays open."""
         at = self.position
         self.settle_loss(self._suspect)
         parked = any(call.is_held for call in at.calls.values()) and not self._uncertain
@@ -92,7 +95,7 @@ class Rebuilder:
         self.add(v.EndSeed(inherited=True))
 
     def add(self, data: v.Payload, replace: v.Replace | None = None, time: int = 0) -> None:
-        """Supply an event."""
+        """Add an event that the original log does not have."""
         self._time = time or self._time
         sources = (replace.start_seq,) if replace else None
         problem = self._take(encode_event(data, len(self.events), self._time, replace, sources))
@@ -128,7 +131,8 @@ class Rebuilder:
 
     def _open_turn(self, old: int | None, row: Row | None) -> None:
         at = self.position
-        if not (at.in_turn and self._old_turn is None):  # one that was supplied early is this one
+        # Otherwise the open turn was added early, and is this same turn.
+        if not (at.in_turn and self._old_turn is None):
             self._close_turn(recovery.INTERRUPTED)
             self._turn_seq = len(self.events)
             self._frame(v.TurnStart(at.turn + 1), row)
@@ -271,7 +275,10 @@ class Rebuilder:
             self._seqs[old_seq] = len(self.events) - 1
 
     def _restore_prompt(self) -> None:
-        """A turn that has a reply took its prompt off the queue, which still has a copy."""
+        """Restore a lost prompt from the queue.
+
+        A turn that has a reply must have taken one from it.
+        """
         prompts, waiting = self.position.prompt_seqs, self._inbox.waiting("next-turn")
         if waiting and not (prompts and prompts[-1] > self._turn_seq):
             self.changes["restored a prompt from the queue"] += 1
@@ -308,7 +315,7 @@ class Rebuilder:
         return self._take(jsontext.encode(row | {"seq": len(self.events)}))
 
     def _take(self, line: bytes) -> str | None:
-        """Append the event, or say which rule it breaks."""
+        """Append the event. If it breaks a rule, return that rule's message instead."""
         event = decode_event(line)
         for violation in rules.violations(self.position, event):
             return violation.message

@@ -24,7 +24,7 @@ class Rendered(NamedTuple):
 def render(name: str, result: ToolResult, tools: Mapping[str, AnyTool]) -> Rendered:
     text = result.message.text
     if result.message.is_error:
-        return Rendered(text)  # an error has only its words
+        return Rendered(text)  # An error has no value to render.
     stored, tool = _stored(result), tools.get(name)
     if stored is None:
         return Rendered(text, NO_VALUE)
@@ -51,7 +51,7 @@ def render(name: str, result: ToolResult, tools: Mapping[str, AnyTool]) -> Rende
 
 
 def diff_of(call: Call, result: ToolResult) -> str | None:
-    """What a `write` or an `edit` changed: from its value, or else from its arguments."""
+    """Return what a `write` or an `edit` changed, from its value or else from its arguments."""
     if diffs := patched(result):
         return "\n".join(f"{name}\n{diff.rstrip()}" for name, diff in diffs.items())
     if call.name not in FILE_WRITERS or result.message.is_error:
@@ -64,7 +64,7 @@ def diff_of(call: Call, result: ToolResult) -> str | None:
             "oldString": str(old),
             "newString": str(new),
         }:
-            # Where in the file it was is not known.
+            # The position in the file is unknown, so the hunk headers are dropped.
             return "\n".join(row for row in unified_diff(old, new).split("\n") if row[:1] != "@")
         case {"content": str(content)}:
             return unified_diff("", content)

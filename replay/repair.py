@@ -95,7 +95,10 @@ def _header(old: v.Header, path: Path, rebuilder: Rebuilder) -> v.Header:
 
 
 def _lost_cwd(path: Path, events: list[v.Event]) -> str | None:
-    """The project's key is lossy, but it can confirm what the log or a sibling's header says."""
+    """Recover a lost cwd from the log's text or a sibling's header.
+
+    The project key is lossy, but it can confirm a candidate.
+    """
     texts = (event.data.text for event in events if isinstance(event.data, v.UserMessage))
     named = [cwd for text in texts for cwd in re.findall(r'orking directory: "?([^"\n]+)', text)]
     siblings = filter(None, map(store.log_in, path.parent.parent.glob("*/")))

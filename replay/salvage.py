@@ -1,4 +1,4 @@
-"""Feeds a rebuilder all that can be read of a log, and keeps account of what cannot."""
+"""Feeds a rebuilder everything that can be read of a log, and lists what cannot."""
 
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -52,7 +52,7 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
 
 
 def _with_stray_seqs_mended(reader: Reader) -> Iterator[v.Event | Damage]:
-    """One wrong number between two right ones is no gap: nothing is lost there."""
+    """Correct a single wrong seq between two right ones. No events are lost in that case."""
     records = (r for r in reader if not (isinstance(r, Damage) and r.code.startswith("seq-")))
     last = -1
     for record, following in pairwise(chain(records, [None])):

@@ -41,7 +41,7 @@ class Hit(Struct, frozen=True):
 
 class Found(NamedTuple):
     hits: list[Hit]  # the newest session first, and each in its own order
-    more: bool  # than the limit
+    more: bool  # There are more hits than the limit.
     damage: list[Damaged]
 
 
@@ -59,7 +59,7 @@ def search(
     home: Path | None = None,
     progress: Progress | None = None,
 ) -> Found:
-    """`text` is only text. Case does not matter, nor whether its accents are composed."""
+    """Search for literal text, ignoring case and whether accents are composed."""
     if not text:
         raise UsageError("there is nothing to search for; give some text")
     needle, names = folded(jsontext.well_formed(text)), {tool.lower() for tool in tools}
@@ -94,7 +94,11 @@ def _with_status(store: Store, home: Path, statuses: Collection[str]) -> set[str
 
 
 def _once(ranked: Iterable[_Ranked]) -> Iterator[_Ranked]:
-    """An imported session is in two logs. Either may have gone on, and their seqs may differ."""
+    """Drop duplicate hits.
+
+    An imported session is in two logs, either of which may have continued, and their seqs may
+    differ.
+    """
     first_in: dict[tuple[str, datetime, str, str], str] = {}
     for rank, hit in ranked:
         key = hit.session, hit.time, hit.kind, hit.context

@@ -1,4 +1,4 @@
-"""The last events of a session with its children, or of a store; and new ones as they land."""
+"""Reads the last events of a session tree or of a store, and follows new ones."""
 
 import heapq
 import os
@@ -53,7 +53,10 @@ class _Source:
 
 
 class Tail:
-    """Of one session's tree, or with no `log` of the whole store. Call `last` before `follow`."""
+    """Tails one session's tree, or the whole store if `log` is None.
+
+    Call `last` before `follow`.
+    """
 
     def __init__(self, store: Store, log: Path | None, wanted: Callable[[Event], bool]) -> None:
         self._store = Store.around(log) if log else store
@@ -65,7 +68,7 @@ class Tail:
         self._dormant = {} if log else {_key(name): (name, _stat(name)) for name in store.names()}
 
     def last(self, count: int, following: bool) -> list[TailRecord]:
-        """The damage that was met, then the last events in order of time."""
+        """Return any damage that was found, and then the last events in order of time."""
         damage: list[TailRecord] = []
         latest: list[TailRecord] = []
         for source in self._tree() if self._log else self._newest_first(latest, count):
@@ -103,7 +106,10 @@ class Tail:
             yield self._source(name)
 
     def _tree(self) -> Iterator[_Source]:
-        """Poll each before asking for the next, since that is how its children are found."""
+        """Yield the tree's logs.
+
+        Poll each before taking the next, since polling finds its children.
+        """
         assert self._log is not None
         self._source(str(self._log))
         queue, links = list(self._sources.values()), template_links(self._store.root)
@@ -134,7 +140,8 @@ class Tail:
 
     def _new_records(self, source: _Source) -> Iterator[TailRecord]:
         _, (_, old_size, inode) = self._dormant.pop(source.key, ("", (0, 0, 0)))
-        if inode and inode != _stat(str(source.path))[2]:  # rewritten, so only times can tell
+        # The file was rewritten, so only times show what is new.
+        if inode and inode != _stat(str(source.path))[2]:
             old_size = sys.maxsize
         for item in source.poll():
             record, end = item.record, source.follower.reader.batch_end
@@ -147,14 +154,15 @@ class Tail:
 
 
 def _all_of(source: _Source) -> Iterator[TailRecord]:
-    """With no writer and no following, what a live reader waits for will never come."""
+    """Yield all records, and report what is half written if no writer is left to complete it."""
     yield from source.poll(for_good=True)
     live, whole = source.follower.reader, Reader(source.path)
     if is_locked(source.path.parent) or (live.header and live.cursor == _stat(str(live.path))[1]):
         return
     codes = ("torn-tail", "no-final-newline") if live.header else ("not-a-log", "unreadable")
     for record in whole:
-        if whole.header and not live.header:  # such as Claude's, if it names no folder
+        # This happens for a Claude Code transcript that names no folder.
+        if whole.header and not live.header:
             yield TailRecord(whole.header.id, source.path, record)
         elif isinstance(record, Damage) and record.code in codes:
             yield TailRecord(source.session, source.path, record)
@@ -165,7 +173,7 @@ def _time(item: TailRecord) -> int:
 
 
 def _key(name: str) -> str:
-    """A session's folder, since an upgrade gives its log another name."""
+    """Identify a log by its session's folder, since an upgrade gives the file another name."""
     folder, file = os.path.split(name)
     return name if version_in(file) is None else folder
 

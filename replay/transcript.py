@@ -1,4 +1,4 @@
-"""What happened in a session, as entries for a view to lay out. Children are nested in place."""
+"""Turns a session's events into entries for a view to lay out. Children are nested in place."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -26,7 +26,7 @@ Kind = Literal[
 ]  # fmt: skip
 Read = Callable[[Summary], Iterable[v.Event | Damage]]
 
-# Their stories are told by other events, or are not part of the story.
+# These events get no entry. Other events show the same facts, or they are bookkeeping.
 _SILENT = (
     v.TurnStart, v.StepStart, v.StepEnd, v.InboxSpliced, v.RequestContext,
     v.RetryStarted, v.TodoWrite, v.Title, v.Seal, v.CallStarted, v.SandboxSet, v.ApprovalPolicy,
@@ -55,7 +55,7 @@ def stored(summary: Summary) -> Iterable[v.Event | Damage]:
 
 
 def worker_tree(ended: v.WorkerEnded, opened: set[str]) -> Tree | None:
-    """A worker's own transcript, unless it is gone, is something else, or is in `opened`."""
+    """Return a worker's transcript, unless it is missing, of another format or in `opened`."""
     if not ended.transcript or not os.path.isfile(ended.transcript):
         return None
     path = os.path.realpath(ended.transcript)
@@ -71,10 +71,11 @@ def transcript(tree: Tree, tools: Mapping[str, AnyTool], read: Read = stored) ->
 
 
 class Narrator:
-    """Tells one log. For a live view, `feed` it each record, and show `pending` after them.
+    """Builds the transcript entries of one log.
 
-    A child in `tree` is told whole where it is first named; `Tree(summary, [])` leaves them out.
-    With `headings`, a child that is left out still gets its `session` entry.
+    For a live view, `feed` it each record, and show `pending` after them. A child in `tree` is
+    included whole where it is first named; `Tree(summary, [])` leaves children out. With
+    `headings`, a child that is left out still gets its `session` entry.
     """
 
     def __init__(
@@ -95,7 +96,7 @@ class Narrator:
         self._headings = headings
         self._named: set[str] = set()  # the children that have started
         self._calls: dict[str, Call] = {}  # without a result so far
-        self._shown: str | None = None  # the call that was introduced last
+        self._shown: str | None = None  # the call that was shown last
         self._asked: dict[str, str | None] = {}  # call ids, by question
         self._event: v.Event | None = None
         self._route: v.Route | None = None
@@ -111,11 +112,14 @@ class Narrator:
             yield from self._child(child_id)
 
     def feed(self, record: v.Event | Damage) -> list[Entry]:
-        """What the next record adds. Entries that were given earlier never change."""
+        """Return the entries for the next record.
+
+        Entries that were returned earlier never change.
+        """
         return list(self._record(record))
 
     def pending(self) -> list[Entry]:
-        """The calls under way, which `feed` gives only once there is news of them."""
+        """Return the running calls. `feed` returns a call only when a later event refers to it."""
         return [self._call(call) for id_, call in self._calls.items() if id_ != self._shown]
 
     def _record(self, record: v.Event | Damage) -> Iterator[Entry]:
@@ -153,7 +157,8 @@ class Narrator:
             case v.ApprovalDecided():
                 yield from self._show_call(self._asked.pop(data.id, None))
                 yield self._entry("approval", describe(event), is_error=not data.allowed)
-            case v.ToolCall() if data.call_id not in self._calls:  # its announcement is lost
+            # The reply that made the call is lost.
+            case v.ToolCall() if data.call_id not in self._calls:
                 self._calls[data.call_id] = Call(data.call_id, data.name, data.arguments)
             case v.SubagentCatalog():
                 yield from self._show_call(next(iter(self._calls), None))
@@ -176,7 +181,7 @@ class Narrator:
                 if event.type not in v.UNTYPED and event.type not in (v.CHUNK, v.CONTEXT):
                     yield self._entry("opaque", event.type, describe(event))
             case v.ToolResult():
-                pass  # a trimmed copy, which the prune before it has told of
+                pass  # This is a trimmed copy, and the prune event before it already has an entry.
             case _ if not isinstance(data, _SILENT) and (words := describe(event)):
                 failed = isinstance(data, v.TurnEnd) and data.reason.kind != "completed"
                 yield self._entry("note", words, is_error=failed)
@@ -202,7 +207,10 @@ class Narrator:
         self._shown = None
 
     def _show_call(self, call_id: str | None) -> Iterator[Entry]:
-        """Calls overlap, so each is shown when there is something to say about it."""
+        """Yield a call's entry unless it was just shown.
+
+        Calls overlap, so each is shown when an event refers to it.
+        """
         if call_id != self._shown and (call := self._calls.get(call_id or "")):
             self._shown = call_id
             yield self._call(call)
@@ -216,7 +224,8 @@ class Narrator:
         yield from self._show_call(call_id)
         call, self._shown = self._calls.pop(call_id), None
         text, unavailable = render.render(call.name, data, self._tools)
-        if unavailable == render.NO_VALUE:  # true of all its results, so it is said once
+        # This holds for every result of the log, so it is said once.
+        if unavailable == render.NO_VALUE:
             unavailable, self._said_no_values = None if self._said_no_values else unavailable, True
         entry = self._entry("result", call.name, text, bool(data.message.is_error))
         yield replace(entry, unavailable=unavailable)

@@ -1,4 +1,4 @@
-"""Seeded mutations of all that we parse: no traceback, no hang and no silent loss."""
+"""Runs every parser on seeded mutations, and checks for tracebacks, hangs and silent loss."""
 
 import os
 import signal
@@ -27,7 +27,10 @@ def measure(scratch: Path) -> Iterator[Tally]:
 
 
 def faults(target: str, seeds: range, scratch: Path) -> Iterator[str]:
-    """A case that kills its process is a fault too, and a new process takes the rest."""
+    """Run a target's cases.
+
+    If one kills its process, that is a fault, and a new process goes on.
+    """
     while seeds:
         done = subprocess.run(
             [sys.executable, "-m", __name__, target, str(seeds.start), str(seeds.stop)],

@@ -19,7 +19,8 @@ WALL_SECONDS = 60
 def main(target: str, first: str, stop: str) -> None:
     case = import_module(f"benchmarks.fuzzing.{target}").case
     resource.setrlimit(resource.RLIMIT_AS, (MEMORY, MEMORY))
-    for timer in (signal.SIGPROF, signal.SIGALRM):  # they kill it, even inside a C library
+    # These timers kill the process even inside a C library.
+    for timer in (signal.SIGPROF, signal.SIGALRM):
         faulthandler.register(timer, chain=True)
     for seed in range(int(first), int(stop)):
         signal.setitimer(signal.ITIMER_PROF, CPU_SECONDS)

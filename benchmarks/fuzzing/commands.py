@@ -1,4 +1,4 @@
-"""Nothing that follows a push hides it, and a plain line runs the program that `shlex` sees."""
+"""Checks that no suffix hides a push, and that a plain line runs the program that `shlex` sees."""
 
 import shlex
 from pathlib import Path

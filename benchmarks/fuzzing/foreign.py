@@ -1,4 +1,4 @@
-"""Other agents' records go through every command, and an import of one audits clean."""
+"""Checks that every command accepts other agents' transcripts, and that imports audit clean."""
 
 import json
 from pathlib import Path

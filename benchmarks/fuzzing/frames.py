@@ -1,4 +1,4 @@
-"""A frame that is whole is read, none is made up, and the rest is named as damage."""
+"""Checks that a frame that is whole is read, none is made up, and the rest is named as damage."""
 
 import io
 from pathlib import Path

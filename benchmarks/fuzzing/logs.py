@@ -1,4 +1,4 @@
-"""Every command gets through a changed log, and a line that is not read is named as damage."""
+"""Checks that every command survives a mutated log, and reports unread lines as damage."""
 
 import io
 import json
@@ -65,7 +65,7 @@ def command(*arguments: object) -> tuple[int, str]:
 
 @cache
 def _seeds() -> list[list[bytes]]:
-    """The stored logs, which have every event of ours."""
+    """Return the stored logs, which contain every type of event that wakeline defines."""
     seeds = []
     for path in sorted(Path(__file__).parents[2].glob("fixtures/0.1.0/sessions/**/*.zstd")):
         parts = frames.walk(io.BytesIO(path.read_bytes()))

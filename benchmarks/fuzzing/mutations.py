@@ -28,7 +28,7 @@ def flipped(random: Random, data: bytes) -> bytes:
 
 
 def reshaped(random: Random, value: Any) -> bytes:
-    """As JSON, with a part of it lost, or swapped for another part or for something odd."""
+    """Return the value as JSON, with one part removed or replaced by another or an odd value."""
     root = [json.loads(json.dumps(value))]
     places = list(_places(root))
     (holder, key), (other, other_key) = random.choice(places), random.choice(places)
@@ -41,7 +41,7 @@ def reshaped(random: Random, value: Any) -> bytes:
 
 
 def rows(random: Random, originals: Sequence[bytes]) -> list[bytes]:
-    """Lines of JSON, of which a few are changed, lost, repeated or moved."""
+    """Return lines of JSON, of which a few are changed, removed, repeated or moved."""
     changed = list(originals)
     for at in sorted(random.sample(range(len(changed)), random.randint(1, 3)), reverse=True):
         row = originals[at]

@@ -1,4 +1,4 @@
-"""A file that people write can be used, or is refused in a short message that names it."""
+"""Checks that a config file either loads or is refused with a short message that names it."""
 
 from pathlib import Path
 from random import Random

@@ -1,4 +1,4 @@
-"""A stream gives a `ModelError`, or a reply that was shown, fits the log and can go back."""
+"""Checks that a stream gives a `ModelError`, or a reply that can be shown, logged and resent."""
 
 import asyncio
 from functools import cache

@@ -1,4 +1,4 @@
-"""Where a stream is split changes nothing, and all text comes out as prose or as a call."""
+"""Checks that splitting a stream changes nothing, and that all text ends up as prose or a call."""
 
 from collections import Counter
 from pathlib import Path

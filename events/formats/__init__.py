@@ -1,1 +1,1 @@
-"""Turns the lines of any supported format into today's events. Nothing above knows a version."""
+"""Converts every supported log format to current events, so other code needs no version checks."""

@@ -1,4 +1,7 @@
-"""Claude Code's transcripts. They are read in file order: `parentUuid` loses parallel results."""
+"""Converts Claude Code's transcripts.
+
+Rows are read in file order, because following `parentUuid` loses parallel results.
+"""
 
 import os
 import re
@@ -25,7 +28,7 @@ _NOT_TYPED = ("<command-", "<local-command-", "<task-notification", "<system-rem
 
 
 def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
-    """The first rows may be bookkeeping, which names no folder."""
+    """Build the header. The first rows may be bookkeeping rows, which do not name the folder."""
     session_id = None
     for row in rows:
         if not isinstance(row.get("sessionId"), str) or "type" not in row:
@@ -70,7 +73,8 @@ class Claude(TranscriptConverter):
             self._attachment(row, row["attachment"])
         elif kind == "system":
             if row.get("subtype") == "compact_boundary" and len(self._seen) == 1:
-                self._states_own_cost = False  # a fork, whose total has all that its source spent
+                # This is a fork, and its total includes all that its source spent.
+                self._states_own_cost = False
             self.keep(row, v.CONTEXT)
         elif kind == "cost-state":
             if self._states_own_cost:
@@ -89,7 +93,7 @@ class Claude(TranscriptConverter):
         blocks = [_block(block) for block in message["content"]]
         if row.get("isApiErrorMessage"):
             return self.fail(text_of(tuple(blocks)), row.get("apiErrorStatus"))
-        if message["model"] == "<synthetic>":  # the program's words, not the model's
+        if message["model"] == "<synthetic>":  # Claude Code wrote this text, not the model.
             return self.keep(row, v.CONTEXT)
         key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
         usage = counts.of_claude(message.get("usage") or {})
@@ -133,7 +137,7 @@ class Claude(TranscriptConverter):
     def _note_child(self, outcome: object) -> None:
         if isinstance(outcome, dict) and isinstance(agent := outcome.get("agentId"), str):
             if not self.open_calls:
-                self.flush_reply()  # so that the call comes first
+                self.flush_reply()  # The call must be logged before its child.
             if agent not in self._children:
                 self.add(v.SubagentCatalog(0, f"agent-{agent}", self.time, "one-shot"))
             self._children.add(agent)
@@ -150,7 +154,10 @@ class Claude(TranscriptConverter):
                 self.keep(row, v.CONTEXT)
 
     def _instructions(self, row: Row, files: list[Row], baseline: bool) -> None:
-        """Their text is trimmed, so it has no digest that would fit the file."""
+        """Add loaded instruction files.
+
+        They get no digest, because Claude Code trims their text.
+        """
         paths = [string(file["path"]) for file in files]
         changes = tuple(InstructionChange("set", "\0".join(os.path.split(p)), p) for p in paths)
         text = "\n\n".join(f"{file['path']}:\n{file.get('content', '')}" for file in files)
@@ -172,7 +179,10 @@ class Claude(TranscriptConverter):
 
 
 def _slash_command(text: str) -> str | None:
-    """As it was typed, if it is for the model. One that the program runs starts with its name."""
+    """Return a slash command as it was typed, if it is addressed to the model.
+
+    A command that Claude Code runs itself starts with `<command-name>`, and gives None.
+    """
     if not text.startswith("<command-message>"):
         return None
     tags = ("command-name", "command-args")

@@ -1,4 +1,7 @@
-"""Codex's rollouts. The story is in the `response_item` rows: `event_msg` repeats most of it."""
+"""Converts Codex's rollout files.
+
+The conversation is in the `response_item` rows. The `event_msg` rows repeat most of it.
+"""
 
 from collections.abc import Iterable
 from pathlib import Path
@@ -21,7 +24,8 @@ def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
             except (KeyError, TypeError):
                 parent = None
             return converter.header(meta.get("id", path.stem), began, meta.get("cwd"), parent)
-        if row.get("type") == "response_item" and isinstance(meta, dict):  # its first line is lost
+        # The first line of the file is lost.
+        if row.get("type") == "response_item" and isinstance(meta, dict):
             return converter.header(path.stem[-36:], began, None)
     return None
 
@@ -32,7 +36,7 @@ class Codex(TranscriptConverter):
     def __init__(self, header: v.Header) -> None:
         super().__init__(header)
         self._provider, self._model = "openai", "unknown"
-        self._marks_turns = self._records_usage = False  # as the older versions do not
+        self._marks_turns = self._records_usage = False  # Older versions of Codex do neither.
         self._total: object = None
         self._diffs: dict[str, str] = {}  # since the last result
 
@@ -53,7 +57,7 @@ class Codex(TranscriptConverter):
             case "turn_context":
                 self._model = string(payload["model"])
             case "compacted" if payload.get("message"):
-                # It keeps the prompts beside its summary, which need not repeat them.
+                # Codex keeps the prompts beside its summary, which need not repeat them.
                 kept = filter(_is_typed, payload.get("replacement_history") or ())
                 texts = [text_of(content_of(item["content"])) for item in kept]
                 summary = string(payload["message"])
@@ -106,11 +110,9 @@ class Codex(TranscriptConverter):
             case "token_count":
                 self._count(payload.get("info"))
             case "item_completed":
-                if (
-                    payload["item"]["type"] == "FileChange"
-                    and payload["item"]["status"] == "completed"
-                ):
-                    for name, change in payload["item"]["changes"].items():
+                item = payload["item"]
+                if item["type"] == "FileChange" and item["status"] == "completed":
+                    for name, change in item["changes"].items():
                         self._diffs[name] = string(change.get("unified_diff", ""))
             case "user_message" | "agent_message" | "agent_reasoning" | "thread_settings_applied":
                 pass
@@ -118,7 +120,7 @@ class Codex(TranscriptConverter):
                 self.keep(row)
 
     def _count(self, info: Row | None) -> None:
-        """Its totals are repeated as they stand, so only a change tells of a request."""
+        """Record usage. Codex repeats unchanged totals, so only a change means a new request."""
         if info and not self._records_usage and info["total_token_usage"] != self._total:
             self._total = info["total_token_usage"]
             self.add_usage(counts.of_codex(info["last_token_usage"]))

@@ -1,8 +1,8 @@
-"""Retells another agent's record as turns, steps and messages. A subclass knows one format.
+"""Converts another agent's transcript to turns, steps and messages. Each format is a subclass.
 
-Those records have no steps, and spread one reply over several rows, between which results may
-fall. So a reply is held back until it is known to be whole. The events do not depend on how the
-file was cut into reads, so their seqs stay the same as it grows.
+Those transcripts have no steps. They spread one reply over several rows, and results may fall
+between the rows. So a reply is buffered until it is known to be complete. The events do not depend
+on how the file was divided into reads, so their seqs stay the same as the file grows.
 """
 
 from abc import ABC, abstractmethod
@@ -26,14 +26,14 @@ _NO_RESULT = "The transcript has no result for this call."
 
 @dataclass
 class Reply:
-    key: object  # that its rows share
+    key: object  # All rows of the reply share this key.
     id: str | None
     time: int
     route: v.Route
     blocks: list[Block] = field(default_factory=list)
     usage: Usage | None = None
     ends_turn: bool | None = None  # None if the record does not say
-    # What came while it was held back: a message, or a call's id and how that ended.
+    # These arrived while the reply was buffered. Each is a message, or a call's id and its result.
     later: list[tuple[int, v.UserMessage | tuple[str, Row]]] = field(default_factory=list)
 
     @property
@@ -59,7 +59,10 @@ class TranscriptConverter(ABC):
 
     @abstractmethod
     def convert(self, row: Row) -> None:
-        """It may raise any of `MALFORMED`, and the row is then kept as opaque."""
+        """Convert one row.
+
+        If this raises one of `MALFORMED`, the row is kept as an opaque event.
+        """
 
     def feed(self, row: Row, offset: int) -> list[v.Event]:
         self.offset = offset
@@ -70,7 +73,7 @@ class TranscriptConverter(ABC):
         return self._take_events()
 
     def finish(self, may_grow: bool) -> list[v.Event]:
-        """What is held back, at the end of the file."""
+        """Return the events that are still buffered at the end of the file."""
         if not may_grow or (self.reply and self.reply.ends_turn):
             unsaid = self.reply is not None and self.reply.ends_turn is None
             self.flush_reply()
@@ -78,7 +81,7 @@ class TranscriptConverter(ABC):
                 self.end_turn(COMPLETED)
         return self._take_events()
 
-    # What a format can say
+    # Subclasses call the following methods.
 
     def add(self, data: v.Payload, time: int | None = None, over: list[int] | None = None) -> None:
         replace, sources = (v.Replace(over[0], over[-1]), tuple(over)) if over else (None, None)
@@ -92,7 +95,7 @@ class TranscriptConverter(ABC):
         self._push(jsontext.encode(envelope | {"data": row}))
 
     def start_turn(self) -> None:
-        """Unless one is open in which the model has said nothing yet."""
+        """Start a turn, unless the open turn has no reply from the model yet."""
         self.flush_reply()
         if self._step:
             self.end_turn(COMPLETED if self._has_answered else INTERRUPTED)
@@ -119,7 +122,7 @@ class TranscriptConverter(ABC):
             self.add(message)
 
     def summarize(self, id_: object, text: str) -> None:
-        """The agent went on from this summary alone."""
+        """Replace the conversation with a summary, as the agent did when it compacted."""
         self.flush_reply()
         self._end_step()
         earlier, self._surface = self._surface, []
@@ -127,14 +130,14 @@ class TranscriptConverter(ABC):
         self.add(message, over=earlier)
 
     def reply_for(self, key: object, id_: object, route: v.Route) -> Reply:
-        """The reply that a row belongs to."""
+        """Return the reply that a row belongs to, and start a new one if the key has changed."""
         if self.reply is None or self.reply.key != key:
             self.flush_reply()
             self.reply = Reply(key, id_ if isinstance(id_, str) else None, self.time, route)
         return self.reply
 
     def result(self, call_id: str, content: tuple[Block, ...], failed: bool, meta: Any) -> None:
-        """Raises KeyError for a call that is not open."""
+        """Add a call's result. Raises KeyError if the call is not open."""
         ending = {"content": content, "failed": failed, "meta": meta}
         if call_id in self.open_calls:
             self._answer(call_id, self.time, **ending)
@@ -146,7 +149,7 @@ class TranscriptConverter(ABC):
             self.flush_reply()
 
     def add_usage(self, usage: Usage) -> None:
-        """For counts that come after their reply."""
+        """Record token counts that arrive after their reply."""
         if self.reply and self.reply.usage is None:
             self.reply.usage = usage
         elif self._in_step:
@@ -229,7 +232,7 @@ def header(id_: object, created: int, cwd: object, parent: object = None) -> v.H
 
 
 def milliseconds(when: object) -> int:
-    """Of an ISO time, or of a count of them; 0 for anything else."""
+    """Convert an ISO time or a number to epoch milliseconds. Anything else gives 0."""
     try:
         value = datetime.fromisoformat(when).timestamp() * 1000 if isinstance(when, str) else when
         return round(value) if isinstance(value, int | float) and 0 < value < 2**48 else 0
@@ -244,7 +247,7 @@ def string(value: object) -> str:
 
 
 def content_of(given: object) -> tuple[Block, ...]:
-    """A string, or a list of parts. The bytes of an image are left where they are."""
+    """Convert a string or a list of parts to blocks. The bytes of an image are not copied."""
     parts = given if isinstance(given, list) else [] if given is None else [given]
     return tuple(map(_block, parts))
 

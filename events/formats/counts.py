@@ -1,4 +1,4 @@
-"""Token counts as other agents spell them. Whatever is not a plain amount is left out."""
+"""Reads other agents' token counts. A value that is not a plain amount is ignored."""
 
 from typing import Any
 
@@ -12,14 +12,14 @@ def of_claude(usage: dict[str, Any], cost: object = None) -> Usage:
 
 
 def of_codex(usage: dict[str, Any]) -> Usage:
-    """Its input includes what was cached."""
+    """Read Codex's counts, in which the input includes the cached tokens."""
     names = ("input", "output", "cached_input", "cache_write_input", "reasoning_output")
     prompt, output, read, written, thought = (_count(usage.get(f"{n}_tokens")) for n in names)
     return Usage(max(prompt - read - written, 0), output, read, written, thought)
 
 
 def of_opencode(step: dict[str, Any]) -> Usage:
-    """It gives a cost of 0 for a model that it has no price for, which is not to say free."""
+    """Read opencode's counts. It reports a cost of 0 for an unpriced model, so 0 means unknown."""
     tokens = step.get("tokens") or {}
     cache, thought = tokens.get("cache") or {}, _count(tokens.get("reasoning"))
     fresh, output = _count(tokens.get("input")), _count(tokens.get("output")) + thought

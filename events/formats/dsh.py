@@ -1,4 +1,4 @@
-"""dsh's formats v0 to v4. The older ones are upgraded line by line, and keep their seqs."""
+"""Reads dsh's formats v0 to v4. Older ones are upgraded line by line, and keep their seqs."""
 
 import re
 from collections.abc import Iterator
@@ -31,7 +31,7 @@ class Unsupported(Exception):
 
 
 def read_header(row: Row) -> tuple[Header, str | None]:
-    """The header, as much of it as can be used, and what is wrong with it."""
+    """Return as much of the header as can be used, and a description of any flaw in it."""
     version = row.get("version")
     if type(version) is not int or not 0 <= version <= FORMAT_VERSION:
         supported = f"this wakeline reads v0 to v{FORMAT_VERSION}"
@@ -52,7 +52,7 @@ def read_header(row: Row) -> tuple[Header, str | None]:
 
 
 def is_absolute(path: str) -> bool:
-    """Also on Windows, where dsh runs too."""
+    """Return whether a path is absolute on POSIX or on Windows, where dsh also runs."""
     return bool(re.match(r"[/\\]|[A-Za-z]:", path))
 
 
@@ -70,7 +70,7 @@ def _salvage_header(row: Row, version: int) -> Header:
 
 
 class Upgrader:
-    """For one log in a format before v4."""
+    """Upgrades the lines of one log from a format before v4."""
 
     def __init__(self, header_row: Row) -> None:
         seed = header_row.get("seedLength")
@@ -78,13 +78,13 @@ class Upgrader:
         self._usage: Row | None = None  # of the stream that is open
 
     def events(self, line: bytes, offset: int) -> list[Event]:
-        """Raises ValueError if the line is no event."""
+        """Return the v4 events for a line. Raises ValueError if the line is not an event."""
         row = jsontext.decode(line)
         try:
             rows = list(_unpack(row)) if row["type"] in _PACKED else [self._upgrade(row)]
             lines = [jsontext.encode(upgraded) for upgraded in rows]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
-            lines = [line]  # not the shape that its version has; the decoder will say how
+            lines = [line]  # The line does not fit its version, and the decoder will report how.
         return [decode_event(upgraded, offset) for upgraded in lines]
 
     def _upgrade(self, row: Row) -> Row:
@@ -95,7 +95,7 @@ class Upgrader:
             row["surfaceOp"] = {"op": op["op"], "startSeq": op["start"], "endSeq": op["end"]}
         if kind == "assistant/message":
             data.setdefault("stream", [])
-            row.pop("sourceEventSeqs", None)  # its chunks
+            row.pop("sourceEventSeqs", None)  # These cite the message's chunks.
         elif kind == "tool/result" and data["message"]["role"] == "user":
             (wrapper,) = data["message"]["content"]
             del wrapper["type"]
@@ -117,7 +117,10 @@ class Upgrader:
         return row
 
     def _chunk(self, row: Row) -> Row:
-        """A request that failed left only chunks. Its last one becomes the attempt."""
+        """Upgrade a chunk.
+
+        A failed request left only chunks, so its last one becomes the attempt.
+        """
         data, chunk = row["data"], row["data"]["chunk"]
         entry = {"type": "chunk", "time": row["time"], "chunk": chunk}
         if chunk["type"] == "usage":

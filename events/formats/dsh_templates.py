@@ -26,7 +26,7 @@ class _Storage(Record, frozen=True):
 
 
 def template_links(root: Path) -> Links:
-    """`root` is dsh's `sessions` folder, or its home."""
+    """Read the plugin's links. `root` is dsh's `sessions` folder, or its home."""
     for home in (root.parent, root):
         try:
             with open_regular(home / "storages" / "subagent_templates.json") as file:

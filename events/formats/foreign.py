@@ -19,7 +19,7 @@ _MESSAGES = r'\s*,\s*"messages"\s*:\s*\[\s*'
 
 
 class Transcript:
-    """One JSON object a line. Reading again gives what was appended."""
+    """A transcript with one JSON object a line. Reading it again yields what was appended."""
 
     def __init__(self, path: Path, converter: TranscriptConverter) -> None:
         self.converter = converter
@@ -51,7 +51,10 @@ class Transcript:
 
 
 class Export(Transcript):
-    """One document. Each message is parsed by itself, so that damage costs only the rest."""
+    """A transcript that is one JSON document.
+
+    Messages are parsed one at a time, so those before any damage can still be read.
+    """
 
     def __init__(self, path: Path, text: str, start: int) -> None:
         self._text, self._at = text, text.index("{", start + 1)
@@ -80,7 +83,8 @@ class Export(Transcript):
         try:
             self._skip(_MESSAGES)
             return self._next()
-        except (ValueError, RecursionError):  # it has none, or `read` will name the damage
+        # There is no message, or `read` will report the damage.
+        except (ValueError, RecursionError):
             return {}
         finally:
             self._at = at
@@ -108,7 +112,8 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     if header := codex.header_of(islice(_rows(path), 10), path):
         return Transcript(path, codex.Codex(header))
     header = claude.header_of(islice(_rows(path), _ROWS_TO_RECOGNISE), path)
-    if header and (header.cwd or not live):  # the row that names its folder is yet to come
+    # In a live file, the row that names the folder may still come.
+    if header and (header.cwd or not live):
         return Transcript(path, claude.Claude(header, path))
     return None
 

@@ -1,4 +1,4 @@
-"""What `opencode export` prints: one JSON document, with a message for each step."""
+"""Converts the output of `opencode export`: one JSON document with a message for each step."""
 
 import re
 from contextlib import suppress
@@ -16,7 +16,7 @@ START = re.compile(r'(?:Exporting session.*(?:\n\s*+)?)?(\{)\s*"info"\s*:\s*\{')
 
 
 def header_of(info: Row, first: Row) -> v.Header:
-    """`first` is its first message, which in a fork is older than the session."""
+    """Build the header. `first` is the first message, which in a fork is older than the session."""
     began = converter.milliseconds(info["time"]["created"])
     made = converter.header(string(info["id"]), began, info.get("directory"), info.get("parentID"))
     with suppress(*converter.MALFORMED):
@@ -33,7 +33,7 @@ class Opencode(TranscriptConverter):
         self._inheriting = header.is_seeded
 
     def convert(self, row: Row) -> None:
-        """A row is the session's `info`, or a message."""
+        """Convert a row, which is either the session's `info` or a message."""
         if "parts" not in row:
             return self.add(v.Title(string(row["title"]), (), v.Cause("user")))
         info, parts = row["info"], row["parts"]

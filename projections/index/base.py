@@ -1,7 +1,7 @@
-"""Keeps a database in step with the logs of one store.
+"""Keeps a database up to date with the logs of one store.
 
 Like the cache of summaries, it is never trusted over the disk: each use first reads the logs whose
-stamps have changed. One process uses it at a time, so one that finds it broken can just delete it.
+stamps have changed. One process uses it at a time, so a process that finds it broken can delete it.
 """
 
 import fcntl
@@ -51,13 +51,16 @@ class Index(ABC):
 
     @abstractmethod
     def _put(self, log: int, events: Iterator[Event]) -> None:
-        """Replace all that is kept of a log. With no events, nothing is."""
+        """Replace everything that is stored for a log. With no events, its data is removed."""
 
     @classmethod
     def query(
         cls, store: Store, home: Path, ask: Callable[[Self], T], progress: Progress | None = None
     ) -> T:
-        """Bring it up to date, and ask. `ask` is called again if the index proves to be broken."""
+        """Update the index and call `ask` with it.
+
+        If it is broken, rebuild it and call `ask` again.
+        """
 
         def answer(database: Path | str) -> T:
             with closing(sqlite3.connect(database)) as connection:
@@ -81,7 +84,10 @@ class Index(ABC):
             ) from None
 
     def damage(self, scope: Scope) -> list[Damaged]:
-        """Of the logs that may be in scope. What is lost has no date, so dates do not count."""
+        """Return the damage in the logs that may be in scope.
+
+        Lost data has no date to filter by.
+        """
         found = []
         query = "SELECT path, about, damage FROM logs WHERE damage IS NOT NULL ORDER BY path"
         for name, stored, damage in self._db.execute(query):
@@ -108,7 +114,8 @@ class Index(ABC):
         known = {path: (stamp, log) for path, stamp, log in rows}
         changed = []
         for name in store.names():
-            stamp = cache.stamp_of(name)  # taken first: a later change must not match it
+            # The stamp is taken before reading, so that a later change does not match it.
+            stamp = cache.stamp_of(name)
             kept, log = known.pop(os.fsencode(name), (None, None))
             if kept != str(stamp):
                 changed.append((name, log, stamp and cache.is_settled(stamp, began) and stamp))
@@ -143,7 +150,7 @@ class Index(ABC):
             assert log is not None
         self._put(log, events())
         if any(place.code == "unreadable" for place in damage):
-            stamp = None  # the cause may pass without a change to the file
+            stamp = None  # The file may become readable without changing.
         about = jsontext.encode(fold.about(path, reader.header))
         self._db.execute(
             "UPDATE logs SET stamp = ?, about = ?, damage = ? WHERE id = ?",
@@ -152,7 +159,7 @@ class Index(ABC):
 
 
 class _Outdated(Exception):
-    """Other code made the index."""
+    """A different version of the code built the index."""
 
 
 @contextmanager
@@ -164,6 +171,9 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _private(path: Path) -> Path:
-    """SQLite would make the file readable by all. Its journal takes the file's mode."""
+    """Create the file as 0600.
+
+    SQLite would let everyone read it, and its journal copies the mode.
+    """
     os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     return path

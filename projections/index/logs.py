@@ -1,4 +1,4 @@
-"""What every index knows of a log as a whole, and how a query narrows the logs down."""
+"""The facts that every index keeps about a log, and the scope by which a query selects logs."""
 
 import math
 from pathlib import Path
@@ -20,7 +20,8 @@ class LogInfo(Struct, frozen=True, array_like=True, gc=False):
     parent: str | None
     title: str | None
     cwd: str | None
-    project: str | None  # its repository, even if it works in a worktree; or else its folder
+    # This is the repository, even for a session in a worktree, or else the folder.
+    project: str | None
     created: int
     updated: int
 
@@ -31,7 +32,7 @@ class Damaged(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Where and when. Times are those of events, in epoch milliseconds."""
+    """Limits a query by folder and by time. Times are those of events, in epoch milliseconds."""
 
     folders: tuple[str, ...] = ()  # each ends in a slash; none means anywhere
     since: float = -math.inf

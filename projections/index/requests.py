@@ -1,4 +1,4 @@
-"""An index of model requests: what `Spend` adds up, but one by one, with time and model.
+"""An index of the model requests that `Spend` adds up, each with its time and model.
 
 It holds only what the logs say. Prices are applied later, so a change of prices needs no rebuild.
 """
@@ -20,15 +20,17 @@ class Request(Struct, frozen=True, array_like=True, gc=False):
     id: str | None  # of its reply or its worker
     time: int
     model: str | None  # PROVIDER/MODEL
-    usage: Usage | None  # a reply was not free for being uncounted
+    usage: Usage | None  # None means that the reply was not counted, not that it was free.
 
 
 class Ledger(Struct, array_like=True):
-    """Of one log, without what a fork inherited."""
+    """The requests of one log, without those that a fork inherited."""
 
     requests: list[Request] = []
-    workers: dict[str, int] = {}  # when each counted one ended, by its CLI's own session id
-    stated: tuple[int, v.StatedCost] | None = None  # the last, and its time
+    # This holds the end time of each counted worker, by its CLI's own session id.
+    workers: dict[str, int] = {}
+    # This is the agent's last stated total, with its time.
+    stated: tuple[int, v.StatedCost] | None = None
 
 
 _decode_ledger = msgspec.json.Decoder(Ledger).decode

@@ -45,7 +45,7 @@ _decode_passages = msgspec.json.Decoder(list[Passage]).decode
 
 
 def folded(text: str) -> str:
-    """The form in which texts are compared."""
+    """Return the form in which texts are compared."""
     return unicodedata.normalize("NFC", text).casefold()
 
 
@@ -61,7 +61,7 @@ class TextIndex(Index):
     """
 
     def candidates(self, needle: str) -> Iterator[Candidate]:
-        """The logs that may hold a folded text, the newest first."""
+        """Return the logs that may hold a folded text, the newest first."""
         query = "SELECT log, id FROM chunks {} ORDER BY log, position"
         if match := _all_trigrams_of(needle):
             narrowed = "WHERE id IN (SELECT rowid FROM trigrams WHERE trigrams MATCH ?)"
@@ -80,7 +80,7 @@ class TextIndex(Index):
         return (Candidate(os.fsdecode(path), about, chunks[log]) for about, path, log in found)
 
     def matches(self, chunk: int, needle: str) -> list[Passage]:
-        """The passages of a chunk that hold a folded text."""
+        """Return the passages of a chunk that hold a folded text."""
         body = self._body(chunk)
         if _surely_lacks(body, needle):
             return []
@@ -95,7 +95,7 @@ class TextIndex(Index):
         return self._decompressor.decompress(row[0] if row else b"")
 
     def _put(self, log: int, events: Iterator[v.Event]) -> None:
-        """A log that grew has all its old chunks but the last, and those stay as they are."""
+        """Store a log's chunks. If the log only grew, every old chunk but the last is kept."""
         rows = self._db.execute("SELECT position, digest, id FROM chunks WHERE log = ?", (log,))
         old = {(position, digest): chunk for position, digest, chunk in rows}
         for position, passages in enumerate(_chunks(_passages(events))):
@@ -109,7 +109,7 @@ class TextIndex(Index):
                 insert = "INSERT INTO trigrams (rowid, text) VALUES (?, ?)"
                 self._db.execute(insert, (chunk, _indexed(passages)))
         for chunk in old.values():
-            # A table without content has to be told what it is to forget.
+            # To delete from a contentless FTS5 table, the original text must be given.
             forget = "INSERT INTO trigrams (trigrams, rowid, text) VALUES ('delete', ?, ?)"
             self._db.execute(forget, (chunk, _indexed(_decode_passages(self._body(chunk)))))
             self._db.execute("DELETE FROM bodies WHERE id = ?", (chunk,))
@@ -117,7 +117,11 @@ class TextIndex(Index):
 
 
 def _surely_lacks(body: bytes, needle: str) -> bool:
-    """Most candidates have only the trigrams. For an ASCII text, their JSON shows that."""
+    """Rule a chunk out without parsing it.
+
+    Most candidates have the trigrams but not the text, and for an ASCII needle their raw JSON shows
+    that.
+    """
     if not needle.isascii() or jsontext.encode(needle)[1:-1] in body.lower():
         return False
     others = "" if body.isascii() else body.translate(None, _ASCII).decode()
@@ -133,7 +137,7 @@ def _without_nul(text: str) -> str:
 
 
 def _all_trigrams_of(needle: str) -> str:
-    """An FTS5 query in which each is quoted. It is empty if the text is too short to have one."""
+    """Return an FTS5 query for the needle's trigrams. It is empty if the needle is too short."""
     text, step = _without_nul(needle), len(needle) // _MAX_TRIGRAMS + 1
     trigrams = {text[start : start + 3] for start in range(0, len(text) - 2, step)}
     return " AND ".join('"{}"'.format(trigram.replace('"', '""')) for trigram in trigrams)
@@ -164,7 +168,7 @@ def _passages(events: Iterable[v.Event]) -> Iterator[Passage]:
                 for call in data.message.calls:
                     tools[call.id] = call.name
                     said.append(("call", call.name, _values_in(call.arguments)))
-            case v.ToolCall() if data.call_id not in tools:  # its announcement is lost
+            case v.ToolCall() if data.call_id not in tools:  # The reply that made the call is lost.
                 tools[data.call_id] = data.name
                 said.append(("call", data.name, _values_in(data.arguments)))
             case v.ToolResult() if event.surface_op == "append":  # not a trimmed copy
@@ -176,7 +180,10 @@ def _passages(events: Iterable[v.Event]) -> Iterator[Passage]:
 
 
 def _values_in(arguments: str) -> str:
-    """As the tool got them: nobody searches for JSON's escapes. A list of words is a command."""
+    """Return a call's argument values as text, without JSON's escapes, which nobody searches for.
+
+    A list of strings is joined like a command line.
+    """
     given = jsontext.as_object(arguments)
     if given is None:
         return arguments

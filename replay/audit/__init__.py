@@ -11,7 +11,7 @@ from wakeline.replay.audit.integrity import Integrity
 
 
 def audit(summary: Summary, expect: str | None = None) -> Report:
-    """Of one log. Its summary says whether it is running, and how its children stand."""
+    """Audit one log. Its summary says whether it is running, and gives its children's statuses."""
     path = Path(summary.path)
     is_live = summary.status in ("running", "waiting") and not summary.damage
     reader = Reader(path, live=is_live, hashed=True)

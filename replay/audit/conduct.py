@@ -1,4 +1,4 @@
-"""Facts about what a session did. None is a verdict, so none is an error."""
+"""Reports facts about what a session did. They are not verdicts, so none of them is an error."""
 
 import re
 
@@ -44,7 +44,7 @@ class Conduct:
         self._last: v.Event | None = None
 
     def event(self, event: v.Event, at: Position) -> None:
-        """`at` is the position before the event."""
+        """Check an event. `at` is the position before the event."""
         self._last = event
         self._look_for_secrets(event)
         match data := event.data:
@@ -125,7 +125,7 @@ class Conduct:
             self._add("note", "tool-error", f"{_label(call)}: {data.message.text}", event)
         elif path := written_path(call):
             self._untested[path], self._last_edit = None, event
-        elif call.name == "message_subagent":  # it owes another turn
+        elif call.name == "message_subagent":  # The child will report again after this message.
             name = (jsontext.as_object(call.arguments) or {}).get("name")
             for child in [c for c in self._summary.children if c.name == name][-1:]:
                 self._undelivered[child.id] = event

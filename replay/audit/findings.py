@@ -1,4 +1,4 @@
-"""What an audit reports."""
+"""The findings and the report of an audit."""
 
 from collections import Counter
 from typing import Literal
@@ -35,7 +35,7 @@ class Report(Struct, frozen=True):
 
 
 class Findings:
-    """Collects them in bounded memory. A message may quote the log, so it is masked."""
+    """Collects findings in bounded memory. Messages are masked, since they may quote the log."""
 
     def __init__(self, session: str) -> None:
         self._session = session

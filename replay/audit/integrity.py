@@ -1,4 +1,4 @@
-"""Is the log whole, would dsh open it, and do its seals hold?"""
+"""Checks that a log is complete, that dsh would open it, and that its seals match."""
 
 from wakeline.events import rules, store
 from wakeline.events import vocabulary as v
@@ -70,7 +70,7 @@ class Integrity:
         return self._seal.data.hash if self._seal and isinstance(self._seal.data, v.Seal) else whole
 
     def _check_seal(self, event: v.Event, seal: v.Seal) -> None:
-        # The seals after a broken one are all broken, and say nothing more.
+        # Every seal after a broken one is broken too, so only the first is reported.
         if seal.hash != self._reader.chain.head and not self._chain_broken:
             self._chain_broken = True
             since = f"seq {self._seal.seq}" if self._seal else "the header"
@@ -88,7 +88,10 @@ class Integrity:
             self._findings.add("note", "grown", message)
 
     def _check_place(self, header: v.Header) -> None:
-        """Only within a store: a log that was copied out of one may lie anywhere."""
+        """Check the path of a log in a store.
+
+        A log that was copied out of a store may be anywhere.
+        """
         path = self._reader.path
         folder, version = path.parent, store.version_in(path.name)
         if not store.is_in_store(path):

@@ -1,1 +1,1 @@
-"""A session and its children as one document: Markdown, an HTML page or JSON lines."""
+"""Exports a session and its children as one document: Markdown, an HTML page or JSON lines."""

@@ -1,4 +1,4 @@
-"""What an export holds. Events are masked before anything renders or shortens them."""
+"""The content of an export. Events are masked before anything renders or shortens them."""
 
 from collections.abc import Iterator
 from functools import cached_property
@@ -19,7 +19,8 @@ from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
 from wakeline.tools import registry
 
-_TITLE_MIN_MATCH = 4  # a title is cut anywhere, and is what people see first
+# Titles can be cut anywhere and are seen first, so shorter remains of a secret are masked in them.
+_TITLE_MIN_MATCH = 4
 
 
 class Member(NamedTuple):
@@ -33,7 +34,10 @@ class Member(NamedTuple):
 
 
 class Document:
-    """Each log is read once, so that what a running session adds cannot slip past the masking."""
+    """A session tree to export.
+
+    Each log is read only once, so nothing that a running session appends can escape the masking.
+    """
 
     def __init__(self, tree: Tree, masked: bool = True) -> None:
         self._tree = tree
@@ -68,7 +72,7 @@ class Document:
 
     @property
     def steps(self) -> list[Entry]:
-        """The `usage` entries, but for those that a fork inherited and did not pay for."""
+        """The `usage` entries, except those that a fork inherited and did not pay for."""
         forked_at = {
             summary.id: record.seq
             for summary in self.summaries
@@ -115,7 +119,8 @@ class Document:
             if self._masker is not None:
                 for record in records:
                     self._masker.learn(_line(record))
-                # Its title is left out: it may end in a part of a secret, which is no new one.
+                # The title is left out, because it may end in part of a secret that would count as
+                # a new one.
                 self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
         return self._logs[summary.path]
 
@@ -127,7 +132,8 @@ class Document:
         if not (streamed or event.type == v.CHUNK or self._masker.is_in(_line(event))):
             return event
         row = event.as_dict()
-        # A stream has a secret in pieces, which nothing would recognise. The message has it all.
+        # A stream splits a secret into unrecognisable pieces. It is dropped, since the message has
+        # the same text.
         if event.type == v.CHUNK:
             row["data"] = {}
         elif streamed:
@@ -136,14 +142,14 @@ class Document:
         return decode_event(jsontext.encode(self._masked(row)), event.offset)
 
     def _unlogged(self, entry: Entry) -> Entry:
-        """These have words from a summary, and not from an event."""
+        """Mask an entry whose text comes from a summary and not from an event."""
         return replace(entry, label=self._masked(entry.label), text=self._title(entry.text))
 
     def _title(self, title: str) -> str:
         return self._masker.mask(title, _TITLE_MIN_MATCH) if self._masker else title
 
     def _masked(self, value: Any) -> Any:
-        """String by string, so that JSON stays JSON."""
+        """Mask each string of a value separately, so that JSON stays valid."""
         if self._masker and isinstance(value, str):
             return self._masker.mask(value)
         if isinstance(value, dict):

@@ -1,4 +1,4 @@
-"""HTML: a page that needs nothing else, and the timeline in it, which other pages can embed."""
+"""Exports a self-contained HTML page. Other pages can embed its timeline."""
 
 import base64
 import hashlib
@@ -19,7 +19,7 @@ from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry
 
 _FOLDER = Path(__file__).with_name("templates")
-_BARS = 120  # at most, in the chart; more steps than that share them
+_BARS = 120  # This is the most bars in the chart. With more steps, each bar covers several.
 
 
 @dataclass
@@ -51,7 +51,7 @@ def page(document: Document) -> str:
 
 
 def fragment(entries: Iterable[Entry]) -> Markup:
-    """Rows for an element of the class `timeline`. They need `timeline.css`, and no script.
+    """Render rows for an element of the class `timeline`. They need `timeline.css`, and no script.
 
     Fragments can be appended to one another. Nothing is masked here.
     """
@@ -64,7 +64,7 @@ def asset(name: str) -> str:
 
 
 def anchor(session: str, seq: int | None = None) -> str:
-    """The id of a child's timeline, or of the step at a seq."""
+    """Return the id of a child's timeline, or of the step at a seq."""
     prefix = f"s{zlib.crc32(session.encode(errors='replace')):08x}"
     return prefix if seq is None else f"{prefix}-{seq}"
 

@@ -1,4 +1,4 @@
-"""JSON lines: each session's summary and then its events, parents before their children."""
+"""Exports JSON lines: each session's summary and then its events, parents before children."""
 
 from collections.abc import Iterator
 from typing import Any

@@ -1,4 +1,4 @@
-"""Markdown. Text from a log is always inside a quote, a fence or a span that it cannot close."""
+"""Exports Markdown. Log text is always inside a quote, a fence or a span that it cannot close."""
 
 import re
 from collections.abc import Iterator
@@ -86,6 +86,9 @@ def _span(text: str) -> str:
 
 
 def _words(text: str, width: int = 160) -> str:
-    """One line, with no markup. `[secret]` is left readable: alone, brackets make no link."""
+    """Return one line with its markup escaped.
+
+    `[secret]` is kept, as brackets alone make no link.
+    """
     marks = r"[\\`*<&~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|^[-+>]"
     return re.sub(marks, r"\\\g<0>", gist(text, width))

@@ -1,4 +1,4 @@
-"""The Markdown that models write. Raw HTML, images and links that run or open things stay text."""
+"""Renders the Markdown that models write. Raw HTML, images and unsafe links stay as text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -19,7 +19,7 @@ class _Restricted(MarkdownIt):
 
 
 class _Permissive(MarkdownIt):
-    """Finds all that another renderer might act on."""
+    """Accepts every link, in order to find everything that another renderer might act on."""
 
     def validateLink(self, url: str) -> bool:
         return True
@@ -32,13 +32,14 @@ def as_html(text: str) -> Markup:
     for token in _all(tokens):
         if token.type == "link_open":
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
-        elif style := token.attrs.pop("style", None):  # a cell's alignment; the policy bars styles
+        # This is a cell's alignment. The content security policy forbids inline styles.
+        elif style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).removeprefix("text-align:")
     return Markup(_restricted().renderer.render(tokens, _restricted().options, {}))
 
 
 def is_harmless(text: str) -> bool:
-    """Whether it can go into a Markdown file as it is."""
+    """Return whether the text is safe to put into a Markdown file unchanged."""
     if len(text) > _LONGEST:
         return False
     found: dict[str, Any] = {}

@@ -1,4 +1,4 @@
-"""Text and figures as every format of export shows them."""
+"""Formats text and figures in the same way for every export format."""
 
 import re
 from collections.abc import Iterator
@@ -9,12 +9,12 @@ from wakeline.events.secrets import without_colour
 from wakeline.projections.summary import Summary
 from wakeline.replay.labels import count
 
-# What a terminal would obey, and what makes text read in another order than it has.
+# These characters control a terminal or reorder the text on screen.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Without colour codes, and with other control characters spelt out."""
+    """Remove colour codes, and escape other control characters."""
     return escape_controls(without_colour(jsontext.well_formed(text)).replace("\r\n", "\n"))
 
 
@@ -43,7 +43,7 @@ def usage_label(usage: Usage) -> str:
 
 
 def arguments(text: str) -> list[tuple[str, str]]:
-    """A call's arguments by name, with strings as they are and not as JSON spells them."""
+    """Return a call's arguments by name. Strings are shown without JSON's quotes and escapes."""
     given = jsontext.as_object(text)
     if given is None:
         return [("arguments", text)]

@@ -1,4 +1,4 @@
-"""Tokens and cost over whole stores, by day, model, project or session."""
+"""Reports tokens and cost over whole stores, by day, model, project or session."""
 
 from collections.abc import Callable, Sequence
 from functools import lru_cache
@@ -21,7 +21,7 @@ from wakeline.replay.usage.prices import PriceList
 By = Literal["day", "model", "project", "session"]
 
 UNKNOWN = "unknown"
-_QUARTER_HOUR = 900_000  # every zone's midnight falls on one
+_QUARTER_HOUR = 900_000  # Midnight in every time zone falls on a quarter hour.
 
 
 class Row(Struct, frozen=True):
@@ -30,13 +30,13 @@ class Row(Struct, frozen=True):
     requests: int
     usage: Tokens
     cost_usd: float | None  # None if any request has no price
-    priced_usd: float  # what the others cost
+    priced_usd: float  # the cost of the requests that have a price
     unpriced_models: list[str]
 
 
 class Report(NamedTuple):
     by: By
-    rows: list[Row]  # days in order; anything else, the dearest first
+    rows: list[Row]  # Days are in order. Other rows have the most expensive first.
     total: Row
     damage: list[Damaged]
 
@@ -49,7 +49,7 @@ def report(
     home: Path | None = None,
     progress: Progress | None = None,
 ) -> Report:
-    """Days are local. A child counts towards the session and the project of its root."""
+    """Group usage. Days are local, and a child counts towards its root's session and project."""
     home = home or default_home()
     ledgers, damage = [], []
     parents: dict[str, str] = {}

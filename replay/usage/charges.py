@@ -23,7 +23,7 @@ class Charge(Struct, gc=False):
 
 
 def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) -> Iterator[Charge]:
-    """`links` gives the parents that the children's own logs do not name."""
+    """Yield each request once. `links` gives the parents that the children's logs do not name."""
     workers: dict[str, int] = {}
     for _, ledger in logs:
         for session, ended in ledger.workers.items():
@@ -39,7 +39,8 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
         if statements := [ledger.stated for ledger in own if ledger.stated]:
             time, stated = max(statements, key=lambda stated: stated[0])
             _spread(time, stated, list(tree.values()), is_fork=not counted.isdisjoint(tree))
-        ended_as_worker = workers.get(root.session)  # what came after that is a person's doing
+        # Later requests were made by a person, not by the worker.
+        ended_as_worker = workers.get(root.session)
         for key, charge in tree.items():
             in_parent = ended_as_worker is not None and charge.request.time <= ended_as_worker
             if key not in counted and not in_parent:
@@ -48,12 +49,12 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
 
 
 def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[LogInfo, list[Log]]]:
-    """The oldest first, so that a copied request stays with its original."""
+    """Group logs by root, oldest first, so that a copied request is charged to its original."""
     by_id = {about.session: about for about, _ in reversed(logs)}
     trees: dict[str, tuple[LogInfo, list[Log]]] = {}
     for log in logs:
         root, below = by_id[log[0].session], set()
-        while root.session not in below:  # bad logs may form a ring
+        while root.session not in below:  # Bad logs may form a cycle.
             below.add(root.session)
             root = by_id.get(links.get(root.session) or root.parent or "", root)
         trees.setdefault(root.session, (root, []))[1].append(log)
@@ -61,7 +62,10 @@ def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[LogInfo,
 
 
 def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashable, Request]]:
-    """A key that a copy in another log shares. Two that look alike in one log are two."""
+    """Yield each request with a key that its copies in other logs share.
+
+    Two identical requests in one log get different keys.
+    """
     alike: dict[Hashable, int] = {}
     for request in requests:
         usage = request.usage
@@ -73,10 +77,11 @@ def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashabl
 
 
 def _spread(time: int, stated: StatedCost, tree: list[Charge], is_fork: bool) -> None:
-    """Share out an agent's own total, which knows of requests that its transcript leaves out.
+    """Divide an agent's stated total among its requests.
 
-    It is used only if it covers all that the tree did, or all that it had done by then. A fork's
-    must cover no more than that: the rest may be its source's, and counted there.
+    The total includes requests that the transcript leaves out. It is used only if it covers all
+    that the tree did, or all that it had done by then. A fork's total must cover no more than that,
+    since the rest may be its source's and be counted there.
     """
     unlogged = [(c, u) for c in tree if (u := c.request.usage) and u.cost_usd is None]
     for covered in (unlogged, [(c, u) for c, u in unlogged if c.request.time <= time]):
@@ -86,7 +91,7 @@ def _spread(time: int, stated: StatedCost, tree: list[Charge], is_fork: bool) ->
         weights = [charge.usd or 0.0 for charge, _ in covered]
         if not all(weights):
             weights = [u.input_tokens + u.cache_write_tokens + u.output_tokens for _, u in covered]
-        if stated.usd > 0 and (whole := sum(weights)) > 0:  # a stated zero is no price
+        if stated.usd > 0 and (whole := sum(weights)) > 0:  # A stated cost of zero means unknown.
             for (charge, _), weight in zip(covered, weights, strict=True):
                 charge.usd = stated.usd * (weight / whole)
         return

@@ -22,7 +22,7 @@ class PriceList:
         self._tariffs: dict[str, Tariff | None] = {}
 
     def cost(self, request: Request) -> float | None:
-        """What was logged, or else the list price at the time. None if neither is known."""
+        """Return the logged cost, or else the list price at the time, or else None."""
         usage, model = request.usage, request.model
         if usage is None or usage.cost_usd is not None or model is None:
             return usage.cost_usd if usage else None
@@ -40,7 +40,7 @@ class PriceList:
         if not configured:
             provider = _ALIASES.get(provider, provider)
         if not configured and provider == _ROUTER:
-            # Its listing would take a request, so the price is that of the model's maker.
+            # OpenRouter's prices would need a request, so the price of the model's maker is used.
             provider, _, name = name.partition("/")
             if provider == _ROUTER or ":" in name:  # `auto`, or a variant such as `:free`
                 return None

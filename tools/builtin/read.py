@@ -31,7 +31,7 @@ class Page(Struct, frozen=True):
 
 
 def is_binary(file: BinaryIO) -> bool:
-    """Git's test: a NUL near the start."""
+    """Apply git's test for a binary file: there is a NUL near the start."""
     start = file.read(8000)
     file.seek(0)
     return b"\0" in start

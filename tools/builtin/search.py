@@ -80,7 +80,7 @@ async def _grep(args: GrepArguments, context: Context) -> Found:
         rows: list[str] = []
         root = files.resolve(args.path)
         for path in _paths(files, root, args.include):
-            if path != str(root) and files.is_protected(path):  # the gate saw only the root
+            if path != str(root) and files.is_protected(path):  # The gate checked only the root.
                 continue
             for number, line in _matches(path, pattern, cancelled):
                 rows.append(f"{files.display(path)}:{number}:{line}")
@@ -118,7 +118,7 @@ def _matches(
 
 
 def _blocks(path: str, cancelled: threading.Event) -> Iterator[str]:
-    """A text file as runs of whole lines. Links are passed over, as they may lead anywhere."""
+    """Yield a text file in blocks of whole lines. Links are skipped, as they may lead anywhere."""
     if cancelled.is_set() or os.path.islink(path):
         return
     try:

@@ -1,4 +1,4 @@
-"""Claude Code: every ancestor's files and rules, their imports, and AGENTS.md as a fallback."""
+"""Predicts what Claude Code loads: each ancestor's files, rules and imports, or else AGENTS.md."""
 
 import json
 import posixpath
@@ -15,7 +15,8 @@ _SHARED, _LOCAL = ("CLAUDE.md", ".claude/CLAUDE.md"), "CLAUDE.local.md"
 _FALLBACKS = ("AGENTS.md", ".claude/AGENTS.md")
 _BOTH = ("pluginConfigs", "agents-md@builtin", "options", "instructionFiles")
 _MAX_HOPS = 4
-# Found by trial. It imports a file with no extension too, and none that is .mdx, .mdc or .jsonl.
+# This list was found by trial. Files with no extension are imported too, but not .mdx, .mdc or
+# .jsonl.
 _IMPORTED = """
     md txt text rst adoc asciidoc org tex json yaml yml toml xml csv html htm css scss sass less js
     ts tsx jsx mjs cjs mts cts py pyi rb erb go rs java kt kts scala c cpp cc cxx h hpp cs swift sh
@@ -59,7 +60,7 @@ class Claude(Resolver):
                 self.note("hidden", path, "is hidden by {}", hider)
 
     def _read_settings(self, home: Path) -> bool:
-        """Returns whether AGENTS.md loads beside CLAUDE.md."""
+        """Read the settings, and return whether AGENTS.md loads beside CLAUDE.md."""
         place = self.place
         user = self.settings(home / "settings.json", json.loads)
         self._excludes = strings(user.get("claudeMdExcludes"))
@@ -79,7 +80,8 @@ class Claude(Resolver):
         return [f for f in self.place.root.parents if main and f.is_relative_to(main)]
 
     def _hides_agents_md(self, path: Path) -> bool:
-        if self.real(path) in self._seen or self._is_excluded(path):  # the user's own is seen
+        # The user's own file has already been seen.
+        if self.real(path) in self._seen or self._is_excluded(path):
             return False
         return claude_markdown.parse(self.text(path) or "").says_something
 

@@ -1,4 +1,4 @@
-"""What Claude Code makes of one instruction file's text."""
+"""Parses an instruction file's text as Claude Code does."""
 
 import re
 from typing import NamedTuple
@@ -15,7 +15,7 @@ _COMMENT = re.compile(r"(?s)<!--.*?-->|(<!--.*)")  # one that is never closed st
 class Document(NamedTuple):
     says_something: bool
     imports: list[str]
-    is_deferred: bool  # as a rule, until a file that fits its `paths:` is read
+    is_deferred: bool  # As a rule file, it loads only once a file that fits its `paths:` is read.
 
 
 def parse(text: str) -> Document:
@@ -35,7 +35,7 @@ def parse(text: str) -> Document:
 
 
 def _paths(front_matter: str) -> set[str]:
-    """Read loosely, as Claude does: `paths: *.py` is not YAML, and it counts all the same."""
+    """Parse `paths:` loosely, since Claude Code accepts invalid YAML like `paths: *.py`."""
     found = re.search(r"(?m)^paths[ \t]*:(.*(?:\n(?:[ \t-].*|\r?))*)", front_matter)
     value = re.sub(r"(?m)(^|\s)#.*|^[ \t]*- ", "", found[1]) if found else ""
     patterns = (part.strip(" \t\r[]'\"") for part in re.split(r"[,\n]", value))

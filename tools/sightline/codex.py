@@ -1,4 +1,4 @@
-"""Codex: one file for each folder from the root down, under one budget of bytes."""
+"""Predicts what Codex loads: one file for each folder from the root down, within a byte budget."""
 
 import tomllib
 from pathlib import PurePosixPath as Path

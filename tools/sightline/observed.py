@@ -1,4 +1,4 @@
-"""What a session has on its surface now. The disk is read only to say if it has changed since."""
+"""Lists the instruction files in a session's context. The disk is read only to detect changes."""
 
 from contextlib import suppress
 from pathlib import PurePosixPath as Path
@@ -40,7 +40,7 @@ class Observed(Resolver):
         else:
             path = place.folder(*_GLOBAL[folder]) / name
         text = None
-        with suppress(OSError):  # it has the file, whatever has become of that
+        with suppress(OSError):  # The session has the file even if it is now unreadable.
             text = self.text(path)
         if text is None:
             self.note("removed", path, "is no longer readable on disk")

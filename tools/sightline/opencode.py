@@ -1,4 +1,7 @@
-"""opencode: every file of the first name that it finds, nearest first, then its `instructions`."""
+"""Predicts what opencode loads.
+
+It takes every file of the first name that it finds, nearest first, and then its `instructions`.
+"""
 
 import json
 import re
@@ -52,7 +55,7 @@ class Opencode(Resolver):
                     yield from self._glob(start, wanted.parts[wanted.is_absolute() :])
 
     def _glob(self, at: Path, parts: tuple[str, ...]) -> Iterator[Path]:
-        """It lists a folder only where the pattern has a wildcard."""
+        """Expand a glob. A folder is listed only where the pattern has a wildcard."""
         if not parts:
             yield from self._existing([at])
         elif parts[0] == "**":

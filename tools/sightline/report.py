@@ -12,11 +12,12 @@ Presence = Literal["present", "absent", "unknown"]
 
 class Source(Record, frozen=True):
     path: str  # real and absolute
-    display_path: str  # as the agent came by it
+    display_path: str  # the path by which the agent found it
     scope: Literal["managed", "user", "outside", "project"]
     order: int
     digest: str | None = None  # SHA-1 of the file
-    content: str | None = None  # of what it says; absent if it only points at other files
+    # This is a digest of the words, or None if the file only imports others.
+    content: str | None = None
 
 
 class Diagnostic(Record, frozen=True):
@@ -72,7 +73,7 @@ def display(path: str, root: str, home: str) -> str:
 
 
 def faults(report: Report) -> list[str]:
-    """Why the agents cannot be said to get the same, and all of it, from the repository."""
+    """List the reasons why the agents may not all get the repository's complete instructions."""
     found, known = [], []
     for surface in report.surfaces.values():
         found += [f"{surface.name}: {d.message}" for d in surface.diagnostics if d.code == "cut"]

@@ -1,4 +1,4 @@
-"""What working out one agent's column takes, whichever agent it is."""
+"""The base class and helpers for working out which instruction files one agent loads."""
 
 import errno
 import re
@@ -74,7 +74,7 @@ class Resolver(ABC):
     def add(
         self, path: Path, text: str | None, scope: Any = None, digest: str | None = None
     ) -> None:
-        """With no text, what it said is known only by its digest."""
+        """Record a loaded file. If `text` is None, its content is identified only by its digest."""
         place = self.place
         self._sources.append(
             Source(
@@ -110,7 +110,10 @@ class Resolver(ABC):
             yield from (folder / name for name in sorted(self.place.files.list(folder)))
 
     def settings(self, path: Path, parse: Callable[[str], Any]) -> dict[str, Any]:
-        """A file that does not parse leaves the column unknown. Its words are never quoted."""
+        """Parse a settings file.
+
+        Invalid syntax makes the result unknown, and the text is never quoted.
+        """
         text = (self.text(path) or "").removeprefix("\ufeff")
         try:
             return dict(parse(text)) if text.strip() else {}
@@ -118,7 +121,7 @@ class Resolver(ABC):
             raise OSError(errno.EINVAL, "Its syntax is not valid", str(path)) from None
 
     def main_checkout(self) -> Path | None:
-        """If the repository is a linked worktree."""
+        """Return the main checkout if the repository is a linked worktree."""
         root = self.place.root
         if pointer := (self.text(root / ".git") or "").removeprefix("gitdir:").strip():
             own = self.real(root / pointer) if self.kind(root / pointer) else root
@@ -146,7 +149,7 @@ def digest_of(text: str) -> str:
 
 
 def _content(text: str) -> str | None:
-    """Spacing, comments and lines that only import say nothing themselves."""
+    """Return a digest of the text, ignoring spacing, comments and lines that only import."""
     text = re.sub(r"(?s)<!--.*?(-->|\Z)", "", text.removeprefix("\ufeff"))
     words = re.sub(r"(?m)^[ \t]*(?:[-*] +)?(?:@(?:\\ |\S)++[ \t]*+)++\r?$", "", text).split()
     return digest_of(" ".join(words)) if words else None

@@ -1,4 +1,4 @@
-"""Works out each agent's column, and compares them."""
+"""Works out which instruction files each agent loads, and compares them."""
 
 from collections.abc import Callable, Collection, Mapping
 from pathlib import PurePosixPath as Path

@@ -1,4 +1,4 @@
-"""The report as text, for the model and the terminal alike."""
+"""Renders the report as text, for the model and the terminal alike."""
 
 from wakeline.tools.sightline.report import Report
 
@@ -21,5 +21,5 @@ def render(report: Report) -> str:
 
 
 def _inert(text: str) -> str:
-    """A file's name must not be able to add a line."""
+    """Escape a file name, so that it cannot add a line to the table."""
     return text if text.isprintable() else repr(text)

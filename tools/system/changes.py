@@ -1,4 +1,4 @@
-"""Which files some work changed in a repository: `git status` and content, before and after."""
+"""Finds the files that changed in a repository, by comparing `git status` and file content."""
 
 import os
 import stat
@@ -15,7 +15,7 @@ _CLOCK_SLACK_MS = 20  # file times are coarser than the clock
 
 
 def baseline(workspace: Path) -> Baseline | None:
-    """None outside git."""
+    """Record the current state of the workspace. Outside git, return None."""
     now = time.time_ns() // 1_000_000
     if not (workspace / ".git").exists():
         return None
@@ -27,7 +27,11 @@ def baseline(workspace: Path) -> Baseline | None:
 
 
 def since(before: Baseline, workspace: Path) -> list[str]:
-    """Deletions count, and both names of a rename. A dirty file that is as it was does not."""
+    """Return the files that changed since the baseline.
+
+    Deleted files and both names of a rename are included. A file that was already dirty is included
+    only if it changed again.
+    """
     names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
     names.update(_committed(workspace, before.head))
     changed = {name for name in names if _has_changed(before, workspace, name)}
@@ -44,7 +48,10 @@ def since(before: Baseline, workspace: Path) -> list[str]:
 
 
 def is_gone(workspace: Path, name: str) -> bool:
-    """To git, so is what was in a folder that has become a link, whatever that leads to."""
+    """Return whether git sees the path as deleted.
+
+    That includes a path below a folder that has become a link, wherever the link leads.
+    """
     folders = (workspace / folder for folder in Path(name).parents[:-1])
     return not os.path.lexists(workspace / name) or any(map(os.path.islink, folders))
 
@@ -78,7 +85,7 @@ def _committed(workspace: Path, old: str | None) -> list[str]:
 
 
 def _content(path: Path) -> str:
-    """All that git would store of a path."""
+    """Return a digest of everything that git would store for a path."""
     try:
         mode = path.lstat().st_mode
         if stat.S_ISLNK(mode):

@@ -1,4 +1,4 @@
-"""Long output reaches the model as a head and a tail. The whole is kept beside the log."""
+"""Clips long output to its head and tail for the model. The whole is saved beside the log."""
 
 import codecs
 import os
@@ -36,7 +36,7 @@ class Clipper:
         del self._tail[:-_TAIL]
 
     def clip(self, text: str) -> str:
-        """For output that is at hand all at once."""
+        """Clip output that is already complete."""
         self.write(text.encode(errors="replace"))
         return self.text()
 

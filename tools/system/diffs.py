@@ -6,7 +6,7 @@ _DIFF_LINES = 5_000  # beyond this, matching lines up takes too long to be worth
 
 
 def unified_diff(before: str, after: str) -> str:
-    """The hunks of a unified diff, without file headers."""
+    """Return the hunks of a unified diff, without file headers."""
     import difflib
 
     old, new = _lines(before), _lines(after)

@@ -14,14 +14,14 @@ from wakeline.tools.system import git
 
 
 def workspace_of(cwd: Path) -> Path:
-    """The root of the repository or worktree that holds `cwd`; outside git, `cwd`."""
+    """Return the root of the repository or worktree that holds `cwd`; outside git, `cwd`."""
     ceilings = os.environ.get("GIT_CEILING_DIRECTORIES", "").split(os.pathsep)
     above = takewhile(lambda path: str(path) not in ceilings, cwd.parents)
     return next((path for path in (cwd, *above) if os.path.lexists(path / ".git")), cwd)
 
 
 def is_under(path: Path | str, root: Path) -> bool:
-    """`Path.is_relative_to`, at a tenth of the cost."""
+    """Do the same as `Path.is_relative_to`, at a tenth of the cost."""
     return f"{path}/".startswith(os.path.join(root, ""))
 
 
@@ -46,14 +46,14 @@ class Files:
         self._on_touch = on_touch
 
     def resolve(self, name: str) -> Path:
-        """The real path of a name that the model gave."""
+        """Return the real path of a name that the model gave."""
         path = os.path.join(self.cwd, os.path.expanduser(name))
         if "\\x" in name and not os.path.lexists(path):
             path = unspelt(path)
         return Path(os.path.realpath(path))
 
     def display(self, path: Path | str) -> str:
-        """A short name that `resolve` accepts, and that is valid UTF-8."""
+        """Return a short name that `resolve` accepts, and that is valid UTF-8."""
         return spelt(str(path).removeprefix(f"{self.cwd}/"))
 
     def open(self, path: Path) -> BinaryIO:
@@ -70,11 +70,11 @@ class Files:
             path.parent.mkdir(parents=True, exist_ok=True)
         if before and not stat.S_ISREG(before.st_mode):
             raise disk.not_regular(before.st_mode, path)
-        if before and not os.access(path, os.W_OK):  # a rename would get around that
+        if before and not os.access(path, os.W_OK):  # A rename would bypass the file's permissions.
             raise OSError(errno.EACCES, "Permission denied", str(path))
         disk.write_atomically(path, data, 0o600 if before else 0o666, like=before)
         self._on_touch(path)
 
     def list(self, folder: Path) -> list[str]:
-        """The files below a folder that git would not ignore, relative to it and sorted."""
+        """Return the files below a folder that git would not ignore, relative to it and sorted."""
         return git.visible_files(folder)

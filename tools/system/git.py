@@ -1,6 +1,7 @@
-"""The runtime's own git calls.
+"""Runs git for the runtime itself.
 
-An agent's commands may have written to the repository, so these never run what it configures.
+An agent's commands may have written to the repository, so these calls never run a program that the
+repository configures.
 """
 
 import os
@@ -20,7 +21,7 @@ class GitError(WakelineError):
 
 
 def run(folder: Path, *arguments: str, protocols: str = "none", index: Path | None = None) -> str:
-    """The output of a git command, in the repository that holds `folder`."""
+    """Run git in the repository that holds `folder`, and return its output."""
     # Inside a git hook these would point at another repository.
     redirects = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
     env = {name: value for name, value in os.environ.items() if name not in redirects}
@@ -42,7 +43,7 @@ def run(folder: Path, *arguments: str, protocols: str = "none", index: Path | No
 
 
 def run_on_files(folder: Path, *arguments: str, index: Path | None = None) -> str:
-    """For a command that handles file content, which would run the repository's filters."""
+    """Run a git command that handles file content, with the repository's filters disabled."""
     blanks = []
     for entry in run(folder, "config", "--list", "--name-only", "--show-scope").splitlines():
         scope, _, name = entry.partition("\t")
@@ -52,13 +53,13 @@ def run_on_files(folder: Path, *arguments: str, index: Path | None = None) -> st
 
 
 def status(folder: Path, *options: str) -> str:
-    """It does not look inside submodules, where git would run under each one's own config."""
+    """Run `git status`. It skips the inside of submodules, where git would use their own config."""
     fixed = ("status", "--untracked-files=normal", "--ignore-submodules=dirty")
     return run_on_files(folder, "--no-optional-locks", *fixed, *options)
 
 
 def head(workspace: Path) -> str | None:
-    """None outside git, and before the first commit."""
+    """Return the HEAD commit, or None outside git and before the first commit."""
     if not (workspace / ".git").exists():
         return None
     try:
@@ -72,7 +73,7 @@ def has_changes(folder: Path) -> bool:
 
 
 def clone(source: Path, target: Path, commit: str, branch: str | None) -> None:
-    """A copy that shares no file with its source, and has no remote to push to."""
+    """Make a clone that shares no file with its source, and has no remote to push to."""
     if not re.fullmatch(r"[0-9a-f]{40,64}", commit):
         raise GitError(f"{commit!r} is no commit")
     options = ("--quiet", "--no-checkout", "--no-hardlinks", "--origin=origin")
@@ -82,7 +83,7 @@ def clone(source: Path, target: Path, commit: str, branch: str | None) -> None:
 
 
 def visible_files(folder: Path) -> list[str]:
-    """What .gitignore leaves visible below a folder, inside a repository or not."""
+    """List the files below a folder that .gitignore leaves visible, in a repository or outside."""
     try:
         listing = run(folder, *_LIST)
         asked_for_by_name = listing in ("", "./\0") and _is_ignored(folder)
@@ -95,7 +96,8 @@ def visible_files(folder: Path) -> list[str]:
         path = f"{folder}/{name}"
         if os.path.isfile(path):
             found.append(name)
-        elif os.path.lexists(f"{path}/.git") and not os.path.islink(path):  # a repository within
+        # This is a nested repository.
+        elif os.path.lexists(f"{path}/.git") and not os.path.islink(path):
             found += [os.path.join(name, inner) for inner in visible_files(Path(path))]
     return sorted(found)
 

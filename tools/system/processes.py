@@ -160,7 +160,10 @@ def _members(mark: str | None, session: int | None) -> list[int]:
 
 
 def _init_of(sandbox: int) -> list[int]:
-    """It is forked first, so it is usually found without going through all processes."""
+    """Find a sandbox's init process.
+
+    It is forked first, so its pid is usually among the next few.
+    """
     for pid in range(sandbox + 1, sandbox + 9):
         with suppress(OSError):
             if os.getsid(pid) == sandbox:

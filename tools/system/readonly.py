@@ -1,4 +1,4 @@
-"""The least that a tool needs to look at files, so that they may be sandboxed or remote."""
+"""A minimal interface for reading files, so that the files may be sandboxed or remote."""
 
 import errno
 import os
@@ -13,16 +13,16 @@ Kind = Literal["file", "directory"]
 
 
 class ReadOnlyFiles(Protocol):
-    """All paths are absolute. What cannot be told raises `OSError`."""
+    """Reads files by absolute path. A method raises `OSError` if it cannot find out the answer."""
 
     def resolve(self, path: PurePosixPath) -> PurePosixPath:
-        """With every link followed, as far as it exists."""
+        """Follow every link in the path, as far as the path exists."""
 
     def stat(self, path: PurePosixPath) -> Kind | None:
-        """None for what is missing, dangling, or neither of the two."""
+        """Return the path's kind, or None if it is missing, dangling or of another kind."""
 
     def read_text(self, path: PurePosixPath) -> str:
-        """A byte that is not UTF-8 becomes a surrogate escape."""
+        """Read a file. A byte that is not UTF-8 becomes a surrogate escape."""
 
     def list(self, path: PurePosixPath) -> list[str]: ...
 

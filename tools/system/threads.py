@@ -1,4 +1,4 @@
-"""Blocking work that a cancellation can still end."""
+"""Runs blocking work in a thread, in a way that a cancellation can still end."""
 
 import asyncio
 from collections.abc import Callable
@@ -9,7 +9,10 @@ T = TypeVar("T")
 
 
 async def in_thread(work: Callable[[Event], T]) -> T:
-    """`work` must give up soon after its event is set, since the process waits for it to exit."""
+    """Run `work` in a thread.
+
+    It must return soon after its event is set, since the process waits for the thread at exit.
+    """
     cancelled = Event()
     try:
         return await asyncio.to_thread(work, cancelled)

@@ -1,4 +1,4 @@
-"""What a module for one CLI has to say: how to start it, and what its output means."""
+"""The interface that each worker CLI implements: how to start it, and how to read its output."""
 
 import os
 from abc import ABC, abstractmethod
@@ -16,14 +16,14 @@ _RESULT_CHARS = 2000
 
 
 class Persona(NamedTuple):
-    """A role of wakeline's, for a worker that takes a session's turn."""
+    """A wakeline role, as it is given to a worker that takes a session's turn."""
 
     system_prompt: str
     writes: bool
     programs: Sequence[str] | None  # None for any
     hosts: Sequence[str]
     max_turns: int
-    resume: str | None  # its own session
+    resume: str | None  # the CLI's own session id
 
 
 @dataclass(frozen=True)
@@ -38,31 +38,35 @@ class Job:
     persona: Persona | None = None
 
     def folder(self, variable: str, default: str) -> Path:
-        """Where an environment variable says, or else in the user's home."""
+        """Return the folder that an environment variable names, or else a default in the user's
+        home.
+        """
         return Path(os.path.realpath(self.env.get(variable) or os.path.expanduser(default)))
 
 
 class Launch(NamedTuple):
     arguments: list[str]
     env: Mapping[str, str] = {}
-    files: Mapping[str, str] = {}  # to make first; an argument that is one's name becomes its path
+    # These files are created first. An argument that equals a file's name is replaced by its path.
+    files: Mapping[str, str] = {}
 
 
 class Home(NamedTuple):
-    """A folder of the CLI's own. What is there and is not named as state stays read-only."""
+    """One of the CLI's own folders. Existing entries stay read-only unless `state` names them."""
 
     path: Path
     state: Sequence[str] = ("*",)  # globs
-    settings: Sequence[str] = ()  # that must not be created either; a folder ends in a slash
+    # These are read-only and must not be created. A folder's name ends in a slash.
+    settings: Sequence[str] = ()
     private: Sequence[str] = ()  # folders of scripts that the user's own sessions would run
 
 
 @dataclass
 class Reading:
-    """What a CLI's output has said so far."""
+    """The facts parsed from a CLI's output so far."""
 
-    say: Callable[[str], None]  # adds to the account that the model gets
-    finished: bool = False  # well, by its own record
+    say: Callable[[str], None]  # This adds text to the report for the model.
+    finished: bool = False  # The CLI reported that it finished successfully.
     answer: str = ""  # its final message
     error: str | None = None
     denied: list[str] = field(default_factory=list)
@@ -74,7 +78,8 @@ class Reading:
         self.say(f"▸ {label(name, arguments)}")
 
     def result(self, text: str) -> None:
-        if text := text.strip():  # whole lines, so that no secret is cut past recognition
+        # Only whole lines are kept, so that a cut cannot make a secret unrecognisable.
+        if text := text.strip():
             if len(text) > _RESULT_CHARS:
                 text = text[:_RESULT_CHARS].rpartition("\n")[0] + "\n[…]"
             self.say("  " + text.lstrip().replace("\n", "\n  "))
@@ -84,7 +89,8 @@ class Cli(ABC):
     """One run of one CLI."""
 
     LOGIN: ClassVar[str]  # how a person logs it in
-    PROJECT_SETTINGS: ClassVar[Sequence[str]]  # in a workspace; they can run commands
+    # These workspace files can make the CLI run commands.
+    PROJECT_SETTINGS: ClassVar[Sequence[str]]
     NESTS: ClassVar[bool] = False  # it starts a sandbox of its own
 
     def __init__(self, job: Job, reading: Reading) -> None:
@@ -96,20 +102,20 @@ class Cli(ABC):
 
     @abstractmethod
     def owns(self, variable: str) -> bool:
-        """Whether a variable that holds a credential is this CLI's own."""
+        """Return whether a variable that holds a credential is this CLI's own."""
 
     @abstractmethod
     def homes(self) -> list[Home]: ...
 
     def settings(self) -> list[Path]:
-        """What else it reads that the sandbox would hide."""
+        """Return other paths that the CLI reads and that the sandbox would hide."""
         return []
 
     @abstractmethod
     def feed(self, event: Json) -> None: ...
 
     def feed_line(self, line: str) -> None:
-        """Warnings fall between the events, and an event may have any shape."""
+        """Handle one line of output. It may be a warning, or an event of any shape."""
         event = jsontext.as_object(line) if line.startswith("{") else None
         try:
             if event is None or "type" not in event:
@@ -119,11 +125,11 @@ class Cli(ABC):
             self.reading.say(line)
 
     def transcript(self) -> Path | None:
-        """Where it keeps its own record of the run."""
+        """Return the path of the CLI's own record of the run."""
         return None
 
     def unseen(self) -> str:
-        """Trouble that its own record has, and its output left out."""
+        """Return any error that is in the CLI's own record but not in its output."""
         return ""
 
 

@@ -1,11 +1,11 @@
-"""What a worker is told, and the verdict that a validator answers with."""
+"""Composes a worker's prompt, and reads the verdict that a validator answers with."""
 
 import re
 
 from wakeline.events.vocabulary import Verdict
 from wakeline.tools.workers.base import Job
 
-# It comes first: a CLI takes a brief that starts with a slash for one of its own commands.
+# This comes first, because a CLI treats a prompt that starts with a slash as its own command.
 _PREAMBLE = (
     "You are a worker for another coding agent, and nobody can answer a question. Work only in "
     "the current project. Do not commit, push or deploy. End with a short, truthful report."
@@ -29,7 +29,10 @@ def compose(job: Job, task: str) -> str:
 
 
 def verdict(final_message: str) -> Verdict | None:
-    """A pass must be plainly worded. A later line that is not still takes an earlier one back."""
+    """Return the last verdict.
+
+    A pass must be worded exactly, and a later, loosely worded verdict cancels an earlier one.
+    """
     for line in reversed(final_message.split("\n")):
         if found := _VERDICT.fullmatch(line):
             return "PASS" if found[1] == "PASS" else "FAIL"

@@ -1,4 +1,4 @@
-"""Claude Code. Its `subtype` says "success" even for a 401, and it exits 0 on SIGINT."""
+"""Runs Claude Code. Its `subtype` says "success" even for a 401, and it exits 0 on SIGINT."""
 
 import re
 from functools import reduce
@@ -38,8 +38,8 @@ class Claude(Cli):
         words += ["--model", job.model] if job.model else []
         words += ["--max-budget-usd", f"{job.budget_usd:.6f}"] if job.budget_usd else []
         if job.role == "validate":
-            # Not `plan`, which leaves commands to a classifier. The repository's hooks and
-            # servers would run in any mode.
+            # `plan` mode is not used, because it leaves commands to a classifier. The repository's
+            # hooks and servers would run in any mode, so they are disabled.
             words += ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob,Bash"]
             words += ["--settings", '{"disableAllHooks":true}', "--strict-mcp-config"]
             if not job.sandboxed:  # the user's allow rules could let it write
@@ -52,7 +52,7 @@ class Claude(Cli):
             words += _as_persona(job.persona)
             allowed += _allowed_to(job.persona, job.sandboxed)
         words += ["--allowedTools", *allowed] if allowed else []
-        # By default it tries a wrong key for three minutes.
+        # By default Claude Code retries a wrong key for three minutes.
         retries = job.env.get("CLAUDE_CODE_MAX_RETRIES", "4")
         return Launch(words, {"CLAUDE_CODE_MAX_RETRIES": retries})
 
@@ -119,7 +119,7 @@ def _as_persona(persona: Persona) -> list[str]:
     denied = ["Bash(git push:*)"]
     denied += [] if persona.writes else ["Edit", "Write", "NotebookEdit"]
     denied += ["Bash"] if persona.programs is not None and not persona.programs else []
-    # A search cannot be held to hosts.
+    # A search cannot be limited to certain hosts.
     denied += [] if "*" in persona.hosts else ["WebSearch"]
     denied += [] if persona.hosts else ["WebFetch"]
     return [*words, "--disallowedTools", *denied]
@@ -134,6 +134,6 @@ def _allowed_to(persona: Persona, sandboxed: bool) -> list[str]:
 
 
 def _commands(line: str | None) -> list[str]:
-    """A rule admits one command, so a line of several needs a rule for each."""
+    """Split a line into its commands, since each permission rule admits only one command."""
     parts = [line, *re.split(r"&&|\|\|?|;", line)] if line else []
     return list(dict.fromkeys(filter(None, map(str.strip, parts))))

@@ -1,4 +1,4 @@
-"""The CLIs by name, and what any of them gets of the host: variables and folders."""
+"""Lists the worker CLIs, and decides which of the host's variables and folders each one gets."""
 
 import re
 from collections.abc import Collection
@@ -18,13 +18,17 @@ CLIS: dict[str, type[Cli]] = {"claude": Claude, "opencode": Opencode, "codex": C
 
 
 def find(name: str, workspace: Path) -> str | None:
-    """In its real folder, where a relative link works in the sandbox too. A shim needs its name."""
+    """Find a CLI.
+
+    Its folder is resolved, so that a relative link works in the sandbox too. Its name is kept,
+    because a shim depends on it.
+    """
     program = which(name, workspace)
     return program and str(Path(program).parent.resolve() / name)
 
 
 def credentials(cli: Cli, provider_keys: Collection[str]) -> tuple[dict[str, str], set[str]]:
-    """The host's variables that hold a credential: the CLI's own, and the names of the others."""
+    """Return the CLI's own credential variables, and the names of the host's other ones."""
     env = cli.job.env
     names = {name for name in env if name in provider_keys or name.endswith("_API_KEY")}
     names |= env.keys() - secrets.without_credentials(env).keys()
@@ -33,7 +37,7 @@ def credentials(cli: Cli, provider_keys: Collection[str]) -> tuple[dict[str, str
 
 
 def access(cli: Cli, program: Path, workspace: Path) -> Access:
-    """The network and its state, but nothing that the user's next session of it would run."""
+    """Give a CLI the network and its state, but protect what the user's next session runs."""
     opened, private = [], []
     folders = {workspace, cli.job.cwd}
     guarded = [folder / name for folder in folders for name in cli.PROJECT_SETTINGS]

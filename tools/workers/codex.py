@@ -1,4 +1,4 @@
-"""Codex. Its `error` events can be mere warnings: `turn.failed` is the failure."""
+"""Runs Codex. Its `error` events can be mere warnings, and only `turn.failed` is a failure."""
 
 import re
 import tomllib
@@ -35,7 +35,7 @@ class Codex(Cli):
         else:
             words += _REVIEW if job.sandboxed else ["--sandbox", "read-only"]
             words += ["-c", 'approval_policy="never"']
-        if job.sandboxed:  # it would unpack them into a folder that is read-only
+        if job.sandboxed:  # Codex would unpack its bundled skills into a read-only folder.
             words += ["-c", "skills.bundled.enabled=false"]
         words += ["--model", job.model] if job.model else []
         words += ["--skip-git-repo-check", "--disable", "unbounded_connection_retries"]
@@ -73,7 +73,9 @@ class Codex(Cli):
         return next(self._folder.glob(f"sessions/*/*/*/*-{self.reading.session}.jsonl"), None)
 
     def unseen(self) -> str:
-        """A command that its sandbox could not start shows only in the rollout."""
+        """Find a command that Codex's sandbox could not start, which shows only in the rollout
+        file.
+        """
         with suppress(OSError), open_regular(self.transcript() or "") as file:
             lines = (line for line in file if b"_call_output" in line)
             found = (re.search(rb"Output:\\n(bwrap: [^\\]*)", line) for line in lines)
@@ -106,5 +108,5 @@ class Codex(Cli):
         try:
             data = (self._folder / "config.toml").read_bytes()
             return tomllib.loads(webencodings.decode(data, "utf-8", "strict")[0])
-        except (OSError, ValueError):  # it will say so itself
+        except (OSError, ValueError):  # Codex will report the problem itself.
             return {}

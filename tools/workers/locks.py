@@ -18,7 +18,11 @@ from wakeline.tools.workers.tool import Role
 async def turn(
     home: Path, workspace: Path, role: Role, patience: float, on_wait: Callable[[], None]
 ) -> AsyncIterator[None]:
-    """An implementer is alone: others would test half a change, and be credited with it."""
+    """Lock the workspace for a worker.
+
+    An implementer locks it exclusively, since other workers would test half a change and be
+    credited with it.
+    """
     disk.make_private_dirs(home / "locks")
     name = sha256(os.fsencode(workspace)).hexdigest()[:32]
     fd = os.open(home / "locks" / name, os.O_RDWR | os.O_CREAT, 0o600)

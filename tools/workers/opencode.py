@@ -1,4 +1,4 @@
-"""opencode. A permission that asks is rejected and ends the run, with no answer and exit 0."""
+"""Runs opencode. It rejects a permission that asks, then ends with no answer and exit code 0."""
 
 import json
 import re
@@ -32,7 +32,7 @@ class Opencode(Cli):
 
     def launch(self) -> Launch:
         job = self.job
-        # It would take its folder from $PWD, and ask the model for a title.
+        # Without these, opencode would take its folder from $PWD and ask the model for a title.
         words = ["run", "--format", "json", "--title", f"wakeline {job.role}"]
         words += ["--dir", str(job.cwd)]
         words += ["--model", job.model] if job.model else []
@@ -93,7 +93,7 @@ class Opencode(Cli):
 
     @cached_property
     def _configs(self) -> list[str]:
-        """The user's settings as plain JSON text, the weightiest first."""
+        """The user's settings as plain JSON text, in order of precedence."""
         env = self.job.env
         texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
         files = (self._folder / name for name in ("opencode.jsonc", "opencode.json"))

@@ -1,4 +1,4 @@
-"""A worker's output: kept whole as evidence, read line by line, and cut down for the model."""
+"""Saves a worker's output whole as evidence, reads it by line, and clips it for the model."""
 
 import os
 import re
@@ -10,7 +10,7 @@ from wakeline.events import disk, jsontext, secrets
 from wakeline.tools.system.clipper import KEPT_LIMIT
 
 _LONGEST_LINE = 16 * 1024 * 1024
-_MARGIN = 8192  # beyond what is shown, so that a secret is masked before it is cut
+_MARGIN = 8192  # This much extra text is kept, so that a secret is masked before it is cut.
 _ESCAPES = re.compile(
     r"\x1b\[[0-?]*[ -/]*[@-~]|\x1b\][^\x07\x1b\n]*(?:\x07|\x1b\\)?|\x1b[ -/]*[0-~]?"
     r"|[\x00-\x08\x0b\x0c\x0e-\x1f\x7f]"
@@ -18,12 +18,12 @@ _ESCAPES = re.compile(
 
 
 def plain(text: str) -> str:
-    """Without colours, cursor movements and carriage returns."""
+    """Remove colours, cursor movements and carriage returns."""
     return re.sub(r"\r+\n?", "\n", _ESCAPES.sub("", jsontext.well_formed(text)))
 
 
 class Capture:
-    """Takes a terminal's bytes, saves them, and hands on each line that says something."""
+    """Saves a terminal's bytes, and passes on each line that is not blank."""
 
     def __init__(self, path: Path, on_line: Callable[[str], None]) -> None:
         self._fd = os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, 0o600)
@@ -56,11 +56,12 @@ class Capture:
 
 
 class Account:
-    """The head and the tail of what a worker said and did, in constant memory."""
+    """Keeps the head and the tail of what a worker said and did, in constant memory."""
 
     def __init__(self, limit: int, keys: Collection[str]) -> None:
         self._limit = limit
-        self._keys = [key for key in keys if len(key) >= 8]  # a server echoes one that it rejects
+        # A server may echo a key that it rejects.
+        self._keys = [key for key in keys if len(key) >= 8]
         self._head = self._tail = ""
         self._size = 0
 

@@ -1,4 +1,4 @@
-"""How a worker ended. Its own record counts as well as its exit code."""
+"""Decides how a worker ended, from both its own output and its exit code."""
 
 import re
 
@@ -17,12 +17,12 @@ _NO_NESTING = re.compile(r"(?m)^[ \t]*bwrap: ")
 
 
 def status_of(cli: Cli, exit_code: int | None) -> WorkerStatus:
-    """Of a worker that ended by itself."""
+    """Return the status of a worker that ended by itself."""
     return "COMPLETED" if exit_code == 0 and cli.reading.finished else "FAILED"
 
 
 def error_of(cli: Cli, status: WorkerStatus, exit_code: int | None, output: str) -> str | None:
-    """The CLI's own words, where it had any."""
+    """Return the error message, in the CLI's own words if it gave any."""
     if status == "COMPLETED":
         return None
     if cli.reading.error or status != "FAILED":

@@ -19,7 +19,7 @@ class CannotStart(Exception):
 
 
 def trouble() -> str | None:
-    """Why no terminal can be had here."""
+    """Return the reason why no pseudo-terminal can be opened, or None if one can."""
     try:
         for end in os.openpty():
             os.close(end)
@@ -29,7 +29,10 @@ def trouble() -> str | None:
 
 
 class Terminal:
-    """The program starts at once, so `close` must follow. With `wrapped`, argv is a sandbox's."""
+    """A program in a pseudo-terminal.
+
+    It starts at once, so the caller must call `close`. With `wrapped`, argv starts with a sandbox.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,8 @@ class Terminal:
             for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
 
-        try:  # on the loop's thread, since a sandbox dies with the thread that started it
+        # This runs on the loop's thread, since a sandbox dies with the thread that started it.
+        try:
             self._child = pexpect.spawn(
                 argv[0],
                 list(argv[1:]),
@@ -79,12 +83,12 @@ class Terminal:
         return self._child.isalive()
 
     async def wait(self) -> None:
-        """For its exit, and not for the end of its output, which a descendant can hold open."""
+        """Wait for the program to exit. A descendant may hold its output open for longer."""
         while self.is_alive:
             await asyncio.sleep(0.02)
 
     async def close(self) -> None:
-        """SIGINT, a grace period, then SIGKILL, for all that it started."""
+        """Stop everything that the program started: send SIGINT, wait, and then send SIGKILL."""
         child = self._child
         try:
             exited = not self.is_alive

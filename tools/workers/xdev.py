@@ -1,4 +1,4 @@
-"""xdev, as its source describes it. It prints only text, and by default it asks about nothing."""
+"""Runs xdev, as its source describes it. It prints only text, and by default asks about nothing."""
 
 import json
 from pathlib import Path
@@ -40,6 +40,8 @@ class Xdev(Cli):
         raise ValueError("it has no events")
 
     def feed_line(self, line: str) -> None:
-        """Nothing tells its last message from a file that it showed, so its last line counts."""
+        """Take the last line as the answer, since nothing separates its last message from a shown
+        file.
+        """
         self.reading.say(line)
         self.reading.answer, self.reading.finished = line, True

@@ -18,7 +18,7 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 def session_filter(
     statuses: list[str] | None, folder: Path | None, since: str | None, until: str | None
 ) -> Callable[[Summary], bool]:
-    """A session is within the dates if any part of its life is."""
+    """Build a filter. A session is within the dates if any part of its lifetime is."""
     wanted, within = known_statuses(statuses), scope(folder, since, until)
     dated = since or until
     return lambda summary: (
@@ -39,7 +39,7 @@ def scope(folder: Path | None, since: str | None, until: str | None) -> Scope:
 
 
 def names(given: list[str] | None) -> set[str]:
-    """Of a flag that can be repeated, or given a list with commas."""
+    """Return the values of a flag that can be repeated or given a list with commas."""
     return {name.strip().lower() for listed in given or () for name in listed.split(",")}
 
 
@@ -60,7 +60,7 @@ def _milliseconds(moment: datetime) -> int:
 
 
 def _moment(text: str, flag: str, end_of_day: bool) -> datetime:
-    """Local time, unless it names a zone. 01/02/2026 is ambiguous, so it is refused."""
+    """Parse a time, which is local unless it names a zone. 01/02/2026 is refused as ambiguous."""
     now = datetime.now().astimezone()
     text = text.strip()
     try:

@@ -76,7 +76,8 @@ class LiveView:
         message = result.message
         lines = message.text.splitlines() or [""]
         label = self._labels.pop(message.tool_call_id, "an earlier call")
-        if lines[0].startswith("[worker report]"):  # the feed has said how it ended
+        # The worker's own line has already shown how it ended.
+        if lines[0].startswith("[worker report]"):
             gist = next((line for line in lines[:9] if line.startswith(("error:", "files ch"))), "")
             if not gist:
                 return
@@ -105,7 +106,10 @@ class LiveView:
 
 
 class _ChildView:
-    """Children talk at once, so only their calls and their ends are shown, a line each."""
+    """Shows a child's calls and endings, one line each.
+
+    Children run at once, so text is left out.
+    """
 
     def __init__(self, name: str, note: Callable[[str, terminal.Style], None]) -> None:
         self._name = name
@@ -129,7 +133,7 @@ class _ChildView:
 
 
 def report(summary: Summary, command: str = "resume") -> None:
-    """The last lines of a host command: how it ended, and how to go on."""
+    """Print the last lines of a host command: how the session ended, and how to continue it."""
     usage = summary.usage
     tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
     facts = [summary.status, count(summary.steps, "step"), count(tokens, "token")]

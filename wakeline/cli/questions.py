@@ -1,4 +1,4 @@
-"""Puts a question to the person at the terminal."""
+"""Asks the person at the terminal to approve a call."""
 
 import asyncio
 import os
@@ -14,7 +14,10 @@ _PROMPT = "Allow? [y]es, [a]lways in this session, [n]o, or n and a note for the
 
 
 def is_possible() -> bool:
-    """A job in the background has a terminal too, but reading from it would stop the process."""
+    """Return whether a person can be asked.
+
+    A background job has a terminal too, but reading from it would stop the process.
+    """
     try:
         return sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
     except OSError:
@@ -26,7 +29,8 @@ async def ask(question: v.ApprovalAsked, preview: str) -> Answer | None:
     is_diff = preview.startswith("@@")
     for line in preview.split("\n"):
         terminal.note(f"  │ {line}", terminal.diff_style(line) if is_diff else "bold")
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # what was typed ahead answers nothing
+    # Text that was typed ahead must not count as an answer.
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)
     while line := await _read_line():
         word, _, note = line.strip().partition(" ")
         word = word.lower().rstrip(",:")
@@ -38,7 +42,10 @@ async def ask(question: v.ApprovalAsked, preview: str) -> Answer | None:
 
 
 async def _read_line() -> str:
-    """Empty at the end of input. It can be cancelled, since the answer may come by mail."""
+    """Read a line, which is empty at the end of input.
+
+    The read can be cancelled, since the answer may arrive through the mailbox.
+    """
     terminal.write(sys.stderr, _PROMPT, "bold")
     loop, ready, line = asyncio.get_running_loop(), asyncio.Event(), b""
     loop.add_reader(sys.stdin, ready.set)

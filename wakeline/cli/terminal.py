@@ -1,4 +1,4 @@
-"""Writing to a terminal. Text from a log or a model never gets to control it."""
+"""Writes to a terminal. Control characters from a log or a model are always escaped."""
 
 import io
 import os
@@ -15,7 +15,7 @@ Style = Literal["bold", "dim", "red", "green", "yellow", "cyan"]
 Line = tuple[str, Style | None]
 
 _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
-# C0 but for tab and newline, DEL, C1, and the marks that reorder text.
+# This matches C0 (except tab and newline), DEL, C1, and the marks that reorder text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
 
@@ -27,19 +27,20 @@ class ReaderGone(Exception):
 def prepare_streams() -> None:
     for name in ("stdin", "stdout", "stderr"):
         stream = getattr(sys, name)
-        if stream is None:  # closed by the caller; the log must not come to have its number
+        # The caller closed it. Reopening keeps the log from getting its descriptor.
+        if stream is None:
             setattr(sys, name, open(os.devnull, "r" if name == "stdin" else "w"))  # noqa: SIM115
         elif isinstance(stream, io.TextIOWrapper):
             stream.reconfigure(errors="replace")
 
 
 def abandon(stream: TextIO) -> None:
-    """From now on, what is written to the stream is dropped."""
+    """Discard everything that is written to the stream from now on."""
     os.dup2(os.open(os.devnull, os.O_WRONLY), stream.fileno())
 
 
 def safe(text: str) -> str:
-    """Control characters, spelt out."""
+    """Escape control characters."""
     return _CONTROLS.sub(lambda match: ascii(match[0])[1:-1], text.replace("\r\n", "\n"))
 
 
@@ -62,7 +63,7 @@ def diff_style(row: str) -> Style | None:
 
 
 def paint(text: str, style: Style | None, stream: TextIO) -> str:
-    """Safe text, in colour if the stream is a terminal that wants it."""
+    """Escape the text, and colour it if the stream is a terminal that allows colour."""
     if style and has_colour(stream):
         return f"\x1b[{_CODES[style]}m{safe(text)}\x1b[0m"
     return safe(text)
@@ -74,7 +75,7 @@ def has_colour(stream: TextIO) -> bool:
 
 
 def write(stream: TextIO, text: str, style: Style | None = None) -> None:
-    """For progress, which must not stop the work if nobody reads it any more."""
+    """Write progress. If nobody reads the stream any more, the work goes on."""
     try:
         stream.write(paint(text, style, stream))
         stream.flush()
@@ -83,12 +84,12 @@ def write(stream: TextIO, text: str, style: Style | None = None) -> None:
 
 
 def out(text: str = "", style: Style | None = None) -> None:
-    """A line of a command's result."""
+    """Print a line of a command's result."""
     out_lines([(text, style)])
 
 
 def out_lines(lines: Iterable[Line]) -> None:
-    """Many lines, without a write for each."""
+    """Print many lines, in batches."""
     remaining = iter(lines)
     while batch := list(islice(remaining, 500)):
         text = "".join(f"{paint(line, style, sys.stdout)}\n" for line, style in batch)
@@ -124,6 +125,6 @@ def print_json(document: Any) -> None:
 
 
 def print_json_line(line: bytes) -> None:
-    """JSON allows some control characters as they are, so those are escaped here."""
+    """Print a line of JSON, escaping the control characters that JSON allows unescaped."""
     escaped = _JSON_CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), line)
     _emit(escaped + b"\n")

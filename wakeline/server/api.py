@@ -58,7 +58,7 @@ class Api:
         return json(await self._hub.submit(await body(request, Submission), "api"), 202)
 
     async def runs(self, request: Request) -> Response:
-        if request.method == "POST":  # one route, so that a 405 allows both
+        if request.method == "POST":  # Both methods share one route, so that a 405 lists both.
             return await self.submit(request)
         query = request.query_params
         if unknown := query.keys() - {"thread", "status"}:
@@ -104,7 +104,10 @@ class Api:
         return EventSourceResponse(self._stream(log, int(last or -1)), send_timeout=60)
 
     async def _stream(self, log: Path, after: int) -> AsyncIterator[bytes]:
-        """That of a workflow run ends when the run does; any other session may always go on."""
+        """Stream a log as SSE.
+
+        A workflow run's stream ends with the run, and any other stays open.
+        """
         is_run = has_ended = False
         seq = -1
         async for news in feed.follow(self._hub, log):

@@ -21,7 +21,7 @@ from wakeline.server.hub import Hub
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Its own handling would kill the process before the sessions are suspended."""
+        """Disable uvicorn's handlers, which would exit before sessions are suspended."""
         yield
 
 
@@ -58,7 +58,8 @@ async def serve(
         hub.is_closing = server.should_exit = True
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+        # nohup ignores SIGHUP, and that is respected.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop)
     bridge = telegram.bridge(hub, os.environ, say)
     beside = [asyncio.create_task(work) for work in (hub.pick_up(), bridge) if work]

@@ -1,6 +1,6 @@
-"""One session as it happens, for one client: its events from the log, and the text that streams.
+"""Streams one session to one client: the events from its log, and the model's text as it arrives.
 
-Nothing is queued for a client. It reads the log at its own pace, so a slow one holds nobody up.
+Nothing is queued for a client. It reads the log at its own pace, so a slow one delays nobody else.
 """
 
 import asyncio
@@ -26,9 +26,11 @@ class TextDelta(NamedTuple):
 
 
 async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | TextDelta]:
-    """From its first event. An empty list says that all there is has been given."""
+    """Follow a log from its first event. An empty list means that the client has caught up."""
     follower = await hub.call(Follower, log)
-    seq, typed = -1, (-1, 0)  # the last seq given; a draft, and how many of its pieces were
+    # `seq` is the last one yielded. `typed` identifies a draft, and counts its pieces that were
+    # yielded.
+    seq, typed = -1, (-1, 0)
     while not hub.is_closing:
         news = follower.poll()
         while batch := await hub.call(_take, news):

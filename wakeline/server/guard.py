@@ -1,4 +1,4 @@
-"""Lets in only the user: the right token, from no other site, under no other name."""
+"""Admits only the user: a request needs the token, the same origin and a loopback host name."""
 
 import re
 from hashlib import sha256

@@ -1,4 +1,4 @@
-"""JSON in and out, and the one shape of an error."""
+"""Reads and writes JSON bodies, and gives all errors the same shape."""
 
 from typing import Any, TypeVar
 

@@ -37,7 +37,7 @@ class TurnWatch:
                 self.state.apply(record)
 
     def has_reached(self, message: Message) -> bool:
-        """Or else that a turn has ended without it, as at a budget."""
+        """Return whether the message reached the model, or a turn ended first (as at a budget)."""
         if any(said.id == message.id for said in self.state.surface.messages):
             return True
         for record in self._follower.poll():
@@ -50,6 +50,6 @@ class TurnWatch:
         return False
 
     def messages(self, last: Message) -> list[Said]:
-        """The conversation up to that message, without what the runtime injects."""
+        """Return the conversation up to that message, without what the runtime injects."""
         earlier = takewhile(lambda said: said.id != last.id, self.state.surface.messages)
         return [Said.of(said) for said in (*earlier, last) if said.source.kind not in RELOADED]

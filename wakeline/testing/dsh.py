@@ -29,14 +29,14 @@ class DshRan(Ran):
 
     @property
     def log(self) -> SessionLog:
-        """That of the session that was asked for."""
+        """The log of the root session."""
         roots = [log for log in self.logs if log.summary.parent is None]
         assert roots, f"dsh wrote no log, and exited with {self.code}:\n{self.stderr}"
         return roots[0]
 
 
 class Dsh:
-    """Always the headless profile, in a scratch `DSH_HOME`, on a port that the system picks."""
+    """Runs dsh's headless profile in a scratch `DSH_HOME`, on a port that the system picks."""
 
     def __init__(self, harness: Harness, command: str | os.PathLike[str]) -> None:
         self.harness = harness
@@ -53,10 +53,13 @@ class Dsh:
         session: str | None = None,
         timeout: float = 120,
     ) -> DshRan:
-        """`plugins` are paths of modules. `patch` is a patch file, or its entries."""
+        """Run one prompt.
+
+        `plugins` are paths of modules. `patch` is a patch file, or its entries.
+        """
         harness = self.harness
         mock = harness.mock([])
-        # Last, so that a rule of the test's own for the title wins.
+        # The title rule comes last, so that a test's own rule for the title wins.
         mock.script = Script([*script_of(script).rules, _TITLE])
         modules = [Path(plugin).resolve() for plugin in plugins]
         inserted = [

@@ -48,10 +48,10 @@ class RequestRecord:
 
 
 class SessionLog:
-    """A log as it was when this was made; only `wait_for` looks again.
+    """A snapshot of a log, taken when this object is made. Only `wait_for` reads the log again.
 
-    Events are JSON, as the log spells it. A failed assertion shows what was expected, what came
-    nearest, and the events around that.
+    Events are JSON, as they are stored. A failed assertion shows what was expected, the nearest
+    match, and the events around it.
     """
 
     def __init__(
@@ -72,22 +72,24 @@ class SessionLog:
         return self.summary.status
 
     def events(self, type: str = "*", /, **data: Any) -> list[Row]:
-        """Those of a type (`tool/*` works) whose `data` matches."""
+        """Return the events of a type (`tool/*` works) whose `data` matches."""
         return [event.as_dict() for event in self._matching(type, data)]
 
     def messages(self, kind: str, text: Any = None) -> list[Row]:
-        """The prompts (`user`), or the notices of another source kind, that hold some text."""
+        """Return the prompts (`user`), or notices of another source kind, that hold some text."""
         found = self._matching("user/message", {"source": {"kind": kind}})
         wanted = (e for e in found if text is None or matches(containing(text), _text(e)))
         return [event.as_dict()["data"] for event in wanted]
 
     def calls(self, name: str | None = None, /, **arguments: Any) -> list[CallRecord]:
-        """In the order in which the model made them."""
+        """Return the matching calls, in the order in which the model made them."""
         named = (call for call in self._calls() if name in (None, call.name))
         return [call for call in named if not arguments or matches(arguments, call.arguments)]
 
     def requests(self) -> list[RequestRecord]:
-        """One for each `request/header`. It is logged only when the route or the tools change."""
+        """Return a record for each `request/header`, which is logged when the route or tools
+        change.
+        """
         return [
             RequestRecord(e.seq, str(data.header.config), [t.name for t in data.header.tools or ()])
             for e in self._events
@@ -101,7 +103,7 @@ class SessionLog:
         return found
 
     def wait_for(self, type: str, /, *, timeout: float = 10, **data: Any) -> Row:
-        """For a session that another process or thread is driving."""
+        """Wait for an event in a session that another process or thread is driving."""
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
         while not (found := self.events(type, **data)):
@@ -127,13 +129,13 @@ class SessionLog:
 
     def assert_no_event(self, type: str, /, **data: Any) -> None:
         __tracebackhide__ = True
-        self._assert_whole()  # what is lost may have been just that
+        self._assert_whole()  # A damaged log may have lost that very event.
         self._check_spelling(type, data)
         if found := self._matching(type, data):
             self._fail(f"no {_spelt(type, data)}", _shown(found[0]), found[0].seq)
 
     def assert_order(self, *expected: Expected) -> None:
-        """Other events may lie between them."""
+        """Assert that these events occur in this order. Other events may lie between them."""
         __tracebackhide__ = True
         after = -1
         for entry in expected:
@@ -152,7 +154,7 @@ class SessionLog:
         value: Any = None,
         error: bool = False,
     ) -> CallRecord:
-        """A call whose result holds some text, has some value, and is an error only if `error`."""
+        """Assert that a call's result has some text and value, and failed only if `error`."""
         __tracebackhide__ = True
         given = {"name": name, "arguments": arguments, "text": containing(text), "value": value}
         pattern = {key: part for key, part in given.items() if part is not None}
@@ -171,7 +173,10 @@ class SessionLog:
     def assert_request(
         self, index: int, *, model: Any = None, tools: Sequence[str] | None = None
     ) -> None:
-        """Of the `request/header` at this index, from 0. `tools` are all of them, in any order."""
+        """Check the `request/header` at this index, from 0.
+
+        `tools` must list all tools, in any order.
+        """
         __tracebackhide__ = True
         requests = self.requests()
         expected = f"request/header {index} with model={model!r}, tools={tools}"
@@ -196,14 +201,14 @@ class SessionLog:
             self._fail(f"the status {status}", f"{self.status} ({self.summary.detail})", None)
 
     def assert_children(self, *names: str) -> None:
-        """Exactly these, by name, in any order."""
+        """Assert that the children have exactly these names, in any order."""
         __tracebackhide__ = True
         found = sorted(child.name or child.id for child in self.summary.children)
         if found != sorted(names):
             self._fail(f"the children {sorted(names)}", str(found), None)
 
     def assert_clean_audit(self) -> None:
-        """No finding of the severity `error`, here or in a descendant."""
+        """Assert that no finding has the severity `error`, here or in a descendant."""
         __tracebackhide__ = True
         if errors := [finding for finding in self._log.audit() if finding.severity == "error"]:
             seq = errors[0].seq if errors[0].session == self.id else None
@@ -211,7 +216,10 @@ class SessionLog:
             self._fail("a clean audit", listed, seq)
 
     def assert_succeeded(self, *, commands_may_fail: bool = False) -> None:
-        """It completed, no call or command failed, and it audits clean, whatever it claims."""
+        """Assert that the session completed, no call or command failed, and the audit is clean.
+
+        What the model claims does not count.
+        """
         __tracebackhide__ = True
         self.assert_status("completed")
         for call in self._calls():
@@ -226,7 +234,10 @@ class SessionLog:
         workspace: str | os.PathLike[str] | None = None,
         **choices: Unpack[Choices],
     ) -> None:
-        """Today's runtime, driven by this log's replies, does the same. See `wakeline rerun`."""
+        """Assert that the current runtime does the same with this log's replies.
+
+        See `wakeline rerun`.
+        """
         __tracebackhide__ = True
         from wakeline.replay.rerun.run import rerun
 
@@ -262,7 +273,7 @@ class SessionLog:
         return records
 
     def _check_spelling(self, type_: str, data: Row) -> None:
-        """A misspelt pattern matches nothing, and so would prove any absence."""
+        """Reject a misspelt type or key, which would match nothing and so prove any absence."""
         logged = self._matching(type_, {})
         known = [payload for name, payload in v.PAYLOADS.items() if type_fits(name, [type_])]
         untyped = type_.startswith("plugin:") or any(type_fits(name, [type_]) for name in v.UNTYPED)

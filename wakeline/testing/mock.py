@@ -57,7 +57,7 @@ class MockServer:
         self._server.server_close()
 
     def faults(self) -> list[str]:
-        """Where the requests and the script did not meet."""
+        """List the refused requests, and the scripted replies that were never asked for."""
         refused = [f"refused a request: {reason}" for reason in self.rejections]
         return refused + [f"never asked for {reply}" for reply in self.script.unused()]
 
@@ -98,7 +98,10 @@ class MockServer:
         return exchange.send_stream(self._paced(dialect.stream(body, choice), choice.reply.pace))
 
     def look_up(self, path: str) -> Any:
-        """The document at a path, or None. The window is told in the way that llama.cpp does."""
+        """Return the document at a path, or None.
+
+        The context window is reported as llama.cpp does.
+        """
         if path.endswith("/models"):
             return {"object": "list", "data": self.models}
         if path == "/props" and (window := self.checks.context_window):

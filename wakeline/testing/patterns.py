@@ -11,8 +11,11 @@ def matches(pattern: Any, value: Any) -> bool:
 
 
 def closeness(pattern: Any, value: Any) -> float:
-    """1 for a match. A dict matches by the keys that it has, a list item by item, a regex by
-    search, a function by being true of the value, and anything else by equality."""
+    """Score how well a value fits a pattern, where 1 is a match.
+
+    A dict matches by the keys that it has, a list item by item, a regex by search, a function by
+    being true of the value, and anything else by equality.
+    """
     if isinstance(pattern, dict):
         if isinstance(value, str):  # a call's arguments are logged as text
             value = jsontext.as_object(value)
@@ -40,7 +43,7 @@ def containing(text: Any) -> Any:
 
 
 def camel(key: str) -> str:
-    """The log's keys are camelCase, and Python's keywords need not be."""
+    """Convert a Python keyword to camelCase, which the log's keys use."""
     return re.sub(r"_([a-z])", lambda match: match[1].upper(), key)
 
 

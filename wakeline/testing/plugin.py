@@ -47,7 +47,10 @@ def dsh(wakeline_harness: "Harness") -> "Dsh":
 
 @pytest.hookimpl(wrapper=True)
 def pytest_runtest_call(item: pytest.Item) -> Generator[None, None, None]:
-    """Here and not in teardown, so that a script that was not kept to is a failure of the test."""
+    """Check that the scripts were played.
+
+    In teardown this would be an error, not a test failure.
+    """
     yield
     if harness := item.stash.get(_HARNESS, None):
         harness.assert_scripts_played()

@@ -1,4 +1,4 @@
-"""Notes are Markdown files in wakeline's home, where no repository and no command can put any.
+"""Stores notes as Markdown files in wakeline's home, where no repository or command can write.
 
 A person may edit them at any time, so nothing is indexed, and a file is only ever appended to.
 """
@@ -44,7 +44,9 @@ class NoteStore:
         }
 
     def read(self) -> tuple[list[Note], list[str]]:
-        """The notes, each scope's newest first, and why any file had to be left out."""
+        """Return the notes, newest first in each scope, and the reason for each file that was
+        skipped.
+        """
         notes: list[Note] = []
         troubles = []
         for scope, folder in self.folders.items():
@@ -62,7 +64,7 @@ class NoteStore:
         return notes, troubles
 
     def add(self, scope: Scope, text: str) -> Path:
-        """A note that the file has already is not added again."""
+        """Add a note, unless the file already has it."""
         path = self.folders[scope] / "notes.md"
         try:
             disk.make_private_dirs(path.parent)
@@ -79,7 +81,7 @@ class NoteStore:
 
 
 def _append(fd: int, scope: Scope, text: str) -> None:
-    """In the encoding and with the line ends that the person's editor gave the file."""
+    """Append a note, keeping the file's encoding and line ends."""
     raw = _content(fd)
     old, encoding = webencodings.decode(raw, "utf-8")
     item = "- " + textwrap.indent("\n".join(text.strip().splitlines()), "  ").lstrip() + "\n"
@@ -121,7 +123,7 @@ def _parse(scope: Scope, text: str) -> Iterator[Note]:
 
 
 def _blocks(text: str) -> list[list[str]]:
-    """Headings, paragraphs and list items, each with what is indented or fenced below it."""
+    """Split text into headings, paragraphs and list items, with their indented or fenced lines."""
     blocks: list[list[str]] = [[""]]
     fenced = False
     for line in map(str.rstrip, text.splitlines()):

@@ -13,7 +13,10 @@ _UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af
 
 
 def matching(notes: Sequence[Note], query: str) -> list[Note]:
-    """The best first: a rare word counts for more. A query without words matches every note."""
+    """Return the matching notes, best first.
+
+    A rare word counts for more, and a query without words matches every note.
+    """
     phrase = _fold(query)
     if not phrase:
         return list(notes)
@@ -27,7 +30,7 @@ def matching(notes: Sequence[Note], query: str) -> list[Note]:
 
 
 def _fold(text: str) -> str:
-    """Words with one space between them."""
+    """Normalise text to words with one space between them."""
     plain = "".join(
         " " if unicodedata.category(char)[0] == "P" or char == "`" else char
         for char in unicodedata.normalize("NFKD", text).casefold()
@@ -41,6 +44,6 @@ def _terms(phrase: str) -> Iterator[str]:
         if re.match(_UNSPACED, word):
             yield from (word[start : start + 2] for start in range(max(1, len(word) - 1)))
         elif word.isascii() and len(word) < 3:
-            yield f" {word} "  # or `go` would find `algorithm`
+            yield f" {word} "  # A short word must match whole, or `go` would find `algorithm`.
         else:
             yield word

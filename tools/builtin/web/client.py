@@ -14,7 +14,7 @@ from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.builtin.web.tool import LIMIT, Page
 from wakeline.tools.contract import ToolError
 
-DEADLINE = 30.0  # seconds for all of it, since a server may send a byte at a time
+DEADLINE = 30.0  # This is in seconds for the whole fetch, since a server may send a byte at a time.
 
 _CONNECT_TIMEOUT = 8.0  # for each address, which leaves time for another
 _MAX_REDIRECTS = 10
@@ -45,7 +45,7 @@ def host_of(url: httpx2.URL) -> str:
 
 
 async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
-    """The gate has passed the first host, which a person may have allowed for this call alone."""
+    """Fetch a URL. The gate has approved its first host, possibly for this call alone."""
     url = parse(text)
     first = host_of(url)
     try:
@@ -68,7 +68,7 @@ async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
 
 
 async def _get(url: httpx2.URL, addresses: Sequence[str]) -> Page | httpx2.URL:
-    """The page, or where it has moved to."""
+    """Return the page, or the URL that it redirects to."""
     # Loading the trust store is slow, and plain HTTP has no use for it.
     async with httpx2.AsyncHTTPTransport(verify=url.scheme == "https") as transport:
         response = await _send(transport, url, addresses)
@@ -81,7 +81,10 @@ async def _get(url: httpx2.URL, addresses: Sequence[str]) -> Page | httpx2.URL:
 async def _send(
     transport: httpx2.AsyncHTTPTransport, url: httpx2.URL, addresses: Sequence[str]
 ) -> httpx2.Response:
-    """The name is left for the Host header, and for TLS to check the certificate against."""
+    """Send the request to each address in turn.
+
+    The host name is still used for the Host header and for checking the TLS certificate.
+    """
     headers = {"host": url.netloc.decode(), **_HEADERS}
     extensions = {"sni_hostname": host_of(url), "timeout": {"connect": _CONNECT_TIMEOUT}}
     *others, last = (

@@ -1,4 +1,4 @@
-"""Which hosts and addresses a fetch may reach."""
+"""Decides which hosts and addresses a fetch may reach."""
 
 import asyncio
 import socket
@@ -11,7 +11,7 @@ from wakeline.tools.system.shell.hosts import is_allowed
 
 Resolver = Callable[[str], Awaitable[Sequence[str]]]
 
-_NAT64 = IPv6Network("64:ff9b::/96")  # how a network without IPv4 reaches hosts that have only it
+_NAT64 = IPv6Network("64:ff9b::/96")  # An IPv6-only network reaches IPv4 hosts through this prefix.
 
 
 async def look_up(host: str) -> list[str]:
@@ -38,7 +38,10 @@ class Guard:
         return all(is_allowed(host, network) for network in self.networks)
 
     async def addresses(self, host: str) -> Sequence[str]:
-        """Connect to these and not to the name, which may resolve otherwise the next time."""
+        """Return a host's checked addresses.
+
+        Connect to these, since the name may resolve differently the next time.
+        """
         try:
             found = await self.resolve(host)
         except (OSError, UnicodeError) as error:
@@ -52,7 +55,10 @@ class Guard:
 
 
 def _names(network: Sequence[str], host: str) -> bool:
-    """A bare domain does not vouch for where its subdomains lead, but `*.domain` does."""
+    """Return whether the host is named explicitly.
+
+    `*.domain` names its subdomains, but a bare domain does not.
+    """
     return any(
         name.lower() == host or (name.startswith("*.") and is_allowed(host, [name]))
         for name in network

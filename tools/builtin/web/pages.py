@@ -1,4 +1,4 @@
-"""From the body of a response to text."""
+"""Converts the body of a response to text."""
 
 import codecs
 import re
@@ -9,7 +9,7 @@ _HTML = ("text/html", "application/xhtml+xml")
 _UNLABELLED = ("", "application/octet-stream")  # what servers call a file that they do not know
 _TEXT = re.compile(r"text/.*|.*[/+-](json|ndjson|jsonl|xml|yaml|toml|javascript|sh|sql)")
 _DECLARED = re.compile(rb"""(?i)<(?:meta|\?xml)[^<>]*(?:charset|encoding)\s*=\s*["']?([\w.:-]+)""")
-# Pages that name the first are written in the second, and browsers read them so.
+# Pages that declare one of these charsets really use its superset, and browsers read them so.
 _SUPERSETS = {"iso8859-1": "cp1252", "gb2312": "gb18030", "shift_jis": "cp932", "euc_kr": "cp949"}
 
 
@@ -18,7 +18,7 @@ def may_be_text(kind: str) -> bool:
 
 
 def as_text(body: bytes, kind: str, charset: str | None, url: str) -> str | None:
-    """None if it is not text. A web page becomes Markdown."""
+    """Return the body as text, or None if it is not text. A web page becomes Markdown."""
     if not may_be_text(kind):
         return None
     opening = body[:64].lstrip().lower()

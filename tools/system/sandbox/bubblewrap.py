@@ -17,7 +17,8 @@ from wakeline.tools.system.sandbox.repository import git_paths
 _NAMESPACES = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc")
 _BASE = ("--ro-bind", "/", "/", *_NAMESPACES, "--die-with-parent")
 _DEVICES = ("--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL")
-_EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))  # where the sockets are
+# These are replaced by empty folders, since sockets live there.
+_EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))
 _CACHE = Path("/run/wakeline-cache")
 _CACHE_VARIABLES = (
     "PIP_CACHE_DIR",
@@ -29,24 +30,25 @@ _CACHE_VARIABLES = (
     "GOCACHE",
 )
 
-Mounts = dict[Path, tuple[str, ...]]  # by target: the option, and its source if it has one
+Mounts = dict[Path, tuple[str, ...]]  # This maps each target to its option and any source.
 
 
 class Access(NamedTuple):
-    """What one command gets beyond the usual."""
+    """The extra access that one command gets."""
 
     network: bool = False
     credentials: bool = False
-    shown: Sequence[Path] = ()  # although they are hidden otherwise
-    opened: Sequence[Path] = ()  # for writing, even in read-only mode
-    guarded: Sequence[Path] = ()  # within what is opened
-    private: Sequence[Path] = ()  # folders in whose place it gets empty ones of its own
+    shown: Sequence[Path] = ()  # These are readable, although they are normally hidden.
+    opened: Sequence[Path] = ()  # These are writable, even in read-only mode.
+    guarded: Sequence[Path] = ()  # These stay read-only inside the opened paths.
+    private: Sequence[Path] = ()  # These folders are replaced by empty ones of the command's own.
     nests: bool = False  # it starts a sandbox of its own
 
 
 class Confinement(NamedTuple):
     prefix: list[str]  # the words that go before the command
-    undone: list[Path]  # afterwards: the guarded paths that it made or replaced
+    # After the command, these are the guarded paths that it created or replaced.
+    undone: list[Path]
 
 
 class Unavailable(Exception):
@@ -54,13 +56,13 @@ class Unavailable(Exception):
 
 
 def which(name: str, workspace: Path) -> str | None:
-    """A program on the PATH that no command can have put in the workspace."""
+    """Find a program on the PATH, but not in the workspace, where one could be planted."""
     path = [entry for entry in os.get_exec_path() if not _is_within(entry, [workspace])]
     return shutil.which(name, path=os.pathsep.join(path))
 
 
 def find_program(workspace: Path) -> str:
-    """A bubblewrap that works."""
+    """Return the path of a working bubblewrap, or raise `Unavailable`."""
     program = which("bwrap", workspace)
     if program is None:
         raise Unavailable("bubblewrap is not installed")
@@ -81,16 +83,17 @@ def find_program(workspace: Path) -> str:
 class Sandbox:
     program: str
     workspace: Path
-    home: Path  # wakeline's own, which is hidden
+    home: Path  # This is wakeline's home, which is hidden.
     writable: Sequence[Path]  # empty in read-only mode; else the workspace comes first
     scratch: Path  # the session's; it holds what the command sees as /tmp
     cache: Path
-    aside: Path  # where what a command should not have made is put
-    is_the_users: Callable[[Path], bool]  # made meanwhile, but not by the command
+    aside: Path  # Files that a command should not have created are moved here.
+    # This tells whether the user, and not the command, created a path.
+    is_the_users: Callable[[Path], bool]
 
     def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
         inside = dict(env) if access.credentials else secrets.without_credentials(env)
-        if access.credentials:  # a `git` planted in the workspace must not be the one to get them
+        if access.credentials:  # A `git` planted in the workspace must not get the credentials.
             entries = env.get("PATH", os.defpath).split(os.pathsep)
             entries.sort(key=lambda entry: _is_within(entry, self.writable))
             inside["PATH"] = os.pathsep.join(entries)
@@ -99,7 +102,7 @@ class Sandbox:
 
     @contextmanager
     def around(self, cwd: Path, env: Mapping[str, str], access: Access) -> Iterator[Confinement]:
-        """For one command. `env` is the host's."""
+        """Confine one command. `env` is the host's environment."""
         repository, guarded = git_paths(self.workspace)
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened
@@ -122,8 +125,11 @@ class Sandbox:
             confinement.undone.extend(p for p, link in unmounted.items() if self._undo(p, link))
 
     def _undo(self, path: Path, link: str | None) -> bool:
-        """A mount can protect only what exists and is no link, and a stub would litter the user's
-        repository. So such a path is put back as it was, once the command has ended."""
+        """Restore a guarded path after the command has ended, and return whether it had changed.
+
+        A mount can protect only a path that exists and is not a link, and a placeholder would
+        litter the user's repository.
+        """
         unchanged = _link_of(path) == link if link else not os.path.lexists(path)
         if unchanged or path.parent.resolve() != path.parent or self.is_the_users(path):
             return False
@@ -175,7 +181,7 @@ class Sandbox:
 
 
 def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
-    """What happens to live in an emptied folder, and commands cannot do without."""
+    """Return the paths inside the emptied folders that commands still need."""
     names = [os.path.expanduser("~"), "/etc/resolv.conf", "/run/current-system"]
     for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
         venv = os.path.dirname(entry)

@@ -1,4 +1,4 @@
-"""Tells the model when a failure looks like the sandbox's doing, so that it does not hunt a bug."""
+"""Tells the model when the sandbox probably caused a failure, so that it does not hunt a bug."""
 
 import re
 

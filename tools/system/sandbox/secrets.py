@@ -1,11 +1,11 @@
-"""Where credentials and the sockets of key agents usually are."""
+"""Lists where credentials and the sockets of key agents usually are."""
 
 import os
 import re
 from collections.abc import Mapping
 from pathlib import Path
 
-# For pushing and deploying. A command that was approved for that gets to see them.
+# These are used for pushing and deploying. Only a command approved for that can see them.
 _CREDENTIALS = """
     .ssh .gnupg .aws .azure .kube .docker .netrc .git-credentials .pypirc .gem/credentials
     .cargo/credentials .cargo/credentials.toml .terraform.d/credentials.tfrc.json .terraformrc
@@ -13,7 +13,7 @@ _CREDENTIALS = """
     .config/gh .config/glab-cli .config/gcloud .config/helm .config/containers/auth.json
     .config/git/credentials .cache/git/credential .git-credential-cache .1password .config/op
 """
-# No command has any business with these.
+# These are hidden from every command.
 _PRIVATE = """
     .claude .claude.json .codex .dsh .xdev .local/share/opencode .local/share/keyrings
     .password-store .mozilla .config/google-chrome .config/chromium .cache/huggingface/token
@@ -34,7 +34,7 @@ def hidden_paths(env: Mapping[str, str], with_credentials: bool) -> list[Path]:
 
 
 def sockets(env: Mapping[str, str]) -> list[str]:
-    """A Unix socket can be reached with the network off, and through a read-only mount."""
+    """Return the sockets to hide. They work with the network off, and through a read-only mount."""
     docker = env.get("DOCKER_HOST", "unix:///run/docker.sock").removeprefix("unix://")
     paths = (env.get("SSH_AUTH_SOCK", ""), docker)
     return [path for path in paths if os.path.isabs(path) and os.path.exists(path)]
@@ -45,6 +45,6 @@ def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
 
 
 def npmrc_without_tokens(path: Path) -> bytes:
-    """It names the registry as well, which an install needs, so it cannot simply be hidden."""
+    """Return .npmrc without its tokens. It cannot be hidden, since installs need its registry."""
     lines = path.read_bytes().splitlines(keepends=True)
     return b"".join(line for line in lines if not re.search(rb"_auth|_password|://\S*@", line))

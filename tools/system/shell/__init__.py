@@ -1,5 +1,5 @@
-"""What a command line is about to do, as far as its text tells.
+"""Works out from a command line's text what the command is about to do.
 
-This only decides when to ask a person. The boundary is the sandbox: any program can do what
-these tables have never heard of.
+This only decides when to ask a person. The security boundary is the sandbox, since any program can
+do things that these tables do not list.
 """

@@ -1,4 +1,4 @@
-"""From a command line to its facts. It looks at the disk, and runs nothing that the line names."""
+"""Collects the facts about a command line. It reads the disk, but runs nothing from the line."""
 
 import os
 import re
@@ -30,14 +30,15 @@ class _Analysis:
         self.facts = CommandFacts()
         self._cwd = cwd
         self._globs = Globs()
-        self._folders = [str(cwd)]  # where the line may be, given its `cd`s
+        # These are the possible working folders, given the line's `cd`s.
+        self._folders = [str(cwd)]
         self._documents: list[str] = []
 
     def line(self, text: str, depth: int) -> None:
         parsed = parse(text, depth)
         self.facts.plain = parsed.alone and depth == 0
         echoes = (words[1:] for words in parsed.commands if words and words[0].text in _PRINTERS)
-        # Either may be what a shell in the line reads.
+        # A shell in the line may read a here-document or echoed text as its input.
         self._documents = parsed.documents + [" ".join(w.text for w in words) for words in echoes]
         if parsed.doubt:
             self.facts.unvouched.append(f"it has {parsed.doubt}, which cannot be checked")
@@ -103,7 +104,7 @@ class _Analysis:
         for command in launch.commands:
             listed = len(self.facts.programs)
             self._command(command, depth + 1)
-            # One of the project's own tools comes with the program that runs it.
+            # A tool installed in the project is allowed along with the program that runs it.
             if installed and command[0].text in self.facts.programs[listed : listed + 1]:
                 del self.facts.programs[listed]
         for line in launch.lines:
@@ -125,7 +126,10 @@ class _Analysis:
             return None
 
     def _file(self, word: Word, created: bool) -> None:
-        """A word counts if there is such a file, since `.key` is as often a jq filter."""
+        """Record a word as a file.
+
+        It must normally exist, since a word like `.key` may be a jq filter.
+        """
         if len(word.text) > 1000 or "\0" in word.text:
             return
         # `--env-file=.env`, `curl -d @.env` and `git show HEAD:.env` name one too.

@@ -1,4 +1,4 @@
-"""Tells a command's options from its operands."""
+"""Separates a command's options from its operands."""
 
 from collections.abc import Collection, Sequence
 
@@ -10,7 +10,7 @@ def names(text: str) -> frozenset[str]:
 
 
 def takes_next(option: str, valued: Collection[str]) -> bool:
-    """Whether an option's value is the next word, as for `-o` and the cluster `-sSo`."""
+    """Return whether an option's value is the next word, as for `-o` and the cluster `-sSo`."""
     if option in valued or option.startswith("--"):
         return option in valued
     first = next((i for i in range(1, len(option)) if f"-{option[i]}" in valued), None)
@@ -18,7 +18,7 @@ def takes_next(option: str, valued: Collection[str]) -> bool:
 
 
 def after_options(words: Sequence[Word], valued: Collection[str] = ()) -> Sequence[Word]:
-    """From the first operand on."""
+    """Return the words from the first operand on."""
     at = 0
     while at < len(words) and words[at].text.startswith("-"):
         if words[at].text == "--":
@@ -37,7 +37,10 @@ def operands(words: Sequence[Word], valued: Collection[str] = ()) -> list[Word]:
 
 
 def has_option(words: Sequence[Word], wanted: Collection[str]) -> bool:
-    """Also as `--name=value` and within a cluster. It may take a value for an option."""
+    """Return whether a wanted option is present, also as `--name=value` or within a cluster.
+
+    It may mistake an option's value for an option.
+    """
     for text in (word.text for word in words if word.text.startswith("-")):
         cluster = () if text.startswith("--") else (f"-{letter}" for letter in text[1:])
         if text.partition("=")[0] in wanted or any(short in wanted for short in cluster):
@@ -46,7 +49,7 @@ def has_option(words: Sequence[Word], wanted: Collection[str]) -> bool:
 
 
 def values(words: Sequence[Word], wanted: Collection[str]) -> list[str]:
-    """The values of some options, however they are attached."""
+    """Return the values of some options, however they are attached."""
     found = []
     for word, following in zip(words, [*words[1:], Word("")], strict=False):
         name, equals, value = word.text.partition("=")

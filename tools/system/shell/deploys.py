@@ -1,4 +1,4 @@
-"""Commands that publish something, or change a service outside this machine."""
+"""Recognises commands that publish something, or change a service outside this machine."""
 
 from collections.abc import Sequence
 
@@ -23,7 +23,7 @@ _PUBLISHING = {
     "pulumi": "up update destroy import",
     "twine": "upload",
 }
-# These deploy with every verb but a few, so that a verb that is new asks.
+# These deploy with every verb but a few, so that an unknown verb needs approval.
 _READING = {
     **dict.fromkeys(
         ("kubectl", "oc"),

@@ -1,4 +1,4 @@
-"""What the gate is told about a command line."""
+"""The facts about a command line that the gate decides on."""
 
 from dataclasses import dataclass, field
 

@@ -1,4 +1,4 @@
-"""What a git command does beyond its own repository."""
+"""Works out what a git command does beyond its own repository."""
 
 from collections.abc import Callable, Sequence
 from typing import NamedTuple
@@ -28,10 +28,10 @@ _RUNS_A_LINE = names("--exec --upload-pack --receive-pack --extcmd --open-files-
 
 
 class GitUse(NamedTuple):
-    push: str | None = None  # in words
+    push: str | None = None  # why it counts as a push
     hosts: Sequence[str] = ()
     lines: Sequence[str] = ()  # that git hands to a shell
-    steered: bool = False  # by options or settings that can make it run any program
+    steered: bool = False  # Options or settings can make git run any program.
     elsewhere: bool = False  # in a repository other than the session's
 
 

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 _MAX_MATCHES = 2000  # of one glob
-_MAX_FOLDERS = 5000  # for all of them; over a loop of links, `*/*/…` has no end in sight
+# This limits all globs together, since `*/*/…` over a loop of links barely ends.
+_MAX_FOLDERS = 5000
 
 
 class Globs:

@@ -2,10 +2,11 @@
 
 from collections.abc import Sequence
 
-ANY_HOST = "*"  # in a role: all of them; of a command: its text does not say which
+# In a role, this allows every host. For a command, it means that the host is unknown.
+ANY_HOST = "*"
 
 
 def is_allowed(host: str, allowed: Sequence[str]) -> bool:
-    """A name covers its subdomains."""
+    """Return whether the host is allowed. An allowed name also covers its subdomains."""
     domains = (name.lower().removeprefix("*.") for name in allowed)
     return any(name in (ANY_HOST, host) or host.endswith(f".{name}") for name in domains)

@@ -1,4 +1,4 @@
-"""Programs that run something else: another command, or code that is given inline."""
+"""Recognises programs that run something else: another command, or code that is given inline."""
 
 import re
 from collections.abc import Sequence
@@ -11,7 +11,7 @@ from wakeline.tools.system.shell.parser import Word
 SHELLS = names("sh bash dash zsh ksh fish ash")
 ELEVATORS = names("sudo doas su pkexec")
 
-# Each with its options that take a value, and the operands that come before the command.
+# Each wrapper has its options that take a value, and the number of operands before the command.
 _WRAPPERS = {
     "builtin": ("", 0),
     "busybox": ("", 0),
@@ -65,7 +65,7 @@ class Launch(NamedTuple):
 
 
 def launched_by(program: str, arguments: Sequence[Word], documents: Sequence[str]) -> Launch | None:
-    """None for a program that is not known to launch anything."""
+    """Return what a program launches, or None if it is not known to launch anything."""
     texts = [word.text for word in arguments]
     if program in _WRAPPERS:
         return _wrapped(program, arguments)
@@ -94,7 +94,7 @@ def launched_by(program: str, arguments: Sequence[Word], documents: Sequence[str
 
 
 def module_of(program: str, arguments: Sequence[Word]) -> Sequence[Word]:
-    """`python -m pip install` as `pip install`; nothing for any other command."""
+    """Turn `python -m pip install` into `pip install`. Any other command gives no words."""
     if _PYTHON.fullmatch(program):
         for at, word in enumerate(arguments):
             if match := re.fullmatch(r"-[A-Za-z]*?m(.*)", word.text):
@@ -114,7 +114,7 @@ def _wrapped(program: str, arguments: Sequence[Word]) -> Launch:
     command = list(dropwhile(lambda word: "=" in word.text, rest[skipped:]))
     sets_variables = len(command) < len(rest[skipped:])
     if command and program == "xargs":
-        command.append(Word("…", literal=False))  # what it reads
+        command.append(Word("…", literal=False))  # This stands for the arguments that xargs reads.
     return Launch([command], lines, inline=bool(lines) or sets_variables)
 
 
@@ -141,4 +141,4 @@ def _interpreted(language: str, arguments: Sequence[Word]) -> Launch:
     if script:
         return Launch(inline=script[0].text.startswith(("/dev/", "/proc/")))
     has_a_job = has_option(options, names("-m -V -v -h --version --help --test --run"))
-    return Launch(inline=not has_a_job)  # or it runs its input
+    return Launch(inline=not has_a_job)  # With nothing else to do, it runs its input.

@@ -1,4 +1,4 @@
-"""The hosts that a command will contact."""
+"""Finds the hosts that a command will contact."""
 
 import re
 from collections.abc import Sequence
@@ -83,7 +83,7 @@ def hosts_of(program: str, arguments: Sequence[Word]) -> list[str]:
 
 
 def host_of(word: Word) -> str:
-    """Of a URL, `user@host:path` or a bare name."""
+    """Return the host of a URL, of `user@host:path` or of a bare name."""
     text = word.text if "://" in word.text else "//" + re.sub(r":(?!\d+(/|$)).*", "", word.text)
     try:
         parts = urlsplit(text)
@@ -95,7 +95,7 @@ def host_of(word: Word) -> str:
 
 
 def is_remote(location: str) -> bool:
-    """As git, scp and rsync tell an address from a path."""
+    """Return whether a location is a remote address, by the rule that git, scp and rsync use."""
     return not location.startswith("file://") and bool(re.match(r"[^/]+:", location))
 
 

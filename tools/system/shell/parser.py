@@ -27,7 +27,8 @@ _HARMLESS_VARIABLE = re.compile(r"CI|DEBUG|LANG|LC_\w+|TZ|NO_COLOR|NODE_ENV|PYTH
 _SUBSTITUTION = re.compile(r"`([^`]*)`|\$\((.*)\)", re.DOTALL)
 _MAX_LENGTH = 200_000  # more than the kernel lets one argument be
 _MAX_DEPTH = 8
-_MAX_PIPES = 5000  # and here-documents; with a syntax error, the parser takes their square
+# This also counts here-documents. After a syntax error, parsing is quadratic in their number.
+_MAX_PIPES = 5000
 
 
 class Word(NamedTuple):
@@ -83,7 +84,7 @@ def _parse_as_written(line: str, depth: int) -> Parsed:
 
 
 def _descendants(root: Node) -> Iterator[tuple[Node, Node]]:
-    """With their parents: `Node.parent` searches from the root, which a long list makes slow."""
+    """Yield each node with its parent. `Node.parent` searches from the root, which can be slow."""
     stack = [(root, root)]
     while stack:
         node, parent = stack.pop()

@@ -1,4 +1,4 @@
-"""Where the person's messages come from: a line editor, or a pipe."""
+"""Reads the person's chat messages from a line editor or from a pipe."""
 
 import asyncio
 import os
@@ -20,11 +20,11 @@ from wakeline.events import disk
 
 
 class _Cleared(Exception):
-    """Ctrl-C, which as a KeyboardInterrupt would stop the event loop."""
+    """Stands for Ctrl-C, because a KeyboardInterrupt would stop the event loop."""
 
 
 class Editor:
-    """A read can be cancelled, and what was typed is then offered again."""
+    """A line editor. If a read is cancelled, the next read offers the typed text again."""
 
     def __init__(self, home: Path, commands: list[str], status: Callable[[], str]) -> None:
         keys = KeyBindings()
@@ -57,7 +57,7 @@ class Editor:
         )
 
     async def read(self) -> str | None:
-        """None at the end of input."""
+        """Read one message. Return None at the end of input."""
         draft, self._draft = self._draft, ""
 
         def heading() -> list[tuple[str, str]]:
@@ -79,7 +79,7 @@ class Editor:
 
 
 class Pipe:
-    """Each line is a message."""
+    """Reads each line of stdin as one message."""
 
     def __init__(self) -> None:
         self._lines: asyncio.Queue[str | None] = asyncio.Queue()
@@ -90,7 +90,7 @@ class Pipe:
         return await self._lines.get()
 
     def _pump(self, loop: asyncio.AbstractEventLoop) -> None:
-        # Its own file object: the interpreter could not close stdin while this waits on it.
+        # This uses its own file object, since the interpreter could not close stdin during a read.
         with (
             suppress(RuntimeError),
             open(os.dup(sys.stdin.fileno()), encoding="utf-8-sig", errors="replace") as lines,

@@ -1,4 +1,4 @@
-"""Markdown as it streams: finished blocks are printed for good, and the last one is redrawn."""
+"""Renders streaming Markdown. Finished blocks are printed once, and the last one is redrawn."""
 
 import re
 
@@ -29,7 +29,7 @@ class MarkdownStream:
                 done, self._text = self._text[:cut], self._text[cut:]
                 self._print(done)
                 self._console.print()
-            # Looking parses the whole block, so a long one is looked at ever more rarely.
+            # Each check parses the whole block, so checks get rarer as the block grows.
             self._due = len(self._text) * 5 // 4 - 250
         if self._live is None:
             self._live = Live(
@@ -58,7 +58,7 @@ class MarkdownStream:
 
 
 def _finished(text: str) -> int:
-    """Where the last block starts, if there are blocks before it."""
+    """Return the offset of the last block, or 0 if there is no block before it."""
     tokens = _PARSER.parse(text[: text.rfind("\n") + 1])
     starts = [token.map[0] for token in tokens if token.map and not token.level]
     ends = [0, *(found.end() for found in re.finditer(r"\r\n|\r|\n", text))]

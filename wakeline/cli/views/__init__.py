@@ -1,1 +1,1 @@
-"""How each reading command lays its result out on a terminal."""
+"""Formats the results of the reading commands for a terminal."""

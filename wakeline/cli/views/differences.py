@@ -1,4 +1,4 @@
-"""`rerun` and `diff`."""
+"""Prints the results of `rerun` and `diff`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING

@@ -1,4 +1,4 @@
-"""`tail`."""
+"""Prints the results of `tail`."""
 
 import asyncio
 from collections.abc import Iterable

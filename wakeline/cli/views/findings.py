@@ -1,4 +1,4 @@
-"""`audit` and `repair`."""
+"""Prints the results of `audit` and `repair`."""
 
 import re
 from collections import Counter

@@ -1,4 +1,4 @@
-"""`search`."""
+"""Prints the results of `search`."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def show(found: Found, json: bool) -> None:
 
 
 def _lines(hits: list[Hit]) -> Iterator[Line]:
-    """Each line stands alone, for `grep` and `cut`."""
+    """Yield one self-contained line for each hit, to suit `grep` and `cut`."""
     rows = [
         (
             short_id(hit.session),

@@ -1,4 +1,4 @@
-"""`import`."""
+"""Prints the results of `import`."""
 
 from collections import Counter
 from collections.abc import Iterable

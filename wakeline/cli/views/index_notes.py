@@ -1,4 +1,4 @@
-"""What the commands that use an index say on stderr."""
+"""Prints progress and damage on stderr, for the commands that use an index."""
 
 import sys
 import time
@@ -15,7 +15,7 @@ _REDRAW_SECONDS = 0.1
 
 @contextmanager
 def progress_bar() -> Iterator[Progress | None]:
-    """Only on a terminal. It leaves no trace."""
+    """Show a progress bar if stderr is a terminal, and erase it afterwards."""
     shown, due = "", 0.0
 
     def draw(done: int, total: int) -> None:
@@ -39,7 +39,10 @@ def _overwrite(text: str) -> None:
 
 
 def report_damage(damage: list[Damaged]) -> int:
-    """Name what could not be read, and return the exit code. As in `ls`, a torn tail passes."""
+    """Report unreadable data, and return the exit code.
+
+    As in `ls`, a torn tail is only a warning.
+    """
     code = 0
     for path, places in damage:
         more = f", and in {len(places) - 1} more places" if len(places) > 1 else ""

@@ -1,4 +1,4 @@
-"""`ls` and `show`."""
+"""Prints the results of `ls` and `show`."""
 
 import os
 import time
@@ -25,7 +25,7 @@ _FILES_SHOWN = 30
 
 
 def short_id(session_id: str) -> str:
-    """Enough of a UUID to name the session. Any other id is shown whole."""
+    """Shorten a UUID to enough digits to name the session. Any other id is shown whole."""
     bare = session_id.removeprefix("session-")
     if len(bare) != 36 or bare.count("-") != 4:
         return one_line(session_id, 60)
@@ -85,7 +85,7 @@ def details(tree: Tree) -> Iterator[Line]:
 
 
 def describe_question(question: Question) -> str:
-    """With all of its arguments: nobody should approve what they were not shown."""
+    """Describe a question with all its arguments, since nobody should approve them unseen."""
     arguments, asker = question.arguments, "".join(f"{name} > " for name in question.lineage)
     rows = arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]
     shown = [f"{name}: {value}".replace("\n", "\n      ") for name, value in rows]

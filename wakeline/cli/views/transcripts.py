@@ -1,4 +1,4 @@
-"""`replay`."""
+"""Prints the results of `replay`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -61,7 +61,7 @@ def _message(message: Message) -> Iterator[Line]:
 
 
 def _lines(entry: Entry, full: bool) -> Iterator[Line]:
-    """A margin has the seq, so that no text from the log can pass for a line of the view's own."""
+    """Yield an entry's lines. The margin with the seq keeps log text from imitating the view."""
     margin = "" if entry.seq is None or entry.kind == "diff" else str(entry.seq)
     for text, style in _body(entry, full):
         for row in text.split("\n"):

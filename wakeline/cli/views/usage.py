@@ -1,4 +1,4 @@
-"""`usage`."""
+"""Prints the results of `usage`."""
 
 import csv
 import io
@@ -55,7 +55,7 @@ def _cost(row: Row) -> str:
 
 
 def _csv(report: Report) -> Iterator[str]:
-    """Without the total, so that a column can be summed."""
+    """Yield CSV lines. The total is left out, so that a column can be summed."""
     titled = report.by == "session"
     heading = [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"]
     yield _record([*heading, "title"] if titled else heading)
@@ -66,7 +66,7 @@ def _csv(report: Report) -> Iterator[str]:
 
 
 def _record(cells: list[str]) -> str:
-    """All quoted if any has what a spreadsheet in another locale takes for a separator."""
+    """Format a CSV record. All cells are quoted if any holds another locale's separator."""
     line = io.StringIO()
     risky = any(";" in cell or "\t" in cell for cell in cells)
     csv.writer(line, quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL).writerow(cells)
@@ -74,5 +74,5 @@ def _record(cells: list[str]) -> str:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet takes what follows an apostrophe as text."""
+    """Put an apostrophe before a possible formula, so that a spreadsheet treats it as text."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -14,7 +14,8 @@ from wakeline.replay.export import html
 from wakeline.server.dashboard import live, pages, spend, views
 from wakeline.server.hub import Hub
 
-Page = Callable[[Hub, Mapping[str, str]], dict[str, Any]]  # it blocks, and gives a template's names
+# A page function blocks, and returns its template's variables.
+Page = Callable[[Hub, Mapping[str, str]], dict[str, Any]]
 
 _PAGES: dict[str, Page] = {
     "sessions": pages.sessions,

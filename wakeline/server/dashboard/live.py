@@ -1,7 +1,7 @@
-"""A session's page as it happens: each update is a JSON object of HTML, by the place it goes to.
+"""Streams live updates to a session's page. Each is a JSON object that maps page regions to HTML.
 
-The newest rows come first and the earlier ones follow, so a long log opens as fast as it is read.
-A client says which entries it holds, by their count, and so a tab can let go of its stream.
+The newest rows come first and the earlier ones follow, so a long log opens as fast as it is read. A
+client says which range of entries it holds, so a tab can close its stream and resume it later.
 """
 
 import time
@@ -25,7 +25,8 @@ from wakeline.server.hub import Hub
 from wakeline.tools.catalog import TOOLS
 
 _FIRST, _LATER = 150, 600  # entries in an update
-_BUSY, _IDLE = 0.5, 3.0  # seconds between looks at the status, which locks and children change too
+# These are the seconds between status checks. Locks and children can change the status too.
+_BUSY, _IDLE = 0.5, 3.0
 
 
 async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[bytes]:
@@ -40,7 +41,7 @@ async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[byte
 
 
 def whole(log: Path) -> str:
-    """A child's rows, for where it is unfolded in its parent."""
+    """Render a child's rows, to show when it is expanded in its parent."""
     return fragment(transcript(catalog.tree_of(log), TOOLS))
 
 
@@ -53,7 +54,8 @@ class _Watch:
         self._entries: list[Entry] = []
         self._held = held
         self._draft = feed.TextDelta(-1, "")
-        self._sent: dict[str, str] = {}  # of the places that are replaced, not added to
+        # This is the last HTML sent for each region that is replaced.
+        self._sent: dict[str, str] = {}
         self._delay: str | None = None  # why the request under way has no reply yet
         self._has_news = True
         self._earliest_look = self._next_look = 0.0
@@ -81,7 +83,8 @@ class _Watch:
     def update(self) -> bytes | None:
         self._has_news, settled = False, self._settled()
         places = {"tail": str(fragment(self._tail(settled)))}
-        is_opening = not self._sent and settled > _LATER  # then its rows do not wait for these
+        # A long log's first rows do not wait for the panels.
+        is_opening = not self._sent and settled > _LATER
         if time.monotonic() >= self._next_look and not is_opening:
             places["panels"] = self._panels()
         update = {name: text for name, text in places.items() if self._sent.get(name) != text}
@@ -92,7 +95,8 @@ class _Watch:
 
     def _rows(self, settled: int) -> dict[str, Any]:
         start, stop, rows = self._held.start, self._held.stop, dict[str, Any]()
-        if stop > settled or start > stop or (not stop and settled):  # it has nothing, or too much
+        # The client has no entries, or more than exist.
+        if stop > settled or start > stop or (not stop and settled):
             start = stop = self._row_at(settled - _FIRST)
             rows["reset"] = True
         elif start:
@@ -104,14 +108,17 @@ class _Watch:
         return rows
 
     def _row_at(self, index: int) -> int:
-        """Where the row that holds this entry begins."""
+        """Return the index of the first entry of the row that holds this entry."""
         entries, inner = self._entries, ("approval", "result", "diff")
         while index > 0 and (entries[index].depth or entries[index].kind in inner):
             index -= 1
         return max(index, 0)
 
     def _settled(self) -> int:
-        """How many entries are in rows that cannot change. A call's still takes its result."""
+        """Count the entries in rows that cannot change.
+
+        A call's row changes until it has a result.
+        """
         end = len(self._entries)
         while end and self._entries[end - 1].kind == "approval":
             end -= 1
@@ -128,7 +135,10 @@ class _Watch:
         return [*self._entries[settled:], *self._narrator.pending(), *extra]
 
     def _panels(self) -> str:
-        """They need the whole tree read again, so a large one is looked at less often."""
+        """Render the panels.
+
+        That reads the whole tree again, so a large tree is checked less often.
+        """
         began = time.monotonic()
         tree = catalog.tree_of(Path(self._summary.path))
         panels = views.render(
@@ -145,7 +155,7 @@ class _Watch:
         return panels
 
     def _context(self) -> tuple[int, int] | None:
-        """The size of the next request, and the model's window, in tokens."""
+        """Return the size of the next request, and the model's window, in tokens."""
         state = self._state
         window = state.model.window
         return (state.tokens.total, window) if window and state.activity.settings else None

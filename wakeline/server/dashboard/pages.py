@@ -1,4 +1,4 @@
-"""What the pages about the whole store show. These functions block."""
+"""Computes the content of the pages about the whole store. These functions block."""
 
 import os
 from collections import Counter
@@ -31,7 +31,7 @@ class Dispatched(NamedTuple):
     worker: Child
     session: Summary
     time: int
-    lines: list[str]  # one while it is at work, and then two
+    lines: list[str]  # There is one line while the worker runs, and two after it ends.
 
 
 def number(query: Query, name: str, default: int) -> int:
@@ -66,7 +66,8 @@ def new(hub: Hub, query: Query) -> dict[str, Any]:
     project, problem = query.get("project") or str(hub.project), None
     loaded = loader.defaults()
     try:
-        loaded = loader.load(hub.options.home, None)  # the user's own stay if the project is wrong
+        # The user's config is kept if the project's fails to load.
+        loaded = loader.load(hub.options.home, None)
         workspace = workspace_of(Path(_folder(project)))
         loaded = loader.load(hub.options.home, workspace, trusted=hub.options.trust)
     except WakelineError as error:
@@ -88,7 +89,7 @@ def workers(hub: Hub, query: Query) -> dict[str, Any]:
     limit, feed = number(query, "n", _ROWS) or _ROWS, list[Dispatched]()
     for summary in catalog.summaries(hub.store):
         if len(feed) > limit and summary.updated_at.timestamp() * 1000 < feed[limit].time:
-            break  # all of its workers are older than those in hand
+            break  # All of this session's workers are older than those already found.
         if own := {child.id: child for child in summary.children if child.kind == WORKER}:
             logged = _feed(summary.path, stamp_of(summary.path))
             feed += [Dispatched(own[id_], summary, *logged[id_]) for id_ in own if id_ in logged]
@@ -122,14 +123,17 @@ def _folder(given: str) -> str:
 
 
 def _folders(found: list[Summary]) -> list[str]:
-    """Those that were worked in last."""
+    """Return the folders that were worked in most recently."""
     own = (s.cwd for s in found if s.cwd and not s.worktree and not s.parent)
     return list(dict.fromkeys(own))[:20]
 
 
 @lru_cache(maxsize=256)
 def _feed(log: str, _: Stamp | None) -> dict[str, tuple[int, list[str]]]:
-    """By worker: when it started, and its lines. With the stamp, a log that grew is read again."""
+    """Return each worker's start time and lines.
+
+    The stamp is part of the cache key, so a log that grew is read again.
+    """
     found: dict[str, tuple[int, list[str]]] = {}
     for record in Reader(Path(log), live=True):
         if isinstance(record, v.Event) and is_feed(record):

@@ -1,4 +1,4 @@
-"""An open question, as the person who decides it must see it."""
+"""Prepares an open question for the person who has to decide it."""
 
 from collections.abc import Iterable
 from contextlib import suppress
@@ -25,7 +25,7 @@ class Card(NamedTuple):
 
 
 def cards(family: Iterable[Summary]) -> list[Card]:
-    """In the order in which their sessions began, so that none moves while it is being read."""
+    """Return the cards in order of session start, so none moves while it is being read."""
     return [
         _card(question, summary)
         for summary in sorted(family, key=lambda summary: summary.created_at)

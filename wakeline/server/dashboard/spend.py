@@ -1,4 +1,4 @@
-"""Spend over time: the bars of the chart, and the tables under it."""
+"""Computes the spend page: the bars of the chart, and the tables under it."""
 
 import math
 from datetime import date, datetime, time, timedelta
@@ -9,7 +9,7 @@ from wakeline.replay.usage import By, Row, report
 from wakeline.server.dashboard.pages import Query, number
 from wakeline.server.hub import Hub
 
-_BARS = 92  # at most; more days than that share them
+_BARS = 92  # This is the most bars. With more days, each bar covers several.
 _LONGEST = 3660  # days
 _TABLES: tuple[By, ...] = ("model", "project", "session")
 
@@ -19,11 +19,11 @@ class Bar(NamedTuple):
     last: date
     usd: float  # of the requests that have a price
     tokens: int
-    is_partial: bool  # some have none
+    is_partial: bool  # Some requests have no price.
 
 
 def page(hub: Hub, query: Query) -> dict[str, Any]:
-    """`days=0` is all time."""
+    """Return the page's variables. `days=0` means all time."""
     days, today = min(number(query, "days", 30), _LONGEST), date.today()
     first = today - timedelta(days - 1)
     scope = Scope(since=datetime.combine(first, time()).timestamp() * 1000) if days else Scope()
@@ -62,6 +62,6 @@ def _bars(by_day: dict[date, Row], first: date, last: date) -> list[Bar]:
 
 
 def _ceiling(value: float) -> float:
-    """A round number for the top of the axis, whose half is round too."""
+    """Return a round number for the top of the axis, whose half is round too."""
     power = 10.0 ** math.floor(math.log10(abs(value)))
     return next(step * power for step in (1, 2, 3, 4, 6, 8, 10, 20) if step * power >= value)

@@ -1,4 +1,7 @@
-"""The templates: those of the HTML export, with its escaping and its filters, and ours on top."""
+"""Renders the dashboard's templates.
+
+They extend the HTML export's, with its escaping and filters.
+"""
 
 import os
 from functools import cache
@@ -17,7 +20,7 @@ def render(template: str, /, **names: Any) -> str:
 
 
 def link(page: str, /, **query: object) -> str:
-    """Ids come from logs and may hold anything, so they go in the query."""
+    """Build a page's URL. Ids come from logs and may hold anything, so they go in the query."""
     given = urlencode({name: value for name, value in query.items() if value}, errors="replace")
     path = "/" if page == "sessions" else f"/ui/{page}"
     return f"{path}?{given}" if given else path

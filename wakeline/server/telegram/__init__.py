@@ -9,7 +9,7 @@ from wakeline.server.hub import Hub
 def bridge(
     hub: Hub, env: Mapping[str, str], say: Callable[[str], None]
 ) -> Coroutine[Any, Any, None] | None:
-    """None without a bot token, and for a server that only shows a store."""
+    """Return the bridge to run, or None if there is no bot token or the server is read-only."""
     token = env.get("TELEGRAM_BOT_TOKEN", "").strip()
     if not token or hub.read_only:
         return None

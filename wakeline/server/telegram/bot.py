@@ -75,7 +75,7 @@ class _Envelope(Struct):
 
 
 class Bot:
-    """Making one blocks, to load the trust store."""
+    """A client for one bot. The constructor blocks while it loads the trust store."""
 
     def __init__(self, token: str, base_url: str) -> None:
         if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
@@ -101,7 +101,7 @@ class Bot:
         return secrets.mask(text).replace(self._secret, secrets.MASK)
 
     async def updates(self, offset: int | None) -> list[Update]:
-        """Waits for some. An offset makes Telegram forget all before it."""
+        """Wait for updates. An offset makes Telegram forget all updates before it."""
         kinds = ["message", "callback_query"]
         found = await self.call(
             "getUpdates", offset=offset, timeout=_LONG_POLL, allowed_updates=kinds
@@ -134,7 +134,7 @@ class Bot:
         raise BotError(text, status, answer.parameters.retry_after)
 
     async def attempt(self, method: str, **given: Any) -> None:
-        """For what is only cosmetic."""
+        """Make a call that is only cosmetic, and ignore its failure."""
         with suppress(BotError, TimeoutError):
             async with asyncio.timeout(5):
                 await self.call(method, **given)
@@ -165,7 +165,7 @@ class Backoff:
 
 
 def _update(raw: Any) -> Update:
-    """One that we cannot read still has to be passed, or it would come for ever."""
+    """Parse an update. An unreadable one keeps its id, or Telegram would resend it for ever."""
     try:
         return msgspec.convert(raw, Update)
     except msgspec.ValidationError:

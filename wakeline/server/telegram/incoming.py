@@ -1,6 +1,6 @@
 """Acts on each update of the paired chat once.
 
-An update is known by its message or its press, since Telegram may use an update's id again.
+An update is identified by its message or button press, since Telegram may reuse an update's id.
 """
 
 import re
@@ -28,7 +28,7 @@ class Incoming:
         self._bot = bot
         self._journal = journal
         self._code = code
-        self._in_doubt = journal.taken  # the last bridge stopped in the middle of it
+        self._in_doubt = journal.taken  # The previous bridge stopped while it handled this update.
 
     async def run(self, backoff: Backoff) -> None:
         await self._find_lost_thread()
@@ -48,7 +48,7 @@ class Incoming:
             offset = updates[-1].update_id + 1 if updates else None
 
     async def _find_lost_thread(self) -> None:
-        """A first message may have begun one that the journal never heard of."""
+        """Find a conversation that a first message started before the journal could record it."""
         if not self._in_doubt or self._journal.current:
             return
         if thread := await self._hub.call(news.thread_begun_by, self._hub.store, self._in_doubt):
@@ -63,7 +63,8 @@ class Incoming:
             elif message.chat.id == paired.chat and message.message_id > paired.message:
                 await self._once(key, lambda: self._handle_text(key, message.text))
         elif paired and press and press.message:
-            is_owner = press.sender.id == press.message.chat.id == paired.chat  # they share an id
+            # A private chat has its user's id.
+            is_owner = press.sender.id == press.message.chat.id == paired.chat
             if is_owner:
                 await self._once(f"press-{press.id}", lambda: self._decide(press))
 
@@ -118,7 +119,7 @@ class Incoming:
             raise NotFound(f"{error}; /new starts another conversation") from None
         if thread is None:
             await self._record(v.TelegramThread(accepted.id, "current"))
-        # The others are about the set-up, and would come with every turn.
+        # The other warnings are about the set-up, and would repeat with every turn.
         told = [text for text in accepted.warnings if not thread or text.startswith(_ALWAYS_TOLD)]
         return "\n".join(f"Note: {text}" for text in told) or None
 
@@ -137,7 +138,7 @@ class Incoming:
         first, *rest = note.split(maxsplit=1)
         if (name := texts.short(first)) in at_work:
             note = "".join(rest)
-        elif name in runs:  # its note must not go to another
+        elif name in runs:  # A note for this run must not go to another.
             return f"The run {name} is not at work: {runs[name].status}."
         elif len(at_work) == 1:
             (name,) = at_work

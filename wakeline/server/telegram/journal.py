@@ -1,4 +1,4 @@
-"""All that the bridge knows is a fold over a log of its own, whose lock keeps a second one out."""
+"""Keeps the bridge's state as a fold over its own log. The log's lock keeps a second bridge out."""
 
 import threading
 from pathlib import Path
@@ -10,15 +10,17 @@ from wakeline.events.writer import Writer, now_ms
 
 
 class Journal:
-    """Its methods block, and can be called from any thread."""
+    """The bridge's state. Its methods block, and can be called from any thread."""
 
     def __init__(self, home: Path, bot_id: str) -> None:
         self.paired: v.TelegramPaired | None = None
         self.current: str | None = None
-        self.threads: tuple[str, ...] = ()  # whose news the chat gets, the oldest first
+        # The chat gets updates from these conversations, oldest first.
+        self.threads: tuple[str, ...] = ()
         self.taken: str | None = None  # an update that was begun and not finished
         self.handled: set[str] = set()
-        self.replies: list[tuple[str, str]] = []  # our own, each with its update
+        # These are the bridge's own replies, each with its update.
+        self.replies: list[tuple[str, str]] = []
         self.sent: dict[str, int] = {}
         self._lock = threading.Lock()
         self._is_closed = False
@@ -32,7 +34,10 @@ class Journal:
             raise SessionBusy("another `wakeline serve` has this bot") from None
 
     def record(self, *facts: v.Payload) -> None:
-        """They count only once they are on disk. After a failure, close it and open it again."""
+        """Write facts to disk and then apply them.
+
+        After a failure, close the journal and reopen it.
+        """
         with self._lock:
             if self._is_closed:  # the caller was cancelled, and the log may be another's by now
                 return

@@ -1,4 +1,4 @@
-"""Sends replies and questions in order, each part until Telegram has it."""
+"""Sends replies and questions in order, and retries each part until Telegram accepts it."""
 
 import asyncio
 from collections.abc import Callable
@@ -34,7 +34,7 @@ class Outgoing:
     async def _catch_up(self, thread: str) -> None:
         news = self._news.setdefault(thread, News(self._hub.store, thread))
         was_left = thread != self._journal.current
-        # Asked before reading, so that its last words are among what is read.
+        # This is checked before reading, so that the conversation's last messages are read too.
         is_over = was_left and await self._hub.call(news.is_at_rest)
         label = f"From the earlier conversation {texts.short(thread)}:\n"
         for item in await self._hub.call(news.poll):
@@ -46,7 +46,8 @@ class Outgoing:
     async def _deliver(self, item: Item, label: str = "") -> None:
         parts = await self._hub.call(lambda: texts.parts(self._bot.mask(item.text)))
         for number in range(self._journal.sent.get(item.id, 0), len(parts)):
-            # The label must not move the cuts, which are counted on after a restart.
+            # The label must not change where the text is split, since a restart relies on the part
+            # numbers.
             *before, last = texts.parts(label + parts[0] if number == 0 else parts[number])
             for text in before:
                 await self._send(text, None)
@@ -67,7 +68,8 @@ class Outgoing:
                     chat_id=self._journal.paired.chat,
                     text=text,
                     reply_markup={"inline_keyboard": [buttons]} if question_id else None,
-                    # Or Telegram would fetch any address that the model was talked into writing.
+                    # With previews, Telegram would fetch any address that the model was tricked
+                    # into writing.
                     link_preview_options={"is_disabled": True},
                 )
             except BotError as error:

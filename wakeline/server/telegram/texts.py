@@ -1,4 +1,4 @@
-"""What the chat is told. It is all plain text."""
+"""The messages that are sent to the chat. They are all plain text."""
 
 import re
 
@@ -26,7 +26,7 @@ _GAP = "[…]"
 
 
 def parts(text: str) -> list[str]:
-    """Each fits in a message, and ends at a line or a word where one is near."""
+    """Split text into parts that fit in a message, at a line or word break where one is near."""
     found = []
     while text:
         head = text[:_LIMIT].encode("utf-16-le", "replace")[: 2 * _LIMIT]
@@ -44,7 +44,10 @@ def short(session_id: str) -> str:
 
 
 def ending(reason: v.EndReason, detail: str | None, thread: str) -> str | None:
-    """Of a turn that did not complete. None if it goes on by itself after a restart."""
+    """Describe a turn that did not complete.
+
+    Return None if it resumes by itself after a restart.
+    """
     match reason.kind:
         case "suspended" | "interrupted":
             return None
@@ -86,7 +89,11 @@ def question(asked: Question) -> str:
 
 
 def _without_contents(command: str) -> str:
-    """Errs towards hiding: where a here-document ends is not for a pattern to say."""
+    """Hide file contents in a command.
+
+    This hides too much rather than too little, since a regex cannot tell where a here-document
+    ends.
+    """
     if document := re.search(r"(?<!<)<<(?!<).*\n", command):
         count = len(command[document.end() :].splitlines())
         command = f"{command[: document.end()]}[… {count} more lines, which may hold commands]"
@@ -101,6 +108,6 @@ def _without_contents(command: str) -> str:
 
 
 def _clipped(text: str) -> str:
-    """Masked first, since half of a secret no longer has its shape."""
+    """Mask and then clip the text, since half of a secret would no longer be recognised."""
     text = secrets.mask(text)
     return text if len(text) <= _SHOWN else text[:_SHOWN] + _GAP

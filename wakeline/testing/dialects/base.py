@@ -17,7 +17,10 @@ class Rejected(Exception):
 
 
 class Checks(NamedTuple):
-    """What the mock demands besides paired calls, as real services do. All are off by default."""
+    """Extra rules of real services that the mock can enforce.
+
+    All are off by default. Calls and results must always pair up.
+    """
 
     signatures: bool = False  # reasoning must come back signed, and with its prefix unchanged
     context_window: int | None = None  # tokens, at four bytes of the body each
@@ -33,21 +36,21 @@ class Dialect(ABC):
 
     @abstractmethod
     def history(self, body: Json) -> list[Said]:
-        """What a script sees of a request. Raises `Rejected`."""
+        """Return the conversation in a request, as a script sees it. Raises `Rejected`."""
 
     @abstractmethod
     def stream(self, body: Json, choice: Choice) -> Iterator[bytes]: ...
 
     @abstractmethod
     def whole(self, body: Json, choice: Choice) -> Json:
-        """The reply to a request that does not stream."""
+        """Return the reply to a request that does not stream."""
 
     @abstractmethod
     def error(self, status: int, message: str) -> Json: ...
 
 
 class Pairing:
-    """Every call must be answered once, before anything else is said."""
+    """Checks that every call must be answered once, before anything else is said."""
 
     def __init__(self) -> None:
         self._open: set[str] = set()
@@ -70,7 +73,10 @@ class Pairing:
 
 
 def check_alternation(roles: list[str]) -> None:
-    """Mistral's rule. `call` stands for a reply with calls, which is skipped as results are."""
+    """Check Mistral's rule that roles alternate.
+
+    `call` stands for a reply with calls, which is skipped, as results are.
+    """
     if ("tool", "user") in pairwise(roles):
         raise Rejected("Unexpected role 'user' after role 'tool'")
     speakers = [role for role in roles if role in ("user", "assistant")]
@@ -96,7 +102,7 @@ def text_of(content: str | list[Json] | None) -> str:
 
 
 def pieces(text: str) -> list[str]:
-    """Text in a few deltas, so that a client has to put it together."""
+    """Split text into a few deltas, so that a client has to join them."""
     size = max(len(text) // 4, 8)
     return [text[start : start + size] for start in range(0, len(text), size)]
 

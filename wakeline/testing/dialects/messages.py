@@ -95,7 +95,7 @@ def _message(body: Json, usage: Json) -> Json:
 
 
 def _block(block: Block, signature: str) -> tuple[Json, list[Json]]:
-    """How a block starts, and its deltas."""
+    """Return a block's start and its deltas."""
     if isinstance(block, Call):
         start = {"type": "tool_use", "id": block.id, "name": block.name, "input": {}}
         parts = pieces(block.arguments)

@@ -17,17 +17,17 @@ _BOUND = (
 
 
 def unbound(thinking: str) -> str:
-    """A signature of the text alone."""
+    """Return a signature of the text alone."""
     return _digest(thinking)
 
 
 def covers(signature: str, block: Json) -> bool:
-    """Whether either kind of signature was made for this block's text."""
+    """Return whether either kind of signature was made for this block's text."""
     return signature.startswith(_digest(block.get("thinking", "")))
 
 
 def bound(body: Json, thinking: str) -> str:
-    """The signature for a block in the reply to this request."""
+    """Return the signature for a block in the reply to this request."""
     earlier = [block for message in body["messages"] for block in _thoughts(message)]
     before = _digest(earlier[-1]["signature"]) if earlier else ""
     return ".".join([_digest(thinking), _prefixes(body)[-1], before])
@@ -44,7 +44,7 @@ def check(body: Json) -> None:
 
 
 def _prefixes(body: Json) -> list[str]:
-    """A digest of what precedes each message, and last of the whole request."""
+    """Return a digest of what precedes each message, and finally one of the whole request."""
     digests = [_digest([_content(body.get("system")), _content(body.get("tools"))])]
     for message in body["messages"]:
         digests.append(_digest([digests[-1], message["role"], _content(message["content"])]))
@@ -52,7 +52,7 @@ def _prefixes(body: Json) -> list[str]:
 
 
 def _content(blocks: str | list[Json] | None) -> list[Json]:
-    """Cache marks and thinking are no part of a prefix."""
+    """Normalise content for a digest. Cache marks and thinking are not part of a prefix."""
     listed = [{"type": "text", "text": blocks}] if isinstance(blocks, str) else blocks or []
     return [block | {"cache_control": None} for block in listed if block.get("type") != "thinking"]
 
