@@ -1,4 +1,4 @@
-"""The lines of a log file, compressed or plain, in batches that remember where they were."""
+"""Reads the lines of a compressed or plain log file, in batches that record their offsets."""
 
 import codecs
 import io
@@ -10,7 +10,6 @@ from msgspec import Struct
 from wakeline.events import frames, jsontext
 from wakeline.events.frames import Damage
 
-_UTF16 = {codecs.BOM_UTF16_LE: "utf-16-le", codecs.BOM_UTF16_BE: "utf-16-be"}
 _PIECE = 1 << 20
 _LINE_TOO_LARGE = f"a line {frames.TOO_LARGE}, and nothing after it was read"
 
@@ -20,12 +19,18 @@ class Batch(Struct, gc=False):
 
     offset: int
     lines: list[bytes]
-    end: int | None  # where reading can be taken up again after it, if it can
+    # Reading can resume at this offset. It is None if it cannot resume after this batch.
+    end: int | None
     torn: bool = False
 
 
 def is_plain(start: bytes) -> bool:
-    return start[:2] in _UTF16 or start.removeprefix(codecs.BOM_UTF8).lstrip()[:1] == b"{"
+    if start.startswith(frames.MAGIC):
+        return False
+    import webencodings
+
+    text, encoding = webencodings.decode(start, "utf-8")
+    return encoding.name != "utf-8" or text.encode().lstrip().startswith(b"{")
 
 
 def compressed(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
@@ -54,10 +59,13 @@ def compressed(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
 
 
 def plain(file: BinaryIO, start: int) -> Iterator[Batch | Damage]:
-    """A byte order mark, CRLF and blank lines are what editors and shells add: none is damage."""
+    """Read an uncompressed log. A byte order mark, CRLF and blank lines are not damage."""
+    import webencodings
+
     file.seek(0)
-    if encoding := _UTF16.get(file.read(2)):
-        yield from _utf16(file, max(start, 2), encoding)
+    _, encoding = webencodings.decode(file.read(2), "utf-8")
+    if encoding.name != "utf-8":
+        yield from _utf16(file, max(start, 2), encoding.name)
         return
     offset = file.seek(start)
     while line := file.readline(_PIECE):
@@ -82,7 +90,7 @@ def _rest_of_line(file: BinaryIO) -> int:
 
 
 def _utf16(file: BinaryIO, offset: int, encoding: str) -> Iterator[Batch | Damage]:
-    """As PowerShell's `>` saves text."""
+    """Read a UTF-16 log, such as PowerShell's `>` writes. Offsets count the file's own bytes."""
     file.seek(offset)
     with io.TextIOWrapper(file, encoding, errors="replace", newline="\n") as text:
         while line := text.readline(frames.SIZE_LIMIT):
@@ -93,15 +101,11 @@ def _utf16(file: BinaryIO, offset: int, encoding: str) -> Iterator[Batch | Damag
 
 def _line(line: bytes, offset: int, end: int) -> Iterator[Batch | Damage]:
     text = line.removeprefix(codecs.BOM_UTF8).strip()
-    if b"\0" in text:  # a hole that a crash left; what follows it may be whole
+    if b"\0" in text:  # A crash left a hole. What follows the hole may be complete.
         yield Damage("zero-fill", "zero bytes in place of a line", offset)
         text = text.rpartition(b"\0")[2]
-    if (
-        text
-        and not line.endswith(b"\n")
-        and text.startswith(b"{")
-        and jsontext.as_object(text.decode(errors="replace")) is None
-    ):
+    is_unfinished = not line.endswith(b"\n") and text.startswith(b"{")
+    if is_unfinished and jsontext.as_object(text.decode(errors="replace")) is None:
         if b"}\r{" in text:
             yield Damage("bad-line", "its lines end in CR alone; save it with LF or CRLF", offset)
         else:

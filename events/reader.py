@@ -19,7 +19,8 @@ if TYPE_CHECKING:
     from wakeline.events.formats.foreign import Transcript
 
 _UNFINISHED = ("torn-tail", "no-final-newline")
-_MAX_BAD_LINES = 1000  # in a row, in one frame; a few bytes can inflate to millions of them
+# This limits consecutive bad lines in a frame, since a few bytes can inflate to millions.
+_MAX_BAD_LINES = 1000
 _DSH_START = re.compile(rb'[^\n]{0,200}"type" ?: ?"session"')
 
 
@@ -29,10 +30,10 @@ class _NotALog(Exception):
 
 
 class Reader:
-    """Reads in constant memory. Iterating again gives what was appended in the meantime.
+    """Reads a log in constant memory. Iterating again yields what was appended in the meantime.
 
-    `header` is set before the first event. With `live`, what is half written is left for later
-    and is no damage. With `hashed`, `chain` covers all the lines before the event just given.
+    `header` is set before the first event. With `live`, half-written data is left for the next read
+    and is not damage. With `hashed`, `chain` covers all the lines before the event just yielded.
     """
 
     def __init__(self, path: Path, *, live: bool = False, hashed: bool = False) -> None:
@@ -40,30 +41,30 @@ class Reader:
         self.header: Header | None = None
         self.chain = Chain()
         self.is_plain = False
-        self.cursor = 0  # the bytes before it are done with
-        self.batch_end: int | None = None  # of the frame or line of the event just given
+        self.cursor = 0  # The bytes before this offset have been read.
+        self.batch_end: int | None = None  # This is where the frame or line of the last event ends.
         self._live = live
         self._hashed = hashed
-        self._lifter: dsh.Lifter | None = None
+        self._upgrader: dsh.Upgrader | None = None
         self._transcript: Transcript | None = None
-        self._undecided = False  # so far it has only Claude's bookkeeping
+        self._undecided = False  # So far the file has only Claude Code's bookkeeping rows.
         self._next_seq: int | None = 0  # None after damage, which explains a gap
 
     @property
     def is_native(self) -> bool:
-        """Whether its lines are v4 as they stand, and not lifted."""
-        return self._lifter is None and self._transcript is None
+        """Whether the lines are v4 as they are stored, and needed no conversion."""
+        return self._upgrader is None and self._transcript is None
 
     @property
     def format(self) -> str | None:
         """`dsh-vN`, `claude-code`, `codex` or `opencode`; None until the header is read."""
         if self._transcript:
-            return self._transcript.retelling.FORMAT
+            return self._transcript.converter.FORMAT
         return f"dsh-v{self.header.version}" if self.header else None
 
     def held_back(self) -> list[Event]:
-        """What a live reader would give if it knew that the file will not grow."""
-        return self._transcript.retelling.finish(may_grow=False) if self._transcript else []
+        """Return the events that a live reader is buffering in case the file grows."""
+        return self._transcript.converter.finish(may_grow=False) if self._transcript else []
 
     def __iter__(self) -> Iterator[Event | Damage]:
         try:
@@ -71,7 +72,7 @@ class Reader:
                 if self.header is None:
                     self._recognise(file)
                 if self._transcript:
-                    yield from self._retold(self._transcript, file)
+                    yield from self._converted(self._transcript, file)
                 elif not self._undecided:
                     yield from self._records(file)
         except _NotALog as error:
@@ -86,11 +87,11 @@ class Reader:
 
             self._transcript = foreign.recognise(file, self.path, self._live)
             if self._transcript:
-                self.header, self.is_plain = self._transcript.retelling.header, True
+                self.header, self.is_plain = self._transcript.converter.header, True
             self._undecided = self._live and b'"sessionId"' in start.partition(b"\n")[0]
         file.seek(0)
 
-    def _retold(self, transcript: "Transcript", file: BinaryIO) -> Iterator[Event | Damage]:
+    def _converted(self, transcript: "Transcript", file: BinaryIO) -> Iterator[Event | Damage]:
         for record in transcript.read(file, self._live):
             self.batch_end = record.offset + 1
             yield record
@@ -117,14 +118,16 @@ class Reader:
             if self.header is None and batch.lines:
                 yield from self._begin(batch, before_header)
             self.batch_end = batch.end
-            if batch.offset != frame:  # a large one comes in several batches
+            if batch.offset != frame:  # A large frame comes in several batches.
                 frame, bad_lines = batch.offset, 0
-            lifter = self._lifter
+            upgrader = self._upgrader
             for line in batch.lines:
                 if bad_lines == _MAX_BAD_LINES:
                     break
                 try:
-                    events = lifter.events(line, frame) if lifter else (decode_event(line, frame),)
+                    events = (
+                        upgrader.events(line, frame) if upgrader else (decode_event(line, frame),)
+                    )
                     bad_lines = 0
                 except ValueError as error:
                     events, self._next_seq, bad_lines = (), None, bad_lines + 1
@@ -184,7 +187,7 @@ class Reader:
             raise _NotALog(
                 "not-a-log", "not a session log: its header is nested too deeply"
             ) from None
-        self._lifter = dsh.Lifter(row) if self.header.version < FORMAT_VERSION else None
+        self._upgrader = dsh.Upgrader(row) if self.header.version < FORMAT_VERSION else None
         yield from [before] if before else []
         yield from [Damage("bad-header", f"the header is not valid: {flaw}", 0)] if flaw else []
 
@@ -192,13 +195,7 @@ class Reader:
         named = re.match(r"session(?:\.v(\d+))?\.jsonl", self.path.name)
         version = int(named[1] or 0) if named else FORMAT_VERSION
         session_id = self.path.parent.name if named else self.path.name.partition(".")[0]
-        return {
-            "version": version,
-            "id": session_id,
-            "createdAt": 0,
-            "isSeeded": False,
-            "delegationDepth": 0,
-        }
+        return dsh.blank_header(version, session_id)
 
 
 def _bad_line(error: ValueError, in_a_row: int, offset: int) -> Damage:
@@ -219,7 +216,7 @@ def is_foreign(format_: str | None) -> bool:
 
 
 def refuse_if_foreign(path: Path) -> None:
-    """Before so much as a lock file is put beside it."""
+    """Raise if the log is another agent's. Call this before creating even a lock file beside it."""
     reader = Reader(path)
     next(iter(reader), None)
     if is_foreign(reader.format):

@@ -1,4 +1,4 @@
-"""Small mends to one event, as JSON, so that the keys that wakeline does not know stay."""
+"""Makes small repairs to one event. They work on its JSON, so that unknown keys are kept."""
 
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
@@ -15,7 +15,7 @@ _SOURCE_KINDS = {"system": "system-prompt", "assistant": "model", "tool": "tool"
 
 
 def tidy(event: v.Event, time: int) -> tuple[Row, list[str]]:
-    """The event with a valid envelope, and what had to be done to it."""
+    """Return the event with a valid envelope, and notes on what was changed."""
     found, notes = event.as_dict(), []
     row: Row = {"type": event.type, "seq": event.seq, "time": time, "data": found.get("data", {})}
     known = event.type in v.PAYLOADS or event.type in v.UNTYPED
@@ -41,9 +41,8 @@ def _tidy_message(role: str, data: Row) -> None:
     message |= {"id": message.get("id") or new_id(), "role": role}
     source = message.setdefault("source", {})
     kind = source.get("kind")
-    source["kind"] = _SOURCE_KINDS.get(role) or (
-        kind if kind not in (None, "", "plugin") else "unknown"
-    )
+    known = "unknown" if kind in (None, "", "plugin") else kind
+    source["kind"] = _SOURCE_KINDS.get(role, known)
     if role == "assistant":
         data.setdefault("stream", [])
         source |= {key: source.get(key) or "unknown" for key in ("provider", "model")}
@@ -69,7 +68,7 @@ def rename_calls(message: Row) -> Iterator[tuple[str, str]]:
 
 
 def renumber(row: Row, seqs: Mapping[int, int], events: Sequence[v.Event], at: Position) -> None:
-    """Point what the event says of earlier ones at their new seqs. Those that are lost drop out."""
+    """Update the event's references to earlier events. References to lost events are dropped."""
     data = row["data"]
     cited = sorted({seqs[old] for old in _expand(row.pop("sourceEventSeqs", ()), seqs)})
     if isinstance(op := row.get("surfaceOp"), dict):
@@ -99,28 +98,32 @@ def _expand(entries: Sequence[Any], known: Mapping[int, int]) -> Iterator[int]:
 
 
 def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_: str) -> list[int]:
-    """The stretch of the surface that holds these. A summary never parts a call from its result."""
+    """Return the range of the surface that holds these seqs.
+
+    A summary's range never separates a call from its result.
+    """
     surface, wanted = at.surface.seqs, set(members)
     places = [place for place, seq in enumerate(surface) if seq in wanted]
     if not places:
         return []
     first, end = places[0], places[-1] + 1
     if type_ in (v.UserMessage.TYPE, v.CompactionSummary.TYPE):
-        # Widened to where no call is open: such places lie between any two steps.
+        # Widen the range to positions where no call is open. There is one between any two steps.
         open_calls, edges = 0, [0]
         for place, seq in enumerate(surface, 1):
             data = events[seq].data
             if isinstance(data, v.AssistantMessage):
                 open_calls = len(data.message.calls)
             open_calls -= isinstance(data, v.ToolResult)
-            edges += [place] * (open_calls <= 0)
+            if open_calls <= 0:
+                edges.append(place)
         first = max(edge for edge in edges if edge <= first)
         end = min((edge for edge in edges if edge >= end), default=end)
     return list(surface[first:end])
 
 
 def fallbacks(row: Row) -> Iterator[Row]:
-    """Weaker forms of an event that broke a rule, the closest first."""
+    """Yield reduced forms of an event that broke a rule, the closest to the original first."""
     data = row["data"]
     if not isinstance(data, dict):
         return

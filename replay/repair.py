@@ -4,7 +4,7 @@ import os
 import re
 import time
 from contextlib import ExitStack
-from hashlib import file_digest
+from hashlib import sha256
 from pathlib import Path
 
 from msgspec import Struct, field
@@ -41,12 +41,10 @@ def repair(path: Path, apply: bool) -> Plan:
     refuse_if_foreign(path)
     with ExitStack() as stack:
         before = catalog.summary_of(path)
-        if apply and store.version_in(path.name) is not None:
+        in_session_folder = store.version_in(path.name) is not None
+        if apply and in_session_folder:
             stack.callback(Lock(path.parent).release)
-        if (
-            store.version_in(path.name) is not None
-            and (newest := store.log_in(path.parent)) != path
-        ):
+        if in_session_folder and (newest := store.log_in(path.parent)) != path:
             raise UsageError(f"{path} is an old copy; the session's log is {newest}")
         if before.format is None:
             raise WakelineError(f"{path} cannot be repaired: {before.damage[0].message}")
@@ -66,23 +64,21 @@ def _rebuild(path: Path, plan: Plan, apply: bool) -> None:
     rebuilder.finish(recovery.INTERRUPTED, keep_questions=True)
     assert reader.header is not None
     plan.changed = [f"{change} ({n})" for change, n in rebuilder.changes.items() if n]
-    plan.changed += [f"converted from v{reader.header.version} to v4"] * (not reader.is_native)
+    if not reader.is_native:
+        plan.changed.append(f"converted from v{reader.header.version} to v4")
     plan.changed.append("wrote the frames anew, with a new chain of seals")
     if not apply:
         return
-    original = path.with_name(
-        f"{path.name}.{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}.original"
-    )
+    stamp = f"{time.strftime('%Y%m%d-%H%M%S')}-{os.urandom(2).hex()}"
+    original = path.with_name(f"{path.name}.{stamp}.original")
     disk.write_private(original, path.read_bytes())
-    with original.open("rb") as file:
-        digest = file_digest(file, "sha256").hexdigest()
-    rebuilder.add(
-        v.Repaired(original.name, digest, old_head, tuple(plan.lost), tuple(plan.changed))
-    )
+    digest = sha256(original.read_bytes()).hexdigest()
+    lost, changed = tuple(plan.lost), tuple(plan.changed)
+    rebuilder.add(v.Repaired(original.name, digest, old_head, lost, changed))
     plain = path.suffix == ".jsonl"
     target = path
     if store.version_in(path.name) is not None:
-        target = path.with_name(store.LOG_NAME.removesuffix(".zstd" * plain))
+        target = path.with_name(store.LOG_NAME.removesuffix(".zstd") if plain else store.LOG_NAME)
     write_whole(target, _header(reader.header, path, rebuilder), rebuilder.events, plain)
     plan.applied, plan.path, plan.original = True, str(target), str(original)
 
@@ -99,7 +95,10 @@ def _header(old: v.Header, path: Path, rebuilder: Rebuilder) -> v.Header:
 
 
 def _lost_cwd(path: Path, events: list[v.Event]) -> str | None:
-    """The project's key is lossy, but it can confirm what the log or a sibling's header says."""
+    """Recover a lost cwd from the log's text or a sibling's header.
+
+    The project key is lossy, but it can confirm a candidate.
+    """
     texts = (event.data.text for event in events if isinstance(event.data, v.UserMessage))
     named = [cwd for text in texts for cwd in re.findall(r'orking directory: "?([^"\n]+)', text)]
     siblings = filter(None, map(store.log_in, path.parent.parent.glob("*/")))

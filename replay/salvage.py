@@ -1,4 +1,4 @@
-"""Feeds a rebuilder all that can be read of a log, and keeps account of what cannot."""
+"""Feeds a rebuilder everything that can be read of a log, and lists what cannot."""
 
 from collections.abc import Iterator
 from itertools import chain, pairwise
@@ -26,8 +26,9 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
     head, due, seen = None, 0, set[int]()
     for record in _with_stray_seqs_mended(reader):
         if isinstance(record, Damage):
-            if record.code in (*_UNREADABLE, "torn-tail", "no-header"):
-                lost += [str(record)] * (len(lost) < catalog.MAX_DAMAGE)
+            is_loss = record.code in (*_UNREADABLE, "torn-tail", "no-header")
+            if is_loss and len(lost) < catalog.MAX_DAMAGE:
+                lost.append(str(record))
             if record.code in _UNREADABLE:
                 rebuilder.suspect_loss()
             continue
@@ -38,9 +39,8 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
             continue
         seen.add(hash(record.line))
         if record.seq > due:
-            lost.append(
-                f"seq {due}" if record.seq == due + 1 else f"seqs {due} to {record.seq - 1}"
-            )
+            last = record.seq - 1
+            lost.append(f"seq {due}" if last == due else f"seqs {due} to {last}")
         rebuilder.changes["renumbered from a wrong seq"] += record.seq != due
         rebuilder.settle_loss(record.seq > due)
         head = record.data.hash if isinstance(record.data, v.Seal) else head
@@ -52,7 +52,7 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
 
 
 def _with_stray_seqs_mended(reader: Reader) -> Iterator[v.Event | Damage]:
-    """One wrong number between two right ones is no gap: nothing is lost there."""
+    """Correct a single wrong seq between two right ones. No events are lost in that case."""
     records = (r for r in reader if not (isinstance(r, Damage) and r.code.startswith("seq-")))
     last = -1
     for record, following in pairwise(chain(records, [None])):

@@ -1,4 +1,4 @@
-"""What happened in a session, as entries for a view to lay out. Children are nested in place."""
+"""Turns a session's events into entries for a view to lay out. Children are nested in place."""
 
 import os
 from collections.abc import Callable, Iterable, Iterator, Mapping
@@ -27,7 +27,7 @@ Kind = Literal[
 ]  # fmt: skip
 Read = Callable[[Summary], Iterable[v.Event | Damage]]
 
-# Their stories are told by other events, or are not part of the story.
+# These events get no entry. Other events show the same facts, or they are bookkeeping.
 _SILENT = (
     v.TurnStart, v.StepStart, v.StepEnd, v.InboxSpliced, v.RequestContext,
     v.RetryStarted, v.TodoWrite, v.Title, v.Seal, v.CallStarted, v.SandboxSet, v.ApprovalPolicy,
@@ -56,7 +56,7 @@ def stored(summary: Summary) -> Iterable[v.Event | Damage]:
 
 
 def worker_tree(ended: v.WorkerEnded, opened: set[str]) -> Tree | None:
-    """A worker's own transcript, unless it is gone, is something else, or is in `opened`."""
+    """Return a worker's transcript, unless it is missing, of another format or in `opened`."""
     if not ended.transcript or not os.path.isfile(ended.transcript):
         return None
     path = os.path.realpath(ended.transcript)
@@ -72,10 +72,11 @@ def transcript(tree: Tree, tools: Mapping[str, AnyTool], read: Read = stored) ->
 
 
 class Narrator:
-    """Tells one log. For a live view, `feed` it each record, and show `pending` after them.
+    """Builds the transcript entries of one log.
 
-    A child in `tree` is told whole where it is first named; `Tree(summary, [])` leaves them out.
-    With `headings`, a child that is left out still gets its `session` entry.
+    For a live view, `feed` it each record, and show `pending` after them. A child in `tree` is
+    included whole where it is first named; `Tree(summary, [])` leaves children out. With
+    `headings`, a child that is left out still gets its `session` entry.
     """
 
     def __init__(
@@ -92,11 +93,11 @@ class Narrator:
         self._read = read
         self._depth: int = parent._depth + 1 if parent else 0
         self._opened: set[str] = parent._opened if parent else set()  # workers' transcripts
-        self._untold = {child.summary.id: child for child in tree.children}
+        self._unshown = {child.summary.id: child for child in tree.children}
         self._headings = headings
         self._named: set[str] = set()  # the children that have started
         self._calls: dict[str, Call] = {}  # without a result so far
-        self._shown: str | None = None  # the call that was introduced last
+        self._shown: str | None = None  # the call that was shown last
         self._asked: dict[str, str | None] = {}  # call ids, by question
         self._event: v.Event | None = None
         self._route: v.Route | None = None
@@ -108,15 +109,18 @@ class Narrator:
         for record in self._read(summary):
             yield from self._record(record)
         yield from self._unanswered()
-        for child_id in list(self._untold):
+        for child_id in list(self._unshown):
             yield from self._child(child_id)
 
     def feed(self, record: v.Event | Damage) -> list[Entry]:
-        """What the next record adds. Entries that were given earlier never change."""
+        """Return the entries for the next record.
+
+        Entries that were returned earlier never change.
+        """
         return list(self._record(record))
 
     def pending(self) -> list[Entry]:
-        """The calls under way, which `feed` gives only once there is news of them."""
+        """Return the running calls. `feed` returns a call only when a later event refers to it."""
         return [self._call(call) for id_, call in self._calls.items() if id_ != self._shown]
 
     def _record(self, record: v.Event | Damage) -> Iterator[Entry]:
@@ -124,58 +128,50 @@ class Narrator:
             yield self._entry("damage", record.code, f"{self._summary.path}: {record}", True)
         else:
             self._event = record
-            yield from self._tell(record)
+            yield from self._convert(record)
 
-    def _entry(
-        self,
-        kind: Kind,
-        label: str,
-        text: str = "",
-        is_error: bool = False,
-        unavailable: str | None = None,
-    ) -> Entry:
+    def _entry(self, kind: Kind, label: str, text: str = "", is_error: bool = False) -> Entry:
         seq, time = (self._event.seq, self._event.time) if self._event else (None, None)
-        return Entry(
-            kind, self._summary.id, self._depth, seq, time, label, text, is_error, unavailable
-        )
+        return Entry(kind, self._summary.id, self._depth, seq, time, label, text, is_error)
 
-    def _tell(self, event: v.Event) -> Iterator[Entry]:
+    def _convert(self, event: v.Event) -> Iterator[Entry]:
         match data := event.data:
             case v.AssistantMessage():
                 yield from self._unanswered()
-                yield from self._spent(f"step {data.turn}.{data.step}", data.usage)
+                yield from self._usage(f"step {data.turn}.{data.step}", data.usage)
                 yield from self._reply(data)
             case v.AssistantAttempt():
-                yield from self._spent(f"failed attempt at {data.turn}.{data.step}", data.usage)
+                yield from self._usage(f"failed attempt at {data.turn}.{data.step}", data.usage)
             case v.CompactionSummary():
-                yield from self._spent("compaction", data.usage)
+                yield from self._usage("compaction", data.usage)
             case v.ToolResult() if event.surface_op == "append":
                 yield from self._result(data)
             case v.UserMessage():
                 yield from self._child(data.source.sender_session_id)
-                yield from self._said(data)
+                yield from self._message(data)
             case v.SystemMessage() | v.DeveloperMessage():
-                yield from self._said(data.message)
+                yield from self._message(data.message)
             case v.ApprovalAsked():
                 self._asked[data.id] = data.call_id
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield self._entry("approval", describe(event))
             case v.ApprovalDecided():
-                yield from self._introduce(self._asked.pop(data.id, None))
+                yield from self._show_call(self._asked.pop(data.id, None))
                 yield self._entry("approval", describe(event), is_error=not data.allowed)
-            case v.ToolCall() if data.call_id not in self._calls:  # its announcement is lost
+            # The reply that made the call is lost.
+            case v.ToolCall() if data.call_id not in self._calls:
                 self._calls[data.call_id] = Call(data.call_id, data.name, data.arguments)
             case v.SubagentCatalog():
-                yield from self._introduce(next(iter(self._calls), None))
+                yield from self._show_call(next(iter(self._calls), None))
                 yield from self._started(data.child_id, data.label)
             case v.ChildStarted():
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield from self._started(data.id, data.name)
             case v.WorkerStarted():
-                yield from self._introduce(data.call_id)
+                yield from self._show_call(data.call_id)
                 yield self._entry("note", describe(event))
             case v.WorkerEnded():
-                yield from self._spent("worker", data.usage)
+                yield from self._usage("worker", data.usage)
                 yield from self._nest(worker_tree(data, self._opened))
                 yield self._entry("note", describe(event))
             case v.RequestHeader():
@@ -186,16 +182,16 @@ class Narrator:
                 if event.type not in v.UNTYPED and event.type not in (v.CHUNK, v.CONTEXT):
                     yield self._entry("opaque", event.type, describe(event))
             case v.ToolResult():
-                pass  # a trimmed copy, which the prune before it has told of
+                pass  # This is a trimmed copy, and the prune event before it already has an entry.
             case _ if not isinstance(data, _SILENT) and (words := describe(event)):
                 failed = isinstance(data, v.TurnEnd) and data.reason.kind != "completed"
                 yield self._entry("note", words, is_error=failed)
 
-    def _spent(self, label: str, usage: Usage | None) -> Iterator[Entry]:
+    def _usage(self, label: str, usage: Usage | None) -> Iterator[Entry]:
         if usage:
             yield replace(self._entry("usage", label), usage=usage)
 
-    def _said(self, message: Message) -> Iterator[Entry]:
+    def _message(self, message: Message) -> Iterator[Entry]:
         if text := visible_text(message):
             self._shown = None
             kind: Kind = "prompt" if message.source.kind in ("user", "agent-message") else "context"
@@ -206,13 +202,16 @@ class Narrator:
             if isinstance(block, Reasoning):
                 yield self._entry("reasoning", "thinking", block.text)
             elif isinstance(block, Text):
-                yield self._entry("text", "interrupted" * data.interrupted, block.text)
+                yield self._entry("text", "interrupted" if data.interrupted else "", block.text)
             elif isinstance(block, Call):
                 self._calls[block.id] = block
         self._shown = None
 
-    def _introduce(self, call_id: str | None) -> Iterator[Entry]:
-        """Calls overlap, so each is shown when there is something to say about it."""
+    def _show_call(self, call_id: str | None) -> Iterator[Entry]:
+        """Yield a call's entry unless it was just shown.
+
+        Calls overlap, so each is shown when an event refers to it.
+        """
         if call_id != self._shown and (call := self._calls.get(call_id or "")):
             self._shown = call_id
             yield self._call(call)
@@ -223,24 +222,26 @@ class Narrator:
     def _result(self, data: v.ToolResult) -> Iterator[Entry]:
         call_id = data.message.tool_call_id or ""
         self._calls.setdefault(call_id, Call(call_id, "unknown", "{}"))
-        yield from self._introduce(call_id)
+        yield from self._show_call(call_id)
         call, self._shown = self._calls.pop(call_id), None
         text, unavailable = render.render(call.name, data, self._tools)
-        if unavailable == render.NO_VALUE:  # true of all its results, so it is said once
+        # This holds for every result of the log, so it is said once.
+        if unavailable == render.NO_VALUE:
             unavailable, self._said_no_values = None if self._said_no_values else unavailable, True
-        yield self._entry("result", call.name, text, bool(data.message.is_error), unavailable)
+        entry = self._entry("result", call.name, text, bool(data.message.is_error))
+        yield replace(entry, unavailable=unavailable)
         if diff := render.diff_of(call, data):
             yield self._entry("diff", call.name, diff)
-        for child_id in [child_id for child_id in self._untold if child_id in text]:
+        for child_id in [child_id for child_id in self._unshown if child_id in text]:
             yield from self._child(child_id)
 
     def _unanswered(self) -> Iterator[Entry]:
         for call_id in list(self._calls):
-            yield from self._introduce(call_id)
+            yield from self._show_call(call_id)
             yield self._entry("result", self._calls.pop(call_id).name, "[no result in the log]")
 
     def _started(self, child_id: str, name: str | None) -> Iterator[Entry]:
-        if self._headings and child_id not in self._untold and child_id not in self._named:
+        if self._headings and child_id not in self._unshown and child_id not in self._named:
             heading = self._entry("session", child_id, name or "")
             yield replace(heading, session=child_id, depth=self._depth + 1)
             self._shown = None
@@ -248,7 +249,7 @@ class Narrator:
         yield from self._child(child_id)
 
     def _child(self, child_id: str | None) -> Iterator[Entry]:
-        return self._nest(self._untold.pop(child_id or "", None))
+        return self._nest(self._unshown.pop(child_id or "", None))
 
     def _nest(self, child: Tree | None) -> Iterator[Entry]:
         if child:

@@ -1,4 +1,4 @@
-"""Nothing that follows a push hides it, and a plain line runs the program that `shlex` sees."""
+"""Checks that no suffix hides a push, and that a plain line runs the program that `shlex` sees."""
 
 import shlex
 from pathlib import Path
@@ -30,5 +30,6 @@ def case(random: Random, folder: Path) -> None:
 
 def _words(line: str) -> shlex.shlex:
     words = shlex.shlex(line.replace("\\\n", ""), posix=True, punctuation_chars=True)
-    words.whitespace_split, words.commenters = True, "#" * line.lstrip().startswith("#")
+    words.whitespace_split = True
+    words.commenters = "#" if line.lstrip().startswith("#") else ""
     return words

@@ -1,4 +1,7 @@
-"""Claude Code's transcripts. They are read in file order: `parentUuid` loses parallel results."""
+"""Converts Claude Code's transcripts.
+
+Rows are read in file order, because following `parentUuid` loses parallel results.
+"""
 
 import os
 import re
@@ -25,7 +28,7 @@ _NOT_TYPED = ("<command-", "<local-command-", "<task-notification", "<system-rem
 
 
 def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
-    """The first rows may be bookkeeping, which names no folder."""
+    """Build the header. The first rows may be bookkeeping rows, which do not name the folder."""
     session_id = None
     for row in rows:
         if not isinstance(row.get("sessionId"), str) or "type" not in row:
@@ -45,7 +48,7 @@ class Claude(TranscriptConverter):
     FORMAT = "claude-code"
 
     def __init__(self, header: v.Header, path: Path) -> None:
-        super().__init__(header, path)
+        super().__init__(header)
         self._counted: dict[str, int] = {}  # output tokens, by reply
         self._seen: set[str] = set()  # a resume can write rows again
         self._children: set[str] = set()
@@ -53,10 +56,10 @@ class Claude(TranscriptConverter):
         if header.parent_session and (label := _description(path)):
             self.add(v.SubagentDescriptor(label))
 
-    def tell(self, row: Row) -> None:
+    def convert(self, row: Row) -> None:
         kind = string(row["type"])
         if self.reply and self.reply.ends_turn and kind != "assistant":
-            self.release()
+            self.flush_reply()
         self.time = converter.milliseconds(row.get("timestamp")) or self.time
         if kind in _CONVERSATION and self._is_repeated(row):
             return
@@ -70,7 +73,8 @@ class Claude(TranscriptConverter):
             self._attachment(row, row["attachment"])
         elif kind == "system":
             if row.get("subtype") == "compact_boundary" and len(self._seen) == 1:
-                self._states_own_cost = False  # a fork, whose total has all that its source spent
+                # This is a fork, and its total includes all that its source spent.
+                self._states_own_cost = False
             self.keep(row, v.CONTEXT)
         elif kind == "cost-state":
             if self._states_own_cost:
@@ -89,18 +93,17 @@ class Claude(TranscriptConverter):
         blocks = [_block(block) for block in message["content"]]
         if row.get("isApiErrorMessage"):
             return self.fail(text_of(tuple(blocks)), row.get("apiErrorStatus"))
-        if message["model"] == "<synthetic>":  # the program's words, not the model's
+        if message["model"] == "<synthetic>":  # Claude Code wrote this text, not the model.
             return self.keep(row, v.CONTEXT)
         key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
         usage = counts.of_claude(message.get("usage") or {})
-        reply = self.replying(key, row.get("uuid"), route)
+        reply = self.reply_for(key, row.get("uuid"), route)
+        total = usage.output_tokens
         if key in self._counted and (reply.usage is None or reply.usage.cost_usd == 0):
-            # The rest of a reply whose first calls have ended. Its counts are the same ones.
-            more = max(usage.output_tokens - self._counted[key], 0)
+            # This row continues a reply whose first calls have ended, and repeats its counts.
+            more = max(total - self._counted[key], 0)
             more += reply.usage.output_tokens if reply.usage else 0
-            usage, total = Usage(0, more, cost_usd=0), usage.output_tokens
-        else:
-            total = usage.output_tokens
+            usage = Usage(0, more, cost_usd=0)
         self._counted[key] = max(total, self._counted.get(key, 0))
         reply.blocks += blocks
         reply.usage = replace(usage, cost_usd=counts.dollars(row.get("costUSD")) or usage.cost_usd)
@@ -123,18 +126,18 @@ class Claude(TranscriptConverter):
             self.summarize(id_, text)
         elif not row.get("isMeta") and (command := _slash_command(text)):
             self.start_turn()
-            self.say(id_, (Text(command),), Source("user"))
+            self.add_message(id_, (Text(command),), Source("user"))
         elif results or row.get("isMeta") or text.startswith(_NOT_TYPED):
             if content:
-                self.say(id_, content, Source("context"))
+                self.add_message(id_, content, Source("context"))
         else:
             self.start_turn()
-            self.say(id_, content, Source("user"))
+            self.add_message(id_, content, Source("user"))
 
     def _note_child(self, outcome: object) -> None:
         if isinstance(outcome, dict) and isinstance(agent := outcome.get("agentId"), str):
             if not self.open_calls:
-                self.release()  # so that the call comes first
+                self.flush_reply()  # The call must be logged before its child.
             if agent not in self._children:
                 self.add(v.SubagentCatalog(0, f"agent-{agent}", self.time, "one-shot"))
             self._children.add(agent)
@@ -146,12 +149,15 @@ class Claude(TranscriptConverter):
             case "nested_memory":
                 self._instructions(row, [attachment["content"]], baseline=False)
             case "queued_command" if attachment.get("commandMode", "prompt") == "prompt":
-                self.say(row.get("uuid"), content_of(attachment["prompt"]), Source("user"))
+                self.add_message(row.get("uuid"), content_of(attachment["prompt"]), Source("user"))
             case _:
                 self.keep(row, v.CONTEXT)
 
     def _instructions(self, row: Row, files: list[Row], baseline: bool) -> None:
-        """Their text is trimmed, so it has no digest that would fit the file."""
+        """Add loaded instruction files.
+
+        They get no digest, because Claude Code trims their text.
+        """
         paths = [string(file["path"]) for file in files]
         changes = tuple(InstructionChange("set", "\0".join(os.path.split(p)), p) for p in paths)
         text = "\n\n".join(f"{file['path']}:\n{file.get('content', '')}" for file in files)
@@ -163,7 +169,7 @@ class Claude(TranscriptConverter):
             baseline_identity=identity,
             changes=changes,
         )
-        self.say(row.get("uuid"), (Text(text),) if text else (), source)
+        self.add_message(row.get("uuid"), (Text(text),) if text else (), source)
 
     def _cost(self, row: Row) -> None:
         usd = counts.dollars(row["totalCostUSD"])
@@ -173,12 +179,14 @@ class Claude(TranscriptConverter):
 
 
 def _slash_command(text: str) -> str | None:
-    """As it was typed, if it is for the model. One that the program runs starts with its name."""
+    """Return a slash command as it was typed, if it is addressed to the model.
+
+    A command that Claude Code runs itself starts with `<command-name>`, and gives None.
+    """
     if not text.startswith("<command-message>"):
         return None
-    parts = (
-        re.search(f"(?s)<command-{tag}>(.*)</command-{tag}>", text) for tag in ("name", "args")
-    )
+    tags = ("command-name", "command-args")
+    parts = (re.search(f"(?s)<{tag}>(.*)</{tag}>", text) for tag in tags)
     return " ".join(part[1] for part in parts if part).strip()
 
 
@@ -196,5 +204,5 @@ def _description(path: Path) -> str | None:
     try:
         with open_regular(path.with_suffix(".meta.json")) as file:
             return string(jsontext.decode(file.read(1 << 20))["description"])
-    except (OSError, *converter.MISSHAPEN):
+    except (OSError, *converter.MALFORMED):
         return None

@@ -1,14 +1,13 @@
-"""Retells another agent's record as turns, steps and messages. A subclass knows one format.
+"""Converts another agent's transcript to turns, steps and messages. Each format is a subclass.
 
-Those records have no steps, and spread one reply over several rows, between which results may
-fall. So a reply is held back until it is known to be whole. The events do not depend on how the
-file was cut into reads, so their seqs stay the same as it grows.
+Those transcripts have no steps. They spread one reply over several rows, and results may fall
+between the rows. So a reply is buffered until it is known to be complete. The events do not depend
+on how the file was divided into reads, so their seqs stay the same as the file grows.
 """
 
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
-from pathlib import Path
 from typing import Any, ClassVar
 
 from wakeline.events import jsontext
@@ -18,7 +17,7 @@ from wakeline.events.messages import Block, Call, Message, Source, Text, Usage
 
 Row = dict[str, Any]
 
-MISSHAPEN = (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError)
+MALFORMED = (KeyError, TypeError, AttributeError, ValueError, IndexError, OverflowError)
 COMPLETED = v.EndReason("completed")
 ABORTED = v.EndReason("aborted", reason=v.Cause("user"))
 INTERRUPTED = v.EndReason("interrupted")
@@ -27,14 +26,14 @@ _NO_RESULT = "The transcript has no result for this call."
 
 @dataclass
 class Reply:
-    key: object  # that its rows share
+    key: object  # All rows of the reply share this key.
     id: str | None
     time: int
     route: v.Route
     blocks: list[Block] = field(default_factory=list)
     usage: Usage | None = None
     ends_turn: bool | None = None  # None if the record does not say
-    # What came while it was held back: a message, or a call's id and how that ended.
+    # These arrived while the reply was buffered. Each is a message, or a call's id and its result.
     later: list[tuple[int, v.UserMessage | tuple[str, Row]]] = field(default_factory=list)
 
     @property
@@ -45,7 +44,7 @@ class Reply:
 class TranscriptConverter(ABC):
     FORMAT: ClassVar[str]
 
-    def __init__(self, header: v.Header, path: Path) -> None:
+    def __init__(self, header: v.Header) -> None:
         self.header = header
         self.time = header.created_at
         self.offset = 0
@@ -59,27 +58,30 @@ class TranscriptConverter(ABC):
         self._surface: list[int] = []
 
     @abstractmethod
-    def tell(self, row: Row) -> None:
-        """It may raise any of `MISSHAPEN`, and the row is then kept as opaque."""
+    def convert(self, row: Row) -> None:
+        """Convert one row.
+
+        If this raises one of `MALFORMED`, the row is kept as an opaque event.
+        """
 
     def feed(self, row: Row, offset: int) -> list[v.Event]:
         self.offset = offset
         try:
-            self.tell(row)
-        except MISSHAPEN:
+            self.convert(row)
+        except MALFORMED:
             self.keep(row)
-        return self._taken()
+        return self._take_events()
 
     def finish(self, may_grow: bool) -> list[v.Event]:
-        """What is held back, at the end of the file."""
+        """Return the events that are still buffered at the end of the file."""
         if not may_grow or (self.reply and self.reply.ends_turn):
             unsaid = self.reply is not None and self.reply.ends_turn is None
-            self.release()
+            self.flush_reply()
             if unsaid and self._has_answered:
                 self.end_turn(COMPLETED)
-        return self._taken()
+        return self._take_events()
 
-    # What a format can say
+    # Subclasses call the following methods.
 
     def add(self, data: v.Payload, time: int | None = None, over: list[int] | None = None) -> None:
         replace, sources = (v.Replace(over[0], over[-1]), tuple(over)) if over else (None, None)
@@ -93,26 +95,26 @@ class TranscriptConverter(ABC):
         self._push(jsontext.encode(envelope | {"data": row}))
 
     def start_turn(self) -> None:
-        """Unless one is open in which the model has said nothing yet."""
-        self.release()
+        """Start a turn, unless the open turn has no reply from the model yet."""
+        self.flush_reply()
         if self._step:
             self.end_turn(COMPLETED if self._has_answered else INTERRUPTED)
         self._ensure_turn()
 
     def end_turn(self, reason: v.EndReason) -> None:
-        self.release()
+        self.flush_reply()
         self._end_step()
         if self.in_turn:
             self.in_turn = False
             self.add(v.TurnEnd(self._turn, reason))
 
     def fail(self, message: object, status: object = None) -> None:
-        self.release()
+        self.flush_reply()
         self._ensure_turn()
         failure = v.Failure(jsontext.as_text(message), "", status if type(status) is int else None)
         self.end_turn(v.EndReason("error", failure))
 
-    def say(self, id_: object, content: tuple[Block, ...], source: Source) -> None:
+    def add_message(self, id_: object, content: tuple[Block, ...], source: Source) -> None:
         message = v.UserMessage(self._id(id_), "user", content, source)
         if self.reply:
             self.reply.later.append((self.time, message))
@@ -120,22 +122,22 @@ class TranscriptConverter(ABC):
             self.add(message)
 
     def summarize(self, id_: object, text: str) -> None:
-        """The agent went on from this summary alone."""
-        self.release()
+        """Replace the conversation with a summary, as the agent did when it compacted."""
+        self.flush_reply()
         self._end_step()
         earlier, self._surface = self._surface, []
         message = v.UserMessage(self._id(id_), "user", (Text(text),), Source("summary"))
         self.add(message, over=earlier)
 
-    def replying(self, key: object, id_: object, route: v.Route) -> Reply:
-        """The reply that a row belongs to."""
+    def reply_for(self, key: object, id_: object, route: v.Route) -> Reply:
+        """Return the reply that a row belongs to, and start a new one if the key has changed."""
         if self.reply is None or self.reply.key != key:
-            self.release()
+            self.flush_reply()
             self.reply = Reply(key, id_ if isinstance(id_, str) else None, self.time, route)
         return self.reply
 
     def result(self, call_id: str, content: tuple[Block, ...], failed: bool, meta: Any) -> None:
-        """Raises KeyError for a call that is not open."""
+        """Add a call's result. Raises KeyError if the call is not open."""
         ending = {"content": content, "failed": failed, "meta": meta}
         if call_id in self.open_calls:
             self._answer(call_id, self.time, **ending)
@@ -144,17 +146,17 @@ class TranscriptConverter(ABC):
         else:
             raise KeyError(call_id)
         if self.reply and self.reply.later and not self.open_calls:
-            self.release()
+            self.flush_reply()
 
-    def spent(self, usage: Usage) -> None:
-        """For counts that come after their reply."""
+    def add_usage(self, usage: Usage) -> None:
+        """Record token counts that arrive after their reply."""
         if self.reply and self.reply.usage is None:
             self.reply.usage = usage
         elif self._in_step:
             entry = v.StreamEntry("chunk", self.time, v.Chunk("usage", usage))
             self.add(v.AssistantAttempt(self._turn, self._step, (entry,)))
 
-    def release(self) -> None:
+    def flush_reply(self) -> None:
         reply, self.reply = self.reply, None
         if reply is None:
             return
@@ -173,14 +175,13 @@ class TranscriptConverter(ABC):
         for call in reply.calls:
             self.add(v.ToolCall(*here, call.id, call.name, call.arguments), reply.time)
         self.open_calls = [call.id for call in reply.calls]
-        self._has_answered = (
-            bool(message.text) and not self.open_calls and reply.ends_turn is not False
-        )
-        for time, news in reply.later:
-            if isinstance(news, v.UserMessage):
-                self.add(news, time)
-            elif news[0] in self.open_calls:
-                self._answer(news[0], time, **news[1])
+        is_answer = bool(message.text) and not self.open_calls
+        self._has_answered = is_answer and reply.ends_turn is not False
+        for time, item in reply.later:
+            if isinstance(item, v.UserMessage):
+                self.add(item, time)
+            elif item[0] in self.open_calls:
+                self._answer(item[0], time, **item[1])
         if reply.ends_turn and not self.open_calls:
             self.end_turn(COMPLETED)
 
@@ -193,12 +194,8 @@ class TranscriptConverter(ABC):
 
     def _ensure_turn(self) -> None:
         if not self.in_turn:
-            self._turn, self._step, self.in_turn, self._has_answered = (
-                self._turn + 1,
-                0,
-                True,
-                False,
-            )
+            self._turn, self._step = self._turn + 1, 0
+            self.in_turn, self._has_answered = True, False
             self.add(v.TurnStart(self._turn))
 
     def _end_step(self) -> None:
@@ -215,7 +212,7 @@ class TranscriptConverter(ABC):
         self._events.append(decode_event(line, self.offset))
         self._seq += 1
 
-    def _taken(self) -> list[v.Event]:
+    def _take_events(self) -> list[v.Event]:
         events, self._events = self._events, []
         return events
 
@@ -235,7 +232,7 @@ def header(id_: object, created: int, cwd: object, parent: object = None) -> v.H
 
 
 def milliseconds(when: object) -> int:
-    """Of an ISO time, or of a count of them; 0 for anything else."""
+    """Convert an ISO time or a number to epoch milliseconds. Anything else gives 0."""
     try:
         value = datetime.fromisoformat(when).timestamp() * 1000 if isinstance(when, str) else when
         return round(value) if isinstance(value, int | float) and 0 < value < 2**48 else 0
@@ -250,7 +247,7 @@ def string(value: object) -> str:
 
 
 def content_of(given: object) -> tuple[Block, ...]:
-    """A string, or a list of parts. The bytes of an image are left where they are."""
+    """Convert a string or a list of parts to blocks. The bytes of an image are not copied."""
     parts = given if isinstance(given, list) else [] if given is None else [given]
     return tuple(map(_block, parts))
 

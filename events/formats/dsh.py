@@ -1,4 +1,4 @@
-"""dsh's formats v0 to v4. The older ones are lifted line by line, and keep their seqs."""
+"""Reads dsh's formats v0 to v4. Older ones are upgraded line by line, and keep their seqs."""
 
 import re
 from collections.abc import Iterator
@@ -31,13 +31,11 @@ class Unsupported(Exception):
 
 
 def read_header(row: Row) -> tuple[Header, str | None]:
-    """The header, as much of it as can be used, and what is wrong with it."""
+    """Return as much of the header as can be used, and a description of any flaw in it."""
     version = row.get("version")
     if type(version) is not int or not 0 <= version <= FORMAT_VERSION:
-        shown = repr(version)[:20]
-        raise Unsupported(
-            f"format v{shown} is not supported; this wakeline reads v0 to v{FORMAT_VERSION}"
-        )
+        supported = f"this wakeline reads v0 to v{FORMAT_VERSION}"
+        raise Unsupported(f"format v{version!r:.20} is not supported; {supported}")
     row = jsontext.decode(jsontext.encode(row))
     if version < 2:
         row["isSeeded"] = bool(row.pop("seedLength", 0))
@@ -54,18 +52,16 @@ def read_header(row: Row) -> tuple[Header, str | None]:
 
 
 def is_absolute(path: str) -> bool:
-    """Also on Windows, where dsh runs too."""
+    """Return whether a path is absolute on POSIX or on Windows, where dsh also runs."""
     return bool(re.match(r"[/\\]|[A-Za-z]:", path))
 
 
+def blank_header(version: int, id_: str = "") -> Row:
+    return {"version": version, "id": id_, "createdAt": 0, "isSeeded": False, "delegationDepth": 0}
+
+
 def _salvage_header(row: Row, version: int) -> Header:
-    kept: Row = {
-        "version": version,
-        "id": "",
-        "createdAt": 0,
-        "isSeeded": False,
-        "delegationDepth": 0,
-    }
+    kept = blank_header(version)
     for key in _HEADER_KEYS & row.keys():
         with suppress(msgspec.ValidationError):
             msgspec.convert(kept | {key: row[key]}, Header)
@@ -73,8 +69,8 @@ def _salvage_header(row: Row, version: int) -> Header:
     return msgspec.convert(kept, Header)
 
 
-class Lifter:
-    """For one log in a format before v4."""
+class Upgrader:
+    """Upgrades the lines of one log from a format before v4."""
 
     def __init__(self, header_row: Row) -> None:
         seed = header_row.get("seedLength")
@@ -82,16 +78,16 @@ class Lifter:
         self._usage: Row | None = None  # of the stream that is open
 
     def events(self, line: bytes, offset: int) -> list[Event]:
-        """Raises ValueError if the line is no event."""
+        """Return the v4 events for a line. Raises ValueError if the line is not an event."""
         row = jsontext.decode(line)
         try:
-            rows = list(_unpack(row)) if row["type"] in _PACKED else [self._lift(row)]
-            lines = [jsontext.encode(lifted) for lifted in rows]
+            rows = list(_unpack(row)) if row["type"] in _PACKED else [self._upgrade(row)]
+            lines = [jsontext.encode(upgraded) for upgraded in rows]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
-            lines = [line]  # not the shape that its version has; the decoder will say how
-        return [decode_event(lifted, offset) for lifted in lines]
+            lines = [line]  # The line does not fit its version, and the decoder will report how.
+        return [decode_event(upgraded, offset) for upgraded in lines]
 
-    def _lift(self, row: Row) -> Row:
+    def _upgrade(self, row: Row) -> Row:
         kind, data = row["type"], row["data"]
         if kind == CHUNK:
             return self._chunk(row)
@@ -99,7 +95,7 @@ class Lifter:
             row["surfaceOp"] = {"op": op["op"], "startSeq": op["start"], "endSeq": op["end"]}
         if kind == "assistant/message":
             data.setdefault("stream", [])
-            row.pop("sourceEventSeqs", None)  # its chunks
+            row.pop("sourceEventSeqs", None)  # These cite the message's chunks.
         elif kind == "tool/result" and data["message"]["role"] == "user":
             (wrapper,) = data["message"]["content"]
             del wrapper["type"]
@@ -107,10 +103,10 @@ class Lifter:
         elif kind == "system/message":
             data["message"]["source"] = {"kind": "system-prompt"}
         elif kind == "user/message":
-            _lift_source(data["source"])
+            _upgrade_source(data["source"])
         elif kind == "agent/inbox/spliced":
             for message in data["inserted"]:
-                _lift_source(message["source"])
+                _upgrade_source(message["source"])
         elif (
             kind == "session/end-seed"
             and self._seed_end is not None
@@ -121,7 +117,10 @@ class Lifter:
         return row
 
     def _chunk(self, row: Row) -> Row:
-        """A request that failed left only chunks. Its last one becomes the attempt."""
+        """Upgrade a chunk.
+
+        A failed request left only chunks, so its last one becomes the attempt.
+        """
         data, chunk = row["data"], row["data"]["chunk"]
         entry = {"type": "chunk", "time": row["time"], "chunk": chunk}
         if chunk["type"] == "usage":
@@ -135,7 +134,7 @@ class Lifter:
         return row | {"ignorable": True}
 
 
-def _lift_source(source: Row) -> None:
+def _upgrade_source(source: Row) -> None:
     if source["kind"] == "plugin":
         name = source.pop("plugin")
         third_party = "/" in name and not name.startswith("@deepseek-ai/")
@@ -150,10 +149,5 @@ def _unpack(row: Row) -> Iterator[Row]:
         time += gap
         chunk = {"type": kind, **shared, field: text}
         payload = {"turn": data["turn"], "step": data["step"], "chunk": chunk}
-        yield {
-            "type": CHUNK,
-            "seq": row["seq0"] + number,
-            "time": time,
-            "data": payload,
-            "ignorable": True,
-        }
+        seq = row["seq0"] + number
+        yield {"type": CHUNK, "seq": seq, "time": time, "data": payload, "ignorable": True}

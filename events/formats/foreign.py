@@ -1,6 +1,5 @@
 """Recognises another agent's record by its content, and reads it as events."""
 
-import codecs
 import json
 import re
 from collections.abc import Iterator
@@ -11,19 +10,19 @@ from typing import BinaryIO
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import claude, codex, opencode
-from wakeline.events.formats.converter import MISSHAPEN, Row, TranscriptConverter
+from wakeline.events.formats.converter import MALFORMED, Row, TranscriptConverter
 from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.vocabulary import Event
 
-_ROWS_TO_TELL = 200
+_ROWS_TO_RECOGNISE = 200
 _MESSAGES = r'\s*,\s*"messages"\s*:\s*\[\s*'
 
 
 class Transcript:
-    """One JSON object a line. Reading again gives what was appended."""
+    """A transcript with one JSON object a line. Reading it again yields what was appended."""
 
-    def __init__(self, path: Path, retelling: TranscriptConverter) -> None:
-        self.retelling = retelling
+    def __init__(self, path: Path, converter: TranscriptConverter) -> None:
+        self.converter = converter
         self.cursor = 0
         self._path = path
         self._counted = (0, 1)  # an offset, and the number of its line
@@ -34,12 +33,12 @@ class Transcript:
                 if not (live and batch.code == "torn-tail"):
                     yield self._damage(batch.code, batch.message, batch.offset)
                 continue
-            if (row := _row(batch.lines[0])) is None:
+            if (row := jsontext.as_object(batch.lines[0])) is None:
                 yield self._damage("bad-line", "it is not a JSON object", batch.offset)
             else:
-                yield from self.retelling.feed(row, batch.offset)
+                yield from self.converter.feed(row, batch.offset)
             self.cursor = batch.end or self.cursor
-        yield from self.retelling.finish(may_grow=live)
+        yield from self.converter.finish(may_grow=live)
 
     def _damage(self, code: str, message: str, offset: int) -> Damage:
         at, number = self._counted if self._counted[0] <= offset else (0, 1)
@@ -52,28 +51,31 @@ class Transcript:
 
 
 class Export(Transcript):
-    """One document. Each message is parsed by itself, so that damage costs only the rest."""
+    """A transcript that is one JSON document.
+
+    Messages are parsed one at a time, so those before any damage can still be read.
+    """
 
     def __init__(self, path: Path, text: str, start: int) -> None:
         self._text, self._at = text, text.index("{", start + 1)
         self._info = self._next()
         header = opencode.header_of(self._info, self._first_message())
-        super().__init__(path, opencode.Opencode(header, path))
+        super().__init__(path, opencode.Opencode(header))
 
     def read(self, file: BinaryIO, live: bool) -> Iterator[Event | Damage]:
         if self.cursor:
             return
-        yield from self.retelling.feed(self._info, 0)
+        yield from self.converter.feed(self._info, 0)
         try:
             self._skip(_MESSAGES)
             while not self._skip(r"\s*(\]|,?)\s*").strip().startswith("]"):
-                yield from self.retelling.feed(self._next(), 0)
+                yield from self.converter.feed(self._next(), 0)
         except (ValueError, RecursionError) as error:
             at = getattr(error, "pos", self._at)
             place = f"line {self._text.count(chr(10), 0, at) + 1}"
             message = f"{place}: it is cut short or not JSON, and nothing after it was read"
             yield Damage("bad-line", message, len(self._text[:at].encode()))
-        yield from self.retelling.finish(may_grow=False)
+        yield from self.converter.finish(may_grow=False)
         self.cursor = file.seek(0, 2)
 
     def _first_message(self) -> Row:
@@ -81,7 +83,8 @@ class Export(Transcript):
         try:
             self._skip(_MESSAGES)
             return self._next()
-        except (ValueError, RecursionError):  # it has none, or `read` will name the damage
+        # There is no message, or `read` will report the damage.
+        except (ValueError, RecursionError):
             return {}
         finally:
             self._at = at
@@ -104,12 +107,13 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
         file.seek(0)
         try:
             return Export(path, _text(file.read(SIZE_LIMIT)), start.start(1))
-        except (*MISSHAPEN, RecursionError):
+        except (*MALFORMED, RecursionError):
             return None
     if header := codex.header_of(islice(_rows(path), 10), path):
-        return Transcript(path, codex.Codex(header, path))
-    header = claude.header_of(islice(_rows(path), _ROWS_TO_TELL), path)
-    if header and (header.cwd or not live):  # the row that names its folder is yet to come
+        return Transcript(path, codex.Codex(header))
+    header = claude.header_of(islice(_rows(path), _ROWS_TO_RECOGNISE), path)
+    # In a live file, the row that names the folder may still come.
+    if header and (header.cwd or not live):
         return Transcript(path, claude.Claude(header, path))
     return None
 
@@ -123,19 +127,12 @@ def is_export(path: str) -> bool:
 
 
 def _text(data: bytes) -> str:
-    utf16 = data.startswith((codecs.BOM_UTF16_LE, codecs.BOM_UTF16_BE))
-    return data.decode("utf-16" if utf16 else "utf-8-sig", "replace").lstrip()
+    import webencodings
+
+    return webencodings.decode(data, "utf-8")[0].lstrip()
 
 
 def _rows(path: Path) -> Iterator[Row]:
     with open_regular(path) as file:
         for batch in lines.plain(file, 0):
-            yield (not isinstance(batch, Damage) and _row(batch.lines[0])) or {}
-
-
-def _row(line: bytes) -> Row | None:
-    try:
-        row = jsontext.decode(line)
-    except ValueError:
-        return None
-    return row if isinstance(row, dict) else None
+            yield (not isinstance(batch, Damage) and jsontext.as_object(batch.lines[0])) or {}

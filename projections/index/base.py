@@ -1,7 +1,7 @@
-"""Keeps a database in step with the logs of one store.
+"""Keeps a database up to date with the logs of one store.
 
 Like the cache of summaries, it is never trusted over the disk: each use first reads the logs whose
-stamps have changed. One process uses it at a time, so one that finds it broken can just delete it.
+stamps have changed. One process uses it at a time, so a process that finds it broken can delete it.
 """
 
 import fcntl
@@ -26,12 +26,12 @@ from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
 from wakeline.projections import cache
 from wakeline.projections.catalog import MAX_DAMAGE
-from wakeline.projections.index.logs import About, Damaged, Outline, Scope
+from wakeline.projections.index.logs import Damaged, LogInfo, LogInfoFold, Scope
 
 Progress = Callable[[int, int], None]  # logs read, and logs to read
 T = TypeVar("T")
 
-decode_about = msgspec.json.Decoder(About).decode
+decode_about = msgspec.json.Decoder(LogInfo).decode
 
 _BROKEN = (sqlite3.DatabaseError, zstandard.ZstdError, msgspec.DecodeError, UnicodeDecodeError)
 _COMMIT_SECONDS = 3  # an interrupted build loses no more than this
@@ -51,13 +51,16 @@ class Index(ABC):
 
     @abstractmethod
     def _put(self, log: int, events: Iterator[Event]) -> None:
-        """Replace all that is kept of a log. With no events, nothing is."""
+        """Replace everything that is stored for a log. With no events, its data is removed."""
 
     @classmethod
-    def consult(
+    def query(
         cls, store: Store, home: Path, ask: Callable[[Self], T], progress: Progress | None = None
     ) -> T:
-        """Bring it up to date, and ask. `ask` is called again if the index proves to be broken."""
+        """Update the index and call `ask` with it.
+
+        If it is broken, rebuild it and call `ask` again.
+        """
 
         def answer(database: Path | str) -> T:
             with closing(sqlite3.connect(database)) as connection:
@@ -81,7 +84,10 @@ class Index(ABC):
             ) from None
 
     def damage(self, scope: Scope) -> list[Damaged]:
-        """Of the logs that may be in scope. What is lost has no date, so dates do not count."""
+        """Return the damage in the logs that may be in scope.
+
+        Lost data has no date to filter by.
+        """
         found = []
         query = "SELECT path, about, damage FROM logs WHERE damage IS NOT NULL ORDER BY path"
         for name, stored, damage in self._db.execute(query):
@@ -108,7 +114,8 @@ class Index(ABC):
         known = {path: (stamp, log) for path, stamp, log in rows}
         changed = []
         for name in store.names():
-            stamp = cache.stamp_of(name)  # taken first: a later change must not match it
+            # The stamp is taken before reading, so that a later change does not match it.
+            stamp = cache.stamp_of(name)
             kept, log = known.pop(os.fsencode(name), (None, None))
             if kept != str(stamp):
                 changed.append((name, log, stamp and cache.is_settled(stamp, began) and stamp))
@@ -126,13 +133,13 @@ class Index(ABC):
         self._db.commit()
 
     def _read(self, path: Path, log: int | None, stamp: str | None) -> None:
-        reader, outline = Reader(path), Outline()
+        reader, fold = Reader(path), LogInfoFold()
         damage: list[Damage] = []
 
         def events() -> Iterator[Event]:
             for record in reader:
                 if isinstance(record, Event):
-                    outline.apply(record)
+                    fold.apply(record)
                     yield record
                 elif len(damage) < MAX_DAMAGE:
                     damage.append(record)
@@ -143,8 +150,8 @@ class Index(ABC):
             assert log is not None
         self._put(log, events())
         if any(place.code == "unreadable" for place in damage):
-            stamp = None  # the cause may pass without a change to the file
-        about = jsontext.encode(outline.about(path, reader.header))
+            stamp = None  # The file may become readable without changing.
+        about = jsontext.encode(fold.about(path, reader.header))
         self._db.execute(
             "UPDATE logs SET stamp = ?, about = ?, damage = ? WHERE id = ?",
             (stamp, about, jsontext.encode(damage) if damage else None, log),
@@ -152,7 +159,7 @@ class Index(ABC):
 
 
 class _Outdated(Exception):
-    """Other code made the index."""
+    """A different version of the code built the index."""
 
 
 @contextmanager
@@ -164,6 +171,9 @@ def _locked(path: Path) -> Iterator[None]:
 
 
 def _private(path: Path) -> Path:
-    """SQLite would make the file readable by all. Its journal takes the file's mode."""
+    """Create the file as 0600.
+
+    SQLite would let everyone read it, and its journal copies the mode.
+    """
     os.close(os.open(path, os.O_RDWR | os.O_CREAT, 0o600))
     return path

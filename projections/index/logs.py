@@ -1,4 +1,4 @@
-"""What every index knows of a log as a whole, and how a query narrows the logs down."""
+"""The facts that every index keeps about a log, and the scope by which a query selects logs."""
 
 import math
 from pathlib import Path
@@ -15,12 +15,13 @@ from wakeline.projections.family import Family
 from wakeline.projections.terms import CurrentTerms
 
 
-class About(Struct, frozen=True, array_like=True, gc=False):
+class LogInfo(Struct, frozen=True, array_like=True, gc=False):
     session: str
     parent: str | None
     title: str | None
     cwd: str | None
-    project: str | None  # its repository, even if it works in a worktree; or else its folder
+    # This is the repository, even for a session in a worktree, or else the folder.
+    project: str | None
     created: int
     updated: int
 
@@ -31,7 +32,7 @@ class Damaged(NamedTuple):
 
 
 class Scope(NamedTuple):
-    """Where and when. Times are those of events, in epoch milliseconds."""
+    """Limits a query by folder and by time. Times are those of events, in epoch milliseconds."""
 
     folders: tuple[str, ...] = ()  # each ends in a slash; none means anywhere
     since: float = -math.inf
@@ -40,7 +41,7 @@ class Scope(NamedTuple):
     def has_folder(self, *folders: str | None) -> bool:
         return not self.folders or any(f"{folder}/".startswith(self.folders) for folder in folders)
 
-    def has_log(self, about: About) -> bool:
+    def has_log(self, about: LogInfo) -> bool:
         return self.has_folder(about.cwd, about.project)
 
     def has_time(self, time: int) -> bool:
@@ -50,19 +51,19 @@ class Scope(NamedTuple):
 EVERYTHING = Scope()
 
 
-class Outline(Fold):
+class LogInfoFold(Fold):
     def __init__(self) -> None:
         super().__init__()
         self._activity, self._family, self._terms = Activity(), Family(), CurrentTerms()
         self.include(self._activity, self._family, self._terms)
 
-    def about(self, path: Path, header: Header | None) -> About:
+    def about(self, path: Path, header: Header | None) -> LogInfo:
         origin, cwd = self._family.origin, header.cwd if header else None
         parent = origin.parent if origin else None
         if header and header.origin == "subagent":
             parent = header.parent_session
         created = header.created_at if header else 0
-        return About(
+        return LogInfo(
             session=header.id if header and header.id else name_of(path),
             parent=parent,
             title=self._activity.title or self._activity.first_prompt,

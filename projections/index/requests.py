@@ -1,4 +1,4 @@
-"""An index of model requests: what `Spend` adds up, but one by one, with time and model.
+"""An index of the model requests that `Spend` adds up, each with its time and model.
 
 It holds only what the logs say. Prices are applied later, so a change of prices needs no rebuild.
 """
@@ -13,22 +13,24 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
 from wakeline.projections.index.base import Index, decode_about
-from wakeline.projections.index.logs import About
+from wakeline.projections.index.logs import LogInfo
 
 
 class Request(Struct, frozen=True, array_like=True, gc=False):
     id: str | None  # of its reply or its worker
     time: int
     model: str | None  # PROVIDER/MODEL
-    usage: Usage | None  # a reply was not free for being uncounted
+    usage: Usage | None  # None means that the reply was not counted, not that it was free.
 
 
 class Ledger(Struct, array_like=True):
-    """Of one log, without what a fork inherited."""
+    """The requests of one log, without those that a fork inherited."""
 
     requests: list[Request] = []
-    workers: dict[str, int] = {}  # when each counted one ended, by its CLI's own session id
-    stated: tuple[int, v.StatedCost] | None = None  # the last, and its time
+    # This holds the end time of each counted worker, by its CLI's own session id.
+    workers: dict[str, int] = {}
+    # This is the agent's last stated total, with its time.
+    stated: tuple[int, v.StatedCost] | None = None
 
 
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
@@ -38,7 +40,7 @@ class RequestIndex(Index):
     NAME = "usage"
     SCHEMA = "CREATE TABLE ledgers (log INTEGER PRIMARY KEY, ledger BLOB);"
 
-    def ledgers(self) -> list[tuple[About, Ledger]]:
+    def ledgers(self) -> list[tuple[LogInfo, Ledger]]:
         query = "SELECT about, ledger FROM logs LEFT JOIN ledgers ON log = id ORDER BY path"
         return [
             (decode_about(about), _decode_ledger(ledger) if ledger else Ledger())

@@ -1,4 +1,4 @@
-"""Is the log whole, would dsh open it, and do its seals hold?"""
+"""Checks that a log is complete, that dsh would open it, and that its seals match."""
 
 from wakeline.events import rules, store
 from wakeline.events import vocabulary as v
@@ -41,15 +41,12 @@ class Integrity:
         if self._expect and self._reader.chain.head == self._expect:
             self._expect_met_at = event.seq
         self._unsealed += 1
+        is_unknown = isinstance(event.data, v.Opaque) and not event.flaw
         if isinstance(event.data, v.Seal):
             self._check_seal(event, event.data)
         elif isinstance(event.data, v.Repaired):
             add("warning", "repaired", describe(event), event)
-        elif (
-            isinstance(event.data, v.Opaque)
-            and event.type.startswith(v.OWN_PREFIX)
-            and not event.flaw
-        ):
+        elif is_unknown and event.type.startswith(v.OWN_PREFIX):
             add("warning", "newer-event", f"{event.type} is from a later wakeline", event)
 
     def finish(self) -> str | None:
@@ -63,12 +60,8 @@ class Integrity:
         if self._seal is None:
             add("note", "unsealed", "it has no seals, so its head is the hash of all its lines")
         elif self._unsealed:
-            add(
-                "note",
-                "unsealed-tail",
-                f"{count(self._unsealed, 'event')} after the last seal",
-                self._seal,
-            )
+            message = f"{count(self._unsealed, 'event')} after the last seal"
+            add("note", "unsealed-tail", message, self._seal)
         whole = self._reader.chain.head
         if self._expect not in (None, whole):
             self._check_expected()
@@ -77,7 +70,7 @@ class Integrity:
         return self._seal.data.hash if self._seal and isinstance(self._seal.data, v.Seal) else whole
 
     def _check_seal(self, event: v.Event, seal: v.Seal) -> None:
-        # The seals after a broken one are all broken, and say nothing more.
+        # Every seal after a broken one is broken too, so only the first is reported.
         if seal.hash != self._reader.chain.head and not self._chain_broken:
             self._chain_broken = True
             since = f"seq {self._seal.seq}" if self._seal else "the header"
@@ -88,28 +81,28 @@ class Integrity:
     def _check_expected(self) -> None:
         met_at = self._expect_met_at
         if met_at is None:
-            self._findings.add(
-                "error", "unexpected-head", "the expected hash fits no part of this log"
-            )
+            message = "the expected hash fits no part of this log"
+            self._findings.add("error", "unexpected-head", message)
         elif self._seal is None or met_at != self._seal.seq:
             message = f"the expected hash covers the events before seq {met_at}; it has grown since"
             self._findings.add("note", "grown", message)
 
     def _check_place(self, header: v.Header) -> None:
-        """Only within a store: a log that was copied out of one may lie anywhere."""
+        """Check the path of a log in a store.
+
+        A log that was copied out of a store may be anywhere.
+        """
         path = self._reader.path
         folder, version = path.parent, store.version_in(path.name)
         if not store.is_in_store(path):
             return
         keys = (store.project_key(header.cwd), store.session_key(header.id))
         if version != header.version or (folder.parent.name, folder.name) != keys:
-            message = (
-                f"by its header it is a v{header.version} log that belongs in {'/'.join(keys)}"
-            )
+            place = "/".join(keys)
+            message = f"by its header it is a v{header.version} log that belongs in {place}"
             self._findings.add("error", "bad-path", message, 0)
         if path.suffix == ".zstd" and path.with_suffix("").exists():
-            self._findings.add(
-                "error", "bad-path", f"dsh refuses it beside {path.stem}; move that away"
-            )
+            message = f"dsh refuses it beside {path.stem}; move that away"
+            self._findings.add("error", "bad-path", message)
         elif (path.suffix == ".zstd") == self._reader.is_plain:
             self._findings.add("error", "bad-framing", "its name and its compression disagree", 0)

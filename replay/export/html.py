@@ -1,17 +1,17 @@
-"""HTML: a page that needs nothing else, and the timeline in it, which other pages can embed."""
+"""Exports a self-contained HTML page. Other pages can embed its timeline."""
 
 import base64
 import hashlib
 import zlib
 from collections.abc import Iterable
 from dataclasses import dataclass, field
-from functools import cache
+from functools import cache, reduce
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
-from wakeline.events.messages import Usage
+from wakeline.events.messages import Usage, plus
 from wakeline.projections.summary import moment
 from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
@@ -19,7 +19,7 @@ from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry
 
 _FOLDER = Path(__file__).with_name("templates")
-_BARS = 120  # at most, in the chart; more steps than that share them
+_BARS = 120  # This is the most bars in the chart. With more steps, each bar covers several.
 
 
 @dataclass
@@ -36,27 +36,22 @@ class _Row:
 def page(document: Document) -> str:
     style, script = asset("timeline.css") + asset("page.css"), asset("page.js")
     steps = document.steps
-    return (
-        templates()
-        .get_template("page.html")
-        .render(
-            document=document,
-            timeline=fragment(document.entries),
-            steps=steps,
-            names={e.session: e.text or e.label for e in document.entries if e.kind == "session"},
-            bars=_bars(steps),
-            style=Markup(style),
-            script=Markup(script),
-            policy=Markup(
-                f"default-src 'none'; style-src {_source(style)}; script-src {_source(script)}; "
-                "base-uri 'none'; form-action 'none'"
-            ),
-        )
+    sources = f"style-src {_source(style)}; script-src {_source(script)}"
+    template = templates().get_template("page.html")
+    return template.render(
+        document=document,
+        timeline=fragment(document.entries),
+        steps=steps,
+        names={e.session: e.text or e.label for e in document.entries if e.kind == "session"},
+        bars=_bars(steps),
+        style=Markup(style),
+        script=Markup(script),
+        policy=Markup(f"default-src 'none'; {sources}; base-uri 'none'; form-action 'none'"),
     )
 
 
 def fragment(entries: Iterable[Entry]) -> Markup:
-    """Rows for an element of the class `timeline`. They need `timeline.css`, and no script.
+    """Render rows for an element of the class `timeline`. They need `timeline.css`, and no script.
 
     Fragments can be appended to one another. Nothing is masked here.
     """
@@ -69,8 +64,9 @@ def asset(name: str) -> str:
 
 
 def anchor(session: str, seq: int | None = None) -> str:
-    """The id of a child's timeline, or of the step at a seq."""
-    return f"s{zlib.crc32(session.encode(errors='replace')):08x}" + f"-{seq}" * (seq is not None)
+    """Return the id of a child's timeline, or of the step at a seq."""
+    prefix = f"s{zlib.crc32(session.encode(errors='replace')):08x}"
+    return prefix if seq is None else f"{prefix}-{seq}"
 
 
 def _rows(entries: Iterable[Entry]) -> list[_Row]:
@@ -91,7 +87,8 @@ def _rows(entries: Iterable[Entry]) -> list[_Row]:
             last.diff = entry
         else:
             rows.append(_Row(entry, result=entry if entry.kind == "result" else None))
-            levels += [rows[-1].rows] * opens
+            if opens:
+                levels.append(rows[-1].rows)
     return levels[0]
 
 
@@ -102,19 +99,7 @@ def _bars(steps: list[Entry]) -> list[tuple[list[Entry], Usage]]:
 
 
 def _total(parts: list[Usage]) -> Usage:
-    costs = [part.cost_usd for part in parts]
-    return Usage(
-        sum(part.input_tokens for part in parts),
-        sum(part.output_tokens for part in parts),
-        sum(part.cache_read_tokens for part in parts),
-        sum(part.cache_write_tokens for part in parts),
-        cost_usd=None if None in costs else sum(filter(None, costs)),
-    )
-
-
-def _tokens(usage: Usage) -> int:
-    cached = usage.cache_read_tokens + usage.cache_write_tokens
-    return usage.input_tokens + usage.output_tokens + cached
+    return reduce(plus, parts, Usage(0, 0, cost_usd=0))
 
 
 def _source(content: str) -> str:
@@ -147,7 +132,7 @@ def templates() -> Environment:
         "moment": moment,
         "number": "{:,}".format,
         "prose": lambda words: prose.as_html(text.printable(words)),
-        "tokens": _tokens,
+        "tokens": lambda usage: usage.prompt_tokens + usage.output_tokens,
         "usage": text.usage_label,
     }
     return environment

@@ -1,4 +1,4 @@
-"""Markdown. Text from a log is always inside a quote, a fence or a span that it cannot close."""
+"""Exports Markdown. Log text is always inside a quote, a fence or a span that it cannot close."""
 
 import re
 from collections.abc import Iterator
@@ -39,7 +39,8 @@ def _entry(entry: Entry) -> Iterator[str]:
     if kind == "session":
         yield f"### Child: {_words(entry.text)} {_span(label)}"
     elif kind in ("prompt", "text"):
-        who = label if kind == "prompt" else "assistant" + f" ({label})" * bool(label)
+        assistant = f"assistant ({label})" if label else "assistant"
+        who = label if kind == "prompt" else assistant
         yield f"{'###' if kind == 'prompt' else '####'} {_words(who[:1].upper() + who[1:])}"
         quote = _quoted(printable(entry.text).strip("\n"), 1)
         yield quote if prose.is_harmless(_quoted(quote, entry.depth)) else _fenced(entry.text)
@@ -49,9 +50,8 @@ def _entry(entry: Entry) -> Iterator[str]:
     elif kind == "call":
         name = label.partition(" ")[0]
         yield f"**Call** {_span(label)}"
-        if rest := [
-            (k, value) for k, value in arguments(entry.text) if f"{name} {value}" != gist(label)
-        ]:
+        given = arguments(entry.text)
+        if rest := [(k, value) for k, value in given if f"{name} {value}" != gist(label)]:
             yield _fenced("\n".join(f"{k}: {value}".replace("\n", "\n  ") for k, value in rest))
     elif kind == "result":
         yield f"**{'Error' if entry.is_error else 'Result'}** of {_span(label)}"
@@ -81,11 +81,14 @@ def _fenced(text: str, language: str = "text") -> str:
 
 def _span(text: str) -> str:
     ticks = _ticks(body := gist(text) or " ", 1)
-    pad = " " * ("`" in body)
+    pad = " " if "`" in body else ""
     return f"{ticks}{pad}{body}{pad}{ticks}"
 
 
 def _words(text: str, width: int = 160) -> str:
-    """One line, with no markup. `[secret]` is left readable: alone, brackets make no link."""
+    """Return one line with its markup escaped.
+
+    `[secret]` is kept, as brackets alone make no link.
+    """
     marks = r"[\\`*<&~#]|(?<![^\W_])_|_(?![^\W_])|(?<=\])[(:]|^[-+>]"
     return re.sub(marks, r"\\\g<0>", gist(text, width))

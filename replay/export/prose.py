@@ -1,4 +1,4 @@
-"""The Markdown that models write. Raw HTML, images and links that run or open things stay text."""
+"""Renders the Markdown that models write. Raw HTML, images and unsafe links stay as text."""
 
 import re
 from collections.abc import Iterator, Sequence
@@ -13,13 +13,13 @@ _WEB = re.compile(r"(?i)https?://|mailto:")
 _LONGEST = 100_000  # characters; beyond this it is data, and parsing it is slow
 
 
-class _Inert(MarkdownIt):
+class _Restricted(MarkdownIt):
     def validateLink(self, url: str) -> bool:
         return bool(_WEB.match(url))
 
 
-class _Credulous(MarkdownIt):
-    """Finds all that another renderer might act on."""
+class _Permissive(MarkdownIt):
+    """Accepts every link, in order to find everything that another renderer might act on."""
 
     def validateLink(self, url: str) -> bool:
         return True
@@ -28,21 +28,22 @@ class _Credulous(MarkdownIt):
 def as_html(text: str) -> Markup:
     if len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
-    tokens = _inert().parse(text)
+    tokens = _restricted().parse(text)
     for token in _all(tokens):
         if token.type == "link_open":
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
-        elif style := token.attrs.pop("style", None):  # a cell's alignment; the policy bars styles
+        # This is a cell's alignment. The content security policy forbids inline styles.
+        elif style := token.attrs.pop("style", None):
             token.attrs["class"] = str(style).removeprefix("text-align:")
-    return Markup(_inert().renderer.render(tokens, _inert().options, {}))
+    return Markup(_restricted().renderer.render(tokens, _restricted().options, {}))
 
 
 def is_harmless(text: str) -> bool:
-    """Whether it can go into a Markdown file as it is."""
+    """Return whether the text is safe to put into a Markdown file unchanged."""
     if len(text) > _LONGEST:
         return False
     found: dict[str, Any] = {}
-    tokens = list(_all(_credulous().parse(text, found)))
+    tokens = list(_all(_permissive().parse(text, found)))
     # A link's definition would hold for the whole file, and what is nested deeper is not parsed.
     return not found.get("references") and not any(
         token.type in ("html_block", "html_inline", "image")
@@ -59,10 +60,10 @@ def _all(tokens: Sequence[Token]) -> Iterator[Token]:
 
 
 @cache
-def _inert() -> MarkdownIt:
-    return _Inert("js-default", {"breaks": True}).disable(["image", "reference"])
+def _restricted() -> MarkdownIt:
+    return _Restricted("js-default", {"breaks": True}).disable(["image", "reference"])
 
 
 @cache
-def _credulous() -> MarkdownIt:
-    return _Credulous("commonmark").enable("table")
+def _permissive() -> MarkdownIt:
+    return _Permissive("commonmark").enable("table")

@@ -1,4 +1,4 @@
-"""Text and figures as every format of export shows them."""
+"""Formats text and figures in the same way for every export format."""
 
 import re
 from collections.abc import Iterator
@@ -9,13 +9,16 @@ from wakeline.events.secrets import without_colour
 from wakeline.projections.summary import Summary
 from wakeline.replay.labels import count
 
-# What a terminal would obey, and what makes text read in another order than it has.
+# These characters control a terminal or reorder the text on screen.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
 
 
 def printable(text: str) -> str:
-    """Without colour codes, and with other control characters spelt out."""
-    text = without_colour(jsontext.well_formed(text)).replace("\r\n", "\n")
+    """Remove colour codes, and escape other control characters."""
+    return escape_controls(without_colour(jsontext.well_formed(text)).replace("\r\n", "\n"))
+
+
+def escape_controls(text: str) -> str:
     return CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
 
 
@@ -29,15 +32,18 @@ def dollars(amount: float | None) -> str:
 
 
 def usage_label(usage: Usage) -> str:
-    parts = [f"{usage.input_tokens:,} in", f"{usage.output_tokens:,} out"]
-    parts += [f"{usage.cache_read_tokens:,} cache read"] * bool(usage.cache_read_tokens)
-    parts += [f"{usage.cache_write_tokens:,} cache write"] * bool(usage.cache_write_tokens)
-    parts += ["estimated"] * usage.estimated
-    return " · ".join(parts + [dollars(usage.cost_usd)] * (usage.cost_usd is not None))
+    parts = [
+        f"{usage.input_tokens:,} in · {usage.output_tokens:,} out",
+        f"{usage.cache_read_tokens:,} cache read" if usage.cache_read_tokens else "",
+        f"{usage.cache_write_tokens:,} cache write" if usage.cache_write_tokens else "",
+        "estimated" if usage.estimated else "",
+        dollars(usage.cost_usd) if usage.cost_usd is not None else "",
+    ]
+    return " · ".join(filter(None, parts))
 
 
 def arguments(text: str) -> list[tuple[str, str]]:
-    """A call's arguments by name, with strings as they are and not as JSON spells them."""
+    """Return a call's arguments by name. Strings are shown without JSON's quotes and escapes."""
     given = jsontext.as_object(text)
     if given is None:
         return [("arguments", text)]
@@ -46,12 +52,12 @@ def arguments(text: str) -> list[tuple[str, str]]:
 
 def facts(summary: Summary) -> Iterator[tuple[str, str]]:
     s, tokens = summary, summary.usage
-    failed = f" ({s.tool_errors:,} failed)" * bool(s.tool_errors)
+    failed = f" ({s.tool_errors:,} failed)" if s.tool_errors else ""
     costs = [] if s.cost_usd is None else [dollars(s.cost_usd)]
     if s.children and s.tree_cost_usd not in (None, s.cost_usd):
         costs.append(f"{dollars(s.tree_cost_usd)} with children")
     rows = {
-        "Status": s.status + f": {s.detail}" * bool(s.detail),
+        "Status": f"{s.status}: {s.detail}" if s.detail else s.status,
         "Model": s.model,
         "Began": f"{s.created_at:%Y-%m-%d %H:%M} UTC",
         "Work": f"{count(s.turns, 'turn')}, {count(s.steps, 'step')}, "

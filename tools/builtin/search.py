@@ -80,7 +80,7 @@ async def _grep(args: GrepArguments, context: Context) -> Found:
         rows: list[str] = []
         root = files.resolve(args.path)
         for path in _paths(files, root, args.include):
-            if path != str(root) and files.is_protected(path):  # the gate saw only the root
+            if path != str(root) and files.is_protected(path):  # The gate checked only the root.
                 continue
             for number, line in _matches(path, pattern, cancelled):
                 rows.append(f"{files.display(path)}:{number}:{line}")
@@ -111,13 +111,14 @@ def _matches(
             if match.end() <= end or pattern.search(block[start:end], timeout=_SECONDS_PER_BLOCK):
                 left = max(start, min(match.start() - _LINE_CHARS // 4, end - _LINE_CHARS))
                 right = min(end, left + _LINE_CHARS)
-                yield number, "..." * (left > start) + block[left:right] + "..." * (right < end)
+                before, after = "..." if left > start else "", "..." if right < end else ""
+                yield number, before + block[left:right] + after
             at, number = end + 1, number + 1
         number += block.count("\n", at)
 
 
 def _blocks(path: str, cancelled: threading.Event) -> Iterator[str]:
-    """A text file as runs of whole lines. Links are passed over, as they may lead anywhere."""
+    """Yield a text file in blocks of whole lines. Links are skipped, as they may lead anywhere."""
     if cancelled.is_set() or os.path.islink(path):
         return
     try:

@@ -1,4 +1,4 @@
-"""Claude Code: every ancestor's files and rules, their imports, and AGENTS.md as a fallback."""
+"""Predicts what Claude Code loads: each ancestor's files, rules and imports, or else AGENTS.md."""
 
 import json
 import posixpath
@@ -15,7 +15,8 @@ _SHARED, _LOCAL = ("CLAUDE.md", ".claude/CLAUDE.md"), "CLAUDE.local.md"
 _FALLBACKS = ("AGENTS.md", ".claude/AGENTS.md")
 _BOTH = ("pluginConfigs", "agents-md@builtin", "options", "instructionFiles")
 _MAX_HOPS = 4
-# Found by trial. It imports a file with no extension too, and none that is .mdx, .mdc or .jsonl.
+# This list was found by trial. Files with no extension are imported too, but not .mdx, .mdc or
+# .jsonl.
 _IMPORTED = """
     md txt text rst adoc asciidoc org tex json yaml yml toml xml csv html htm css scss sass less js
     ts tsx jsx mjs cjs mts cts py pyi rb erb go rs java kt kts scala c cpp cc cxx h hpp cs swift sh
@@ -41,23 +42,25 @@ class Claude(Resolver):
             self._load(folder / "CLAUDE.md", scope)
             self._load_rules(folder / "rules", scope)
         folders, skipped = place.upwards()[::-1], self._main_checkouts_folders()
-        own = [f / name for f in folders for name in (*_SHARED * (f not in skipped), _LOCAL)]
+        names = {f: (_LOCAL,) if f in skipped else (*_SHARED, _LOCAL) for f in folders}
+        own = [folder / name for folder in folders for name in names[folder]]
         hider = None if wants_both else next(filter(self._hides_agents_md, own), None)
         for folder in folders:
             shared = folder not in skipped
-            for name in _SHARED * shared:
-                self._load(folder / name)
             if shared:
+                for name in _SHARED:
+                    self._load(folder / name)
                 self._load_rules(folder / ".claude/rules", None)
             self._load(folder / _LOCAL)
-            for name in _FALLBACKS * (shared and not hider):
-                self._load(folder / name)
+            if shared and not hider:
+                for name in _FALLBACKS:
+                    self._load(folder / name)
         for path in (folder / name for folder in folders for name in _FALLBACKS):
             if hider and self.kind(path) == "file" and self.real(path) not in self._seen:
                 self.note("hidden", path, "is hidden by {}", hider)
 
     def _read_settings(self, home: Path) -> bool:
-        """Returns whether AGENTS.md loads beside CLAUDE.md."""
+        """Read the settings, and return whether AGENTS.md loads beside CLAUDE.md."""
         place = self.place
         user = self.settings(home / "settings.json", json.loads)
         self._excludes = strings(user.get("claudeMdExcludes"))
@@ -77,7 +80,8 @@ class Claude(Resolver):
         return [f for f in self.place.root.parents if main and f.is_relative_to(main)]
 
     def _hides_agents_md(self, path: Path) -> bool:
-        if self.real(path) in self._seen or self._is_excluded(path):  # the user's own is seen
+        # The user's own file has already been seen.
+        if self.real(path) in self._seen or self._is_excluded(path):
             return False
         return claude_markdown.parse(self.text(path) or "").says_something
 
@@ -120,9 +124,8 @@ class Claude(Resolver):
             self.note("deferred", path, "loads only once a file that fits its `paths:` is read")
         elif document.says_something:
             self.add(path, text, scope)
-        for target in filter(
-            None, (self._imported(name, real.parent) for name in document.imports)
-        ):
+        targets = (self._imported(name, real.parent) for name in document.imports)
+        for target in filter(None, targets):
             if self.real(target) in self._seen:
                 continue
             if hops == _MAX_HOPS:

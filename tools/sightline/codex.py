@@ -1,4 +1,4 @@
-"""Codex: one file for each folder from the root down, under one budget of bytes."""
+"""Predicts what Codex loads: one file for each folder from the root down, within a byte budget."""
 
 import tomllib
 from pathlib import PurePosixPath as Path
@@ -23,9 +23,8 @@ class Codex(Resolver):
         folders = self._folders(strings(config.get("project_root_markers", [".git"])))
         trust = self._trust(config, folders)
         if trust == "untrusted":
-            return self.note(
-                "untrusted", folders[0], "is marked untrusted, so none of its files load"
-            )
+            why = "is marked untrusted, so none of its files load"
+            return self.note("untrusted", folders[0], why)
         for path in (folder / ".codex/config.toml" for folder in folders):
             if trust == "trusted":
                 config |= self.settings(path, tomllib.loads)

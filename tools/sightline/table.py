@@ -1,4 +1,4 @@
-"""The report as text, for the model and the terminal alike."""
+"""Renders the report as text, for the model and the terminal alike."""
 
 from wakeline.tools.sightline.report import Report
 
@@ -17,9 +17,9 @@ def render(report: Report) -> str:
         lines.append("  ".join([name.ljust(widths[0]), *cells]).rstrip())
     lines += [] if report.rows else ["(none)"]
     notes = [f"{s.name}: {_inert(d.message)}" for s in surfaces.values() for d in s.diagnostics]
-    return "\n".join(lines + [""] * bool(notes) + notes)
+    return "\n".join([*lines, "", *notes] if notes else lines)
 
 
 def _inert(text: str) -> str:
-    """A file's name must not be able to add a line."""
+    """Escape a file name, so that it cannot add a line to the table."""
     return text if text.isprintable() else repr(text)

@@ -1,9 +1,9 @@
-"""Which files some work changed in a repository: `git status` and content, before and after."""
+"""Finds the files that changed in a repository, by comparing `git status` and file content."""
 
 import os
 import stat
 import time
-from hashlib import sha256
+from hashlib import file_digest, sha256
 from pathlib import Path
 
 from wakeline.events.disk import open_regular
@@ -15,7 +15,7 @@ _CLOCK_SLACK_MS = 20  # file times are coarser than the clock
 
 
 def baseline(workspace: Path) -> Baseline | None:
-    """None outside git."""
+    """Record the current state of the workspace. Outside git, return None."""
     now = time.time_ns() // 1_000_000
     if not (workspace / ".git").exists():
         return None
@@ -27,12 +27,13 @@ def baseline(workspace: Path) -> Baseline | None:
 
 
 def since(before: Baseline, workspace: Path) -> list[str]:
-    """Deletions count, and both names of a rename. A dirty file that is as it was does not."""
-    names = {
-        *map(unspelt, before.dirty),
-        *dirty_files(workspace),
-        *_committed(workspace, before.head),
-    }
+    """Return the files that changed since the baseline.
+
+    Deleted files and both names of a rename are included. A file that was already dirty is included
+    only if it changed again.
+    """
+    names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
+    names.update(_committed(workspace, before.head))
     changed = {name for name in names if _has_changed(before, workspace, name)}
     # The files of a renamed folder keep their times: only the folder's own shows the move.
     gone = {Path(name).name for name in changed if is_gone(workspace, name)}
@@ -47,11 +48,12 @@ def since(before: Baseline, workspace: Path) -> list[str]:
 
 
 def is_gone(workspace: Path, name: str) -> bool:
-    """To git, so is what was in a folder that has become a link, whatever that leads to."""
-    folders = Path(name).parents[:-1]
-    return not os.path.lexists(workspace / name) or any(
-        os.path.islink(workspace / folder) for folder in folders
-    )
+    """Return whether git sees the path as deleted.
+
+    That includes a path below a folder that has become a link, wherever the link leads.
+    """
+    folders = (workspace / folder for folder in Path(name).parents[:-1])
+    return not os.path.lexists(workspace / name) or any(map(os.path.islink, folders))
 
 
 def _has_changed(before: Baseline, workspace: Path, name: str) -> bool:
@@ -83,16 +85,14 @@ def _committed(workspace: Path, old: str | None) -> list[str]:
 
 
 def _content(path: Path) -> str:
-    """All that git would store of a path."""
+    """Return a digest of everything that git would store for a path."""
     try:
         mode = path.lstat().st_mode
         if stat.S_ISLNK(mode):
             return "link:" + sha256(os.fsencode(os.readlink(path))).hexdigest()[:32]
-        digest = sha256()
         with open_regular(path) as file:
-            while piece := file.read(1 << 20):
-                digest.update(piece)
-        return "exec:" * bool(mode & stat.S_IXUSR) + digest.hexdigest()[:32]
+            digest = file_digest(file, "sha256").hexdigest()[:32]
+        return f"exec:{digest}" if mode & stat.S_IXUSR else digest
     except (FileNotFoundError, NotADirectoryError):
         return "absent"
     except OSError:

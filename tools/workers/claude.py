@@ -1,4 +1,4 @@
-"""Claude Code. Its `subtype` says "success" even for a 401, and it exits 0 on SIGINT."""
+"""Runs Claude Code. Its `subtype` says "success" even for a 401, and it exits 0 on SIGINT."""
 
 import re
 from functools import reduce
@@ -38,8 +38,8 @@ class Claude(Cli):
         words += ["--model", job.model] if job.model else []
         words += ["--max-budget-usd", f"{job.budget_usd:.6f}"] if job.budget_usd else []
         if job.role == "validate":
-            # Not `plan`, which leaves commands to a classifier. The repository's hooks and
-            # servers would run in any mode.
+            # `plan` mode is not used, because it leaves commands to a classifier. The repository's
+            # hooks and servers would run in any mode, so they are disabled.
             words += ["--permission-mode", "dontAsk", "--tools", "Read,Grep,Glob,Bash"]
             words += ["--settings", '{"disableAllHooks":true}', "--strict-mcp-config"]
             if not job.sandboxed:  # the user's allow rules could let it write
@@ -52,7 +52,7 @@ class Claude(Cli):
             words += _as_persona(job.persona)
             allowed += _allowed_to(job.persona, job.sandboxed)
         words += ["--allowedTools", *allowed] if allowed else []
-        # By default it tries a wrong key for three minutes.
+        # By default Claude Code retries a wrong key for three minutes.
         retries = job.env.get("CLAUDE_CODE_MAX_RETRIES", "4")
         return Launch(words, {"CLAUDE_CODE_MAX_RETRIES": retries})
 
@@ -108,9 +108,7 @@ class Claude(Cli):
         reasons = (*event.get("errors", ()), event.get("terminal_reason"), event.get("subtype"))
         reading.error = None if reading.finished else text or str(next(filter(None, reasons), ""))
         denials = event.get("permission_denials") or ()
-        reading.denied = [
-            label(denial["tool_name"], denial.get("tool_input")) for denial in denials
-        ]
+        reading.denied = [label(call["tool_name"], call.get("tool_input")) for call in denials]
         reading.usage = counts.of_claude(event.get("usage") or {}, event.get("total_cost_usd"))
 
 
@@ -118,10 +116,12 @@ def _as_persona(persona: Persona) -> list[str]:
     words = ["--max-turns", str(persona.max_turns)]
     words += ["--resume", persona.resume] if persona.resume else []
     words += [f"--append-system-prompt={persona.system_prompt}"] if persona.system_prompt else []
-    denied = ["Bash(git push:*)"] + ["Edit", "Write", "NotebookEdit"] * (not persona.writes)
-    denied += ["Bash"] * (persona.programs is not None and not persona.programs)
-    # A search cannot be held to hosts.
-    denied += ["WebSearch"] * ("*" not in persona.hosts) + ["WebFetch"] * (not persona.hosts)
+    denied = ["Bash(git push:*)"]
+    denied += [] if persona.writes else ["Edit", "Write", "NotebookEdit"]
+    denied += ["Bash"] if persona.programs is not None and not persona.programs else []
+    # A search cannot be limited to certain hosts.
+    denied += [] if "*" in persona.hosts else ["WebSearch"]
+    denied += [] if persona.hosts else ["WebFetch"]
     return [*words, "--disallowedTools", *denied]
 
 
@@ -129,10 +129,11 @@ def _allowed_to(persona: Persona, sandboxed: bool) -> list[str]:
     domains = (host.removeprefix("*.") for host in persona.hosts)
     web = [f"WebFetch(domain:{prefix}{domain})" for domain in domains for prefix in ("", "*.")]
     programs = ["Bash"] if persona.programs is None else [f"Bash({p}:*)" for p in persona.programs]
-    return (["WebFetch", "WebSearch"] if "*" in persona.hosts else web) + programs * sandboxed
+    allowed = ["WebFetch", "WebSearch"] if "*" in persona.hosts else web
+    return allowed + programs if sandboxed else allowed
 
 
 def _commands(line: str | None) -> list[str]:
-    """A rule admits one command, so a line of several needs a rule for each."""
+    """Split a line into its commands, since each permission rule admits only one command."""
     parts = [line, *re.split(r"&&|\|\|?|;", line)] if line else []
     return list(dict.fromkeys(filter(None, map(str.strip, parts))))

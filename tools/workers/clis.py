@@ -1,4 +1,4 @@
-"""The CLIs by name, and what any of them gets of the host: variables and folders."""
+"""Lists the worker CLIs, and decides which of the host's variables and folders each one gets."""
 
 import re
 from collections.abc import Collection
@@ -18,13 +18,17 @@ CLIS: dict[str, type[Cli]] = {"claude": Claude, "opencode": Opencode, "codex": C
 
 
 def find(name: str, workspace: Path) -> str | None:
-    """In its real folder, where a relative link works in the sandbox too. A shim needs its name."""
+    """Find a CLI.
+
+    Its folder is resolved, so that a relative link works in the sandbox too. Its name is kept,
+    because a shim depends on it.
+    """
     program = which(name, workspace)
     return program and str(Path(program).parent.resolve() / name)
 
 
 def credentials(cli: Cli, provider_keys: Collection[str]) -> tuple[dict[str, str], set[str]]:
-    """The host's variables that hold a credential: the CLI's own, and the names of the others."""
+    """Return the CLI's own credential variables, and the names of the host's other ones."""
     env = cli.job.env
     names = {name for name in env if name in provider_keys or name.endswith("_API_KEY")}
     names |= env.keys() - secrets.without_credentials(env).keys()
@@ -33,11 +37,10 @@ def credentials(cli: Cli, provider_keys: Collection[str]) -> tuple[dict[str, str
 
 
 def access(cli: Cli, program: Path, workspace: Path) -> Access:
-    """The network and its state, but nothing that the user's next session of it would run."""
+    """Give a CLI the network and its state, but protect what the user's next session runs."""
     opened, private = [], []
-    guarded = [
-        folder / name for folder in {workspace, cli.job.cwd} for name in cli.PROJECT_SETTINGS
-    ]
+    folders = {workspace, cli.job.cwd}
+    guarded = [folder / name for folder in folders for name in cli.PROJECT_SETTINGS]
     for home in cli.homes():
         # Only what exists can be mounted.
         for name in ("", *home.private, *(name for name in home.settings if name.endswith("/"))):
@@ -47,9 +50,8 @@ def access(cli: Cli, program: Path, workspace: Path) -> Access:
         private += [home.path / name for name in home.private]
         guarded += [home.path / name for name in home.settings]
         known = (*home.state, *home.private)
-        guarded += [
-            p for p in home.path.iterdir() if not any(fnmatchcase(p.name, k) for k in known)
-        ]
+        entries = home.path.iterdir()
+        guarded += [path for path in entries if not any(fnmatchcase(path.name, k) for k in known)]
     shown = [*cli.settings(), _installation(program)]
     return Access(True, False, shown, opened, guarded, private, cli.NESTS)
 

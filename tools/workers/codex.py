@@ -1,10 +1,12 @@
-"""Codex. Its `error` events can be mere warnings: `turn.failed` is the failure."""
+"""Runs Codex. Its `error` events can be mere warnings, and only `turn.failed` is a failure."""
 
 import re
 import tomllib
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+import webencodings
 
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import counts
@@ -33,7 +35,7 @@ class Codex(Cli):
         else:
             words += _REVIEW if job.sandboxed else ["--sandbox", "read-only"]
             words += ["-c", 'approval_policy="never"']
-        if job.sandboxed:  # it would unpack them into a folder that is read-only
+        if job.sandboxed:  # Codex would unpack its bundled skills into a read-only folder.
             words += ["-c", "skills.bundled.enabled=false"]
         words += ["--model", job.model] if job.model else []
         words += ["--skip-git-repo-check", "--disable", "unbounded_connection_retries"]
@@ -71,7 +73,9 @@ class Codex(Cli):
         return next(self._folder.glob(f"sessions/*/*/*/*-{self.reading.session}.jsonl"), None)
 
     def unseen(self) -> str:
-        """A command that its sandbox could not start shows only in the rollout."""
+        """Find a command that Codex's sandbox could not start, which shows only in the rollout
+        file.
+        """
         with suppress(OSError), open_regular(self.transcript() or "") as file:
             lines = (line for line in file if b"_call_output" in line)
             found = (re.search(rb"Output:\\n(bwrap: [^\\]*)", line) for line in lines)
@@ -87,7 +91,8 @@ class Codex(Cli):
             case "command_execution":
                 reading.call("shell", item)
                 reading.result(item.get("aggregated_output") or "")
-                reading.denied += [f"shell {item['command']}"] * (item.get("status") == "declined")
+                if item.get("status") == "declined":
+                    reading.denied.append(f"shell {item['command']}")
             case "file_change":
                 for change in item["changes"]:
                     reading.call(change["kind"], {"file_path": change["path"]})
@@ -101,6 +106,7 @@ class Codex(Cli):
     @cached_property
     def _config(self) -> Json:
         try:
-            return tomllib.loads((self._folder / "config.toml").read_text("utf-8-sig"))
-        except (OSError, ValueError):  # it will say so itself
+            data = (self._folder / "config.toml").read_bytes()
+            return tomllib.loads(webencodings.decode(data, "utf-8", "strict")[0])
+        except (OSError, ValueError):  # Codex will report the problem itself.
             return {}

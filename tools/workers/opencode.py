@@ -1,10 +1,12 @@
-"""opencode. A permission that asks is rejected and ends the run, with no answer and exit 0."""
+"""Runs opencode. It rejects a permission that asks, then ends with no answer and exit code 0."""
 
 import json
 import re
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
+
+import webencodings
 
 from wakeline.events import jsontext
 from wakeline.events.formats import counts
@@ -30,7 +32,7 @@ class Opencode(Cli):
 
     def launch(self) -> Launch:
         job = self.job
-        # It would take its folder from $PWD, and ask the model for a title.
+        # Without these, opencode would take its folder from $PWD and ask the model for a title.
         words = ["run", "--format", "json", "--title", f"wakeline {job.role}"]
         words += ["--dir", str(job.cwd)]
         words += ["--model", job.model] if job.model else []
@@ -91,13 +93,13 @@ class Opencode(Cli):
 
     @cached_property
     def _configs(self) -> list[str]:
-        """The user's settings as plain JSON text, the weightiest first."""
+        """The user's settings as plain JSON text, in order of precedence."""
         env = self.job.env
         texts = [env.get("OPENCODE_CONFIG_CONTENT", "")]
         files = (self._folder / name for name in ("opencode.jsonc", "opencode.json"))
         for path in (Path(env.get("OPENCODE_CONFIG", "")), *files):
             with suppress(OSError):
-                texts.append(path.read_text("utf-8-sig", errors="replace"))
+                texts.append(webencodings.decode(path.read_bytes(), "utf-8")[0])
         return list(map(jsontext.without_comments, texts))
 
     @cached_property

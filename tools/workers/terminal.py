@@ -19,7 +19,7 @@ class CannotStart(Exception):
 
 
 def trouble() -> str | None:
-    """Why no terminal can be had here."""
+    """Return the reason why no pseudo-terminal can be opened, or None if one can."""
     try:
         for end in os.openpty():
             os.close(end)
@@ -29,7 +29,10 @@ def trouble() -> str | None:
 
 
 class Terminal:
-    """The program starts at once, so `close` must follow. With `wrapped`, argv is a sandbox's."""
+    """A program in a pseudo-terminal.
+
+    It starts at once, so the caller must call `close`. With `wrapped`, argv starts with a sandbox.
+    """
 
     def __init__(
         self,
@@ -49,7 +52,8 @@ class Terminal:
             for number in (signal.SIGINT, signal.SIGPIPE, signal.SIGHUP):
                 signal.signal(number, signal.SIG_DFL)
 
-        try:  # on the loop's thread, since a sandbox dies with the thread that started it
+        # This runs on the loop's thread, since a sandbox dies with the thread that started it.
+        try:
             self._child = pexpect.spawn(
                 argv[0],
                 list(argv[1:]),
@@ -61,19 +65,17 @@ class Terminal:
             )
         except (pexpect.ExceptionPexpect, OSError, ValueError) as error:
             raise CannotStart(trouble() or str(error)) from None
-        self._mark, self._wrapped, self._on_output = mark, wrapped, on_output
+        self._mark, self._wrapped = mark, wrapped
         self._fd = self._child.child_fd
         self.exit_code: int | None = None
-        os.set_blocking(self._fd, False)
         os.set_inheritable(self._fd, False)
-        asyncio.get_running_loop().add_reader(self._fd, self._read)
+        self._output = processes.OutputReader(self._fd, on_output)
 
     @property
     def name(self) -> str:
         with suppress(OSError):
-            return (
-                f"pts/{int.from_bytes(fcntl.ioctl(self._fd, _TIOCGPTN, bytes(4)), sys.byteorder)}"
-            )
+            number = fcntl.ioctl(self._fd, _TIOCGPTN, bytes(4))
+            return f"pts/{int.from_bytes(number, sys.byteorder)}"
         return "pty"
 
     @property
@@ -81,36 +83,20 @@ class Terminal:
         return self._child.isalive()
 
     async def wait(self) -> None:
-        """For its exit, and not for the end of its output, which a descendant can hold open."""
+        """Wait for the program to exit. A descendant may hold its output open for longer."""
         while self.is_alive:
             await asyncio.sleep(0.02)
 
     async def close(self) -> None:
-        """SIGINT, a grace period, then SIGKILL, for all that it started."""
+        """Stop everything that the program started: send SIGINT, wait, and then send SIGKILL."""
         child = self._child
         try:
             exited = not self.is_alive
             ask = signal.SIGTERM if exited else signal.SIGINT
-            await processes.clear_away(self._mark, child.pid, self._wrapped, exited, ask)
+            await processes.clean_up(self._mark, child.pid, self._wrapped, exited, ask)
         finally:
-            for _ in range(256):
-                if not self._read():
-                    break
-            asyncio.get_running_loop().remove_reader(self._fd)
+            self._output.drain(256)
             # It is gone, and the default delay would block the loop.
             child.ptyproc.delayafterclose = 0  # type: ignore[attr-defined]
             child.close(force=True)
             self.exit_code = 128 + child.signalstatus if child.signalstatus else child.exitstatus
-
-    def _read(self) -> bool:
-        try:
-            data = os.read(self._fd, 1 << 16)
-        except BlockingIOError:
-            return False
-        except OSError:  # how a terminal says that its other end is closed
-            data = b""
-        if data:
-            self._on_output(data)
-        else:
-            asyncio.get_running_loop().remove_reader(self._fd)
-        return bool(data)

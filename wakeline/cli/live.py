@@ -49,10 +49,7 @@ class LiveView:
             case v.ToolResult() as result:
                 self._result(result)
             case v.ApprovalDecided():
-                self._note(
-                    f"  {labels.describe(event)}",
-                    "dim",
-                )
+                self._note(f"  {labels.describe(event)}", "dim")
             case v.UserMessage(source=source) as message if source.channel:
                 self._note(f"> {terminal.one_line(message.text, _WIDTH)}", "bold")
             case v.WorkerStarted() | v.WorkerEnded():
@@ -66,21 +63,23 @@ class LiveView:
             case v.UserMessage(source=source) if source.kind == NOTICE_KIND:
                 self._note(f"← {source.summary}", "cyan")
             case v.Retry() as retry:
-                wait = (
-                    f"retry {retry.retry} of {retry.max_retries} in {retry.delay_ms / 1000:.1f} s"
-                )
-                self._note(f"{retry.failure.message} ({wait})", "yellow")
+                attempt = f"retry {retry.retry} of {retry.max_retries}"
+                wait = f"{retry.delay_ms / 1000:.1f} s"
+                self._note(f"{retry.failure.message} ({attempt} in {wait})", "yellow")
             case v.UserMessage(source=source) if source.kind == SOURCE_KIND:
                 for change in source.changes or ():
                     verb = {"set": "loaded", "replace": "reloaded", "remove": "dropped"}
-                    cut = " (cut short: over the 64 KiB for instructions)" * bool(change.kept_bytes)
-                    self._note(f"{verb[change.action]} {change.path}{cut}", "dim")
+                    text = f"{verb[change.action]} {change.path}"
+                    if change.kept_bytes:
+                        text += " (cut short: over the 64 KiB for instructions)"
+                    self._note(text, "dim")
 
     def _result(self, result: v.ToolResult) -> None:
         message = result.message
         lines = message.text.splitlines() or [""]
         label = self._labels.pop(message.tool_call_id, "an earlier call")
-        if lines[0].startswith("[worker report]"):  # the feed has said how it ended
+        # The worker's own line has already shown how it ended.
+        if lines[0].startswith("[worker report]"):
             gist = next((line for line in lines[:9] if line.startswith(("error:", "files ch"))), "")
             if not gist:
                 return
@@ -109,7 +108,10 @@ class LiveView:
 
 
 class _ChildView:
-    """Children talk at once, so only their calls and their ends are shown, a line each."""
+    """Shows a child's calls and endings, one line each.
+
+    Children run at once, so text is left out.
+    """
 
     def __init__(self, name: str, note: Callable[[str, terminal.Style], None]) -> None:
         self._name = name
@@ -119,9 +121,8 @@ class _ChildView:
         return _ChildView(f"{self._name} > {name}", self._note)
 
     def on_event(self, event: v.Event) -> None:
-        if isinstance(
-            event.data, v.ToolCall | v.TurnEnd | v.Retry | v.ProviderSilent | v.NodeEnded
-        ):
+        shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
+        if isinstance(event.data, shown):
             self._note(terminal.one_line(f"[{self._name}] {labels.describe(event)}", _WIDTH), "dim")
         elif labels.is_feed(event):
             self._note(f"[{self._name}] ⚙ {labels.describe(event)}", "dim")
@@ -134,7 +135,7 @@ class _ChildView:
 
 
 def report(summary: Summary, command: str = "resume") -> None:
-    """The last lines of a host command: how it ended, and how to go on."""
+    """Print the last lines of a host command: how the session ended, and how to continue it."""
     usage = summary.usage
     tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
     facts = [summary.status, count(summary.steps, "step"), count(tokens, "token")]

@@ -21,7 +21,7 @@ from wakeline.server.hub import Hub
 class _Server(uvicorn.Server):
     @contextmanager
     def capture_signals(self) -> Iterator[None]:
-        """Its own handling would kill the process before the sessions are suspended."""
+        """Disable uvicorn's handlers, which would exit before sessions are suspended."""
         yield
 
 
@@ -30,9 +30,8 @@ def listen(port: int) -> socket.socket:
         return socket.create_server(("127.0.0.1", port), backlog=1024)
     except OSError as error:
         cause = os.strerror(error.errno or 0)
-        raise UsageError(
-            f"cannot listen on port {port}: {cause}; choose another with --port"
-        ) from None
+        message = f"cannot listen on port {port}: {cause}; choose another with --port"
+        raise UsageError(message) from None
 
 
 async def serve(
@@ -44,11 +43,9 @@ async def serve(
 ) -> None:
     routes = [*Api(hub).routes(), *dashboard.routes(hub)]
     handlers = dict.fromkeys((HTTPException, WakelineError, Exception), responses.on_error)
-    app = Guard(
-        Starlette(routes=routes, exception_handlers=handlers), token, listener.getsockname()[1]
-    )
+    app = Starlette(routes=routes, exception_handlers=handlers)
     config = uvicorn.Config(
-        app,
+        Guard(app, token, listener.getsockname()[1]),
         lifespan="off",
         ws="none",
         log_config=None,
@@ -61,7 +58,8 @@ async def serve(
         hub.is_closing = server.should_exit = True
 
     for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+        # nohup ignores SIGHUP, and that is respected.
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop)
     bridge = telegram.bridge(hub, os.environ, say)
     beside = [asyncio.create_task(work) for work in (hub.pick_up(), bridge) if work]

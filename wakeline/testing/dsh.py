@@ -29,14 +29,14 @@ class DshRan(Ran):
 
     @property
     def log(self) -> SessionLog:
-        """That of the session that was asked for."""
+        """The log of the root session."""
         roots = [log for log in self.logs if log.summary.parent is None]
         assert roots, f"dsh wrote no log, and exited with {self.code}:\n{self.stderr}"
         return roots[0]
 
 
 class Dsh:
-    """Always the headless profile, in a scratch `DSH_HOME`, on a port that the system picks."""
+    """Runs dsh's headless profile in a scratch `DSH_HOME`, on a port that the system picks."""
 
     def __init__(self, harness: Harness, command: str | os.PathLike[str]) -> None:
         self.harness = harness
@@ -53,20 +53,22 @@ class Dsh:
         session: str | None = None,
         timeout: float = 120,
     ) -> DshRan:
-        """`plugins` are paths of modules. `patch` is a patch file, or its entries."""
+        """Run one prompt.
+
+        `plugins` are paths of modules. `patch` is a patch file, or its entries.
+        """
         harness = self.harness
         mock = harness.mock([])
-        # Last, so that a rule of the test's own for the title wins.
+        # The title rule comes last, so that a test's own rule for the title wins.
         mock.script = Script([*script_of(script).rules, _TITLE])
         modules = [Path(plugin).resolve() for plugin in plugins]
         inserted = [
             {"id": f"test-{n}-{path.stem}", "name": str(path)} for n, path in enumerate(modules)
         ]
-        entries = [*_QUIET, *[{"insert": inserted}] * bool(inserted)]
+        entries = [*_QUIET, {"insert": inserted}] if inserted else _QUIET
         ours = harness.root / "dsh-patch.yml"
-        ours.write_text(
-            json.dumps(entries if isinstance(patch, os.PathLike) else [*entries, *patch])
-        )
+        entries = entries if isinstance(patch, os.PathLike) else [*entries, *patch]
+        ours.write_text(json.dumps(entries))
         command = [self._command, "--profile", "headless", "--patch", str(ours)]
         command += ["--patch", os.path.abspath(patch)] if isinstance(patch, os.PathLike) else []
         command += ["--session-id", session] if session else []
@@ -79,7 +81,7 @@ class Dsh:
         }
         before = self._sizes()
         done = subprocess.run(
-            [*command, " " * prompt.startswith("-") + prompt],
+            [*command, f" {prompt}" if prompt.startswith("-") else prompt],
             cwd=harness.workspace,
             env=env,
             stdin=subprocess.DEVNULL,
@@ -88,9 +90,8 @@ class Dsh:
             errors="replace",
             timeout=timeout,
         )
-        written = [
-            SessionLog(path) for path, size in self._sizes().items() if before.get(path) != size
-        ]
+        after = self._sizes()
+        written = [SessionLog(path) for path in after if before.get(path) != after[path]]
         written.sort(key=lambda log: log.summary.created_at)
         return DshRan(done.returncode, done.stdout, done.stderr, written, mock)
 

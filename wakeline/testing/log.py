@@ -48,10 +48,10 @@ class RequestRecord:
 
 
 class SessionLog:
-    """A log as it was when this was made; only `wait_for` looks again.
+    """A snapshot of a log, taken when this object is made. Only `wait_for` reads the log again.
 
-    Events are JSON, as the log spells it. A failed assertion shows what was expected, what came
-    nearest, and the events around that.
+    Events are JSON, as they are stored. A failed assertion shows what was expected, the nearest
+    match, and the events around it.
     """
 
     def __init__(
@@ -72,30 +72,28 @@ class SessionLog:
         return self.summary.status
 
     def events(self, type: str = "*", /, **data: Any) -> list[Row]:
-        """Those of a type (`tool/*` works) whose `data` matches."""
+        """Return the events of a type (`tool/*` works) whose `data` matches."""
         return [event.as_dict() for event in self._matching(type, data)]
 
     def messages(self, kind: str, text: Any = None) -> list[Row]:
-        """The prompts (`user`), or the notices of another source kind, that hold some text."""
+        """Return the prompts (`user`), or notices of another source kind, that hold some text."""
         found = self._matching("user/message", {"source": {"kind": kind}})
-        return [
-            e.as_dict()["data"]
-            for e in found
-            if text is None or matches(containing(text), _text(e))
-        ]
+        wanted = (e for e in found if text is None or matches(containing(text), _text(e)))
+        return [event.as_dict()["data"] for event in wanted]
 
     def calls(self, name: str | None = None, /, **arguments: Any) -> list[CallRecord]:
-        """In the order in which the model made them."""
+        """Return the matching calls, in the order in which the model made them."""
         named = (call for call in self._calls() if name in (None, call.name))
         return [call for call in named if not arguments or matches(arguments, call.arguments)]
 
     def requests(self) -> list[RequestRecord]:
-        """One for each `request/header`. It is logged only when the route or the tools change."""
-        headers = (
-            (e.seq, e.data.header) for e in self._events if isinstance(e.data, v.RequestHeader)
-        )
+        """Return a record for each `request/header`, which is logged when the route or tools
+        change.
+        """
         return [
-            RequestRecord(seq, str(h.config), [t.name for t in h.tools or ()]) for seq, h in headers
+            RequestRecord(e.seq, str(data.header.config), [t.name for t in data.header.tools or ()])
+            for e in self._events
+            if isinstance(data := e.data, v.RequestHeader)
         ]
 
     def children(self) -> list[Self]:
@@ -105,7 +103,7 @@ class SessionLog:
         return found
 
     def wait_for(self, type: str, /, *, timeout: float = 10, **data: Any) -> Row:
-        """For a session that another process or thread is driving."""
+        """Wait for an event in a session that another process or thread is driving."""
         __tracebackhide__ = True
         deadline = time.monotonic() + timeout
         while not (found := self.events(type, **data)):
@@ -125,29 +123,26 @@ class SessionLog:
         if not found:
             self._miss("", type, data)
         if times not in (None, len(found)):
-            self._fail(
-                f"{_spelt(type, data)} {times} times",
-                f"it is there {len(found)} times",
-                found[-1].seq,
-            )
+            expected = f"{_spelt(type, data)} {times} times"
+            self._fail(expected, f"it is there {len(found)} times", found[-1].seq)
         return found[0].as_dict()
 
     def assert_no_event(self, type: str, /, **data: Any) -> None:
         __tracebackhide__ = True
-        self._assert_whole()  # what is lost may have been just that
+        self._assert_whole()  # A damaged log may have lost that very event.
         self._check_spelling(type, data)
         if found := self._matching(type, data):
             self._fail(f"no {_spelt(type, data)}", _shown(found[0]), found[0].seq)
 
     def assert_order(self, *expected: Expected) -> None:
-        """Other events may lie between them."""
+        """Assert that these events occur in this order. Other events may lie between them."""
         __tracebackhide__ = True
         after = -1
         for entry in expected:
             type_, data = (entry, {}) if isinstance(entry, str) else entry
             later = [event.seq for event in self._matching(type_, data) if event.seq > after]
             if not later:
-                self._miss(f"after seq {after}, " * (after >= 0), type_, data)
+                self._miss(f"after seq {after}, " if after >= 0 else "", type_, data)
             after = later[0]
 
     def assert_call(
@@ -159,12 +154,11 @@ class SessionLog:
         value: Any = None,
         error: bool = False,
     ) -> CallRecord:
-        """A call whose result holds some text, has some value, and is an error only if `error`."""
+        """Assert that a call's result has some text and value, and failed only if `error`."""
         __tracebackhide__ = True
         given = {"name": name, "arguments": arguments, "text": containing(text), "value": value}
-        pattern = {key: part for key, part in given.items() if part is not None} | {
-            "is_error": error
-        }
+        pattern = {key: part for key, part in given.items() if part is not None}
+        pattern["is_error"] = error
         ended = [call for call in self._calls() if call.text is not None]
         nearest = max(
             ended or self._calls(),
@@ -172,38 +166,33 @@ class SessionLog:
             default=None,
         )
         if nearest is None or nearest.text is None or not matches(pattern, vars(nearest)):
-            self._fail(
-                f"a call with a result: {pattern}",
-                repr(nearest or "no calls"),
-                nearest.seq if nearest else None,
-            )
+            seq = nearest.seq if nearest else None
+            self._fail(f"a call with a result: {pattern}", repr(nearest or "no calls"), seq)
         return nearest
 
     def assert_request(
         self, index: int, *, model: Any = None, tools: Sequence[str] | None = None
     ) -> None:
-        """Of the `request/header` at this index, from 0. `tools` are all of them, in any order."""
+        """Check the `request/header` at this index, from 0.
+
+        `tools` must list all tools, in any order.
+        """
         __tracebackhide__ = True
         requests = self.requests()
         expected = f"request/header {index} with model={model!r}, tools={tools}"
         if not -len(requests) <= index < len(requests):
-            self._fail(
-                expected, f"there are {len(requests)}", requests[-1].seq if requests else None
-            )
+            seq = requests[-1].seq if requests else None
+            self._fail(expected, f"there are {len(requests)}", seq)
         found = requests[index]
-        if not matches(model or found.model, found.model) or set(
-            found.tools if tools is None else tools
-        ) != set(found.tools):
+        has_tools = tools is None or set(tools) == set(found.tools)
+        if not (matches(model or found.model, found.model) and has_tools):
             self._fail(expected, repr(found), found.seq)
 
     def assert_message(self, kind: str, text: Any = None) -> Row:
         __tracebackhide__ = True
         if not (found := self.messages(kind, text)):
-            self._miss(
-                f"holding {text!r}, " * (text is not None),
-                "user/message",
-                {"source": {"kind": kind}},
-            )
+            condition = "" if text is None else f"holding {text!r}, "
+            self._miss(condition, "user/message", {"source": {"kind": kind}})
         return found[0]
 
     def assert_status(self, status: str) -> None:
@@ -212,30 +201,30 @@ class SessionLog:
             self._fail(f"the status {status}", f"{self.status} ({self.summary.detail})", None)
 
     def assert_children(self, *names: str) -> None:
-        """Exactly these, by name, in any order."""
+        """Assert that the children have exactly these names, in any order."""
         __tracebackhide__ = True
         found = sorted(child.name or child.id for child in self.summary.children)
         if found != sorted(names):
             self._fail(f"the children {sorted(names)}", str(found), None)
 
     def assert_clean_audit(self) -> None:
-        """No finding of the severity `error`, here or in a descendant."""
+        """Assert that no finding has the severity `error`, here or in a descendant."""
         __tracebackhide__ = True
         if errors := [finding for finding in self._log.audit() if finding.severity == "error"]:
             seq = errors[0].seq if errors[0].session == self.id else None
-            self._fail(
-                "a clean audit", "; ".join(f"{e.code}: {e.message}" for e in errors[:5]), seq
-            )
+            listed = "; ".join(f"{error.code}: {error.message}" for error in errors[:5])
+            self._fail("a clean audit", listed, seq)
 
     def assert_succeeded(self, *, commands_may_fail: bool = False) -> None:
-        """It completed, no call or command failed, and it audits clean, whatever it claims."""
+        """Assert that the session completed, no call or command failed, and the audit is clean.
+
+        What the model claims does not count.
+        """
         __tracebackhide__ = True
         self.assert_status("completed")
-        calls = self._calls()
-        if failed := [
-            c for c in calls if c.is_error or (_exited_badly(c) and not commands_may_fail)
-        ]:
-            self._fail("no failed call", repr(failed[0]), failed[0].seq)
+        for call in self._calls():
+            if call.is_error or (_exited_badly(call) and not commands_may_fail):
+                self._fail("no failed call", repr(call), call.seq)
         self.assert_clean_audit()
 
     def assert_rerun(
@@ -245,22 +234,20 @@ class SessionLog:
         workspace: str | os.PathLike[str] | None = None,
         **choices: Unpack[Choices],
     ) -> None:
-        """Today's runtime, driven by this log's replies, does the same. See `wakeline rerun`."""
+        """Assert that the current runtime does the same with this log's replies.
+
+        See `wakeline rerun`.
+        """
         __tracebackhide__ = True
         from wakeline.replay.rerun.run import rerun
 
         folder = Path(workspace) if workspace else None
         with self._isolate():
-            options = options_from(choices)
-            found = asyncio.run(
-                rerun(self.path, options, live=live_tools or bool(folder), folder=folder)
-            ).divergence
-        if found:
-            self._fail(
-                "the same again",
-                f"step {found.step} differs in {found.what}:\n{found.diff}",
-                found.seq,
-            )
+            live = live_tools or bool(folder)
+            outcome = asyncio.run(rerun(self.path, options_from(choices), live=live, folder=folder))
+        if found := outcome.divergence:
+            difference = f"step {found.step} differs in {found.what}:\n{found.diff}"
+            self._fail("the same again", difference, found.seq)
 
     def _read(self) -> None:
         self.summary: Summary = self._log.summary()
@@ -277,37 +264,24 @@ class SessionLog:
             if isinstance(data := event.data, v.AssistantMessage):
                 for call in data.message.calls:
                     places[call.id], given = len(records), jsontext.as_object(call.arguments)
-                    records.append(
-                        CallRecord(
-                            call.id,
-                            call.name,
-                            call.arguments if given is None else given,
-                            event.seq,
-                        )
-                    )
-            elif (
-                isinstance(data, v.ToolResult)
-                and event.surface_op == "append"
-                and data.message.tool_call_id in places
-            ):
-                place = places[data.message.tool_call_id]
-                records[place] = _with_result(records[place], data, event.seq)
+                    arguments = call.arguments if given is None else given
+                    records.append(CallRecord(call.id, call.name, arguments, event.seq))
+            elif isinstance(data, v.ToolResult) and event.surface_op == "append":
+                place = places.get(data.message.tool_call_id)
+                if place is not None:
+                    records[place] = _with_result(records[place], data, event.seq)
         return records
 
     def _check_spelling(self, type_: str, data: Row) -> None:
-        """A misspelt pattern matches nothing, and so would prove any absence."""
+        """Reject a misspelt type or key, which would match nothing and so prove any absence."""
         logged = self._matching(type_, {})
         known = [payload for name, payload in v.PAYLOADS.items() if type_fits(name, [type_])]
         untyped = type_.startswith("plugin:") or any(type_fits(name, [type_]) for name in v.UNTYPED)
         if not (logged or known or untyped):
             raise ValueError(f"there is no such type of event as {type_!r}")
         keys = {key for payload in known for key in payload.__struct_encode_fields__}
-        keys.update(
-            key
-            for event in logged
-            if isinstance(d := event.as_dict().get("data"), dict)
-            for key in d
-        )
+        payloads = (event.as_dict().get("data") for event in logged)
+        keys.update(key for payload in payloads if isinstance(payload, dict) for key in payload)
         if known and (stray := [key for key in data if key not in keys and camel(key) not in keys]):
             raise ValueError(f"{type_} has no key {stray[0]!r}; it has {', '.join(sorted(keys))}")
 
@@ -328,13 +302,10 @@ class SessionLog:
 
     def _fail(self, expected: str, nearest: str, seq: int | None) -> NoReturn:
         __tracebackhide__ = True
-        middle = next(
-            (i for i, e in enumerate(self._events) if e.seq == seq), len(self._events) - 1
-        )
-        rows = [
-            _row(e, e.seq == seq)
-            for e in self._events[max(middle - _AROUND, 0) : middle + _AROUND + 1]
-        ]
+        events = self._events
+        middle = next((i for i, e in enumerate(events) if e.seq == seq), len(events) - 1)
+        around = events[max(middle - _AROUND, 0) : middle + _AROUND + 1]
+        rows = [_row(event, event.seq == seq) for event in around]
         lines = [f"expected: {expected}", f"nearest:  {nearest[:4000]}", f"in {self.path}:", *rows]
         raise AssertionError("\n".join(lines))
 

@@ -57,7 +57,7 @@ class MockServer:
         self._server.server_close()
 
     def faults(self) -> list[str]:
-        """Where the requests and the script did not meet."""
+        """List the refused requests, and the scripted replies that were never asked for."""
         refused = [f"refused a request: {reason}" for reason in self.rejections]
         return refused + [f"never asked for {reply}" for reply in self.script.unused()]
 
@@ -89,9 +89,8 @@ class MockServer:
             return exchange.send_json(400, dialect.error(400, self.rejections[-1]))
         self.pause(None if choice.reply.hang else choice.reply.delay)
         if failure := choice.error:
-            wait = (
-                {} if failure.retry_after is None else {"retry-after": f"{failure.retry_after:g}"}
-            )
+            seconds = failure.retry_after
+            wait = {} if seconds is None else {"retry-after": f"{seconds:g}"}
             document = dialect.error(failure.status, failure.message)
             return exchange.send_json(failure.status, document, wait)
         if not body.get("stream"):
@@ -99,7 +98,10 @@ class MockServer:
         return exchange.send_stream(self._paced(dialect.stream(body, choice), choice.reply.pace))
 
     def look_up(self, path: str) -> Any:
-        """The document at a path, or None. The window is told in the way that llama.cpp does."""
+        """Return the document at a path, or None.
+
+        The context window is reported as llama.cpp does.
+        """
         if path.endswith("/models"):
             return {"object": "list", "data": self.models}
         if path == "/props" and (window := self.checks.context_window):

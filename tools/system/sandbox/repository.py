@@ -21,16 +21,16 @@ def git_paths(workspace: Path) -> GitPaths:
     pointer = workspace / ".git"
     if pointer.is_dir():
         folder = pointer.resolve()
-        return GitPaths([folder], [pointer] * pointer.is_symlink() + _guarded(folder, workspace))
+        link = [pointer] if pointer.is_symlink() else []
+        return GitPaths([folder], link + _guarded(folder, workspace))
     if not pointer.is_file():
         return GitPaths([], [])
     own = _pointed_at(pointer, "gitdir:")
     # A command may have written the pointer, so the repository has to point back.
     if own.parent.name == "worktrees" and _pointed_at(own / "gitdir") == pointer:
         common = own.parent.parent
-        others = [
-            common / name for name in ("HEAD", "index", "worktrees") if (common / name).exists()
-        ]
+        shared = (common / name for name in ("HEAD", "index", "worktrees"))
+        others = [path for path in shared if path.exists()]
         mine = [own / name for name in (*_STEERING, "gitdir")]
         return GitPaths([common, own], [pointer, *_guarded(common, workspace), *others, *mine])
     if (tree := _setting(own, "worktree")) and (own / tree).resolve() == workspace:  # a submodule

@@ -5,7 +5,8 @@ from collections.abc import Iterator, Sequence
 from itertools import islice
 
 _MAX_MATCHES = 2000  # of one glob
-_MAX_FOLDERS = 5000  # for all of them; over a loop of links, `*/*/…` has no end in sight
+# This limits all globs together, since `*/*/…` over a loop of links barely ends.
+_MAX_FOLDERS = 5000
 
 
 class Globs:
@@ -30,7 +31,7 @@ class Globs:
             if glob.is_magic(part):
                 self._folders_left -= 1
                 rest = parts[index + 1 :]
-                wanted = part + "/" * bool(rest)  # only a folder has more below it
+                wanted = f"{part}/" if rest else part  # only a folder has more below it
                 for name in glob.iglob(wanted, root_dir=path) if self._folders_left > 0 else ():
                     yield from self._below(os.path.join(path, name), rest)
                 return

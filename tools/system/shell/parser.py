@@ -8,6 +8,7 @@ import re
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
+from itertools import pairwise
 from typing import NamedTuple
 
 import tree_sitter_bash
@@ -26,7 +27,8 @@ _HARMLESS_VARIABLE = re.compile(r"CI|DEBUG|LANG|LC_\w+|TZ|NO_COLOR|NODE_ENV|PYTH
 _SUBSTITUTION = re.compile(r"`([^`]*)`|\$\((.*)\)", re.DOTALL)
 _MAX_LENGTH = 200_000  # more than the kernel lets one argument be
 _MAX_DEPTH = 8
-_MAX_PIPES = 5000  # and here-documents; with a syntax error, the parser takes their square
+# This also counts here-documents. After a syntax error, parsing is quadratic in their number.
+_MAX_PIPES = 5000
 
 
 class Word(NamedTuple):
@@ -82,7 +84,7 @@ def _parse_as_written(line: str, depth: int) -> Parsed:
 
 
 def _descendants(root: Node) -> Iterator[tuple[Node, Node]]:
-    """With their parents: `Node.parent` searches from the root, which a long list makes slow."""
+    """Yield each node with its parent. `Node.parent` searches from the root, which can be slow."""
     stack = [(root, root)]
     while stack:
         node, parent = stack.pop()
@@ -105,8 +107,7 @@ def _doubt(node: Node, source: bytes) -> str | None:
         if before and (not before[-1:].isspace() or before.startswith(b"\\")):
             return "a # inside a word"
     if kind in ("command", "file_redirect", "concatenation", "simple_expansion"):
-        ends = zip(node.children, node.children[1:], strict=False)
-        for gap in (source[a.end_byte : b.start_byte] for a, b in ends):
+        for gap in (source[a.end_byte : b.start_byte] for a, b in pairwise(node.children)):
             if gap.replace(b"\\\n", b"").strip(b" \t"):
                 return "a word that the parser skipped"
     if kind == "word" and re.search(r"[\s$`;&|<>()'\"]", re.sub(r"\\.", "", _text(node))):

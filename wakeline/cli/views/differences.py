@@ -1,4 +1,4 @@
-"""`rerun` and `diff`."""
+"""Prints the results of `rerun` and `diff`."""
 
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
@@ -33,7 +33,7 @@ def sessions(comparison: Comparison, as_json: bool) -> int:
     if as_json:
         terminal.print_json(comparison)
     elif a.format and b.format:
-        terminal.out_lines([*_parting(comparison), ("", None), *_table(a, b)])
+        terminal.out_lines([*_divergence(comparison), ("", None), *_table(a, b)])
     return report_damage([a, b]) or int(not comparison.same)
 
 
@@ -42,7 +42,7 @@ def _diff(old: str, new: str, diff: str) -> Iterator[Line]:
         yield row, terminal.diff_style(row)
 
 
-def _parting(comparison: Comparison) -> Iterator[Line]:
+def _divergence(comparison: Comparison) -> Iterator[Line]:
     parting = comparison.parting
     if parting is None:
         yield "the same prompts, replies and results", "bold"
@@ -61,10 +61,8 @@ def _table(a: Summary, b: Summary) -> Iterator[Line]:
     width = max(map(len, first.values()))
     for name in first:
         differs = first[name] != second[name] and name
-        yield (
-            f"{'*' if differs else ' '} {name:20}{first[name]:{width}}  {second[name]}",
-            None if differs else "dim",
-        )
+        row = f"{name:20}{first[name]:{width}}  {second[name]}"
+        yield (f"* {row}", None) if differs else (f"  {row}", "dim")
 
 
 def _facts(s: Summary, tools: list[str]) -> dict[str, str]:
@@ -82,7 +80,6 @@ def _facts(s: Summary, tools: list[str]) -> dict[str, str]:
     }
     for name in tools:
         use = s.tools.get(name)
-        facts[f"tool {one_line(name, 14)}"] = (
-            f"{use.calls}" + f" ({use.errors} failed)" * bool(use.errors) if use else "0"
-        )
+        failed = f" ({use.errors} failed)" if use and use.errors else ""
+        facts[f"tool {one_line(name, 14)}"] = f"{use.calls if use else 0}{failed}"
     return {name: one_line(text, 44) for name, text in facts.items()}

@@ -1,4 +1,4 @@
-"""`audit` and `repair`."""
+"""Prints the results of `audit` and `repair`."""
 
 import re
 from collections import Counter
@@ -50,29 +50,24 @@ def repair(path: Path, apply: bool, as_json: bool) -> int:
         terminal.out(f"{plan.session} needs no repair")
     else:
         lines: list[Line] = [("Found:", "bold"), *map(_finding, plan.problems)]
-        lines += [
-            ("Done:" if plan.applied else "Plan:", "bold"),
-            *((f"  {c}", None) for c in plan.changed),
-        ]
+        lines.append(("Done:" if plan.applied else "Plan:", "bold"))
+        lines += [(f"  {change}", None) for change in plan.changed]
         lines += [("Lost:", "bold"), *((f"  {loss}", None) for loss in plan.lost or ["nothing"])]
         if plan.remaining:
             lines += [("Still wrong:", "bold"), *map(_finding, plan.remaining)]
         done = f"The original is {plan.original}"
-        terminal.out_lines(
-            [*lines, (done if plan.applied else "Nothing was changed; add --apply.", None)]
-        )
+        lines.append((done if plan.applied else "Nothing was changed; add --apply.", None))
+        terminal.out_lines(lines)
     return int(bool(plan.remaining))
 
 
 def _report(report: Report) -> Iterator[Line]:
-    yield report.session + f"  head {report.head}" * bool(report.head), "bold"
+    yield f"{report.session}  head {report.head}" if report.head else report.session, "bold"
     yield from map(_finding, report.findings)
 
 
 def _finding(finding: Finding) -> Line:
     place = {"seq": finding.seq, "byte": finding.offset}
     where = ", ".join(f"{name} {value}" for name, value in place.items() if value is not None)
-    text = f"  {finding.severity:8}{finding.code:18} {finding.message}" + f" ({where})" * bool(
-        where
-    )
-    return text, _STYLES[finding.severity]
+    text = f"  {finding.severity:8}{finding.code:18} {finding.message}"
+    return f"{text} ({where})" if where else text, _STYLES[finding.severity]

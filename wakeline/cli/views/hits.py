@@ -1,4 +1,4 @@
-"""`search`."""
+"""Prints the results of `search`."""
 
 import re
 from collections.abc import Iterator
@@ -23,7 +23,7 @@ def show(found: Found, json: bool) -> None:
 
 
 def _lines(hits: list[Hit]) -> Iterator[Line]:
-    """Each line stands alone, for `grep` and `cut`."""
+    """Yield one self-contained line for each hit, to suit `grep` and `cut`."""
     rows = [
         (
             short_id(hit.session),
@@ -33,15 +33,12 @@ def _lines(hits: list[Hit]) -> Iterator[Line]:
         )
         for hit in hits
     ]
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for hit, row in zip(hits, rows, strict=True):
-        cells = zip(row, "<><<", widths, strict=True)
-        padded = "  ".join(f"{cell:{side}{width}}" for cell, side, width in cells)
+    for hit, padded in zip(hits, terminal.columns(rows, "<><<"), strict=True):
         yield f"{padded}  {_excerpt(hit)}", None
 
 
 def _excerpt(hit: Hit) -> str:
     start = hit.span[0]
     before = re.sub(r"\s+", " ", hit.context[:start]).lstrip()
-    cut = "…" * (len(before) > _LEAD_CHARS)
+    cut = "…" if len(before) > _LEAD_CHARS else ""
     return cut + before[-_LEAD_CHARS:] + re.sub(r"\s+", " ", hit.context[start:]).rstrip()

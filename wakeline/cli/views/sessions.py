@@ -1,4 +1,4 @@
-"""`ls` and `show`."""
+"""Prints the results of `ls` and `show`."""
 
 import os
 import time
@@ -25,7 +25,7 @@ _FILES_SHOWN = 30
 
 
 def short_id(session_id: str) -> str:
-    """Enough of a UUID to name the session. Any other id is shown whole."""
+    """Shorten a UUID to enough digits to name the session. Any other id is shown whole."""
     bare = session_id.removeprefix("session-")
     if len(bare) != 36 or bare.count("-") != 4:
         return one_line(session_id, 60)
@@ -39,16 +39,8 @@ def table(found: Sequence[Summary], limit: int) -> Iterator[Line]:
     shown = [row for summary in roots[:limit] for row in _family(summary, by_id, ())]
     rows = [("ID", "STATUS", "AGE", "MODEL", "TOKENS", "COST", "FOLDER", "TITLE")]
     rows += [_cells(summary, depth) for depth, summary in shown]
-    widths = [max(len(row[column]) for row in rows) for column in range(7)]
     styles: list[terminal.Style | None] = ["bold", *(_STYLES.get(s.status) for _, s in shown)]
-    for row, style in zip(rows, styles, strict=True):
-        aligned = zip(row, "<<><>><", widths, strict=False)
-        yield (
-            "  ".join(
-                [*(f"{cell:{side}{width}}" for cell, side, width in aligned), row[7]]
-            ).rstrip(),
-            style,
-        )
+    yield from zip(map(str.rstrip, terminal.columns(rows, "<<><>><<")), styles, strict=True)
     if len(roots) > limit:
         yield f"… and {len(roots) - limit:,} older; see -n", "dim"
 
@@ -59,14 +51,15 @@ def details(tree: Tree) -> Iterator[Line]:
     if s.children:
         cost += f" ({cost_label(s.tree_cost_usd, 'unknown')} with its children)"
     yield one_line(s.title or "untitled", 200), "bold"
-    yield _field("status", s.status + f": {s.detail}" * bool(s.detail)), _STYLES.get(s.status)
+    status = f"{s.status}: {s.detail}" if s.detail else s.status
+    yield _field("status", status), _STYLES.get(s.status)
     tools = [
-        f"{name} {use.calls}" + f" ({use.errors} failed)" * bool(use.errors)
+        f"{name} {use.calls}" + (f" ({use.errors} failed)" if use.errors else "")
         for name, use in s.tools.items()
     ]
-    more_files = [f"and {len(s.files_changed) - _FILES_SHOWN} more"] * (
-        len(s.files_changed) > _FILES_SHOWN
-    )
+    files = s.files_changed[:_FILES_SHOWN]
+    if len(s.files_changed) > _FILES_SHOWN:
+        files.append(f"and {len(s.files_changed) - _FILES_SHOWN} more")
     fields = {
         "id": s.id,
         "parent": s.parent,
@@ -79,7 +72,7 @@ def details(tree: Tree) -> Iterator[Line]:
         f"cache, {usage.cache_write:,} written to it",
         "cost": cost,
         "tools": ", ".join(tools),
-        "files changed": "\n".join(s.files_changed[:_FILES_SHOWN] + more_files),
+        "files changed": "\n".join(files),
         "instructions": "\n".join(s.instructions),
         "workflow": s.workflow,
         "nodes": "\n".join(map(_node, s.nodes)),
@@ -92,7 +85,7 @@ def details(tree: Tree) -> Iterator[Line]:
 
 
 def describe_question(question: Question) -> str:
-    """With all of its arguments: nobody should approve what they were not shown."""
+    """Describe a question with all its arguments, since nobody should approve them unseen."""
     arguments, asker = question.arguments, "".join(f"{name} > " for name in question.lineage)
     rows = arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]
     shown = [f"{name}: {value}".replace("\n", "\n      ") for name, value in rows]
@@ -104,19 +97,19 @@ def report_damage(summaries: Iterable[Summary]) -> int:
     damaged = [summary for summary in summaries if summary.damage]
     for summary in damaged:
         first, *others = summary.damage
-        more = f", and in {len(others)} more places" * bool(others)
+        more = f", and in {len(others)} more places" if others else ""
         if is_foreign(summary.format):
             terminal.note(f"warning: {summary.path}: {first}{more}", "yellow")
         else:
-            remedy = "; see `wakeline repair`" * bool(summary.format)
+            remedy = "; see `wakeline repair`" if summary.format else ""
             terminal.error(f"{summary.path}: {first}{more}{remedy}")
     return int(bool(damaged))
 
 
 def _node(node: NodeState) -> str:
     why = node.waits_for or one_line(node.error or "", 200)
-    visits = f", {node.visits} visits" * (node.visits > 1)
-    return f"{node.id} ({node.type}{visits}): {node.status}" + f": {why}" * bool(why)
+    visits = f", {node.visits} visits" if node.visits > 1 else ""
+    return f"{node.id} ({node.type}{visits}): {node.status}" + (f": {why}" if why else "")
 
 
 def _field(name: str, value: str) -> str:
@@ -147,7 +140,7 @@ def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, s
     usage = s.usage
     title = s.path if s.format is None else one_line(s.name or s.title or "", 60)
     return (
-        "  " * (depth - 1) + "└ " * bool(depth) + short_id(s.id),
+        "  " * (depth - 1) + ("└ " if depth else "") + short_id(s.id),
         s.status,
         _age(s),
         one_line((s.model or s.workflow or "").rpartition("/")[2], 24),

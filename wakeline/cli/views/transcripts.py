@@ -1,4 +1,4 @@
-"""`replay`."""
+"""Prints the results of `replay`."""
 
 from collections.abc import Iterator
 from pathlib import Path
@@ -36,14 +36,9 @@ def moment(path: Path, seq: int, as_json: bool) -> int:
         terminal.print_json({"seq": seq} | request)
     else:
         tools = ", ".join(tool.name for tool in request["tools"]) or "none"
-        model = (
-            f"{request['provider']}/{request['model']}" if request["model"] else "no request yet"
-        )
-        head: list[Line] = [
-            (f"{model}; tools: {tools}", "dim"),
-            ("── system", "bold"),
-            (request["system"], None),
-        ]
+        route = f"{request['provider']}/{request['model']}"
+        title = f"{route if request['model'] else 'no request yet'}; tools: {tools}"
+        head: list[Line] = [(title, "dim"), ("── system", "bold"), (request["system"], None)]
         terminal.out_lines([*head, *(line for m in request["messages"] for line in _message(m))])
     for damage in then.damage[: catalog.MAX_DAMAGE]:
         terminal.error(f"{path}: {damage}")
@@ -52,7 +47,8 @@ def moment(path: Path, seq: int, as_json: bool) -> int:
 
 def _message(message: Message) -> Iterator[Line]:
     if message.role == "tool":
-        yield f"── result of {message.tool_call_id}{' (error)' * bool(message.is_error)}", "bold"
+        error = " (error)" if message.is_error else ""
+        yield f"── result of {message.tool_call_id}{error}", "bold"
     else:
         yield f"── {'assistant' if message.role == 'assistant' else sender_label(message)}", "bold"
     for block in message.content:
@@ -65,7 +61,7 @@ def _message(message: Message) -> Iterator[Line]:
 
 
 def _lines(entry: Entry, full: bool) -> Iterator[Line]:
-    """A margin has the seq, so that no text from the log can pass for a line of the view's own."""
+    """Yield an entry's lines. The margin with the seq keeps log text from imitating the view."""
     margin = "" if entry.seq is None or entry.kind == "diff" else str(entry.seq)
     for text, style in _body(entry, full):
         for row in text.split("\n"):
@@ -82,9 +78,9 @@ def _body(entry: Entry, full: bool) -> Iterator[Line]:
         yield f"{label}:", "bold"
         yield "> " + text.replace("\n", "\n> "), "bold"
     elif kind == "text":
-        yield text + f" [{label}]" * bool(label), None
+        yield f"{text} [{label}]" if label else text, None
     elif kind in ("context", "reasoning", "opaque"):
-        prefix = f"· {'unknown event ' * (kind == 'opaque')}{label}"
+        prefix = f"· unknown event {label}" if kind == "opaque" else f"· {label}"
         if full:
             yield f"{prefix}:\n    " + text.replace("\n", "\n    "), "dim"
         elif kind == "reasoning":
@@ -95,18 +91,15 @@ def _body(entry: Entry, full: bool) -> Iterator[Line]:
         yield "▸ " + "\n  ".join(_folded(label, kind, full)), "cyan"
     elif kind == "result":
         if entry.unavailable:
-            yield (
-                f"    [rendering unavailable: {one_line(entry.unavailable, 200)}; as stored:]",
-                "yellow",
-            )
-        yield (
-            f"  {'✗' if entry.is_error else ' '} " + "\n    ".join(_folded(text, kind, full)),
-            tone,
-        )
+            reason = one_line(entry.unavailable, 200)
+            yield f"    [rendering unavailable: {reason}; as stored:]", "yellow"
+        mark = "✗" if entry.is_error else " "
+        yield f"  {mark} " + "\n    ".join(_folded(text, kind, full)), tone
     elif kind == "diff":
         yield from ((f"    {row}", terminal.diff_style(row)) for row in _folded(text, kind, full))
     elif entry.usage:
-        yield from [(f"· {label}: {usage_label(entry.usage)}", tone)] * full
+        if full:
+            yield f"· {label}: {usage_label(entry.usage)}", tone
     elif kind == "approval":
         yield f"  ? {label}", "red" if entry.is_error else "yellow"
     else:

@@ -1,4 +1,4 @@
-"""`usage`."""
+"""Prints the results of `usage`."""
 
 import csv
 import io
@@ -35,16 +35,13 @@ def _counts(row: Row) -> tuple[int, ...]:
 def _table(report: Report) -> Iterator[Line]:
     titled = report.by == "session"
     heading = [name.upper().replace("_", " ") for name in (report.by, *_COUNTS, "cost")]
-    rows = [[*heading, "TITLE" * titled]]
+    rows = [[*heading, "TITLE" if titled else ""]]
     for row in (*report.rows, report.total):
         key = short_id(row.key) if titled else one_line(row.key, 200)
         counts = (f"{count:,}" for count in _counts(row))
         rows.append([key, *counts, _cost(row), one_line(row.title or "", 60)])
-    widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
-    for cells in rows:
-        aligned = zip(cells, "<>>>>>><", widths, strict=True)
-        text = "  ".join(f"{cell:{side}{width}}" for cell, side, width in aligned).rstrip()
-        yield text, "bold" if cells is rows[0] or cells is rows[-1] else None
+    for cells, text in zip(rows, terminal.columns(rows, "<>>>>>><"), strict=True):
+        yield text.rstrip(), "bold" if cells is rows[0] or cells is rows[-1] else None
     yield f"Costs are {_BASIS}s, not a bill.", "dim"
     if unpriced := report.total.unpriced_models:
         names = ", ".join(one_line(model, 80) for model in unpriced)
@@ -58,19 +55,18 @@ def _cost(row: Row) -> str:
 
 
 def _csv(report: Report) -> Iterator[str]:
-    """Without the total, so that a column can be summed."""
+    """Yield CSV lines. The total is left out, so that a column can be summed."""
     titled = report.by == "session"
-    yield _record(
-        [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"] + ["title"] * titled
-    )
+    heading = [report.by, *_COUNTS, "cost_usd", "priced_usd", "cost_basis"]
+    yield _record([*heading, "title"] if titled else heading)
     for row in report.rows:
         cost = UNKNOWN if row.cost_usd is None else f"{row.cost_usd:.6f}"
         cells = [_inert(row.key), *map(str, _counts(row)), cost, f"{row.priced_usd:.6f}", _BASIS]
-        yield _record(cells + [_inert(row.title or "")] * titled)
+        yield _record([*cells, _inert(row.title or "")] if titled else cells)
 
 
 def _record(cells: list[str]) -> str:
-    """All quoted if any has what a spreadsheet in another locale takes for a separator."""
+    """Format a CSV record. All cells are quoted if any holds another locale's separator."""
     line = io.StringIO()
     risky = any(";" in cell or "\t" in cell for cell in cells)
     csv.writer(line, quoting=csv.QUOTE_ALL if risky else csv.QUOTE_MINIMAL).writerow(cells)
@@ -78,5 +74,5 @@ def _record(cells: list[str]) -> str:
 
 
 def _inert(text: str) -> str:
-    """A spreadsheet takes what follows an apostrophe as text."""
+    """Put an apostrophe before a possible formula, so that a spreadsheet treats it as text."""
     return f"'{text}" if text.lstrip().startswith(_FORMULA_STARTS) else text

@@ -1,10 +1,11 @@
 """Acts on each update of the paired chat once.
 
-An update is known by its message or its press, since Telegram may use an update's id again.
+An update is identified by its message or button press, since Telegram may reuse an update's id.
 """
 
 import re
 from collections.abc import Awaitable, Callable
+from contextlib import suppress
 from secrets import compare_digest
 
 from wakeline.events import vocabulary as v
@@ -12,7 +13,7 @@ from wakeline.events.errors import Conflict, NotFound, WakelineError
 from wakeline.projections.family import RUN
 from wakeline.server.hub import Hub, Submission
 from wakeline.server.telegram import news, texts
-from wakeline.server.telegram.bot import Bot, BotError, Message, Patience, Press, Update
+from wakeline.server.telegram.bot import Backoff, Bot, BotError, Message, Press, Update
 from wakeline.server.telegram.journal import Journal
 
 _COMMAND = re.compile(r"/([a-z]+)(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
@@ -27,9 +28,9 @@ class Incoming:
         self._bot = bot
         self._journal = journal
         self._code = code
-        self._in_doubt = journal.taken  # the last bridge stopped in the middle of it
+        self._in_doubt = journal.taken  # The previous bridge stopped while it handled this update.
 
-    async def run(self, patience: Patience) -> None:
+    async def run(self, backoff: Backoff) -> None:
         await self._find_lost_thread()
         offset = None
         while not self._hub.is_closing:
@@ -37,9 +38,9 @@ class Incoming:
                 updates = await self._bot.updates(offset)
             except BotError as error:
                 updates = []
-                await patience.wait(str(error), error.retry_after)
+                await backoff.wait(str(error), error.retry_after)
             else:
-                patience.reset()
+                backoff.reset()
             for update in updates:
                 await self._take(update)
             # An offset is used once. After a quiet week ids start anywhere, and an old offset
@@ -47,7 +48,7 @@ class Incoming:
             offset = updates[-1].update_id + 1 if updates else None
 
     async def _find_lost_thread(self) -> None:
-        """A first message may have begun one that the journal never heard of."""
+        """Find a conversation that a first message started before the journal could record it."""
         if not self._in_doubt or self._journal.current:
             return
         if thread := await self._hub.call(news.thread_begun_by, self._hub.store, self._in_doubt):
@@ -60,9 +61,10 @@ class Incoming:
             if paired is None:
                 await self._pair(key, message)
             elif message.chat.id == paired.chat and message.message_id > paired.message:
-                await self._once(key, lambda: self._hear(key, message.text))
+                await self._once(key, lambda: self._handle_text(key, message.text))
         elif paired and press and press.message:
-            is_owner = press.sender.id == press.message.chat.id == paired.chat  # they share an id
+            # A private chat has its user's id.
+            is_owner = press.sender.id == press.message.chat.id == paired.chat
             if is_owner:
                 await self._once(f"press-{press.id}", lambda: self._decide(press))
 
@@ -88,7 +90,7 @@ class Incoming:
             reply = f"That did not work: {error!r}"
         await self._record(v.TelegramHandled(key, reply and self._bot.mask(reply)))
 
-    async def _hear(self, key: str, text: str) -> str | None:
+    async def _handle_text(self, key: str, text: str) -> str | None:
         if not text.strip():
             return "Only text messages are understood."
         if not (command := _COMMAND.fullmatch(text.strip())):
@@ -110,15 +112,14 @@ class Incoming:
 
     async def _submit(self, key: str, text: str) -> str | None:
         thread = self._journal.current
+        submission = Submission(input=text, thread=thread)
         try:
-            accepted = await self._hub.submit(
-                Submission(input=text, thread=thread), "telegram", key
-            )
+            accepted = await self._hub.submit(submission, "telegram", key)
         except NotFound as error:
             raise NotFound(f"{error}; /new starts another conversation") from None
         if thread is None:
             await self._record(v.TelegramThread(accepted.id, "current"))
-        # The others are about the set-up, and would come with every turn.
+        # The other warnings are about the set-up, and would repeat with every turn.
         told = [text for text in accepted.warnings if not thread or text.startswith(_ALWAYS_TOLD)]
         return "\n".join(f"Note: {text}" for text in told) or None
 
@@ -137,7 +138,7 @@ class Incoming:
         first, *rest = note.split(maxsplit=1)
         if (name := texts.short(first)) in at_work:
             note = "".join(rest)
-        elif name in runs:  # its note must not go to another
+        elif name in runs:  # A note for this run must not go to another.
             return f"The run {name} is not at work: {runs[name].status}."
         elif len(at_work) == 1:
             (name,) = at_work
@@ -153,11 +154,9 @@ class Incoming:
         reply = _SETTLED
         if verdict in ("approve", "deny") and question_id in ours:
             allow = verdict == "approve"
-            try:
+            with suppress(Conflict):
                 question = await self._hub.answer(question_id, allow, None, "telegram")
                 reply = f"{'Approved' if allow else 'Denied'}: {question.tool}"
-            except Conflict:
-                reply = _SETTLED
         await self._bot.attempt("answerCallbackQuery", callback_query_id=press.id)
         await self._bot.attempt(
             "editMessageReplyMarkup",

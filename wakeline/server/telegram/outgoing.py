@@ -1,4 +1,4 @@
-"""Sends replies and questions in order, each part until Telegram has it."""
+"""Sends replies and questions in order, and retries each part until Telegram accepts it."""
 
 import asyncio
 from collections.abc import Callable
@@ -6,7 +6,7 @@ from collections.abc import Callable
 from wakeline.events import vocabulary as v
 from wakeline.server.hub import Hub
 from wakeline.server.telegram import texts
-from wakeline.server.telegram.bot import Bot, BotError, Patience
+from wakeline.server.telegram.bot import Backoff, Bot, BotError
 from wakeline.server.telegram.journal import Journal
 from wakeline.server.telegram.news import Item, News
 
@@ -34,11 +34,11 @@ class Outgoing:
     async def _catch_up(self, thread: str) -> None:
         news = self._news.setdefault(thread, News(self._hub.store, thread))
         was_left = thread != self._journal.current
-        # Asked before reading, so that its last words are among what is read.
+        # This is checked before reading, so that the conversation's last messages are read too.
         is_over = was_left and await self._hub.call(news.is_at_rest)
         label = f"From the earlier conversation {texts.short(thread)}:\n"
         for item in await self._hub.call(news.poll):
-            await self._deliver(item, label * was_left)
+            await self._deliver(item, label if was_left else "")
         if is_over:
             await self._hub.call(self._journal.record, v.TelegramThread(thread, "closed"))
             del self._news[thread]
@@ -46,8 +46,9 @@ class Outgoing:
     async def _deliver(self, item: Item, label: str = "") -> None:
         parts = await self._hub.call(lambda: texts.parts(self._bot.mask(item.text)))
         for number in range(self._journal.sent.get(item.id, 0), len(parts)):
-            # The label must not move the cuts, which are counted on after a restart.
-            *before, last = texts.parts(label * (number == 0) + parts[number])
+            # The label must not change where the text is split, since a restart relies on the part
+            # numbers.
+            *before, last = texts.parts(label + parts[0] if number == 0 else parts[number])
             for text in before:
                 await self._send(text, None)
             await self._send(last, item.id if item.asks and number == len(parts) - 1 else None)
@@ -59,7 +60,7 @@ class Outgoing:
             {"text": verdict.title(), "callback_data": f"{verdict}:{question_id}"}
             for verdict in ("approve", "deny")
         ]
-        patience = Patience(self._say)
+        backoff = Backoff(self._say)
         while True:
             try:
                 await self._bot.call(
@@ -67,12 +68,13 @@ class Outgoing:
                     chat_id=self._journal.paired.chat,
                     text=text,
                     reply_markup={"inline_keyboard": [buttons]} if question_id else None,
-                    # Or Telegram would fetch any address that the model was talked into writing.
+                    # With previews, Telegram would fetch any address that the model was tricked
+                    # into writing.
                     link_preview_options={"is_disabled": True},
                 )
             except BotError as error:
                 if error.status != 400:
-                    await patience.wait(str(error), error.retry_after)
+                    await backoff.wait(str(error), error.retry_after)
                     continue
                 # It would be refused for ever, and hold up all that follows.
                 self._say(f"{error}; a message is left out, but the dashboard has it")
