@@ -34,10 +34,10 @@ def save(store: Store, data: bytes, name: str | None) -> Image:
     return Image(facts | size | ({"name": name} if name else {}))
 
 
-def load(store: Store, attachment: Any) -> bytes | None:
+def load(store: Store | None, attachment: Any) -> bytes | None:
     """None if the image is not in this store."""
     with suppress(OSError, TypeError, KeyError):
-        if found := re.fullmatch(r"sha256:([0-9a-f]{64})", attachment["attachmentId"]):
+        if store and (found := re.fullmatch(r"sha256:([0-9a-f]{64})", attachment["attachmentId"])):
             return _path(store, found[1]).read_bytes()
     return None
 

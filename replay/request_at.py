@@ -1,5 +1,6 @@
 """What the model saw at one point of a log."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
 
@@ -8,12 +9,14 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.frames import Damage
 from wakeline.events.reader import Reader
+from wakeline.events.store import Store
 from wakeline.projections.state import State
 from wakeline.runtime.agent.request import build_request
 
 
 class Moment(NamedTuple):
     state: State
+    store: Store
     damage: list[Damage]  # up to that point
     summary_request: v.SummaryRequested | None = None  # if that is the event at that point
 
@@ -26,19 +29,22 @@ class Moment(NamedTuple):
         request = build_summary_request(state, asked) if asked else build_request(state)
         is_current = terms and request and request.route == terms.route
         api = asked.api if asked else terms.api if terms and is_current else None
+        body = (
+            adapter_for(api).body(replace(request, store=self.store)) if api and request else None
+        )
         return {
             "provider": request.route.provider if request else None,
             "model": request.route.model if request else None,
             "system": request.system if request else state.surface.system,
             "tools": request.tools if request else [],
             "messages": request.messages if request else state.surface.messages,
-            "body": jsontext.decode(adapter_for(api).body(request)) if api and request else None,
+            "body": jsontext.decode(body) if body else None,
         }
 
 
 def at(path: Path, seq: int | None) -> Moment:
     """After the event at `seq`; for a reply, before it, which is the request that it answers."""
-    reader, moment = Reader(path), Moment(State(), [])
+    reader, moment = Reader(path), Moment(State(), Store.around(path), [])
     for record in reader:
         if isinstance(record, Damage):
             moment.damage.append(record)

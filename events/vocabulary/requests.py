@@ -21,6 +21,7 @@ class WireOptions(Record, frozen=True, kw_only=True):
     encrypted_reasoning: bool = True
     reasoning_content: bool = False  # every reply must have this field, even if it is empty
     thought_signatures: bool = False  # every reply with calls must have one
+    images: bool = False  # send the images that messages refer to
     max_tokens_field: str | None = None
     max_tokens_limit: int | None = None  # the most that the model accepts
     extra_body: dict[str, Any] | None = None

@@ -56,7 +56,7 @@ class Sender:
             if delay is not None:
                 self.session.commit()
                 await asyncio.sleep(delay)
-            request = log.start()
+            request = replace(log.start(), store=self.session.store)
             self.session.commit()
             try:
                 with self._noting_silence(log.on_delta) as on_delta:

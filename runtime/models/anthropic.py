@@ -66,10 +66,14 @@ class Messages(wire.Adapter):
 
 def _user_blocks(message: Message, ids: wire.CallIds) -> list[Json]:
     text = wire.visible_text(message)
+    blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
+    for image in (images := wire.images(message)):
+        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        blocks.append({"type": "image", "source": source})
     if message.role != "tool":
-        return [{"type": "text", "text": text}] if text.strip() else []
+        return blocks
     result: Json = {"type": "tool_result", "tool_use_id": ids.latest.get(message.tool_call_id)}
-    result["content"] = text or "[no output]"
+    result["content"] = blocks if images else text or "[no output]"
     return [result | {"is_error": True} if message.is_error else result]
 
 

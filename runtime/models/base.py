@@ -5,6 +5,7 @@ from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
 
 from wakeline.events.messages import Block, Message, Usage
+from wakeline.events.store import Store
 from wakeline.events.vocabulary import Route, ToolSchema, WireOptions
 
 # `progress` has no text. It stands for output that is not shown, such as a call's arguments.
@@ -23,6 +24,7 @@ class Request:
     wire: WireOptions = _DEFAULT_WIRE
     context_window: int | None = None  # tokens, if it is known
     stale: frozenset[str] = frozenset()  # ids of replies whose prefix has changed since
+    store: Store | None = None  # it holds the images that the messages refer to
 
     def max_tokens(self, default: int | None = None) -> int | None:
         """The limit for the reply, lowered to what the model and its window allow."""

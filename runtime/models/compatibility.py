@@ -39,6 +39,8 @@ _REFUSALS: tuple[tuple[str, dict[str, Any]], ...] = (
         _UNSUPPORTED + r"(?!.*supported (values|levels)).*(effort|output_config|support thinking)",
         {"reasoning_effort": False},
     ),
+    # In chat completions, an image is a user message after a result, which some templates refuse.
+    (r"image|vision|multimodal|alternat|unexpected role", {"images": False}),
 )
 
 
@@ -48,6 +50,7 @@ def known_options(route: Route, api: str, extra_body: dict[str, Any]) -> WireOpt
     options = WireOptions(
         alternate_roles=api != "anthropic",  # that API joins neighbouring messages itself
         drop_stale_thinking=True,
+        images=True,
         thought_signatures=route.provider == "gemini",
         extra_body=extra_body or None,
     )

@@ -25,6 +25,7 @@ _GOOD_ENDINGS = (
     "stop_sequence",
 )
 _CUT_OFF = ("length", "max_tokens", "model_length")
+_IMAGES = b'{"role":"user","content":[{"type":"text","text":"(The images of those results.)"},'
 # Gemini documents this value for calls that another model made.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
@@ -55,16 +56,21 @@ class ChatCompletions(wire.Adapter):
         return [jsontext.encode(system)] if request.system else []
 
     def extend(self, parts: list[bytes], message: Message, request: Request) -> None:
-        text = wire.visible_text(message)
+        text, images = wire.visible_text(message), wire.images(message)
+        shown = [{"type": "image_url", "image_url": {"url": image.url}} for image in images]
         if message.role == "tool":
             row: Json = {"role": "tool", "tool_call_id": message.tool_call_id, "content": text}
-        elif not (text or message.calls):
-            return
-        elif message.role == "assistant":
-            row = _assistant(message, text, request)
-        else:
-            row = {"role": "user", "content": text}
-        parts.append(jsontext.encode(row))
+            # A result holds only text, so one user message after the last result has the images.
+            if parts and parts[-1].startswith(_IMAGES):
+                shown[:0] = jsontext.decode(parts.pop())["content"][1:]
+            parts.append(jsontext.encode(row))
+            if shown:
+                parts.append(b"%s%s}" % (_IMAGES, jsontext.encode(shown)[1:]))
+        elif message.role == "assistant" and (text or message.calls):
+            parts.append(jsontext.encode(_assistant(message, text, request)))
+        elif text or shown:
+            content = [{"type": "text", "text": text}, *shown] if shown else text
+            parts.append(jsontext.encode({"role": "user", "content": content}))
 
 
 def _assistant(message: Message, text: str, request: Request) -> Json:

@@ -52,15 +52,18 @@ class Responses(wire.Adapter):
         return body
 
     def extend(self, parts: list[bytes], message: Message, request: Request) -> None:
-        text = wire.visible_text(message)
+        content: Any = wire.visible_text(message)
+        if images := wire.images(message):
+            shown = [{"type": "input_image", "image_url": i.url, "detail": "auto"} for i in images]
+            content = [{"type": "input_text", "text": content}, *shown]
         items: list[Json] = []
         if message.role == "assistant":
             items = self._reply_items(message, wire.own_state(message, request, API))
         elif message.role == "tool":
             call_id = self.ids.latest.get(message.tool_call_id)
-            items = [{"type": "function_call_output", "call_id": call_id, "output": text}]
-        elif text:
-            items = [{"role": "user", "content": text}]
+            items = [{"type": "function_call_output", "call_id": call_id, "output": content}]
+        elif content:
+            items = [{"role": "user", "content": content}]
         parts += map(jsontext.encode, items)
 
     def _reply_items(self, message: Message, state: Json) -> list[Json]:

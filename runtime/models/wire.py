@@ -2,11 +2,14 @@
 
 import re
 from abc import ABC, abstractmethod
+from base64 import b64encode
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
-from wakeline.events import jsontext
+from msgspec.structs import replace
+
+from wakeline.events import attachments, jsontext
 from wakeline.events.messages import Block, Call, File, Image, Message, Source, Text, Usage, new_id
 from wakeline.runtime.models.base import DeltaKind, OnDelta, Reply, Request
 from wakeline.runtime.models.errors import ModelError
@@ -173,7 +176,7 @@ class Adapter(ABC):
             self._head = b'%s,"%s":[' % (jsontext.encode(settings)[:-1], self.HISTORY)
         add = self._extend_in_turn if wire.alternate_roles else self.extend
         for message in messages[len(self._sent) :]:
-            add(self._parts, message, request)
+            add(self._parts, _with_image_data(message, request), request)
         self._sent = messages
         return b"".join((self._head, b",".join(self._parts), b"]}"))
 
@@ -182,13 +185,16 @@ class Adapter(ABC):
 
         A user's words never go into a tool's result, where the model would take them for data.
         """
-        if message.role != "tool" and not (message.calls or visible_text(message).strip()):
+        if message.role != "tool" and not (
+            message.calls or images(message) or visible_text(message).strip()
+        ):
             return
         last, start = self._last or (None, 0)
         roles = (last and _speaker(last), _speaker(message))
         if last and roles == ("user", "user"):
             del parts[start:]
-            message = _said("user", visible_text(last) + SEPARATOR + visible_text(message))
+            text = visible_text(last) + SEPARATOR + visible_text(message)
+            message = _said("user", text, *images(last), *images(message))
         elif roles == ("tool", "user"):
             self.extend(parts, _said("assistant", AFTER_RESULTS), request)
         elif roles == ("assistant", "assistant"):
@@ -201,8 +207,34 @@ def _speaker(message: Message) -> str:
     return message.role if message.role in ("assistant", "tool") else "user"
 
 
-def _said(role: Any, text: str) -> Message:
-    return Message("", role, (Text(text),), Source("wire"))
+def _said(role: Any, text: str, *more: Block) -> Message:
+    return Message("", role, (Text(text), *more), Source("wire"))
+
+
+class LoadedImage(Image, frozen=True):
+    """An image with its bytes, for one request. It is never logged."""
+
+    media_type: str = ""
+    base64: str = ""
+
+    @property
+    def url(self) -> str:
+        return f"data:{self.media_type};base64,{self.base64}"
+
+
+def _with_image_data(message: Message, request: Request) -> Message:
+    def loaded(block: Block) -> Block:
+        if isinstance(block, Image) and (data := attachments.load(request.store, block.attachment)):
+            return LoadedImage(None, block.attachment.get("mediaType"), b64encode(data).decode())
+        return block
+
+    if not request.wire.images or message.role == "assistant":
+        return message
+    return replace(message, content=tuple(map(loaded, message.content)))
+
+
+def images(message: Message) -> list[LoadedImage]:
+    return [block for block in message.content if isinstance(block, LoadedImage)]
 
 
 def _merged(body: Json, extra: Json) -> Json:
@@ -219,11 +251,11 @@ def _merged(body: Json, extra: Json) -> Json:
 
 
 def visible_text(message: Message) -> str:
-    """A message's text, with a note for each attachment: their bytes are not in the log."""
+    """A message's text, with a note for each attachment that is not sent."""
     notes = [
         f"[{type(block).__name__.lower()} attachment, not available]"
         for block in message.content
-        if isinstance(block, Image | File)
+        if type(block) in (Image, File)
     ]
     return "\n".join(filter(None, [message.text, *notes]))
 

@@ -6,6 +6,15 @@ import typing
 from functools import cache
 
 import typing_extensions as te
+from anthropic.types.message_create_params import MessageCreateParamsStreaming
+from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
+from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
+
+REQUEST_TYPES = {
+    "openai": CompletionCreateParamsStreaming,
+    "responses": ResponseCreateParamsStreaming,
+    "anthropic": MessageCreateParamsStreaming,
+}
 
 
 def mismatch(value, kind, where="body"):

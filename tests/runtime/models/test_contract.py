@@ -4,21 +4,13 @@ import json
 from itertools import pairwise, permutations
 
 import pytest
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
 from support.harness import call, rule
-from support.sdk_types import mismatch
+from support.sdk_types import REQUEST_TYPES, mismatch
 from support.wire import MODELS, RawServer, attempt, failure_of, then_hang_up
 from wakeline.runtime.models.script import Said, Script
 from wakeline.testing.dialects import Chat, Messages, Responses
 
-SDK_TYPES = {
-    "openai": CompletionCreateParamsStreaming,
-    "responses": ResponseCreateParamsStreaming,
-    "anthropic": MessageCreateParamsStreaming,
-}
 DIALECTS = {"openai": Chat, "responses": Responses, "anthropic": Messages}
 PATHS = {"openai": "/chat/completions", "responses": "/responses", "anthropic": "/messages"}
 READS = [call("read", file_path="lib/a.txt"), call("read", file_path="missing")]
@@ -67,9 +59,9 @@ def test_bodies_match_the_types_of_the_official_sdk(harness, api):
     again = harness.mock([rule("More.", "Again.")])
     harness.drive("More.", session=log.id)
     for request in [*mock.requests, *again.requests]:
-        assert mismatch(request.json, SDK_TYPES[api]) is None
-    assert mismatch(request.json | {"stray": 1}, SDK_TYPES[api])
-    assert mismatch(request.json | {"tools": [{"name": 1}]}, SDK_TYPES[api])
+        assert mismatch(request.json, REQUEST_TYPES[api]) is None
+    assert mismatch(request.json | {"stray": 1}, REQUEST_TYPES[api])
+    assert mismatch(request.json | {"tools": [{"name": 1}]}, REQUEST_TYPES[api])
 
 
 def test_each_request_extends_the_last_so_the_prompt_cache_holds(harness, api):

@@ -43,7 +43,7 @@ USED = data({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 
     ],
 )
 def test_a_passing_fault_is_retried_and_logged(harness, monkeypatch, response, code):
-    monkeypatch.setattr(replies, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(sending, "FIRST_DELAY", 0.01)
     harness.serve(RawServer(response, says("Whole.")))
     assert harness.cli("run", "Go.", "-m", "openai/m", "--json").json["answer"] == "Whole."
     log = harness.log()
