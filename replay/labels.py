@@ -40,7 +40,8 @@ def sender_label(message: Message, in_child: bool = False) -> str:
         )
     if source.changes is not None:
         files = [
-            change.path + " removed" * (change.action == "remove") for change in source.changes
+            f"{change.path} removed" if change.action == "remove" else change.path
+            for change in source.changes
         ]
         return f"instructions ({', '.join(files) or 'none'})"
     sender = f" from {source.sender_session_id}" if source.sender_session_id else ""
@@ -60,7 +61,7 @@ def describe(event: v.Event) -> str:
             calls = [f"→ {call_label(call.name, call.arguments)}" for call in message.calls]
             return " ".join([message.text, *calls]).strip()
         case v.ToolResult(message=message):
-            return "error: " * bool(message.is_error) + message.text
+            return f"error: {message.text}" if message.is_error else message.text
         case v.SystemMessage(message=message) | v.DeveloperMessage(message=message):
             return message.text
         case v.ToolCall():
@@ -71,7 +72,7 @@ def describe(event: v.Event) -> str:
             return f"step {data.turn}.{data.step}"
         case v.TurnEnd(reason=reason):
             why = reason.error.message if reason.error else reason.message
-            return f"turn {data.turn} ended: {reason.kind}" + f" ({why})" * bool(why)
+            return f"turn {data.turn} ended: {reason.kind}" + (f" ({why})" if why else "")
         case v.RequestHeader(header=header):
             return f"{header.config} with {count(len(header.tools or ()), 'tool')}"
         case v.Retry():
@@ -94,7 +95,7 @@ def describe(event: v.Event) -> str:
                 "allowed for the session" if data.for_session and data.allowed else data.outcome
             )
             by = f" by {decider_label(data.decided_by)}" if data.decided_by else ""
-            return f"{verdict}{by}" + f": {data.note}" * bool(data.note)
+            return f"{verdict}{by}" + (f": {data.note}" if data.note else "")
         case v.EndSeed():
             return "forked here: all before is inherited" if data.inherited else "resumed"
         case v.CompactionEnd():
@@ -135,7 +136,7 @@ def describe(event: v.Event) -> str:
             return f"{data.type} {data.node} started"
         case v.NodeEnded():
             output = "" if data.output is None else " ".join(jsontext.as_text(data.output).split())
-            return f"{data.node} {data.status}" + f": {output[:300]}" * bool(output)
+            return f"{data.node} {data.status}" + (f": {output[:300]}" if output else "")
         case v.NodeAttemptDiscarded():
             return f"{data.node} ended before it had read a note, so that attempt was discarded"
         case v.Steered():
@@ -145,7 +146,9 @@ def describe(event: v.Event) -> str:
         case v.Baseline():
             return f"{count(len(data.dirty), 'file')} with uncommitted changes"
         case v.Checkout():
-            return f"began on {data.commit[:12]}" + ", with uncommitted changes" * data.dirty
+            return f"began on {data.commit[:12]}" + (
+                ", with uncommitted changes" if data.dirty else ""
+            )
         case v.Forked():
             return f"forked from {data.source} at seq {data.at_seq}"
         case v.Imported():

@@ -10,10 +10,10 @@ from msgspec import inspect
 import wakeline
 from wakeline import testing
 from wakeline.cli.app import build
+from wakeline.runtime.config.providers import Provider
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.config.workflows import Workflow
-from wakeline.runtime.models.providers import Provider
 from wakeline.server import dashboard
 from wakeline.server.api import Api
 

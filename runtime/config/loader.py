@@ -32,9 +32,9 @@ class Loaded:
     workflows: "dict[str, Workflow]" = field(default_factory=dict)  # but the built-in ones
 
     def all_workflows(self) -> "dict[str, Workflow]":
-        from wakeline.runtime.config import workflows as graph
+        from wakeline.runtime.config import workflows
 
-        return graph.built_in() | self.workflows
+        return workflows.built_in() | self.workflows
 
     def workflow(self, name: str) -> "Workflow":
         known = self.all_workflows()
@@ -111,9 +111,9 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             loaded.roles[role.role] = role
             loaded.origins["roles", role.role] = path
         else:
-            from wakeline.runtime.config import workflows as graph
+            from wakeline.runtime.config import workflows
 
-            name = (workflow := graph.parse(data, path)).workflow
+            name = (workflow := workflows.parse(data, path)).workflow
             if (other := loaded.origin("workflows", name)).startswith(f"{folder}/workflows/"):
                 raise UsageError(f"{path}: the workflow `{name}` is also defined in {other}")
             loaded.workflows[name], loaded.origins["workflows", name] = workflow, path

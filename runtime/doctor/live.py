@@ -64,13 +64,7 @@ async def _checks(loaded: loader.Loaded, model: str) -> AsyncIterator[Check]:
             chosen = replace(options, tools={name: known[name] for name in tools})
             target = Resume(Path(summary.path), prompt) if summary else New(workspace, prompt)
             try:
-                handle = await open_session(target, chosen, [observer])
-                waiting = asyncio.create_task(handle.wait())
-                giving_up = asyncio.create_task(observer.gave_up.wait())
-                await asyncio.wait([waiting, giving_up], return_when=asyncio.FIRST_COMPLETED)
-                giving_up.cancel()
-                handle.suspend()
-                summary = await waiting
+                summary = await (await open_session(target, chosen, [observer])).wait()
             except WakelineError as error:
                 yield Check(name, "error", str(error))
                 return
@@ -112,7 +106,6 @@ class _Observer:
     """Collects what the session learns about the model, and gives up after one failed retry."""
 
     def __init__(self) -> None:
-        self.gave_up = asyncio.Event()
         self.failure: str | None = None
         self._warnings: list[str] = []
         self._known_window: int | None = None
@@ -127,9 +120,9 @@ class _Observer:
             case v.RequestAdapted(reason=reason):
                 self._warnings.append(f"it had to be changed, after: {reason}")
             case v.Retry(retry=number, delay_ms=delay, failure=failure):
-                if number > 1 or delay > 10_000:
+                if (number > 1 or delay > 10_000) and (turn := asyncio.current_task()):
                     self.failure = failure.message
-                    self.gave_up.set()
+                    turn.cancel()
 
     def on_delta(self, kind: str, text: str) -> None:
         pass

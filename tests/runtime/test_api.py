@@ -3,6 +3,7 @@ import os
 from dataclasses import dataclass
 from unittest.mock import patch
 
+import jsonschema
 import pytest
 
 import wakeline
@@ -114,3 +115,35 @@ def test_mistakes_show_when_the_tool_is_defined_or_given(wakeline_harness):
         wakeline_harness.run("Go.", [], tools=[weather, weather])
     with pytest.raises(wakeline.WakelineError, match="bad choice"):
         wakeline_harness.run("Go.", [], gate="allow")
+
+
+@dataclass
+class Branch:
+    name: str
+    twigs: list["Branch"]
+
+
+def test_a_required_argument_may_be_null_and_a_type_may_be_recursive(wakeline_harness):
+    @wakeline.tool(effect="read")
+    def describe(label: str | None, tree: Branch) -> str:
+        return f"{label}: {tree.twigs[0].name}"
+
+    tree = {"name": "a", "twigs": [{"name": "b", "twigs": []}]}
+    script = [call("describe", label=None, tree=tree), "Done."]
+    log = wakeline_harness.run("Go.", script, tools=[describe])
+    log.assert_call("describe", text="None: b", error=False)
+    schema = log.events("request/header")[0]["data"]["header"]["tools"][-1]["parameters"]
+    jsonschema.validate({"label": None, "tree": tree}, schema)
+    with pytest.raises(jsonschema.ValidationError):
+        jsonschema.validate({"label": None, "tree": {"name": "a", "twigs": [7]}}, schema)
+
+
+@pytest.mark.parametrize("render", [lambda value: 1 / 0, lambda value: None])
+def test_a_faulty_renderer_does_not_fail_a_finished_call(wakeline_harness, render):
+    @wakeline.tool(effect="read", render=render)
+    def count() -> dict[str, int]:
+        return {"sheep": 3}
+
+    log = wakeline_harness.run("Go.", [call("count"), "Done."], tools=[count])
+    log.assert_call("count", text="sheep", value={"sheep": 3}, error=False)
+    assert "sheep" in wakeline_harness.cli("replay", log.id).stdout

@@ -97,7 +97,7 @@ class Harness(ForkingHarness):
             ran = in_process.run(arguments, options.get("cwd", self.workspace), self.env, input)
         if expect not in (None, ran.code):
             raise AssertionError(f"exit code {ran.code}, not {expect}:\n{ran.stdout}\n{ran.stderr}")
-        assert "Traceback" not in ran.stderr
+        assert "Traceback" not in ran.stderr, ran.stderr
         return ran
 
     def play(self, script, *flags, prompt="Go.", **options):

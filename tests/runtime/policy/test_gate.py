@@ -350,3 +350,14 @@ def test_auto_allows_only_what_stays_in_the_worktree(judge):
 )
 def test_credentials_are_only_for_one_plain_command(judge, command, credentials):
     assert judge("bash", command=command).access == Access(True, credentials)
+
+
+def test_the_permissions_of_a_root_session_are_in_its_log(harness):
+    permissions = {"approval_required": ["push"], "network": ["example.test"], "protected": ["k"]}
+    harness.role("careful", system_prompt="Take care.", tools=["read"], permissions=permissions)
+    logged = harness.play(["Done."], "--role", "careful").data("terms")[0]["permissions"]
+    assert [logged[key] for key in ("approvalRequired", "network", "protected")] == [
+        ["push"],
+        ["example.test"],
+        ["k"],
+    ]

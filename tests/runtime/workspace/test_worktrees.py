@@ -2,7 +2,8 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import call
+from support import subagents
+from support.harness import call, until
 
 COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm work"
 
@@ -42,6 +43,42 @@ def test_a_failed_setup_fails_the_session_and_is_tried_again_on_resume(repositor
     assert repository.log().events("assistant/message") == []
     repository.configure(setup_command="touch ready")
     assert repository.cli("resume", "last", "--json").json["answer"] == "Done."
+
+
+def test_a_setup_command_that_a_crash_cut_short_is_not_run_again(repository):
+    repository.configure(setup_command="echo once >> count; sleep 60")
+    host = repository.spawn("run", "Go.", "-m", repository.script(["Done."]), "--worktree")
+    (count,) = until(lambda: [*repository.home.glob("worktrees/*/count")])
+    until(count.read_text)
+    host.kill()
+    host.wait()
+    assert len(repository.log().events("command-started")) == 1
+    resumed = repository.cli("resume", "last", "--json")
+    assert "not run again" in resumed.stderr and count.read_text() == "once\n"
+    assert (resumed.json["answer"], resumed.json["tool_calls"]) == ("Done.", 0)
+    assert repository.log().calls() == []
+
+
+def test_a_tree_is_unfinished_and_keeps_its_worktree_until_its_child_is_done(repository):
+    subagents.configure(repository)
+    script = [
+        subagents.parent(subagents.sub("a", background=True), *subagents.IDLE),
+        subagents.child("a", call("read", file_path=".env"), "Read."),
+    ]
+    model = repository.script(script)
+    root = repository.cli("run", "Go.", "-m", model, "--worktree", "--json", expect=3).json
+
+    def status_after_clean():
+        repository.cli("clean")
+        listed = {row["id"]: row["status"] for row in repository.cli("ls", "--json").json}
+        assert repository.cli("show", root["id"], "--json").json["status"] == listed[root["id"]]
+        return listed[root["id"]], Path(root["worktree"]).exists()
+
+    assert status_after_clean() == ("waiting", True)
+    repository.cli("approve", repository.cli("inbox", "--json").json[0]["id"])
+    assert status_after_clean() == ("paused", True)
+    repository.cli("resume", root["id"])
+    assert status_after_clean() == ("completed", False)
 
 
 def test_a_worktree_needs_a_repository(harness):

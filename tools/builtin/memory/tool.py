@@ -67,7 +67,8 @@ def framed(found: Notes) -> str:
 
 
 def _line(note: Note) -> str:
-    return f"{note.scope}: {_quoted(f'{note.heading}: ' * bool(note.heading) + note.text)}"
+    text = f"{note.heading}: {note.text}" if note.heading else note.text
+    return f"{note.scope}: {_quoted(text)}"
 
 
 def _quoted(text: str) -> str:
@@ -77,7 +78,7 @@ def _quoted(text: str) -> str:
 def _fit(notes: Iterable[Note], room: int) -> list[Note]:
     shown: list[Note] = []
     for whole in notes:
-        text = whole.text[:_LONGEST_NOTE] + " [cut]" * (len(whole.text) > _LONGEST_NOTE)
+        text = whole.text[:_LONGEST_NOTE] + (" [cut]" if len(whole.text) > _LONGEST_NOTE else "")
         note = Note(whole.scope, text, whole.heading[:_LONGEST_HEADING])
         room -= len(_line(note).encode()) + 1
         if room < 0 and shown:

@@ -29,7 +29,7 @@ def covers(signature: str, block: Json) -> bool:
 def bound(body: Json, thinking: str) -> str:
     """Return the signature for a block in the reply to this request."""
     earlier = [block for message in body["messages"] for block in _thoughts(message)]
-    before = _digest(earlier[-1]["signature"]) if earlier else ""
+    before = _digest(earlier[-1].get("signature")) if earlier else ""
     return ".".join([_digest(thinking), _prefixes(body)[-1], before])
 
 
@@ -38,7 +38,7 @@ def check(body: Json) -> None:
     for index, (message, prefix) in enumerate(zip(body["messages"], _prefixes(body), strict=False)):
         for block in _thoughts(message):
             expected = [_digest(block["thinking"]), prefix, *filter(None, [before])]
-            if block["signature"].split(".")[: len(expected)] != expected:
+            if block.get("signature", "").split(".")[: len(expected)] != expected:
                 raise Rejected(_BOUND.format(index))
             before = _digest(block["signature"])
 

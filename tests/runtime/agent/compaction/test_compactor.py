@@ -4,6 +4,7 @@ import pytest
 
 from support.harness import call, rule, until
 from support.peers import Judge
+from support.wire import DONE, RawServer, data, delta, says
 from wakeline.runtime.models.wire import SEPARATOR
 
 ANSWER = "Some words in an answer. " * 40
@@ -60,7 +61,7 @@ def test_500_turns_stay_under_the_threshold(harness, judged):
         ("- Cheap.", "- Strong.", "Own.", "cheap"),
         ("- {error: {status: 401}}", "- Strong.", "Own.", "strong"),
         ("- ' '", f"- {ANSWER * 20}", "Own.", "mock"),
-        ("- ' '", "- ' '", {"error": {"status": 500}}, "digest"),
+        ("- ' '", "- ' '", {"error": {"status": 500, "retry_after": 0}}, "digest"),
     ],
     ids=lambda value: str(value)[:12],
 )
@@ -121,3 +122,41 @@ def test_a_kill_while_summing_up_loses_nothing(harness):
     assert [end.get("error") for end in log.data("compaction/end")] == ["interrupted", None]
     assert len(log.messages("user", "Question 12.")) == 1
     log.assert_clean_audit()
+
+
+def test_a_summary_request_is_logged_retried_priced_and_can_be_rebuilt(harness):
+    busy = {"status": 503, "retry_after": 0, "times": 1}
+    summary = {"text": "Brief.", "usage": {"input": 1000}, "error": busy}
+    prices = {"openai/mock": {"input": 2, "output": 0}}
+    log, asked, mock = talk(
+        harness, 20, rule("[assistant]", summary), compact_at_tokens=5000, prices=prices
+    )
+    sent = [request.json for request in mock.requests if request not in asked]
+    rebuilt = [
+        harness.cli("replay", log.id, "--at", event["seq"], "--json").json["body"]
+        for event in log.events("summary-requested")
+    ]
+    assert rebuilt == sent and len(sent) == len(log.events("compaction/summary")) + 1
+    assert [failed["retryInMs"] for failed in log.data("summary-failed")] == [0]
+    assert log.data("compaction/summary")[0]["usage"]["costUsd"] == 0.002
+    assert (len(log.requests()), log.summary.steps) == (1, 20)
+
+
+def test_a_configured_price_beats_the_cost_that_is_reported_for_a_summary(harness):
+    talk(harness, 12)
+    usage = {"prompt_tokens": 1000, "completion_tokens": 0, "cost": 9}
+    billed = [delta(content="Brief."), delta("stop"), data({"choices": [], "usage": usage}), DONE]
+    harness.serve(RawServer(billed, says("Done.")))
+    harness.configure(compact_at_tokens=4000, prices={"openai/mock": {"input": 2, "output": 0}})
+    harness.cli("resume", "last", "Question 12.")
+    assert harness.log().data("compaction/summary")[0]["usage"]["costUsd"] == 0.002
+
+
+def test_the_budget_stops_the_attempts_at_a_summary(harness):
+    talk(harness, 12)
+    mock = harness.mock([rule("[assistant]", {"text": " ", "usage": {"input": 10**6}})])
+    prices = {f"openai/{name}": {"input": 2, "output": 0} for name in ("mock", "small")}
+    harness.configure(compact_at_tokens=4000, prices=prices, tiers={"cheap": "openai/small"})
+    paused = harness.cli("resume", "last", "Question 12.", "--budget", 1, "--json", expect=4).json
+    assert (len(mock.requests), paused["status"]) == (1, "paused")
+    harness.log().assert_clean_audit()
