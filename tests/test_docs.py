@@ -71,3 +71,9 @@ def test_links(page):
 def test_the_generated_references_are_current():
     stale = [path.name for path, text in generate.pages().items() if path.read_text() != text]
     assert stale == [], "run `make docs`"
+
+
+def test_the_files_that_the_architecture_page_names_exist():
+    page = (ROOT / "docs" / "architecture.md").read_text()
+    named = re.findall(r"[`\"]([a-z]+/[a-z_/]*(?:\.py|/))[`\"]", page)
+    assert len(named) > 40 and [name for name in named if not (ROOT / name).exists()] == []
