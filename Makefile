@@ -35,7 +35,7 @@ wheel:
 # Tests against real outside programs. Each skips if its program is missing; see `peers`
 # and `servers`.
 interop: $(READY)
-	$(BIN)/pytest -n auto -m interop
+	$(BIN)/pytest -n logical -m interop
 
 # Fresh copies of the outside programs, for `interop` and `bench`.
 peers: $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready

@@ -12,6 +12,12 @@ pytest_plugins = ["pytester"]
 def pytest_collection_finish():
     """The collector would otherwise walk through all that is imported, again and again."""
     gc.freeze()
+    gc.set_threshold(20_000)
+
+
+def pytest_xdist_auto_num_workers(config):
+    """One more than there are cores, because many tests wait for a process or a disk."""
+    return os.cpu_count() + 1 if config.option.numprocesses == "auto" else None
 
 
 @pytest.fixture

@@ -1,7 +1,8 @@
 """Loads the YAML files that people write. An error names the file, the key and the likely fix."""
 
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Hashable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar
 
@@ -106,10 +107,15 @@ def _error_in(document: Any, shape: type) -> str | None:
     return None
 
 
+@cache
+def _type_info(shape: Hashable) -> msgspec.inspect.Type:
+    return msgspec.inspect.type_info(shape)
+
+
 def tidy(value: Any, shape: type, name: str) -> Any:
     """A document with the keys that it gives, as their fields spell them."""
     try:
-        return _tidy(value, msgspec.inspect.type_info(shape), "")
+        return _tidy(value, _type_info(shape), "")
     except _BadKey as error:
         raise UsageError(f"{name}: {error}") from None
 

@@ -1,20 +1,23 @@
 """Checks a JSON document against an SDK's request type. Unlike pydantic, it allows no extra key."""
 
 import collections.abc
+import pkgutil
 import types
 import typing
 from functools import cache
 
 import typing_extensions as te
-from anthropic.types.message_create_params import MessageCreateParamsStreaming
-from openai.types.chat.completion_create_params import CompletionCreateParamsStreaming
-from openai.types.responses.response_create_params import ResponseCreateParamsStreaming
 
-REQUEST_TYPES = {
-    "openai": CompletionCreateParamsStreaming,
-    "responses": ResponseCreateParamsStreaming,
-    "anthropic": MessageCreateParamsStreaming,
+_REQUEST_TYPES = {
+    "openai": "openai.types.chat.completion_create_params:CompletionCreateParamsStreaming",
+    "responses": "openai.types.responses.response_create_params:ResponseCreateParamsStreaming",
+    "anthropic": "anthropic.types.message_create_params:MessageCreateParamsStreaming",
 }
+
+
+def request_type(api):
+    """An SDK takes seconds to import, so only the process that runs such a test imports it."""
+    return pkgutil.resolve_name(_REQUEST_TYPES[api])
 
 
 def mismatch(value, kind, where="body"):

@@ -13,7 +13,10 @@ class Server:
         ready = json.loads(self.process.stdout.readline())
         self.url, self.token = ready["url"], ready["token"]
         headers = {"authorization": f"Bearer {self.token}"}
-        client = httpx2.Client(base_url=self.url, headers=headers, timeout=30, trust_env=False)
+        # The address is plain HTTP, and loading certificates would take longer than most tests.
+        client = httpx2.Client(
+            base_url=self.url, headers=headers, timeout=30, trust_env=False, verify=False
+        )
         self.http = harness.stack.enter_context(client)
 
     def get(self, path, **query):

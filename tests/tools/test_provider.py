@@ -10,7 +10,7 @@ import pytest
 
 from support.harness import call
 from support.peers import Judge
-from support.sdk_types import REQUEST_TYPES, mismatch
+from support.sdk_types import mismatch, request_type
 from support.wire import MODELS
 from wakeline.runtime.api import New, open_session
 from wakeline.runtime.setup.options import Options
@@ -78,7 +78,7 @@ def test_images_are_stored_beside_the_log_and_sent_with_their_results(harness, a
     log, mock, _ = play(harness, [{"calls": calls}, "Done."], api)
     sent = mock.requests[1]
     assert 0 < sent.body.index(encoded("red")) < sent.body.index(encoded("blue"))
-    assert mismatch(sent.json, REQUEST_TYPES[api]) is None
+    assert mismatch(sent.json, request_type(api)) is None
     assert "not a readable PNG" in log.results[2].text and log.results[2].is_error
     assert encoded("red").decode() not in json.dumps(log.events())
     seq = log.events("assistant/message")[1]["seq"]

@@ -6,7 +6,7 @@ from itertools import pairwise, permutations
 import pytest
 
 from support.harness import call, rule
-from support.sdk_types import REQUEST_TYPES, mismatch
+from support.sdk_types import mismatch, request_type
 from support.wire import MODELS, RawServer, attempt, failure_of, then_hang_up
 from wakeline.runtime.models.script import Said, Script
 from wakeline.testing.dialects import Chat, Messages, Responses
@@ -59,9 +59,9 @@ def test_bodies_match_the_types_of_the_official_sdk(harness, api):
     again = harness.mock([rule("More.", "Again.")])
     harness.drive("More.", session=log.id)
     for request in [*mock.requests, *again.requests]:
-        assert mismatch(request.json, REQUEST_TYPES[api]) is None
-    assert mismatch(request.json | {"stray": 1}, REQUEST_TYPES[api])
-    assert mismatch(request.json | {"tools": [{"name": 1}]}, REQUEST_TYPES[api])
+        assert mismatch(request.json, request_type(api)) is None
+    assert mismatch(request.json | {"stray": 1}, request_type(api))
+    assert mismatch(request.json | {"tools": [{"name": 1}]}, request_type(api))
 
 
 def test_each_request_extends_the_last_so_the_prompt_cache_holds(harness, api):
