@@ -29,7 +29,7 @@ class Question(Struct, frozen=True):
         )
 
 
-class Approvals:
+class Questions:
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
         v.ApprovalAsked,
         v.ApprovalDecided,

@@ -22,7 +22,7 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     stamp: Stamp
     summary: Summary  # as it is with no host
     facts: Facts
-    is_open: bool  # so a host would make a difference
+    is_open: bool  # its status depends on whether a host holds its lock
     is_served: bool
     questions: list[str]  # answered ones too
 

@@ -2,7 +2,7 @@
 
 from wakeline.events import jsontext
 from wakeline.projections.activity import Activity
-from wakeline.projections.approvals import Approvals
+from wakeline.projections.approvals import Questions
 from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
@@ -28,13 +28,20 @@ class Overview(Fold):
         self.activity = Activity()
         self.spend = Spend()
         self.instructions = Instructions()
-        self.approvals = Approvals()
+        self.approvals = Questions()
         self.terms = CurrentTerms()
         self.family = Family()
         self.run = Run()
         self.inbox = Inbox()
         self.include(self.progress, self.activity, self.spend, self.instructions)
         self.include(self.approvals, self.terms, self.family, self.run, self.inbox)
+
+    @property
+    def has_message_to_answer(self) -> bool:
+        """After a failure or a pause, only a person's message starts a turn, except in a chat."""
+        sources, terms = self.inbox.recent_sources, self.terms.latest
+        is_woken = "user" in sources or bool(sources and terms and terms.flags.conversation)
+        return self.inbox.has_mail and (is_woken or not self.progress.is_unfinished)
 
     def provenance(self, cwd: str | None, format_: str) -> Provenance:
         known, terms = self.instructions, self.terms.latest

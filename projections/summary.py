@@ -81,7 +81,7 @@ def summarize(
     damage: Sequence[Damage] = (),
     format_: str | None = "dsh-v4",
 ) -> Summary:
-    """Of one log alone: `catalog` adds what its children's logs say."""
+    """Sum up one log. `catalog` adds what its children's logs say."""
     activity, worktree = seen.activity, seen.terms.worktree
     session_id = header.id if header and header.id else name_of(path)
     origin = seen.family.origin

@@ -33,7 +33,7 @@ class Facts(Struct, frozen=True, array_like=True):
         progress, family, terms = seen.progress, seen.family, seen.terms.latest
         return cls(
             progress.in_turn,
-            progress.was_cut_short or (seen.inbox.has_mail and not progress.is_unfinished),
+            progress.was_cut_short or seen.has_message_to_answer,
             progress.is_unfinished,
             family.ended_turns,
             {child.id: family.reported.get(child.id, set()) for child in family.named.values()},

@@ -5,7 +5,7 @@ from typing import ClassVar
 from wakeline.events import vocabulary as v
 
 STEERING = "steering"
-MAX_MISFITS = 2  # of an output, in one round
+MAX_INVALID_OUTPUTS = 2  # of an output, in one round
 _NOTICES = ("subagent-settled", "agent-message")
 
 
@@ -20,10 +20,10 @@ class CurrentTurn:
     )
 
     def __init__(self) -> None:
-        self.by_person = False  # a turn that only takes up another is as that one was
+        self.by_person = False  # a turn that only continues another keeps that one's value
         self.task: v.TaskAssigned | None = None
-        self.finished: v.TaskFinished | None = None  # for good or ill
-        self.misfits = 0  # in this round, which a note starts anew
+        self.finished: v.TaskFinished | None = None  # whether or not its output fits the schema
+        self.invalid_outputs = 0  # in this round, which a note starts anew
         self.notes = 0  # that the model has read
         self._is_opening = self._heard_person = False
 
@@ -34,7 +34,7 @@ class CurrentTurn:
         elif isinstance(data, v.UserMessage):
             kind = data.source.kind
             if kind == STEERING:
-                self.notes, self.misfits = self.notes + 1, 0
+                self.notes, self.invalid_outputs = self.notes + 1, 0
             elif self._is_opening and kind in ("user", *_NOTICES):
                 self._heard_person |= kind == "user"
                 self.by_person = self._heard_person
@@ -43,8 +43,8 @@ class CurrentTurn:
         elif isinstance(data, v.TaskAssigned):
             self.task = data
         elif isinstance(data, v.TaskFinished):
-            self.misfits += bool(data.errors)
-            if not data.errors or self.misfits >= MAX_MISFITS:
+            self.invalid_outputs += bool(data.errors)
+            if not data.errors or self.invalid_outputs >= MAX_INVALID_OUTPUTS:
                 self.finished = self.finished or data
         elif isinstance(data, v.EndSeed) and data.inherited:
             self.task = None

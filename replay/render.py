@@ -47,7 +47,9 @@ def render(name: str, result: ToolResult, tools: Mapping[str, AnyTool]) -> Rende
         same_ends = again.startswith(head) and again.endswith(rest.partition(" ...]\n")[2])
         return Rendered(text if stored.get("clipped") and same_ends else again)
     except Exception as error:
-        return Rendered(text, f"the renderer raised {type(error).__name__}: {error}")
+        is_new = "renderError" not in stored  # otherwise the stored text is what it gave then, too
+        problem = f"the renderer raised {type(error).__name__}: {error}"
+        return Rendered(text, problem if is_new else None)
 
 
 def diff_of(call: Call, result: ToolResult) -> str | None:

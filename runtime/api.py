@@ -18,6 +18,7 @@ from wakeline.runtime.host.driver import Driver, HostContext
 from wakeline.runtime.host.handle import SessionHandle
 from wakeline.runtime.policy.limits import Budget
 from wakeline.runtime.session import mail, recovery
+from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.session.log import Observers, Session, Watcher
 from wakeline.runtime.session.tree import SessionTree
 from wakeline.runtime.setup import start
@@ -51,14 +52,14 @@ async def open_session(
     options: Options,
     watchers: Sequence[Watcher] = (),
     asker: Asker | None = None,
-    changed: asyncio.Event | None = None,
+    changed: ChangeSignal | None = None,
 ) -> SessionHandle:
     """Returns once the session's settings and its prompt are on disk.
 
     `asker` puts questions to the person at the terminal. `changed` is set whenever the session or
     one of its descendants logs an event or ends a turn.
     """
-    observers, prompt = Observers(watchers, changed or asyncio.Event()), target.prompt
+    observers, prompt = Observers(watchers, changed or ChangeSignal()), target.prompt
     if isinstance(target, New) and target.run:
         target, options = _as_conversation(target, target.run, options)
         prompt = target.prompt
@@ -120,13 +121,14 @@ async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opene
     state, progress = session.state, session.state.progress
     if has_prompt and state.run.started:
         raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
-    recovery.mend_descendants(session)
+    recovery.repair_descendants(session)
     if mail.take_in(session):
         await recovery.stop_leftovers(session)
         recovery.close(session, recovery.CANCELLED)
     # Opening a conversation is no request to try a failed or cancelled turn again.
     retries = progress.was_cut_short or (options.retries and not options.stays_open)
-    is_due = has_prompt or state.inbox.has_mail or (progress.is_unfinished and retries)
+    has_work = progress.is_unfinished or (state.run.started and progress.last_end is None)
+    is_due = has_prompt or state.inbox.has_mail or bool(has_work and retries)
     if not (is_due or options.stays_open):
         if progress.last_end is None:
             raise UsageError(f"session {session.header.id} has no prompt yet; give it one")

@@ -9,7 +9,7 @@ from typing import Protocol
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
-from wakeline.runtime.agent.compaction.fitting import ContextFitter
+from wakeline.runtime.agent.compaction.fitter import ContextFitter
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.models.base import Reply

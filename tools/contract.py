@@ -163,6 +163,18 @@ class Tool(Generic[A, V]):
 AnyTool = Tool[Any, Any]
 
 
+def define(
+    description: str, render: Callable[[Any], str] = str, **fields: Any
+) -> Callable[[Callable[[A, Context], Awaitable[V]]], Tool[A, V]]:
+    """Turn a function into a tool of the same name. Its annotations give the two types."""
+
+    def make(run: Callable[[A, Context], Awaitable[V]]) -> Tool[A, V]:
+        arguments, _, value = run.__annotations__.values()
+        return Tool(run.__name__, description, arguments, value, run, render, **fields)
+
+    return make
+
+
 def _schema_of(arguments: type) -> dict[str, Any]:
     """Several model servers cannot follow a `$ref`, so only a recursive type keeps one."""
     (root,), parts = msgspec.json.schema_components([arguments])

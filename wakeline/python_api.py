@@ -15,6 +15,7 @@ from wakeline.events.errors import UsageError
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.tools import registry
 from wakeline.tools.custom import tools_of
@@ -90,7 +91,7 @@ def options_from(choices: Choices, worktree: bool = False) -> Options:
     )
 
 
-class _Relay:
+class _Relay(Watcher):
     def __init__(self, on_event: Callable[[v.Event], object]) -> None:
         self._on_event = on_event
 
@@ -99,9 +100,6 @@ class _Relay:
 
     def for_child(self, name: str, session_id: str) -> "_Relay":
         return _Relay(lambda _: None)
-
-    def on_delta(self, kind: str, text: str) -> None:
-        pass
 
     def on_notice(self, text: str) -> None:
         logging.getLogger("wakeline").warning(text)

@@ -69,6 +69,9 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
                 # Codex may count a reply only after its calls have ended.
                 place = uncounted.pop((data.turn, data.step))
                 ledger.requests[place] = replace(ledger.requests[place], usage=data.usage)
+            case v.CompactionSummary(provider=str(), model=str()) if data.usage:
+                model = f"{data.provider}/{data.model}"
+                ledger.requests.append(Request(None, event.time, model, data.usage))
             case v.AssistantAttempt() | v.CompactionSummary() if data.usage:
                 ledger.requests.append(Request(None, event.time, route, data.usage))
             case v.SummaryFailed() if data.usage:

@@ -27,7 +27,7 @@ from wakeline.runtime.policy.limits import LimitReached, Limits
 from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked, SessionTree
-from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.settings import Setup
 from wakeline.tools.builtin import runs, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
@@ -56,20 +56,15 @@ class Diverged(BaseException):
         self.divergence = divergence
 
 
+@dataclasses.dataclass
 class Player(Model):
     """Stands in for the model. Before each reply it holds the request to the recorded one."""
 
-    def __init__(
-        self,
-        steps: Sequence[Step],
-        steady: Callable[[str, str | None], str],
-        relocate: Callable[[str], str],
-    ) -> None:
-        self._steps = steps
-        self._steady = steady
-        self._relocate = relocate
-        self.played = 0
-        self._compared = 0  # messages
+    _steps: Sequence[Step]
+    _steady: Callable[[str, str | None], str]
+    _relocate: Callable[[str], str]
+    played: int = 0
+    _compared: int = 0  # messages
 
     @property
     def upcoming(self) -> Step | None:
@@ -164,16 +159,14 @@ class RecordedPrompt(PromptBuilder):
             self.load_instructions()
 
 
+@dataclasses.dataclass
 class RecordedCalls:
     """Nothing runs. Arguments are parsed, and stored values rendered, by today's tools."""
 
-    def __init__(
-        self, session: Session, tools: Mapping[str, AnyTool], player: Player, play_child: PlayChild
-    ) -> None:
-        self._play_child = play_child
-        self._session = session
-        self._tools = tools
-        self._player = player
+    _session: Session
+    _tools: Mapping[str, AnyTool]
+    _player: Player
+    _play_child: PlayChild
 
     async def run_all(self) -> None:
         session, at = self._session, self._session.position

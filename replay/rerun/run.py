@@ -3,7 +3,7 @@
 import os
 import tempfile
 from contextlib import ExitStack, suppress
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from pathlib import Path
 
 import msgspec
@@ -17,14 +17,14 @@ from wakeline.replay.rerun.playback import Diverged, Divergence, Player
 from wakeline.replay.rerun.recording import Recording, Step
 from wakeline.replay.rerun.scratch import clone, mover
 from wakeline.runtime.agent.replies import Replies
-from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.calls.approvals import Asker
 from wakeline.runtime.loop import Agent, Calls
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.system.files import workspace_of
 
@@ -63,24 +63,19 @@ async def rerun(
         return Outcome(recorded.header.id, run.player.played, None)
 
 
+@dataclass
 class _Run:
-    def __init__(
-        self,
-        recorded: Recording,
-        session: Session,
-        workspace: Path,
-        options: Options,
-        live: bool,
-        asker: Asker | None,
-    ) -> None:
-        self._recorded = recorded
-        self._session = session
-        self._workspace = workspace
-        self._options = options
-        self._live = live
-        self._asker = asker
+    _recorded: Recording
+    _session: Session
+    _workspace: Path
+    _options: Options
+    _live: bool
+    _asker: Asker | None
+
+    def __post_init__(self) -> None:
+        recorded, workspace = self._recorded, self._workspace
         old = recorded.workspace
-        if live and len(old.parts) > 1:
+        if self._live and len(old.parts) > 1:
             places = [str(old), str(workspace)]
             self.player = Player(
                 recorded.steps,
@@ -112,14 +107,7 @@ class _Run:
         if path and started.kind == SUBAGENT:
             store = self._session.store
             with Session.create(store, started.id, self._workspace) as session:
-                child = _Run(
-                    recording.load(path),
-                    session,
-                    self._workspace,
-                    self._options,
-                    self._live,
-                    self._asker,
-                )
+                child = replace(self, _recorded=recording.load(path), _session=session)
                 try:
                     await child.play(prepare=False)
                 except Diverged as found:

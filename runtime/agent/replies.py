@@ -6,7 +6,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, Usage, new_id
 from wakeline.events.writer import now_ms
 from wakeline.runtime.agent.request import build_request
-from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.models.base import DeltaKind, Reply, Request
 from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.session.log import Session

@@ -1,6 +1,5 @@
 """Takes a call from the gate's decision to a final yes or no, with each step in the log."""
 
-import asyncio
 import os
 import pwd
 from collections.abc import Awaitable, Callable
@@ -82,13 +81,10 @@ class Approvals:
         assert question is not None
         session.seal()
         if self._asker:
-            answered = asyncio.create_task(session.until(lambda: open_call.answer is not None))
-            try:
-                answer = await _unless(answered, self._in_person(question, preview))
-            finally:
-                answered.cancel()
-            if answer and open_call.answer is None:
-                session.append(answer.to(question.id))
+            asking = self._in_person(question, preview)
+            for answer in await session.observers.changed.unless(lambda: open_call.answer, asking):
+                if answer and open_call.answer is None:
+                    session.append(answer.to(question.id))
         if open_call.answer is None and self._tree.waits_for_people:
             session.notify(f"waiting for an answer: wakeline approve {question.id}")
         await self._tree.wait(session.header.id, lambda: open_call.answer is not None)
@@ -118,13 +114,3 @@ def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:
     if not set(decision.asks) <= set(question.rules):
         return f"Not run: it was approved, but now needs more ({decision.reason}). Call it again."
     return None
-
-
-async def _unless(answered: asyncio.Task[None], asking: Awaitable[Answer | None]) -> Answer | None:
-    task = asyncio.ensure_future(asking)
-    try:
-        await asyncio.wait([task, answered], return_when=asyncio.FIRST_COMPLETED)
-        return None if answered.done() else task.result()
-    finally:
-        task.cancel()
-        await asyncio.wait([task])

@@ -129,15 +129,7 @@ class CallRunner:
         if len(running) == 1:
             await self._run(running[0])
             return
-        tasks = [asyncio.create_task(self._run(judged)) for judged in running]
-        try:
-            await asyncio.wait(tasks)
-        except asyncio.CancelledError:
-            for task in tasks:
-                task.cancel()
-            await asyncio.wait(tasks)
-            raise
-        for error in [task.exception() for task in tasks]:
+        for error in await asyncio.gather(*map(self._run, running), return_exceptions=True):
             if error:
                 raise error
 
@@ -163,6 +155,8 @@ class CallRunner:
             value = await tool.run(arguments, context)
             call, hook = open_call.call, self._services.after_tool
             text, meta = await values.store(tool, call, value, hook, context)
+            if problem := meta.get("renderError"):
+                session.notify(f"the renderer of `{call.name}` raised {problem}")
             result = results.success(session.position, call, text, meta, context.images)
             session.append(result, sources=(open_call.seq,))
         except Interrupted as interrupted:

@@ -31,8 +31,10 @@ async def store(
     try:
         shown = value if replacement is None else msgspec.convert(plain, tool.value)
         text = "" + tool.render(shown)  # the addition raises if that is not text
-    except Exception:  # the call has taken effect, so it must not be reported as failed
+    except Exception as error:  # the call has taken effect, so it must not be reported as failed
         text = jsontext.as_text(plain)
+        if replacement is None:
+            meta["renderError"] = f"{type(error).__name__}: {error}"
     if len(text) > _LONGEST:
         clipped = context.clipper().clip(text)
         plain, text, meta["clipped"] = clipped if plain == text else plain, clipped, True

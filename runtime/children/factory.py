@@ -8,13 +8,12 @@ from msgspec import structs
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config.roles import RUNNER
-from wakeline.runtime.policy.limits import tightest
 from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Observers, Session
 from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.setup.start import Opened
 
 
@@ -24,10 +23,6 @@ class ChildFactory:
     setup: Setup  # the parent's
     options: Options  # the parent's
     observers: Observers  # each child gets these, with its own version of each watcher
-
-    @property
-    def run_budget(self) -> float | None:
-        return tightest(self.setup.config.budget_usd, self.setup.config.run_budget_usd)
 
     def origin(self, kind: str, name: str) -> v.Origin:
         """A new child's first event."""
@@ -84,7 +79,7 @@ class ChildFactory:
                 if bounds != origin.bounds:
                     session.append(structs.replace(origin, bounds=bounds))
             role = state.terms.latest.flags.role if state.terms.latest else None
-            budget = self.run_budget if state.run.started else budget_usd
+            budget = self.setup.config.budget_for_runs if state.run.started else budget_usd
             setup = start.for_resume(session, self.options_for(model, role, budget), False)
             connected = setup.model.connect()
             start.log_start(session, setup, message)

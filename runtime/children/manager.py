@@ -25,7 +25,7 @@ from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import SessionTree
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.setup.start import Opened
 
 
@@ -118,13 +118,8 @@ class ChildManager:
         tasks = [self._drivers[id_].task for id_ in self.working if id_ in child_ids]
         for task in tasks:
             task.cancel()
-        try:
-            await _ended(tasks)
-        except asyncio.CancelledError:  # nothing may be left running, so hurry them instead
-            for task in tasks:
-                task.cancel()
-            await _ended(tasks)
-            raise
+        # If this is cancelled, `gather` cancels them again and still waits for them.
+        await asyncio.gather(*tasks, return_exceptions=True)
         for child_id in () if self.session.is_suspending else child_ids:
             await self._close_open_turns(child_id)
 
@@ -133,7 +128,8 @@ class ChildManager:
             self._drivers[child_id].prepare_to_suspend()
 
     async def wait_for_all(self) -> None:
-        await _ended([self._drivers[child_id].task for child_id in self.working])
+        if tasks := [self._drivers[child_id].task for child_id in self.working]:
+            await asyncio.wait(tasks)
 
     def _on_seal(self, child: Session) -> None:
         """A turn is reported only once its end is on the child's disk."""
@@ -168,8 +164,3 @@ async def report_to_parent(session: Session) -> None:
         for ending in parent.family.unreported(child.id, session.state.endings):
             notice = reports.notice(child, ending)
             await mail.send(log, Mail(message=notice, queue=reports.queue_for(child)))
-
-
-async def _ended(tasks: list[asyncio.Task[None]]) -> None:
-    if tasks:
-        await asyncio.wait(tasks)

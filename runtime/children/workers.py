@@ -19,7 +19,7 @@ from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
-from wakeline.runtime.setup.parts import allowed_workers
+from wakeline.runtime.setup.settings import allowed_workers
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
@@ -28,7 +28,7 @@ from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.system.shell.hosts import is_allowed
 from wakeline.tools.workers import brief, clis, terminal, tool
 from wakeline.tools.workers.base import Job, Persona, Reading
-from wakeline.tools.workers.locks import turn
+from wakeline.tools.workers.locks import workspace_lock
 from wakeline.tools.workers.output import Account, Capture
 from wakeline.tools.workers.status import error_of, hints, status_of
 from wakeline.tools.workers.tool import Dispatch, Report
@@ -52,7 +52,9 @@ class WorkerTools:
         def on_wait() -> None:
             self.session.notify("waiting for another worker in this workspace")
 
-        async with turn(place.home, place.root, asked.role, settings.timeout_sec, on_wait):
+        async with workspace_lock(
+            place.home, place.root, asked.role, settings.timeout_sec, on_wait
+        ):
             if (left := self.limits.left_usd()) is not None and left <= 0:
                 raise ToolError("Not started: the budget is spent.")
             job = Job(

@@ -94,6 +94,11 @@ class Config(Section, frozen=True, kw_only=True):
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4
     workers: WorkerSettings = field(default_factory=WorkerSettings)
 
+    @property
+    def budget_for_runs(self) -> float | None:
+        limits = (self.budget_usd, self.run_budget_usd)
+        return min((limit for limit in limits if limit is not None), default=None)
+
     def settings_for(self, route: Route) -> ModelSettings:
         """The entry for the model, over the entry for `PROVIDER/*`."""
         entries = filter(None, map(self.models.get, (f"{route.provider}/*", str(route))))

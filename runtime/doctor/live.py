@@ -17,6 +17,7 @@ from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.doctor.checks import Check
+from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.tools import registry
 
@@ -102,7 +103,7 @@ def _cost(summary: Summary) -> Check:
     return Check("cost", "ok", f"${summary.cost_usd:.4f}, for {tokens}")
 
 
-class _Observer:
+class _Observer(Watcher):
     """Collects what the session learns about the model, and gives up after one failed retry."""
 
     def __init__(self) -> None:
@@ -124,14 +125,8 @@ class _Observer:
                     self.failure = failure.message
                     turn.cancel()
 
-    def on_delta(self, kind: str, text: str) -> None:
-        pass
-
     def on_notice(self, text: str) -> None:
         self._warnings.append(text)
-
-    def for_child(self, name: str, session_id: str) -> "_Observer":
-        return self
 
     def take_warnings(self) -> list[str]:
         taken, self._warnings = self._warnings, []

@@ -4,14 +4,15 @@ Workers and workflows are imported only when a session uses them, which keeps st
 """
 
 from dataclasses import dataclass
+from functools import partial
 from typing import TYPE_CHECKING
 
 from wakeline.runtime.agent.compaction.compactor import Compactor
-from wakeline.runtime.agent.compaction.fitting import ContextFitter
+from wakeline.runtime.agent.compaction.fitter import ContextFitter
 from wakeline.runtime.agent.compaction.window import ContextWindow
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.agent.replies import Replies
-from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.calls.context import Factories
 from wakeline.runtime.calls.runner import CallRunner
@@ -24,7 +25,7 @@ from wakeline.runtime.loop import Agent
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.settings import Setup
 from wakeline.tools.builtin.runs import Runs
 from wakeline.tools.builtin.subagents import Children
 from wakeline.tools.workers.tool import Workers
@@ -81,9 +82,6 @@ class Assembly:
         return Runner(self.children, calls, gates, setup.workspace.root)
 
     def _factories(self, setup: Setup, limits: Limits) -> Factories:
-        def children() -> Children:
-            return SubagentTools(self.children, setup.config, self.parent)
-
         def runs() -> Runs:
             from wakeline.runtime.workflows.tools import WorkflowTools
 
@@ -95,4 +93,5 @@ class Assembly:
             session, place = self.children.session, setup.workspace
             return WorkerTools(session, place, setup.sandbox, setup.config, setup.role, limits)
 
+        children = partial(SubagentTools, self.children, setup.config, self.parent)
         return {Children: children, Runs: runs, Workers: workers}

@@ -37,7 +37,10 @@ class HostContext:
 
 
 class Driver:
-    """`task` starts at once. It closes a child's log; the handle closes a root's."""
+    """Starts a turn of one session whenever it has a message to answer.
+
+    `task` starts at once. It closes a child's log, and the handle closes a root's.
+    """
 
     def __init__(self, opened: Opened, host: HostContext) -> None:
         self.session, self.setup, self._model, self.turn_due = opened
@@ -72,7 +75,7 @@ class Driver:
 
     @property
     def is_busy(self) -> bool:
-        return self._turn is not None or self._has_news
+        return self._turn is not None or self._can_start_turn
 
     def interrupt(self) -> None:
         """End the turn, and stop the children that it is waiting for."""
@@ -145,29 +148,24 @@ class Driver:
         await children.recover(self._is_root)
         waits = not (self._host.options.no_wait and self._is_root)
 
-        def may_get_news() -> bool:
+        def may_get_message() -> bool:
             return self.stays_open or (waits and bool(children.working))
 
-        while self._has_news or may_get_news():
-            await (self._take_turn() if self._has_news else self._idle(may_get_news))
+        while self._can_start_turn or may_get_message():
+            await (self._take_turn() if self._can_start_turn else self._idle(may_get_message))
         return None
 
-    async def _idle(self, may_get_news: Callable[[], bool]) -> None:
+    async def _idle(self, may_get_message: Callable[[], bool]) -> None:
         """A session that stays open can get a message at any time, so it is not stalled."""
         was_open = self.stays_open
         await self._host.tree.wait(
             "" if was_open else self.session.header.id,
-            lambda: self._has_news or not may_get_news() or was_open != self.stays_open,
+            lambda: self._can_start_turn or not may_get_message() or was_open != self.stays_open,
         )
 
     @property
-    def _has_news(self) -> bool:
-        """After a failure or a pause, only a person's message starts a turn, except in a chat."""
-        state = self.session.state
-        sources = state.inbox.recent_sources
-        is_woken = "user" in sources or bool(sources and self.setup.flags.conversation)
-        has_mail = state.inbox.has_mail and (is_woken or not state.progress.is_unfinished)
-        return self._turn is None and (self.turn_due or has_mail)
+    def _can_start_turn(self) -> bool:
+        return self._turn is None and (self.turn_due or self.session.state.has_message_to_answer)
 
     async def _take_turn(self) -> None:
         """A turn has a task of its own, so that it can be interrupted without the session."""

@@ -1,6 +1,7 @@
 """Budgets and step limits. When one is reached, the session pauses before its next request."""
 
 from collections.abc import Iterable, Sequence
+from dataclasses import dataclass
 
 from wakeline.projections.tree import Tree
 from wakeline.projections.usage import Spend
@@ -31,14 +32,12 @@ class Budget:
         return sum(self._stored.values()) + sum(spend.priced_usd for spend in self._live.values())
 
 
+@dataclass(frozen=True)
 class Limits:
-    def __init__(
-        self, session: Session, role: Role, tariff: Tariff | None, budgets: Sequence[Budget]
-    ) -> None:
-        self._session = session
-        self._role = role
-        self._tariff = tariff
-        self._budgets = budgets
+    _session: Session
+    _role: Role
+    _tariff: Tariff | None
+    _budgets: Sequence[Budget]
 
     def check_step(self) -> None:
         if self._session.position.step >= (limit := self._role.max_steps):

@@ -41,7 +41,7 @@ class ToolPolicy:
         if tool.group == workers.GROUP:
             return config.workers.enabled
         if tool.group == runs.GROUP:
-            is_nested_start = origin is not None and tool.name == runs.START.name
+            is_nested_start = origin is not None and tool.name == runs.start_workflow.name
             return "orchestrate" in role.capabilities and not is_nested_start
         if tool.group == memory.GROUP:
             return "memory" in role.capabilities
@@ -56,7 +56,7 @@ def is_offered(tool: AnyTool, state: State) -> bool:
     """Only a turn that a person began can start a run, so that runs cannot start one another."""
     if tool.group == subagents.MANAGING:
         return bool(state.family.of_kind(SUBAGENT))
-    return tool.name != runs.START.name or state.turn.by_person
+    return tool.name != runs.start_workflow.name or state.turn.by_person
 
 
 def _is_filtered_out(name: str, origin: Origin) -> bool:

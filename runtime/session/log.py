@@ -1,11 +1,10 @@
 """A log that is open for writing, with its projections kept current."""
 
-import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
-from typing import Literal, Protocol, Self
+from typing import Literal, Self
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
@@ -15,20 +14,23 @@ from wakeline.events.store import Store
 from wakeline.events.writer import Writer, now_ms
 from wakeline.projections.state import State
 from wakeline.projections.summary import Summary, summarize
+from wakeline.runtime.session.changes import ChangeSignal
 
 
-class Watcher(Protocol):
+class Watcher:
     """Shows a session as it happens. An exception in it is dropped, so it cannot harm the log."""
 
-    def on_event(self, event: v.Event) -> None: ...
+    def on_event(self, event: v.Event) -> None:
+        """An event has been appended."""
 
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
-        """A piece of a reply that is streaming. Pieces are not logged."""
+        """A piece of a reply has arrived. Pieces are not logged."""
 
     def on_notice(self, text: str) -> None:
-        """A message for the user that is not part of the log."""
+        """There is a message for the user that is not part of the log."""
 
-    def for_child(self, name: str, session_id: str) -> "Watcher": ...
+    def for_child(self, name: str, session_id: str) -> "Watcher":
+        return self
 
 
 @dataclass(frozen=True)
@@ -36,7 +38,7 @@ class Observers:
     """Everything that a session tells about its events."""
 
     watchers: Sequence[Watcher] = ()
-    changed: asyncio.Event = field(default_factory=asyncio.Event)  # it is set at each event
+    changed: ChangeSignal = field(default_factory=ChangeSignal)  # it is set at each event
     on_seal: Callable[["Session"], None] = lambda _: None  # it is called once the seal is on disk
 
 
@@ -130,12 +132,6 @@ class Session:
 
     def notify(self, text: str) -> None:
         self._tell(lambda watcher: watcher.on_notice(text))
-
-    async def until(self, condition: Callable[[], bool]) -> None:
-        """Wait for the event that makes a condition true."""
-        while not condition():
-            self.observers.changed.clear()
-            await self.observers.changed.wait()
 
     def summary(self) -> Summary:
         """The summary of this log alone, without its children."""

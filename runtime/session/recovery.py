@@ -39,7 +39,7 @@ def reopen(session: Session) -> None:
         session.append(data)
 
 
-def mend_descendants(session: Session) -> None:
+def repair_descendants(session: Session) -> None:
     """Mend torn tails. A child that was killed as its work ended would otherwise stay `crashed`."""
     logs = filter(None, map(session.store.log_of, session.state.family.own_ids))
     for member in chain.from_iterable(catalog.tree_of(log).summaries() for log in logs):

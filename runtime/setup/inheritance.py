@@ -29,7 +29,5 @@ def narrowed(config: Config, origin: v.Origin) -> Config:
     )
 
 
-def with_persona(role: Role, origin: v.Origin) -> Role:
-    return replace(
-        role, system_prompt="\n\n".join(filter(None, [role.system_prompt, origin.persona]))
-    )
+def with_persona(role: Role, text: str | None) -> Role:
+    return replace(role, system_prompt="\n\n".join(filter(None, [role.system_prompt, text])))

@@ -12,11 +12,10 @@ from wakeline.runtime.config.roles import DEFAULT_ROLE, RUNNER, Role
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.runtime.models.choice import OWN, ModelChoice
-from wakeline.runtime.policy.limits import tightest
 from wakeline.runtime.policy.tools import ToolPolicy
 from wakeline.runtime.setup import inheritance
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace.commands import SandboxSettings, provider_keys
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools import registry
@@ -57,12 +56,12 @@ def resolve(
     if is_run:
         role, offline = RUNNER, v.Route(OWN, "workflow")
         if flags.budget_usd is None:
-            budget = tightest(config.budget_usd, config.run_budget_usd)
-            config = structs.replace(config, budget_usd=budget)
+            config = structs.replace(config, budget_usd=config.budget_for_runs)
     elif role.runtime == "claude":
         offline = v.Route(OWN, "claude")
     if origin:
-        config, role = inheritance.narrowed(config, origin), inheritance.with_persona(role, origin)
+        config = inheritance.narrowed(config, origin)
+        role = inheritance.with_persona(role, origin.persona)
     # A role lists installed tools among its programs, but they are not programs.
     installed = {name for name, tool in options.tools.items() if tool.group == registry.INSTALLED}
     role = structs.replace(role, tools=tuple(name for name in role.tools if name not in installed))
@@ -129,8 +128,7 @@ def _role(loaded: loader.Loaded, flags: v.Flags) -> Role:
         raise UsageError(f"unknown role `{name}`; {suggestion(name, loaded.roles)}")
     role = loaded.roles[name]
     if flags.workflow and (speaker := loaded.workflow(flags.workflow).speaker):
-        prompt = "\n\n".join(filter(None, [role.system_prompt, speaker.instruction]))
-        role = structs.replace(role, system_prompt=prompt)
+        role = inheritance.with_persona(role, speaker.instruction)
     return structs.replace(role, max_steps=flags.max_steps or role.max_steps)
 
 

@@ -10,8 +10,8 @@ from wakeline.runtime.models.base import Model
 from wakeline.runtime.models.choice import OWN
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import worktrees
 
 

@@ -17,7 +17,7 @@ from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.calls.runner import CallRunner
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.setup.parts import Setup
+from wakeline.runtime.setup.settings import Setup
 
 _CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
 _AGAIN = (

@@ -11,8 +11,8 @@ from wakeline.runtime.config import providers
 from wakeline.runtime.config.workflows import Workflow
 from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.parts import Setup
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.output_schema import check_schema
 from wakeline.tools.system import git

@@ -27,7 +27,8 @@ class WorkflowTools:
             return Started(run_id)
         name = f"{asked.workflow}-{run_id.removeprefix('session-')[:8]}"
         model = str(factory.setup.model.route)
-        options = factory.options_for(factory.options.model and model, None, factory.run_budget)
+        budget = factory.setup.config.budget_for_runs
+        options = factory.options_for(factory.options.model and model, None, budget)
         setup = factory.resolve(factory.origin(RUN, name), options, is_run=True)
         request = start.RunRequest(
             asked.workflow, asked.request, asked.output_schema, session.header.id, model

@@ -1,5 +1,6 @@
 import hashlib
 import json
+import os
 import resource
 import signal
 import stat
@@ -10,7 +11,7 @@ import zstandard
 
 from support.harness import Log
 from support.logs import HEADER, frame, numbered, opening, row, save
-from wakeline.events import frames
+from wakeline.events import disk, frames
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
 from wakeline.events.lock import is_locked
@@ -47,6 +48,15 @@ def disk_full_at(size):
     finally:
         resource.setrlimit(resource.RLIMIT_FSIZE, before)
         signal.signal(signal.SIGXFSZ, handler)
+
+
+def test_a_commit_syncs_all_that_it_wrote(writer, monkeypatch):
+    synced, sync = [], disk.sync_data
+    monkeypatch.setattr(disk, "sync_data", lambda fd: (sync(fd), synced.append(os.fstat(fd))))
+    writer.append(todo("a"))
+    writer.commit()
+    on_disk = writer.path.stat()
+    assert [(seen.st_ino, seen.st_size) for seen in synced] == [(on_disk.st_ino, on_disk.st_size)]
 
 
 def test_a_batch_is_one_checksummed_frame_after_a_lone_header(writer):

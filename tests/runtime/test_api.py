@@ -139,7 +139,7 @@ def test_a_required_argument_may_be_null_and_a_type_may_be_recursive(wakeline_ha
 
 
 @pytest.mark.parametrize("render", [lambda value: 1 / 0, lambda value: None])
-def test_a_faulty_renderer_does_not_fail_a_finished_call(wakeline_harness, render):
+def test_a_faulty_renderer_does_not_fail_a_finished_call(wakeline_harness, render, caplog):
     @wakeline.tool(effect="read", render=render)
     def count() -> dict[str, int]:
         return {"sheep": 3}
@@ -147,3 +147,5 @@ def test_a_faulty_renderer_does_not_fail_a_finished_call(wakeline_harness, rende
     log = wakeline_harness.run("Go.", [call("count"), "Done."], tools=[count])
     log.assert_call("count", text="sheep", value={"sheep": 3}, error=False)
     assert "sheep" in wakeline_harness.cli("replay", log.id).stdout
+    assert "the renderer of `count` raised" in caplog.text
+    log.assert_rerun(tools=[count])

@@ -1,8 +1,8 @@
 """The mock is held to the official SDKs, so that the adapters are not tested against a fiction."""
 
-import anthropic
+from importlib import import_module
+
 import httpx2
-import openai
 import pytest
 
 from support.harness import call
@@ -17,7 +17,18 @@ REPLY = {
 HI = [{"role": "user", "content": "Hi"}]
 
 
-def test_the_openai_sdk_parses_chat_completions(harness):
+# An SDK takes seconds to import, so only the process that runs such a test imports it.
+@pytest.fixture
+def anthropic():
+    return import_module("anthropic")
+
+
+@pytest.fixture
+def openai():
+    return import_module("openai")
+
+
+def test_the_openai_sdk_parses_chat_completions(harness, openai):
     client = openai.OpenAI(base_url=harness.mock([REPLY]).url, api_key="dummy")
     options = {"include_usage": True}
     with client.chat.completions.stream(model="m", messages=HI, stream_options=options) as stream:
@@ -28,7 +39,7 @@ def test_the_openai_sdk_parses_chat_completions(harness):
     assert (done.usage.prompt_tokens, done.usage.prompt_tokens_details.cached_tokens) == (97, 90)
 
 
-def test_the_anthropic_sdk_parses_messages(harness):
+def test_the_anthropic_sdk_parses_messages(harness, anthropic):
     client = anthropic.Anthropic(base_url=harness.mock([REPLY]).url, api_key="dummy")
     with client.messages.stream(model="m", max_tokens=9, messages=HI) as stream:
         done = stream.get_final_message()
@@ -42,7 +53,7 @@ def test_the_anthropic_sdk_parses_messages(harness):
     )
 
 
-def test_an_unpaired_history_is_rejected(harness):
+def test_an_unpaired_history_is_rejected(harness, anthropic, openai):
     url = harness.mock(["a", "b"]).url
     use = {"type": "tool_use", "id": "c", "name": "read", "input": {}}
     with pytest.raises(anthropic.BadRequestError, match="no result"):
@@ -55,7 +66,7 @@ def test_an_unpaired_history_is_rejected(harness):
         )
 
 
-def test_the_openai_sdk_parses_responses_and_the_next_request_finds_its_reply(harness):
+def test_the_openai_sdk_parses_responses_and_the_next_request_finds_its_reply(harness, openai):
     client = openai.OpenAI(base_url=harness.mock([REPLY, "Seen."]).url, api_key="dummy")
     with client.responses.stream(model="m", input="Hi") as stream:
         deltas = [event.delta for event in stream if event.type == "response.output_text.delta"]
@@ -74,7 +85,9 @@ def test_the_openai_sdk_parses_responses_and_the_next_request_finds_its_reply(ha
     assert client.responses.create(model="m", input=[*history, answer]).output_text == "Seen."
 
 
-def test_the_command_serves_whole_replies_that_pass_the_sdks_strict_validation(harness):
+def test_the_command_serves_whole_replies_that_pass_the_sdks_strict_validation(
+    harness, anthropic, openai
+):
     harness.script([REPLY, "Never."])
     process = harness.spawn("mock", harness.root / "script.yaml")
     options = {
@@ -92,7 +105,7 @@ def test_the_command_serves_whole_replies_that_pass_the_sdks_strict_validation(h
     assert (process.wait(20), b"never asked for reply 2" in process.stderr.read()) == (0, True)
 
 
-def test_thinking_is_bound_to_the_system_prompt_the_tools_and_the_history(harness):
+def test_thinking_is_bound_to_the_system_prompt_the_tools_and_the_history(harness, anthropic):
     thinking = {"reasoning": "Hm.", "text": "Yes."}
     client = anthropic.Anthropic(base_url=harness.mock([thinking] * 4).url, api_key="dummy")
 

@@ -2,13 +2,14 @@
 
 from collections.abc import Mapping
 from dataclasses import replace
+from functools import partial
 from typing import Annotated, Any, Protocol
 
 from msgspec import Meta, Struct
 
 from wakeline.events import jsontext
 from wakeline.projections.runs import NodeState
-from wakeline.tools.contract import AnyTool, Arguments, Context, Nothing, Tool
+from wakeline.tools.contract import AnyTool, Arguments, Context, Nothing, define
 
 GROUP = "orchestrate"
 Words = Annotated[str, Meta(min_length=1)]
@@ -57,33 +58,6 @@ class Runs(Protocol):
     async def cancel(self, run_id: str) -> Listed: ...
 
 
-def starting(workflows: Mapping[str, str]) -> AnyTool:
-    """`start_workflow`, naming each workflow with what it is for."""
-    rows = "".join(f"\n- {name}: {description}" for name, description in workflows.items())
-    return replace(START, description=START.description + rows)
-
-
-async def _start(args: Start, context: Context) -> Started:
-    return context.service(Runs).start(context.call_id, args)
-
-
-async def _list(_: Nothing, context: Context) -> list[Listed]:
-    return context.service(Runs).listing()
-
-
-async def _status(args: Named, context: Context) -> RunStatus:
-    return context.service(Runs).status(args.run_id)
-
-
-async def _steer(args: Steer, context: Context) -> str:
-    await context.service(Runs).steer(args.run_id, args.note)
-    return "The task at work has your note."
-
-
-async def _cancel(args: Named, context: Context) -> Listed:
-    return await context.service(Runs).cancel(args.run_id)
-
-
 def _render_started(run: Started) -> str:
     rows = [f"Started the run {run.id}. Its outcome will come to you as a message."]
     return "\n".join(rows + [f"warning: {warning}" for warning in run.warnings])
@@ -107,46 +81,45 @@ def _render_status(run: RunStatus) -> str:
     return "\n".join(rows)
 
 
-def _tool(
-    name: str, description: str, arguments: type, value: Any, run: Any, render: Any
-) -> AnyTool:
-    return Tool(name, description, arguments, value, run, render, effect="workspace", group=GROUP)
+_tool = partial(define, effect="workspace", group=GROUP)
 
 
-START = _tool(
-    "start_workflow",
+@_tool(
     "Start a workflow in the background, on a branch of its own. The workflows are:",
-    Start,
-    Started,
-    _start,
     _render_started,
 )
+async def start_workflow(args: Start, context: Context) -> Started:
+    return context.service(Runs).start(context.call_id, args)
 
-TOOLS = (
-    START,
-    _tool(
-        "list_runs",
-        "List the runs that this conversation started.",
-        Nothing,
-        list[Listed],
-        _list,
-        lambda runs: "\n".join(map(_render_listed, runs)) or "None.",
-    ),
-    _tool(
-        "run_status",
-        "Show a run's nodes, what it waits for, and its error.",
-        Named,
-        RunStatus,
-        _status,
-        _render_status,
-    ),
-    _tool(
-        "steer_run",
-        "Interrupt the task that is at work in a run, with a note.",
-        Steer,
-        str,
-        _steer,
-        str,
-    ),
-    _tool("cancel_run", "Stop a run. Its branch stays.", Named, Listed, _cancel, _render_listed),
+
+@_tool(
+    "List the runs that this conversation started.",
+    lambda runs: "\n".join(map(_render_listed, runs)) or "None.",
 )
+async def list_runs(_: Nothing, context: Context) -> list[Listed]:
+    return context.service(Runs).listing()
+
+
+@_tool("Show a run's nodes, what it waits for, and its error.", _render_status)
+async def run_status(args: Named, context: Context) -> RunStatus:
+    return context.service(Runs).status(args.run_id)
+
+
+@_tool("Interrupt the task that is at work in a run, with a note.")
+async def steer_run(args: Steer, context: Context) -> str:
+    await context.service(Runs).steer(args.run_id, args.note)
+    return "The task at work has your note."
+
+
+@_tool("Stop a run. Its branch stays.", _render_listed)
+async def cancel_run(args: Named, context: Context) -> Listed:
+    return await context.service(Runs).cancel(args.run_id)
+
+
+TOOLS: tuple[AnyTool, ...] = (start_workflow, list_runs, run_status, steer_run, cancel_run)
+
+
+def starting(workflows: Mapping[str, str]) -> AnyTool:
+    """Return `start_workflow` with a description that lists the workflows and their purposes."""
+    rows = "".join(f"\n- {name}: {description}" for name, description in workflows.items())
+    return replace(start_workflow, description=start_workflow.description + rows)

@@ -1,10 +1,11 @@
 """The tools for delegating. They know only the calling session's own children."""
 
-from typing import Annotated, Any, Protocol
+from functools import partial
+from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
-from wakeline.tools.contract import AnyTool, Arguments, Context, Nothing, Tool, ToolError
+from wakeline.tools.contract import AnyTool, Arguments, Context, Nothing, ToolError, define
 
 DELEGATING = "delegating"  # offered when there are templates, and depth to spare
 MANAGING = "managing"  # and then once the session has delegated
@@ -63,100 +64,68 @@ class Children(Protocol):
     async def ask_parent(self, question: str) -> None: ...
 
 
-async def _delegate(args: Delegation, context: Context) -> Outcome:
+_delegating = partial(define, effect="workspace", group=DELEGATING)
+_managing = partial(define, effect="workspace", group=MANAGING)
+
+
+@_delegating(
+    "Hand a task to a new agent, under a name of your choice, in this workspace. Calls in one "
+    "reply run at the same time. You are told when one in the background ends, so do not poll.",
+    lambda outcome: outcome.text,
+    concurrent=lambda _: True,
+)
+async def subagent(args: Delegation, context: Context) -> Outcome:
     if not args.name.isprintable() or '"' in args.name or args.name != args.name.strip():
         raise ToolError("A name is one line, without quotes or spaces around it.")
     return await context.service(Children).delegate(context.call_id, args)
 
 
-async def _templates(_: Nothing, context: Context) -> list[Offered]:
+@_delegating(
+    "List the kinds of subagent that you can start.",
+    lambda offered: "\n".join(f"{t.id}: {t.name}. {t.description}" for t in offered),
+)
+async def list_subagent_templates(_: Nothing, context: Context) -> list[Offered]:
     return context.service(Children).templates()
 
 
-async def _list(_: Nothing, context: Context) -> list[Listed]:
+@_managing(
+    "List your subagents, each working, idle, or ended by a failure or a limit.",
+    lambda rows: "\n".join(f"{r.name} ({r.template}): {r.status}" for r in rows) or "None.",
+)
+async def list_subagents(_: Nothing, context: Context) -> list[Listed]:
     return context.service(Children).listing()
 
 
-async def _message(args: Addressed, context: Context) -> str:
+@_managing("Wake a subagent with a message, or reach a busy one at its next step.")
+async def message_subagent(args: Addressed, context: Context) -> str:
     await context.service(Children).message(args.name, args.message)
     return f'Sent to "{args.name}". You will be told when its turn ends.'
 
 
-async def _interrupt(args: Named, context: Context) -> str:
+@_managing("Stop a subagent's work. It can be messaged again.")
+async def interrupt_subagent(args: Named, context: Context) -> str:
     stopped = await context.service(Children).interrupt(args.name)
     return f'"{args.name}" {"was stopped" if stopped else "was not working"}; you can message it.'
 
 
-async def _delete(args: Named, context: Context) -> str:
+@_managing("Stop a subagent for good, and free its name.")
+async def delete_subagent(args: Named, context: Context) -> str:
     await context.service(Children).delete(args.name)
     return f'"{args.name}" is deleted, and its name is free.'
 
 
-async def _ask(args: Asking, context: Context) -> str:
+@define("Put a question to the agent that delegated to you.", effect="workspace", group=ASKING)
+async def ask_parent(args: Asking, context: Context) -> str:
     await context.service(Children).ask_parent(args.question)
     return "Sent. The answer will come as a message; if you need it to go on, end your turn now."
 
 
-_DELEGATE = Tool(
-    "subagent",
-    "Hand a task to a new agent, under a name of your choice, in this workspace. Calls in one "
-    "reply run at the same time. You are told when one in the background ends, so do not poll.",
-    Delegation,
-    Outcome,
-    _delegate,
-    lambda outcome: outcome.text,
-    effect="workspace",
-    group=DELEGATING,
-    concurrent=lambda _: True,
-)
-_TEMPLATES = Tool(
-    "list_subagent_templates",
-    "List the kinds of subagent that you can start.",
-    Nothing,
-    list[Offered],
-    _templates,
-    lambda offered: "\n".join(f"{t.id}: {t.name}. {t.description}" for t in offered),
-    effect="workspace",
-    group=DELEGATING,
-)
-_LIST = Tool(
-    "list_subagents",
-    "List your subagents, each working, idle, or ended by a failure or a limit.",
-    Nothing,
-    list[Listed],
-    _list,
-    lambda rows: "\n".join(f"{r.name} ({r.template}): {r.status}" for r in rows) or "None.",
-    effect="workspace",
-    group=MANAGING,
-)
-
-
-def _saying(name: str, group: str, arguments: type, run: Any, description: str) -> AnyTool:
-    return Tool(name, description, arguments, str, run, str, effect="workspace", group=group)
-
-
 TOOLS: tuple[AnyTool, ...] = (
-    _DELEGATE,
-    _TEMPLATES,
-    _LIST,
-    _saying(
-        "message_subagent",
-        MANAGING,
-        Addressed,
-        _message,
-        "Wake a subagent with a message, or reach a busy one at its next step.",
-    ),
-    _saying(
-        "interrupt_subagent",
-        MANAGING,
-        Named,
-        _interrupt,
-        "Stop a subagent's work. It can be messaged again.",
-    ),
-    _saying(
-        "delete_subagent", MANAGING, Named, _delete, "Stop a subagent for good, and free its name."
-    ),
-    _saying(
-        "ask_parent", ASKING, Asking, _ask, "Put a question to the agent that delegated to you."
-    ),
+    subagent,
+    list_subagent_templates,
+    list_subagents,
+    message_subagent,
+    interrupt_subagent,
+    delete_subagent,
+    ask_parent,
 )

@@ -5,6 +5,7 @@ import os
 import re
 import stat
 from collections.abc import Callable
+from dataclasses import dataclass
 from itertools import takewhile
 from pathlib import Path
 from typing import BinaryIO
@@ -34,16 +35,11 @@ def unspelt(name: str) -> str:
     return re.sub(r"\\x([89a-f][0-9a-f])", lambda match: chr(0xDC00 + int(match[1], 16)), name)
 
 
+@dataclass
 class Files:
-    def __init__(
-        self,
-        cwd: Path,
-        on_touch: Callable[[Path], None] = lambda _: None,
-        is_protected: Callable[[str], bool] = lambda _: False,
-    ) -> None:
-        self.cwd = cwd
-        self.is_protected = is_protected
-        self._on_touch = on_touch
+    cwd: Path
+    _on_touch: Callable[[Path], None] = lambda _: None
+    is_protected: Callable[[str], bool] = lambda _: False
 
     def resolve(self, name: str) -> Path:
         """Return the real path of a name that the model gave."""

@@ -15,7 +15,7 @@ from wakeline.tools.workers.tool import Role
 
 
 @asynccontextmanager
-async def turn(
+async def workspace_lock(
     home: Path, workspace: Path, role: Role, patience: float, on_wait: Callable[[], None]
 ) -> AsyncIterator[None]:
     """Lock the workspace for a worker.

@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, TypeVar
 
 import webencodings
+from msgspec import structs
 
 from wakeline.cli import questions, terminal
 from wakeline.cli.live import LiveView, report
@@ -30,18 +31,21 @@ T = TypeVar("T")
 _EXIT_CODES = {"completed": 0, "queued": 0, "waiting": 3, "paused": 4, "cancelled": 130}
 
 
-def flags(
+def options(
+    model: str | None,
     role: str | None,
     gate: GateMode | None,
     allow: list[str] | None,
     sandbox: SandboxMode | None,
     budget: float | None,
     max_steps: int | None,
-) -> Flags:
+    **switches: Any,
+) -> Options:
+    """Check the flags that commands share. `switches` are further fields of `Options`."""
     if budget is not None and not 0 <= budget <= 1e9:  # NaN would be no limit at all
         raise UsageError(f"--budget takes an amount in USD, such as 2.50, not {budget}")
     allowed = tuple(name.strip() for given in allow or () for name in given.split(","))
-    return Flags(role, gate, allowed, sandbox, budget, max_steps)
+    return Options(model, Flags(role, gate, allowed, sandbox, budget, max_steps), **switches)
 
 
 def read_prompt(argument: str) -> str:
@@ -82,6 +86,7 @@ def watch(target: New | Resume, options: Options, as_json: bool) -> Summary:
 def converse(options: Options, log: Path | None) -> int:
     from wakeline.cli.chat.conversation import Conversation
 
+    options = replace(options, flags=structs.replace(options.flags, conversation=True))
     if questions.is_possible():  # it stays up for a child's question
         options = replace(options, wait_for_approval=True)
     try:

@@ -11,11 +11,12 @@ from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.projections.summary import Summary
 from wakeline.replay import labels
 from wakeline.replay.labels import call_label, count
+from wakeline.runtime.session.log import Watcher
 
 _WIDTH = 110
 
 
-class LiveView:
+class LiveView(Watcher):
     def __init__(self, words: TextIO) -> None:
         self._words = words
         self._mid_line = False
@@ -107,7 +108,7 @@ class LiveView:
             self._mid_line = False
 
 
-class _ChildView:
+class _ChildView(Watcher):
     """Shows a child's calls and endings, one line each.
 
     Children run at once, so text is left out.
@@ -126,9 +127,6 @@ class _ChildView:
             self._note(terminal.one_line(f"[{self._name}] {labels.describe(event)}", _WIDTH), "dim")
         elif labels.is_feed(event):
             self._note(f"[{self._name}] ⚙ {labels.describe(event)}", "dim")
-
-    def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
-        pass
 
     def on_notice(self, text: str) -> None:
         self._note(f"[{self._name}] {text}", "yellow")

@@ -62,7 +62,7 @@ async def serve(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop)
     bridge = telegram.bridge(hub, os.environ, say)
-    beside = [asyncio.create_task(work) for work in (hub.pick_up(), bridge) if work]
+    beside = [asyncio.create_task(work) for work in (hub.resume_unfinished(), bridge) if work]
     on_ready()
     try:
         await server.serve([listener])

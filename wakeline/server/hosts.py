@@ -14,6 +14,8 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, SessionBusy, WakelineError
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
+from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 
 _logger = logging.getLogger("wakeline")
@@ -32,7 +34,7 @@ class Draft(NamedTuple):
 
 
 @dataclass
-class _Relay:
+class _Relay(Watcher):
     """Keeps a session's streaming text and its first notices for the server's clients."""
 
     session_id: str
@@ -64,7 +66,7 @@ class _Hosting:
     def __init__(self, log: Path | None) -> None:
         self.log = log
         self.began: Future[Began] = Future()
-        self.suspend: Callable[[], object] = lambda: None
+        self.opened: tuple[asyncio.AbstractEventLoop, SessionHandle] | None = None
         self.again = False  # mail came that its host may have missed
 
 
@@ -90,7 +92,7 @@ class Hosts:
             hosting = self._spawn(options, target)
         return hosting.began.result()
 
-    def take_up(
+    def resume(
         self, log: Path, *, retry: bool = False, budget_usd: float | None = None
     ) -> list[str]:
         """Give a session a host if it has work. With `retry`, a stopped turn is tried again."""
@@ -116,9 +118,9 @@ class Hosts:
     def suspend_all(self) -> None:
         with self._lock:
             self.is_closing, hostings = True, self._hostings.copy()
-        for hosting in hostings:
+        for loop, handle in filter(None, (hosting.opened for hosting in hostings)):
             with suppress(RuntimeError):  # its loop has just closed
-                hosting.suspend()
+                loop.call_soon_threadsafe(handle.suspend)
         for thread in hostings.values():
             thread.join()
 
@@ -163,8 +165,7 @@ class Hosts:
         relay, loop = _Relay(session_id, self.drafts, on_cancel), asyncio.get_running_loop()
         handle = await open_session(target, options, [relay])
         with self._lock:
-            hosting.log = handle.session.path
-            hosting.suspend = lambda: loop.call_soon_threadsafe(handle.suspend)
+            hosting.log, hosting.opened = handle.session.path, (loop, handle)
             if self.is_closing:
                 handle.suspend()
         if not hosting.began.done():

@@ -127,18 +127,18 @@ class Hub:
         self._check_writable()
         given = Answer(allow, person(channel), note)
         _, question = await self.call(control.answer, self.store, question_id, given, whole=True)
-        await self.call(self._take_up_quietly, question.root)
+        await self.call(self._resume_quietly, question.root)
         return question
 
     # The server's own life
 
-    async def pick_up(self) -> None:
-        """Go on with what an earlier server left in hand."""
+    async def resume_unfinished(self) -> None:
+        """Resume the sessions that an earlier server left unfinished."""
         for summary in [] if self.read_only else await self.call(catalog.served, self.store):
             if summary.parent is None and await self.call(
                 catalog.session_has_work, self.store, summary.id
             ):
-                await self.call(self._take_up_quietly, summary.id)
+                await self.call(self._resume_quietly, summary.id)
 
     async def aclose(self) -> None:
         self.is_closing = True
@@ -160,18 +160,18 @@ class Hub:
     def _wake(self, session_id: str) -> None:
         is_ours = any(summary.id == session_id for summary in catalog.served(self.store))
         if is_ours and catalog.session_has_work(self.store, session_id):
-            self._take_up_quietly(session_id)
+            self._resume_quietly(session_id)
 
-    def _take_up_quietly(self, session_id: str) -> None:
+    def _resume_quietly(self, session_id: str) -> None:
         try:
-            self.hosts.take_up(self._find(session_id))
+            self.hosts.resume(self._find(session_id))
         except WakelineError as error:
             logging.getLogger("wakeline").error("%s cannot go on: %s", session_id, error)
 
     def _resume(self, stopped: Summary, budget_usd: float | None) -> None:
         """Returns once the log says so, or a client would take the old ending for a new one."""
         log = Path(stopped.path)
-        self.hosts.take_up(log, retry=True, budget_usd=budget_usd)
+        self.hosts.resume(log, retry=True, budget_usd=budget_usd)
         self._wait_until(
             lambda: (
                 catalog.is_open(log)
@@ -222,7 +222,7 @@ class Hub:
         )
         control.send(log, Mail(message=message, queue="next-turn"))
         try:
-            notices = self.hosts.take_up(log, budget_usd=budget_usd)
+            notices = self.hosts.resume(log, budget_usd=budget_usd)
         except UsageError as error:  # the message is in the log, so this is no refusal
             notices, is_busy = [f"it cannot go on yet: {error}"], True
         if is_busy:

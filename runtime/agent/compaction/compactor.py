@@ -33,11 +33,11 @@ class Compactor:
         worthwhile = int(2 * summary_tokens(limit) / self.session.state.tokens.density)
         return await self._compact(self._plan(limit // 4, limit // 2, window), limit, worthwhile)
 
-    async def squeeze(self, limit: int, window: int, worthwhile: int = 0) -> bool:
+    async def compact_all_but_last(self, limit: int, window: int, worthwhile: int = 0) -> bool:
         """Keep only the last question and its answer; of a long turn, only the last step."""
         return await self._compact(self._plan(0, limit // 2, window), limit, worthwhile)
 
-    async def squeeze_all(self, limit: int, window: int, worthwhile: int) -> bool:
+    async def compact_all(self, limit: int, window: int, worthwhile: int) -> bool:
         """Sum up the last step too, for one with so many calls that shortening is not enough."""
         return await self._compact(self._plan(0, None, window), limit, worthwhile)
 

@@ -9,7 +9,7 @@ from wakeline.events.messages import Source, Usage
 from wakeline.projections.state import State
 from wakeline.runtime.agent.compaction import texts
 from wakeline.runtime.agent.compaction.window import ASSUMED, combined
-from wakeline.runtime.agent.sending import Sender
+from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.models.base import DeltaKind, Reply, Request
 from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.models.errors import ModelError

@@ -10,7 +10,7 @@ from wakeline.events.errors import SessionBusy, UsageError
 from wakeline.projections.family import TASK, Ending
 from wakeline.projections.runs import Visit
 from wakeline.projections.state import State
-from wakeline.projections.turns import MAX_MISFITS
+from wakeline.projections.turns import MAX_INVALID_OUTPUTS
 from wakeline.runtime.children import reports
 from wakeline.runtime.children.factory import first_events
 from wakeline.runtime.children.manager import ChildManager
@@ -99,7 +99,7 @@ class Tasks:
                 True, judged.output, node.options[judged.output] if node.options else node.next
             )
         complaint = "\n".join(["The output does not fit the schema:", *judged.errors])
-        if ending.finished or state.turn.misfits + 1 >= MAX_MISFITS:
+        if ending.finished or state.turn.invalid_outputs + 1 >= MAX_INVALID_OUTPUTS:
             return Outcome(False, complaint)
         self._wake(visit.started.child or "", visit, node, judged, complaint)
         self._pass_over(visit, ending)
@@ -125,7 +125,7 @@ class Tasks:
         child: str,
         visit: Visit,
         node: Node,
-        misfit: v.TaskFinished | None = None,
+        invalid_output: v.TaskFinished | None = None,
         complaint: str = "",
     ) -> None:
         if child in self._children.working:
@@ -135,8 +135,8 @@ class Tasks:
             opened = factory.reopen(child, None, factory.options.model, self._budget(node))
         except (SessionBusy, UsageError) as error:  # failing the node would give its session up
             raise LimitReached(f"`{visit.started.node}`: {error}") from None
-        if misfit:
-            opened.session.append(misfit)
+        if invalid_output:
+            opened.session.append(invalid_output)
             opened.session.enqueue(reports.from_parent(self._session.header.id, complaint))
         for note in map(prompts.note, visit.notes):
             if not opened.session.state.inbox.knows(note.id):

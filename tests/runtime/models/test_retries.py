@@ -22,7 +22,7 @@ from support.wire import (
     then_silence,
 )
 from wakeline.events.vocabulary import Route
-from wakeline.runtime.agent import sending
+from wakeline.runtime.agent import sender
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import RETRYABLE, TOO_LONG, ModelError
 from wakeline.runtime.models.script import Script, ScriptedModel
@@ -43,7 +43,7 @@ USED = data({"choices": [], "usage": {"prompt_tokens": 10, "completion_tokens": 
     ],
 )
 def test_a_passing_fault_is_retried_and_logged(harness, monkeypatch, response, code):
-    monkeypatch.setattr(sending, "FIRST_DELAY", 0.01)
+    monkeypatch.setattr(sender, "FIRST_DELAY", 0.01)
     harness.serve(RawServer(response, says("Whole.")))
     assert harness.cli("run", "Go.", "-m", "openai/m", "--json").json["answer"] == "Whole."
     log = harness.log()
@@ -203,7 +203,7 @@ def test_other_servers_words_for_a_good_ending(harness, reason):
 
 
 def test_silence_is_logged_once_and_a_slow_stream_is_not_silence(harness, monkeypatch):
-    monkeypatch.setattr(sending, "SILENCE", 1)
+    monkeypatch.setattr(sender, "SILENCE", 1)
     slow = dict.fromkeys(("reasoning", "text"), "Some words that come in pieces.") | {"pace": 0.1}
     harness.run("Go.", [slow]).assert_no_event("provider-silent")
     log = harness.run("Go.", [{"text": "Late.", "delay": 2.2}])

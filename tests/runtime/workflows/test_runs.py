@@ -22,6 +22,18 @@ def answer_it(harness, verb="approve", expect=0):
     return question
 
 
+def test_a_run_that_was_killed_during_its_setup_command_can_be_resumed(repo):
+    repo.configure(setup_command="echo once >> count; sleep 60")
+    define(repo, {"work": TASK})
+    host = repo.spawn("start", "flow", "Go.", "-m", repo.script([finish("Done.")]))
+    (count,) = until(lambda: [*repo.home.glob("worktrees/*/count")])
+    until(count.read_text)
+    host.kill()
+    host.wait()
+    assert repo.cli("resume", "last", "--json").json["answer"] == "Done."
+    assert count.read_text() == "once\n"
+
+
 def test_fix_retries_until_the_gate_passes_then_waits_for_a_person(repo):
     repo.configure(test_command="grep good app.txt")
     repo.write("app.txt", "the user's edit")

@@ -1,10 +1,11 @@
 import re
+import socket
 import stat
 from pathlib import Path
 
 import pytest
 
-from support.harness import call
+from support.harness import SANDBOX, call
 from support.processes import running_in
 from wakeline.tools.system.clipper import LIMIT, Clipper
 
@@ -65,3 +66,11 @@ def test_a_clip_never_leaves_half_a_character(tmp_path, shift):
     text = Clipper(tmp_path / "whole").clip("x" * shift + "\U0001f600" * LIMIT + "x" * shift)
     assert "left out" in text
     assert "\ufffd" not in text
+
+
+@pytest.mark.skipif(SANDBOX != "workspace-write", reason="bubblewrap is not installed")
+def test_a_sandboxed_command_cannot_reach_a_server_on_the_host(harness):
+    with socket.create_server(("127.0.0.1", 0)) as server:
+        harness.write("connect.sh", f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}")
+        log = harness.play([call("bash", command="bash connect.sh"), "Done."])
+    assert "refused" in log.results[0].text

@@ -21,6 +21,7 @@ from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.approvals import Answer
 from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 
@@ -42,11 +43,11 @@ class Conversation:
     def __init__(self, options: Options, log: Path | None) -> None:
         self._options, self._log = options, log
         self._at_terminal = questions.is_possible() and sys.stdout.isatty()
-        self._changed = asyncio.Event()
+        self._changed = ChangeSignal()
         self._view = ChatView()
         self._hosting: asyncio.Task[Summary] | None = None
         self._handle: SessionHandle | None = None
-        self._on_interrupt: Callable[[], object] | None = None
+        self._is_leaving = False
         self._route: v.Route | None = None  # until there is a session
         self._questions = 0
         self._is_put_off = False  # the question that is shown
@@ -80,7 +81,7 @@ class Conversation:
         if self._at_terminal:
             terminal.note("/help lists the commands.", "dim")
         while not self._is_over:
-            await self._until(lambda: not self._is_busy or self._is_over)
+            await self._changed.until(lambda: not self._is_busy or self._is_over)
             self._status = (0.0, "")
             read = await self._unless(lambda: self._is_busy or self._is_over, keyboard.read)
             if read and (read[0] is None or read[0].strip() in ("/exit", "/quit")):
@@ -131,7 +132,7 @@ class Conversation:
             )
             if read and not (read[0] or "").strip().lower().startswith("w"):
                 return
-        self._on_interrupt = handle.suspend
+        self._is_leaving = True
         handle.close()
         await asyncio.wait([self._hosting])
 
@@ -158,8 +159,8 @@ class Conversation:
             self._changed.set()
 
     def _interrupt(self) -> None:
-        if self._on_interrupt:
-            self._on_interrupt()
+        if self._handle and self._is_leaving:
+            self._handle.suspend()
         elif self._handle and self._handle.is_busy:
             self._handle.interrupt()
         else:  # a child's question, which goes to the inbox
@@ -182,27 +183,14 @@ class Conversation:
             self._status = (time.monotonic(), status_line(self._handle))
         return self._status[1]
 
-    async def _until(self, condition: Callable[[], bool]) -> None:
-        while not condition():
-            self._changed.clear()
-            await self._changed.wait()
-
     async def _unless(
         self, condition: Callable[[], bool], read: Callable[[], Awaitable[T]]
     ) -> list[T]:
-        """What was read, or nothing if the condition came true first."""
+        """Return what was read, or nothing if the condition came true first."""
         if condition():
             return []
         self._prompt_gone.clear()
-        reading, waiting = (
-            asyncio.ensure_future(read()),
-            asyncio.create_task(self._until(condition)),
-        )
         try:
-            await asyncio.wait([reading, waiting], return_when=asyncio.FIRST_COMPLETED)
+            return await self._changed.unless(condition, read())
         finally:
-            reading.cancel()
-            waiting.cancel()
-            await asyncio.wait([reading])
             self._prompt_gone.set()
-        return [] if reading.cancelled() else [reading.result()]

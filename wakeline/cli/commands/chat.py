@@ -23,17 +23,13 @@ def chat(
     wait: options.Wait = False,
 ) -> int:
     """Talk with the assistant, in this folder."""
-    from msgspec.structs import replace
 
     from wakeline.cli import foreground
     from wakeline.events.store import Store
-    from wakeline.runtime.setup.options import Options
 
     role = role or ("assistant" if session is None else None)
-    flags = replace(
-        foreground.flags(role, gate, allow, sandbox, budget, max_steps), conversation=True
-    )
-    chosen = Options(
-        model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
+    terms = (model, role, gate, allow, sandbox, budget, max_steps)
+    chosen = foreground.options(
+        *terms, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
     )
     return foreground.converse(chosen, None if session is None else Store().find(session))

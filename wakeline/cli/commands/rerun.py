@@ -30,11 +30,10 @@ def rerun(
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
     from wakeline.replay.rerun import run as reruns
-    from wakeline.runtime.setup.options import Options
 
     if workspace and not live_tools:
         raise UsageError("--workspace is where tools run, so it needs --live-tools")
-    chosen = Options(flags=foreground.flags(role, None, allow, sandbox, None, None), trust=trust)
+    chosen = foreground.options(None, role, None, allow, sandbox, None, None, trust=trust)
     asker = questions.ask if questions.is_possible() else None
     path = Store.given(root).find(session)
     work = reruns.rerun(path, chosen, live=live_tools, folder=workspace, asker=asker)

@@ -27,10 +27,9 @@ def resume(
     from wakeline.cli import foreground
     from wakeline.events.store import Store
     from wakeline.runtime.api import Resume
-    from wakeline.runtime.setup.options import Options
 
-    flags = foreground.flags(role, gate, allow, sandbox, budget, max_steps)
-    chosen = Options(model, flags, trust=trust, wait_for_approval=wait, no_wait=no_wait)
+    terms = (model, role, gate, allow, sandbox, budget, max_steps)
+    chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait, no_wait=no_wait)
     path = Store.given(root).find(session)
     text = None if prompt is None else foreground.read_prompt(prompt)
     return foreground.host(Resume(path, text), chosen, json)

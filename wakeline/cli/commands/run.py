@@ -26,11 +26,10 @@ def run(
     """Start a session in this folder, and run it to its end."""
     from wakeline.cli import foreground
     from wakeline.runtime.api import New
-    from wakeline.runtime.setup.options import Options
 
-    flags = foreground.flags(role, gate, allow, sandbox, budget, max_steps)
-    chosen = Options(
-        model, flags, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
+    terms = (model, role, gate, allow, sandbox, budget, max_steps)
+    chosen = foreground.options(
+        *terms, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
     text = foreground.read_prompt(prompt)
     return foreground.host(New(Path.cwd(), text), chosen, json)

@@ -31,7 +31,6 @@ def serve(
     from wakeline.events import jsontext
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
-    from wakeline.runtime.setup.options import Options
     from wakeline.runtime.setup.resolve import resolve
     from wakeline.server import app
     from wakeline.server.hub import Hub
@@ -39,7 +38,7 @@ def serve(
     token = os.environ.pop("WAKELINE_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
         raise UsageError("WAKELINE_TOKEN holds characters that a header cannot; set it again")
-    chosen = Options(model, foreground.flags(None, gate, allow, sandbox, budget, None), trust=trust)
+    chosen = foreground.options(model, None, gate, allow, sandbox, budget, None, trust=trust)
     if model and root is None:
         try:
             resolve(Path.cwd(), chosen)

@@ -27,11 +27,10 @@ def start(
     """Run a workflow, on a branch of its own."""
     from wakeline.cli import foreground
     from wakeline.runtime.api import New
-    from wakeline.runtime.setup.options import Options
     from wakeline.runtime.workflows.start import RunRequest
 
-    flags = foreground.flags(None, gate, allow, sandbox, budget, max_steps)
-    chosen = Options(model, flags, trust=trust, wait_for_approval=wait)
+    terms = (model, None, gate, allow, sandbox, budget, max_steps)
+    chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     schema = foreground.read_schema(output_schema) if output_schema else None
     order = RunRequest(workflow, foreground.read_prompt(request), schema)
     return foreground.host(New(Path.cwd(), None, order), chosen, json)

@@ -88,6 +88,7 @@ class Bot:
                 raise httpx2.InvalidURL("")
             self._client = httpx2.AsyncClient(
                 timeout=httpx2.Timeout(_LONG_POLL + 15, connect=15),
+                verify=url.scheme == "https",  # loading the trust store is slow
                 trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),
             )
         except (httpx2.InvalidURL, ImportError, OSError, ValueError):

@@ -152,6 +152,15 @@ def test_a_configured_price_beats_the_cost_that_is_reported_for_a_summary(harnes
     assert harness.log().data("compaction/summary")[0]["usage"]["costUsd"] == 0.002
 
 
+def test_usage_charges_a_summary_to_the_model_that_wrote_it(harness):
+    talk(harness, 12)
+    harness.mock([rule("[assistant]", "Brief."), rule("Question 12.", "Done.")])
+    harness.configure(compact_at_tokens=4000, tiers={"cheap": "openai/small"})
+    harness.cli("resume", "last", "Question 12.")
+    rows = harness.cli("usage", "--by", "model", "--json").json["rows"]
+    assert {row["key"]: row["requests"] for row in rows} == {"openai/mock": 13, "openai/small": 1}
+
+
 def test_the_budget_stops_the_attempts_at_a_summary(harness):
     talk(harness, 12)
     mock = harness.mock([rule("[assistant]", {"text": " ", "usage": {"input": 10**6}})])

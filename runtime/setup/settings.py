@@ -100,10 +100,10 @@ class Setup:
         if workers.DISPATCH.name in tools:
             allowed = allowed_workers(self.role, self.config)
             tools[workers.DISPATCH.name] = workers.for_session(allowed, self.workspace.root)
-        if runs.START.name in tools:
+        if runs.start_workflow.name in tools:
             known = self.loaded.all_workflows().values()
             described = {w.workflow: w.description for w in known if not w.speaker}
-            tools[runs.START.name] = runs.starting(described)
+            tools[runs.start_workflow.name] = runs.starting(described)
         return Toolset([FixedTools(tools.values()), *(new() for new in options.providers)], policy)
 
     def call_services(
