@@ -22,4 +22,8 @@ class SessionBusy(Conflict):
 
 
 class LogWriteError(WakelineError):
-    """A batch did not reach the disk. The file is as it was before."""
+    """A batch did not reach the log, so the session cannot go on."""
+
+
+class LogLost(LogWriteError):
+    """Another program deleted, replaced or truncated an open log."""

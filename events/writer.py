@@ -5,19 +5,19 @@ one checksummed frame and syncs it. Nothing may depend on an event until it is c
 """
 
 import itertools
-import os
 import time
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, closing, contextmanager
 from pathlib import Path
 from typing import Self
 
 from wakeline.events import disk, frames, jsontext, rules
 from wakeline.events import vocabulary as v
 from wakeline.events.codec import decode_event, encode_event
-from wakeline.events.errors import LogWriteError, UsageError, WakelineError
+from wakeline.events.errors import LogLost, LogWriteError, UsageError, WakelineError
 from wakeline.events.frames import Damage
 from wakeline.events.lock import PATIENCE, Lock
+from wakeline.events.logfile import LogFile
 from wakeline.events.position import Position
 from wakeline.events.reader import Reader, refuse_if_foreign
 from wakeline.events.seals import Chain
@@ -38,16 +38,16 @@ class Writer:
     """Holds a session's lock until it is closed. Make one with `create` or `reopen`."""
 
     header: Header
+    _file: LogFile
 
     def __init__(self, path: Path, patience: float) -> None:
         self.path = path
         self.position = Position()
         self.is_sealed = False  # the last event is a seal
-        self._lock = Lock(path.parent, patience)
         self._chain = Chain()
-        self._fd: int | None = None
-        self._length = 0  # This is the length of the intact part of the file.
-        self._torn = False  # there are bytes after that part
+        self._resources = ExitStack()
+        self._resources.callback(Lock(path.parent, patience).release)
+        self._offset = 0  # of the next frame
         self._compress = frames.compressor().compress
         self._lines: list[bytes] = []  # staged
         self._frames: list[bytes] = []  # staged and compressed
@@ -76,9 +76,9 @@ class Writer:
             for data in first:
                 fold(writer.append(data))
             writer._end_frame()
-            disk.write_private(path, written := b"".join(writer._frames))
+            disk.write_private(path, b"".join(writer._frames))
+            writer._open(header)
         writer._frames.clear()
-        writer.header, writer._length = header, len(written)
         return writer
 
     @classmethod
@@ -106,7 +106,7 @@ class Writer:
         if len(line) > frames.SIZE_LIMIT // 2:
             raise WakelineError(f"a {data.TYPE} of {len(line) >> 20} MiB is too large to log")
         # Decoding what was encoded makes live projections equal to those of a later resume.
-        event = decode_event(line, self._length)
+        event = decode_event(line, self._offset)
         for violation in rules.violations(self.position, event):
             raise InvalidEvent(violation.message)
         self._follow(event)
@@ -120,26 +120,24 @@ class Writer:
         return self.append(v.Seal(self._chain.head))
 
     def commit(self) -> None:
-        """Make the staged events durable. If that fails they stay staged for the next commit."""
+        """Make the staged events durable. If that fails they stay staged for the next commit.
+
+        Raises `LogLost` if the file is no longer the one that this writer has been writing.
+        """
         self._end_frame()
-        if not self._frames and not self._torn:
-            return
-        data = b"".join(self._frames)
         try:
-            fd = self._open()
-            disk.write_all(fd, data)
-            disk.sync_data(fd)
+            self._file.append(b"".join(self._frames))
         except OSError as error:
-            self._roll_back()
             raise _write_error(self.path, error) from None
-        self._length += len(data)
+        except LogLost:
+            self._frames.clear()  # they were saved with the rest
+            raise
         self._frames.clear()
-        self._torn = False
+        self._offset = self._file.length
 
     def close(self) -> None:
         """Release the log. What was not committed is dropped."""
-        self._close_file()
-        self._lock.release()
+        self._resources.close()
 
     def _follow(self, event: Event) -> None:
         self.position.advance(event)
@@ -150,42 +148,21 @@ class Writer:
             self._frames.append(self._compress(b"\n".join([*self._lines, b""])))
             self._lines.clear()
 
-    def _open(self) -> int:
-        if self._fd is None:
-            self._set_torn_bytes_aside()
-            self._fd = os.open(self.path, os.O_WRONLY | os.O_APPEND)
-        return self._fd
-
-    def _set_torn_bytes_aside(self) -> None:
-        with self.path.open("r+b") as file:
-            file.seek(self._length)
-            if torn := file.read():
-                disk.write_private(self.path.with_name(f"torn-{self._length}-{now_ms()}"), torn)
-                file.truncate(self._length)
-
-    def _roll_back(self) -> None:
-        if self._fd is not None:
-            # If even this fails, the next `_open` finds the stray bytes.
-            with suppress(OSError):
-                os.ftruncate(self._fd, self._length)
-                disk.sync_data(self._fd)
-            self._close_file()
-
-    def _close_file(self) -> None:
-        if self._fd is not None:
-            os.close(self._fd)
-            self._fd = None
+    def _open(self, header: Header, intact_length: int = -1) -> None:
+        self._file = self._resources.enter_context(closing(LogFile(self.path, intact_length)))
+        self.header, self._offset = header, self._file.length
 
     def _load(self, fold: Callable[[Event], None]) -> None:
         reader = Reader(self.path, hashed=True)
-        self._length = self.path.stat().st_size
+        self.path.stat()  # the error for a missing file should not be one about damage
+        intact_length = -1
         last_frame: list[Event] = []
         for record in reader:
             self._check_format(reader)
             if isinstance(record, Damage):
                 if record.code != "torn-tail":
                     raise self._refusal(str(record), repairable=reader.header is not None)
-                self._length, self._torn = record.offset, True
+                intact_length = record.offset
                 self._lines = [e.line for e in last_frame if e.offset == record.offset]
                 break
             if last_frame and last_frame[0].offset != record.offset:
@@ -195,7 +172,8 @@ class Writer:
             fold(record)
         self._check_format(reader)
         assert reader.header is not None
-        self.header, self._chain = reader.header, reader.chain
+        self._chain = reader.chain
+        self._open(reader.header, intact_length)
 
     def _check_format(self, reader: Reader) -> None:
         if reader.header and (reader.is_plain or not reader.is_native):

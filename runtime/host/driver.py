@@ -8,7 +8,7 @@ from functools import cached_property
 from typing import Any
 
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import WakelineError
+from wakeline.events.errors import LogLost, WakelineError
 from wakeline.projections import catalog
 from wakeline.runtime.calls.approvals import Approvals, Asker
 from wakeline.runtime.children.manager import ChildManager
@@ -77,6 +77,10 @@ class Driver:
     def is_busy(self) -> bool:
         return self._turn is not None or self._can_start_turn
 
+    @property
+    def lost_log(self) -> LogLost | None:
+        return self._host.tree.lost_log
+
     def interrupt(self) -> None:
         """End the turn, and stop the children that it is waiting for."""
         if self._turn:
@@ -128,6 +132,9 @@ class Driver:
         except Parked:
             session.seal()
             await self.children.wait_for_all()  # they park too
+        except LogLost:
+            self.children.prepare_to_suspend()
+            raise
         finally:
             mailbox.cancel()
             await self.children.stop(self.children.working)
@@ -203,11 +210,15 @@ class Driver:
                 recovery.halt(session)
             elif task.cancelled() and not self._ended_as_cancelled():
                 recovery.end_a_turn(session, recovery.CANCELLED)
+            elif isinstance(error, LogLost):  # an open turn goes on at the next resume
+                raise error
             elif error and is_child:  # the parent must get a report of the failure
                 failure = v.Failure(str(error) or repr(error), "RUNTIME")
                 recovery.end_a_turn(session, v.EndReason("error", failure))
             elif not error:
                 session.commit()
+        except LogLost as loss:
+            self._host.tree.lost_log = self._host.tree.lost_log or loss
         except WakelineError as trouble:
             session.notify(str(trouble))
         finally:

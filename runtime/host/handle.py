@@ -32,6 +32,8 @@ class SessionHandle:
             async with self._cleanup:
                 if self._driver:
                     await self._driver.task
+        if self._driver and self._driver.lost_log:
+            raise self._driver.lost_log
         await report_to_parent(self.session)
         await mail.drain(self.session.path)  # mail may have come as the lock was released
         return self.summary()

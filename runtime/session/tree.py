@@ -8,6 +8,8 @@ import asyncio
 from collections import Counter
 from collections.abc import Callable
 
+from wakeline.events.errors import LogLost
+
 
 class Parked(Exception):
     """The host will not wait for a person. Open steps stay open, for a later resume."""
@@ -18,6 +20,7 @@ class SessionTree:
         self.waits_for_people = waits_for_people
         self.changed = changed  # each member sets it at each of its events
         self.terminal = asyncio.Lock()  # only one question is shown at a time
+        self.lost_log: LogLost | None = None  # if a member's log is lost, the whole tree stops
         self._is_parking = False
         self._members: Counter[str] = Counter()  # a run counts once more for each of its branches
         self._waits: list[tuple[str, Callable[[], bool]]] = []
@@ -39,7 +42,7 @@ class SessionTree:
         wait = (session_id, condition)
         self._waits.append(wait)
         try:
-            while not condition():
+            while not (self.lost_log or condition()):
                 if self._is_parking or (self._is_stalled() and not self.waits_for_people):
                     self.park()
                     raise Parked
@@ -47,6 +50,8 @@ class SessionTree:
                 await self.changed.wait()
         finally:
             self._waits.remove(wait)
+        if self.lost_log:
+            raise self.lost_log
 
     def _is_stalled(self) -> bool:
         all_wait = self._members <= Counter(member for member, _ in self._waits)
