@@ -139,7 +139,7 @@ class Store:
         if not matches:
             raise NotFound(
                 f"no session {reference!r} in {self.root}; give an id, a part of one, "
-                "`last`, or the path of a log"
+                "`here`, `last`, or the path of a log"
             )
         some = ", ".join(sorted(map(name_of, matches))[:3])
         raise UsageError(

@@ -214,5 +214,5 @@ def provenance_of(path: Path) -> Provenance:
     damage = [part for part in fold_log(reader, seen) if part.code != "torn-tail"]
     if reader.header is None:
         raise WakelineError(f"{path}: {damage[0].message}")
-    found = seen.provenance(reader.header.cwd, reader.format or "")
+    found = seen.provenance(seen.terms.cwd(reader.header), reader.format or "")
     return found._replace(loaded=None) if damage else found

@@ -2,6 +2,7 @@
 
 from wakeline.events import jsontext
 from wakeline.projections.activity import Activity
+from wakeline.projections.allowance import Allowance
 from wakeline.projections.approvals import Questions
 from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
@@ -69,4 +70,5 @@ class State(Overview):
         self.turn = CurrentTurn()
         self.endings = Endings(self.turn)
         self.run_calls = RunCalls()
-        self.include(self.turn, self.endings, self.run_calls)
+        self.allowance = Allowance(self.family, self.spend)
+        self.include(self.turn, self.endings, self.run_calls, self.allowance)

@@ -62,6 +62,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     questions: list[Question]
     worktree: str | None
     branch: str | None
+    repository: str | None  # that the worktree was made from
     workflow: str | None
     thread: str | None  # the conversation that it is, or belongs to
     nodes: list[NodeState]
@@ -90,7 +91,7 @@ def summarize(
     thread = run.started.thread if run.started else session_id if flags.conversation else None
     if header and header.origin == "subagent":
         kind, parent = "subagent", header.parent_session
-    cwd = header.cwd if header else None
+    cwd = seen.terms.cwd(header)
     questions = [Question.of(asked, session_id, origin) for asked in seen.approvals.open.values()]
     status, detail = seen.progress.status(locked=locked), seen.progress.detail
     if damage and not is_foreign(format_):  # there, a bad line costs only itself
@@ -135,6 +136,7 @@ def summarize(
         questions=questions,
         worktree=worktree.path if worktree else None,
         branch=worktree.branch if worktree else None,
+        repository=worktree.repository if worktree else None,
         workflow=run.name or flags.workflow,
         thread=thread,
         nodes=list(run.nodes(status, list(seen.approvals.open.values()))),

@@ -1,4 +1,4 @@
-"""A session's current settings and permissions, and its worktree."""
+"""A session's current settings and permissions, and where it works."""
 
 from typing import ClassVar
 
@@ -9,6 +9,7 @@ class CurrentTerms:
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
         v.Terms,
         v.SandboxSet,
+        v.Moved,
         v.Worktree,
         v.CommandStarted,
         v.WorktreeSetup,
@@ -19,10 +20,14 @@ class CurrentTerms:
     def __init__(self) -> None:
         self.latest: v.Terms | None = None
         self.sandbox: str | None = None
+        self.moved_to: str | None = None
         self.worktree: v.Worktree | None = None
         self.worktree_prepared = False
         self.open_setup: int | None = None  # the seq of a `setup_command` that has no result
         self.cancellations: set[str] = set()
+
+    def cwd(self, header: v.Header | None) -> str | None:
+        return self.moved_to or (header.cwd if header else None)
 
     def apply(self, event: v.Event) -> None:
         match event.data:
@@ -30,13 +35,20 @@ class CurrentTerms:
                 self.latest = terms
             case v.SandboxSet(mode=mode):
                 self.sandbox = mode
+            case v.Moved(cwd=cwd):
+                self.moved_to = cwd
+                self._set_worktree(None)
             case v.Worktree() as worktree:
-                self.worktree, self.worktree_prepared, self.open_setup = worktree, False, None
+                self._set_worktree(worktree)
             case v.CommandStarted():
                 self.open_setup = event.seq
             case v.WorktreeSetup(exit_code=code):
                 self.worktree_prepared, self.open_setup = code == 0, None
             case v.EndSeed(inherited=True):
-                self.worktree, self.worktree_prepared, self.open_setup = None, False, None
+                self.moved_to = None
+                self._set_worktree(None)
             case v.CancelRequested(id=request):
                 self.cancellations.add(request)
+
+    def _set_worktree(self, worktree: v.Worktree | None) -> None:
+        self.worktree, self.worktree_prepared, self.open_setup = worktree, False, None

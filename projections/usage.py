@@ -24,7 +24,6 @@ class Spend:
         v.WorkerEnded,
         v.StatedCost,
         v.EndSeed,
-        v.TurnStart,
     )
 
     stated_usd: float | None  # by another agent, for the whole tree
@@ -44,8 +43,6 @@ class Spend:
                 self._add(usage)
         elif isinstance(data, v.StatedCost):
             self.stated_usd = data.usd if data.output_tokens >= self.tokens.output else None
-        elif isinstance(data, v.TurnStart):
-            self.turn_usd = 0.0
         elif isinstance(data, v.EndSeed) and data.inherited:
             self._reset()
 
@@ -57,7 +54,6 @@ class Spend:
     def _reset(self) -> None:
         self.tokens = Tokens()
         self.priced_usd = 0.0
-        self.turn_usd = 0.0  # the part of it that the last turn spent
         self.unpriced = 0  # requests
         self.stated_usd = None
 
@@ -71,4 +67,3 @@ class Spend:
             self.unpriced += 1
         else:
             self.priced_usd += usage.cost_usd
-            self.turn_usd += usage.cost_usd

@@ -1,16 +1,16 @@
 """Makes a new session from a prefix of any log that can be read. The source is never touched."""
 
-from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import UsageError, WakelineError
+from wakeline.events.errors import UsageError
 from wakeline.events.lock import is_locked
 from wakeline.events.messages import new_id
 from wakeline.events.reader import Reader
 from wakeline.events.store import Store
 from wakeline.events.writer import now_ms, write_whole
+from wakeline.projections.terms import CurrentTerms
 from wakeline.replay.log import Log
 from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
@@ -35,13 +35,15 @@ def fork(source: Path, at: int | None, home: Path, here: Path, cwd: Path | None 
     if at is not None and at > kept.last_seq and not kept.lost:
         raise UsageError(f"there is no seq {at}: the log ends at {kept.last_seq}")
     assert reader.header is not None
-    inherited = [event.data for event in rebuilder.events if isinstance(event.data, v.Worktree)]
+    terms = CurrentTerms()
+    for event in rebuilder.events:
+        terms.apply(event)
     rebuilder.cut()
     rebuilder.add(v.Forked(source_id, str(source), kept.last_seq, kept.head))
 
-    session_id, folder = f"session-{new_id()}", reader.header.cwd
-    if cwd is None and inherited and folder:
-        cwd = _own_worktree(rebuilder, inherited[-1], home, session_id, folder)
+    session_id, folder = f"session-{new_id()}", terms.cwd(reader.header)
+    if cwd is None and terms.worktree and folder:
+        cwd = _own_worktree(rebuilder, terms.worktree, home, session_id, folder)
     elif cwd is None and folder and Path(folder).is_dir():
         cwd = Path(folder)
     header = v.Header(v.FORMAT_VERSION, session_id, now_ms(), True, 0, str(cwd or here))
@@ -57,9 +59,7 @@ def _own_worktree(
     repository = Path(theirs.repository)
     if not repository.is_dir() or not Path(folder).is_relative_to(theirs.path):
         return None
-    base = theirs.base
-    with suppress(WakelineError):
-        base = git.run(repository, "rev-parse", "--verify", f"refs/heads/{theirs.branch}").strip()
+    base = git.commit_of(repository, f"refs/heads/{theirs.branch}") or theirs.base
     ours = worktrees.named(home, session_id, repository, base)
     rebuilder.add(ours)
     return Path(ours.path, Path(folder).relative_to(theirs.path))

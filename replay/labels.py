@@ -108,6 +108,8 @@ def describe(event: v.Event) -> str:
             return ", ".join([f"role {data.role}", f"gate {data.gate_mode}", sandbox, *allowed])
         case v.CancelRequested():
             return f"cancelled by {decider_label(data.by)}"
+        case v.Moved():
+            return f"moved to {data.cwd}"
         case v.Worktree():
             return f"worktree on the branch {data.branch}"
         case v.SummaryRequested():

@@ -17,20 +17,19 @@ from wakeline.events.store import Store, name_of
 from wakeline.events.vocabulary import Event
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
-from wakeline.replay import request_at
+from wakeline.replay import lookup, request_at
 from wakeline.replay.audit import audit
 from wakeline.replay.audit.findings import Finding
 from wakeline.replay.labels import type_filter
 
 
 def open_log(session: str | os.PathLike[str], root: str | os.PathLike[str] | None = None) -> "Log":
-    """Open a log by its id, a unique part of its id, `last`, or its path.
+    """Open a log by its id, a unique part of its id, `here`, `last`, or its path.
 
     It is looked up in `root`, or else in the user's own store. Raises `WakelineError` if there is
     no such session, or the file is not a log.
     """
-    reference = session if isinstance(session, str) else os.path.abspath(session)
-    return Log(Store.given(Path(root) if root else None).find(reference))
+    return Log(lookup.find(Store.given(Path(root) if root else None), session))
 
 
 class Log:

@@ -26,7 +26,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.start import Opened
 from wakeline.runtime.workflows.start import RunRequest, prepare
-from wakeline.runtime.workspace import checkout, worktrees
+from wakeline.runtime.workspace import checkout, relocation, worktrees
 
 
 @dataclass(frozen=True)
@@ -45,6 +45,7 @@ class Resume:
 
     path: Path
     prompt: str | v.UserMessage | None = None
+    cwd: Path | None = None  # the real path of a folder to work in from now on
 
 
 async def open_session(
@@ -71,6 +72,8 @@ async def open_session(
             session = on_error.enter_context(created.session)
         else:
             session = on_error.enter_context(Session.open(target.path, observers))
+            if target.cwd:
+                relocation.move(session, target.cwd, options.home)
             opened = await _reopen(session, options, has_prompt=prompt is not None)
         cleanup, driver = AsyncExitStack(), None
         if opened:

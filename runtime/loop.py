@@ -17,6 +17,7 @@ from wakeline.runtime.models.errors import TOO_LONG, ModelError
 from wakeline.runtime.policy.limits import LimitReached, Limits
 from wakeline.runtime.session import recovery
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.workspace.location import WorkspaceGone
 
 MAX_CUT_OFFS = 3  # in a row; a model that keeps running out of tokens will not get further
 MAX_OVERFLOWS = 10  # in a row; each makes the request smaller, most of them by half
@@ -54,6 +55,8 @@ class Agent:
             reason = v.EndReason("paused", message=str(limit))
         except ModelError as error:
             reason = v.EndReason("error", error.failure)
+        except WorkspaceGone as gone:
+            reason = gone.reason
         except asyncio.CancelledError:
             recovery.halt(session)
             raise

@@ -13,6 +13,7 @@ from wakeline.events import store
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.projections.summary import Summary
+from wakeline.replay import lookup
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.session.log import Watcher
@@ -56,11 +57,18 @@ async def run(
 
 
 async def resume(
-    session: str | os.PathLike[str], prompt: str | None = None, **choices: Unpack[Choices]
+    session: str | os.PathLike[str],
+    prompt: str | None = None,
+    *,
+    cwd: str | os.PathLike[str] | None = None,
+    **choices: Unpack[Choices],
 ) -> Summary:
-    """Go on with a session. Tools and hooks are not in its log, so give them again."""
-    path = store.Store().find(session if isinstance(session, str) else os.path.abspath(session))
-    return await _drive(Resume(path, prompt), choices, False)
+    """Go on with a session. Tools and hooks are not in its log, so give them again.
+
+    With `cwd`, the session works in that folder from now on.
+    """
+    folder = None if cwd is None else Path(cwd).resolve()
+    return await _drive(Resume(lookup.find(store.Store(), session), prompt, folder), choices, False)
 
 
 def options_from(choices: Choices, worktree: bool = False) -> Options:

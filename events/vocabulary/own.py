@@ -50,6 +50,7 @@ class Bound(Record, frozen=True, kw_only=True):
     gate_policies: dict[str, Policy]
     gate_mode: GateMode
     sandbox: SandboxMode
+    programs: tuple[str, ...] = ()  # if its role lists any
 
 
 class Terms(OwnPayload, frozen=True):
@@ -87,6 +88,13 @@ class Worktree(OwnPayload, frozen=True):
     branch: str
     repository: str  # the checkout that it was made from, whose config applies
     base: str  # a commit
+
+
+class Moved(OwnPayload, frozen=True):
+    """The session works in this folder from here on. If that is a worktree, its event follows."""
+
+    TYPE = OWN_PREFIX + "moved"
+    cwd: str
 
 
 class CommandStarted(OwnPayload, frozen=True):

@@ -58,7 +58,7 @@ class LogInfoFold(Fold):
         self.include(self._activity, self._family, self._terms)
 
     def about(self, path: Path, header: Header | None) -> LogInfo:
-        origin, cwd = self._family.origin, header.cwd if header else None
+        origin, cwd = self._family.origin, self._terms.cwd(header)
         parent = origin.parent if origin else None
         if header and header.origin == "subagent":
             parent = header.parent_session

@@ -3,6 +3,8 @@
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.frames import Damage
@@ -72,7 +74,8 @@ def load(path: Path) -> Recording:
     workspace = Path((terms and terms.workspace) or reader.header.cwd or "/")
     origin = state.family.origin
     repository = Path(worktree.repository if worktree else origin.project if origin else workspace)
-    return Recording(reader.header, steps, workspace, repository, checkout, origin, path)
+    header = replace(reader.header, cwd=state.terms.cwd(reader.header))
+    return Recording(header, steps, workspace, repository, checkout, origin, path)
 
 
 def _step(state: State, seq: int, inputs: list[v.UserMessage], reply: Message) -> Step:

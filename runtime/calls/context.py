@@ -13,6 +13,7 @@ from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import Commands, output_folder
+from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
@@ -31,6 +32,7 @@ class CallServices(NamedTuple):
     session: Session
     tools: Toolset
     policy: GatePolicy
+    workspace: Workspace
     files: Files
     commands: Commands
     factories: Factories
@@ -61,7 +63,7 @@ class CallContext:
         return cast(S, self._services.factories[kind]())
 
     def provenance(self) -> Provenance:
-        return self._session.state.provenance(self._session.header.cwd, f"dsh-v{FORMAT_VERSION}")
+        return self._session.state.provenance(str(self.cwd), f"dsh-v{FORMAT_VERSION}")
 
     def attach(self, image: bytes, name: str | None = None) -> None:
         self.images.append(attachments.save(self._session.store, image, name))

@@ -21,6 +21,7 @@ from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
 from wakeline.runtime.session.tree import Parked
+from wakeline.runtime.workspace.location import WorkspaceGone
 from wakeline.tools.contract import AnyTool, Interrupted, ToolError
 
 
@@ -122,6 +123,13 @@ class CallRunner:
         return judged.open_call.call.arguments
 
     async def _run_together(self, batch: list[Judged]) -> None:
+        try:
+            self._services.workspace.check()
+        except WorkspaceGone as gone:
+            for judged in batch:
+                self._approvals.log_call(judged.open_call, judged.decision)
+                self._fail(judged.open_call, f"This call never started: {gone}", v.NOT_STARTED)
+            raise
         running = [judged for judged in batch if self._admit(judged)]
         if not running:
             return

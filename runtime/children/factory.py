@@ -7,6 +7,7 @@ from msgspec import structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.projections.family import RUN
 from wakeline.runtime.config.roles import RUNNER
 from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Observers, Session
@@ -33,7 +34,7 @@ class ChildFactory:
             kind=kind,
             lineage=(*(above.lineage if above else ()), name),
             template=None,
-            bounds=self.setup.bounds,
+            bounds=self._bounds_for(kind),
             project=str(place.project),
             in_worktree=place.in_worktree,
         )
@@ -73,8 +74,9 @@ class ChildFactory:
         session = Session.open(path, self._observers_of(child_id), patience=0.1)
         try:
             mail.take_in(session)
-            state, current = session.state, self.setup.bounds
+            state = session.state
             if origin := state.family.origin:
+                current = self._bounds_for(origin.kind)
                 bounds = (*(bound for bound in origin.bounds if bound not in current), *current)
                 if bounds != origin.bounds:
                     session.append(structs.replace(origin, bounds=bounds))
@@ -87,6 +89,12 @@ class ChildFactory:
             session.close()
             raise
         return Opened(session, setup, connected, bool(message) or state.progress.was_cut_short)
+
+    def _bounds_for(self, kind: str) -> tuple[v.Bound, ...]:
+        *above, own = self.setup.bounds
+        if kind == RUN and not self.setup.role.permissions.programs_bind_workflows:
+            own = structs.replace(own, programs=())
+        return (*above, own)
 
     def _observers_of(self, child_id: str) -> Observers:
         name = self.parent.state.family.children[child_id].name or child_id

@@ -75,7 +75,10 @@ class WorkerTools:
         named = dict.fromkeys(host for hosts in lists for host in hosts)
         hosts = [host for host in named if all(is_allowed(host, allowed) for allowed in lists)]
         writes, resumed = "write" in role.tools, claude_session(self.session)
-        return Persona(role.system_prompt, writes, role.programs, hosts, role.max_turns, resumed)
+        programs = role.programs
+        for listed in filter(None, (bound.programs for bound in (origin.bounds if origin else ()))):
+            programs = tuple(name for name in listed if programs is None or name in programs)
+        return Persona(role.system_prompt, writes, programs, hosts, role.max_turns, resumed)
 
 
 class _Worker:

@@ -45,6 +45,20 @@ class Loaded:
     def origin(self, *key: str) -> str:
         return self.origins.get(key, BUILT_IN)
 
+    def written_budget(self, role: str) -> float | None:
+        """The role's budget if the user set it. Only such a one requires a priced model."""
+        is_written = self.origin("roles", role, "budget_usd") != BUILT_IN
+        return self.roles[role].budget_usd if is_written else None
+
+    def warning_for(self, name: str) -> str | None:
+        role = self.roles.get(name)
+        if role is None or role.tools or role.extends or name not in roles.BUILT_IN:
+            return None
+        return (
+            f"{self.origin('roles', name)} replaces the built-in role `{name}` and leaves it with "
+            f"no tools; add `extends: {name}` to change only the keys that the file gives"
+        )
+
 
 def defaults() -> Loaded:
     loaded = Loaded(Config(providers=providers.built_in()))
@@ -96,6 +110,7 @@ def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
 def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
     if "config.yaml" in files and "config.yml" in files:
         raise UsageError(f"{folder} has both config.yaml and config.yml; keep one")
+    written_roles: dict[str, Any] = {}
     for name, data in files.items():
         path = str(folder / name)
         if name.startswith("config."):
@@ -105,10 +120,11 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
         elif name.startswith("roles/"):
-            role = yamlfile.parse(data, Role, path)
+            given = yamlfile.tidy(yamlfile.document(data, path), Role, path)
+            role = yamlfile.convert(given, Role, path)
             if (other := loaded.origin("roles", role.role)).startswith(f"{folder}/roles/"):
                 raise UsageError(f"{path}: the role `{role.role}` is also defined in {other}")
-            loaded.roles[role.role] = role
+            written_roles[role.role] = given
             loaded.origins["roles", role.role] = path
         else:
             from wakeline.runtime.config import workflows
@@ -117,6 +133,28 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             if (other := loaded.origin("workflows", name)).startswith(f"{folder}/workflows/"):
                 raise UsageError(f"{path}: the workflow `{name}` is also defined in {other}")
             loaded.workflows[name], loaded.origins["workflows", name] = workflow, path
+    while written_roles:
+        _add_role(loaded, next(iter(written_roles)), written_roles)
+
+
+def _add_role(
+    loaded: Loaded, name: str, pending: dict[str, Any], heirs: tuple[str, ...] = ()
+) -> None:
+    """Add a role after the one that it extends. Its own name means the role that it replaces."""
+    given, path = pending.pop(name), loaded.origin("roles", name)
+    base, kept = given.get("extends"), {}
+    if base in heirs:
+        raise UsageError(f"{path}: the roles `{name}` and `{base}` extend each other")
+    if base in pending:
+        _add_role(loaded, base, pending, (*heirs, name))
+    if base is not None:
+        if base not in loaded.roles:
+            hint = suggestion(base, loaded.roles)
+            raise UsageError(f"{path}: `extends` names the unknown role `{base}`; {hint}")
+        kept = msgspec.to_builtins(loaded.roles[base])
+    loaded.roles[name] = msgspec.convert(_merge(kept, given), Role)
+    inherited = loaded.origin("roles", base, "budget_usd") if base else BUILT_IN
+    loaded.origins["roles", name, "budget_usd"] = path if "budget_usd" in given else inherited
 
 
 def _choose_apis(loaded: Loaded) -> None:

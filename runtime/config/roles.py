@@ -19,10 +19,12 @@ class Permissions(Section, frozen=True, kw_only=True):
     network: tuple[Host, ...] = ()
     approval_required: tuple[Category, ...] = ()  # a category that is not listed is refused
     protected: tuple[Annotated[str, Meta(min_length=1)], ...] = ()  # globs
+    programs_bind_workflows: bool = True  # the role's list of programs always binds subagents
 
 
 class Role(Section, frozen=True, kw_only=True):
     role: Annotated[str, Meta(min_length=1)]
+    extends: str | None = None  # a role whose keys it keeps unless it gives them itself
     description: str = ""
     system_prompt: str = ""
     capabilities: tuple[Literal["orchestrate", "memory"], ...] = ()
@@ -78,7 +80,11 @@ you can, say so, and end your turn: its outcome will come to you, so do not poll
 """,
     capabilities=("orchestrate", "memory"),
     tools=("read", "write", "git", "node", "npm", "pnpm", "bun", "python3"),
-    permissions=Permissions(network=("*",), approval_required=("push", "deploy", "execute")),
+    permissions=Permissions(
+        network=("*",),
+        approval_required=("push", "deploy", "execute"),
+        programs_bind_workflows=False,  # a run has to build and test with nobody watching
+    ),
     max_steps=40,
     max_turns=80,
     budget_usd=1,

@@ -22,7 +22,7 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
 
 
 def load(path: Path, shape: type[T]) -> T:
-    return parse(read(path), shape, str(path))
+    return convert(document(read(path), str(path)), shape, str(path))
 
 
 def read(path: Path) -> bytes:
@@ -34,10 +34,6 @@ def read(path: Path) -> bytes:
     if len(data) > SIZE_LIMIT:
         raise UsageError(f"{path} is over the limit of {SIZE_LIMIT >> 20} MiB")
     return data
-
-
-def parse(data: bytes, shape: type[T], name: str) -> T:
-    return convert(document(data, name), shape, name)
 
 
 def document(data: bytes, name: str) -> Any:

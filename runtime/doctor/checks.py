@@ -39,6 +39,8 @@ def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> It
         yield Check("config", "ok", f"valid; the roles are {', '.join(loaded.roles)}")
     except WakelineError as error:
         yield Check("config", "error", str(error))
+    for warning in filter(None, map(loaded.warning_for, loaded.roles)):
+        yield Check("roles", "warning", warning)
     config = loaded.config
     model = model or config.model
     if model is None:

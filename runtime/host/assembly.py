@@ -79,7 +79,7 @@ class Assembly:
         calls = NodeCalls(session, setup, self.tools, self.approvals)
         test_command = config.test_command or config.workers.test_command
         gates = Gates(session.state.run, setup.workspace, test_command, calls)
-        return Runner(self.children, calls, gates, setup.workspace.root)
+        return Runner(self.children, calls, gates, setup.workspace)
 
     def _factories(self, setup: Setup, limits: Limits) -> Factories:
         def runs() -> Runs:

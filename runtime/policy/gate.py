@@ -43,7 +43,8 @@ class GatePolicy:
 
     def _as(self, bound: Bound) -> "GatePolicy":
         permissions = Permissions(network=bound.network, approval_required=bound.approval_required)
-        tools = self.role.tools if bound.lists_programs else ("bash",)
+        # A role that has no shell has no list of programs either, so there the child's own counts.
+        tools = (bound.programs or self.role.tools) if bound.lists_programs else ("bash",)
         role = Role(role=bound.role, tools=tools, permissions=permissions)
         protection = replace(self.protection, globs=bound.protected)
         return replace(self, role=role, policies=bound.gate_policies, protection=protection)

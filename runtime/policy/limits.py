@@ -39,9 +39,16 @@ class Limits:
     _tariff: Tariff | None
     _budgets: Sequence[Budget]
 
+    @property
+    def _counted(self) -> str:
+        is_shared = self._session.state.allowance.is_shared
+        return "the work on its children's messages" if is_shared else "the turn"
+
     def check_step(self) -> None:
-        if self._session.position.step >= (limit := self._role.max_steps):
-            raise LimitReached(f"the turn reached its step limit of {limit}; see --max-steps")
+        if self._session.state.allowance.steps >= (limit := self._role.max_steps):
+            raise LimitReached(
+                f"{self._counted} reached its step limit of {limit}; see --max-steps"
+            )
         self.check_request(self._tariff)
 
     def check_request(self, tariff: Tariff | None) -> None:
@@ -54,15 +61,17 @@ class Limits:
                 raise LimitReached(
                     f"spent ${spent:.4f} of a ${limit:g} budget; raise it with --budget"
                 )
-        spent, limit = round(self._session.state.spend.turn_usd, 10), self._role.budget_usd
+        spent, limit = round(self._session.state.allowance.spent_usd, 10), self._role.budget_usd
         if limit is not None and spent >= limit:
-            raise LimitReached(f"the turn spent ${spent:.4f} of its role's ${limit:g} budget")
+            raise LimitReached(
+                f"{self._counted} spent ${spent:.4f} of its role's ${limit:g} budget"
+            )
 
     def left_usd(self) -> float | None:
         """What is left of the tightest budget."""
         left = [b.limit_usd - b.spent_usd for b in self._budgets if b.limit_usd is not None]
         if self._role.budget_usd is not None:
-            left.append(self._role.budget_usd - self._session.state.spend.turn_usd)
+            left.append(self._role.budget_usd - self._session.state.allowance.spent_usd)
         return round(min(left), 6) if left else None
 
 

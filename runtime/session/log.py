@@ -42,6 +42,14 @@ class Observers:
     on_seal: Callable[["Session"], None] = lambda _: None  # it is called once the seal is on disk
 
 
+def loggable(folder: Path) -> str:
+    if jsontext.well_formed(str(folder)) != str(folder):
+        raise UsageError(
+            f"a log cannot name {str(folder)!r}, which is not UTF-8; rename the folder"
+        )
+    return str(folder)
+
+
 class Session:
     def __init__(self, writer: Writer, state: State, observers: Observers | None) -> None:
         self._writer = writer
@@ -65,12 +73,8 @@ class Session:
         first: Sequence[v.Payload] = (),
     ) -> Self:
         """The new file appears with the header and the `first` events already in it."""
-        if jsontext.well_formed(str(cwd)) != str(cwd):
-            raise UsageError(
-                f"a log cannot name {str(cwd)!r}, which is not UTF-8; rename the folder"
-            )
         header = v.Header(
-            v.FORMAT_VERSION, session_id, now_ms(), False, 0, str(cwd), agent_preset=preset
+            v.FORMAT_VERSION, session_id, now_ms(), False, 0, loggable(cwd), agent_preset=preset
         )
         state = State()
         writer = Writer.create(store.path_for(header), header, first, state.apply)

@@ -91,8 +91,7 @@ def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:
 def _check_model(model: ModelChoice, role: Role, loaded: loader.Loaded) -> None:
     route, config = model.route, model.config
     providers.check_ready(route, config.providers)
-    is_users = loaded.origin("roles", role.role) != loader.BUILT_IN
-    has_budget = config.budget_usd is not None or (is_users and role.budget_usd is not None)
+    has_budget = config.budget_usd is not None or loaded.written_budget(role.role) is not None
     if has_budget and model.tariff is None:
         raise UsageError(
             f"a budget needs a price, and {route} has none; add it to config.yaml, in USD per "

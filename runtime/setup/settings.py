@@ -58,6 +58,7 @@ class Setup:
             gate_policies=config.gate_policies,
             gate_mode=config.gate_mode,
             sandbox=config.sandbox,
+            programs=role.programs or (),
         )
         return (*(self.origin.bounds if self.origin else ()), own)
 
@@ -135,7 +136,7 @@ class Setup:
         files = Files(place.cwd, on_touch, hidden.hides_from_search)
         commands = Commands(session, place, self.sandbox)
         factories = {**usual, **(factories or {})}
-        return CallServices(session, tools, policy, files, commands, factories, after_tool)
+        return CallServices(session, tools, policy, place, files, commands, factories, after_tool)
 
 
 def allowed_workers(role: Role, config: Config) -> Sequence[str]:

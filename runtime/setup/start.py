@@ -4,7 +4,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import LogWriteError, UsageError
+from wakeline.events.errors import LogWriteError
 from wakeline.projections.terms import CurrentTerms
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.models.choice import OWN
@@ -12,7 +12,7 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
-from wakeline.runtime.workspace import worktrees
+from wakeline.runtime.workspace import relocation, worktrees
 
 
 class Opened(NamedTuple):
@@ -28,11 +28,10 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
     """Resolve the settings of a stored session. The options override what its log says."""
     terms, settings = session.state.terms, session.state.activity.settings
     last_used = settings.config if settings else None
-    cwd = Path(session.header.cwd or Path.cwd())
+    cwd = relocation.check(session, options.home)
     if terms.worktree:
         worktrees.ensure(session, terms.worktree, cwd)
-    if not cwd.is_dir():
-        raise UsageError(f"the session's folder {cwd} is gone; create it again, then resume")
+        cwd.mkdir(parents=True, exist_ok=True)  # the session may have removed it
     cwd, logged = cwd.resolve(), terms.latest.workspace if terms.latest else None
     return resolve(
         cwd,
@@ -77,6 +76,8 @@ def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> N
 
 
 def warn(session: Session, setup: Setup) -> None:
+    if warning := setup.loaded.warning_for(setup.role.role):
+        session.notify(warning)
     if setup.sandbox.trouble:
         allowed = setup.config.gate_policies.get("bash") == "auto"
         consequence = "`bash` is allowed all the same" if allowed else "each one needs approval"

@@ -116,10 +116,14 @@ class NodeCalls:
 def _for_commands(setup: Setup) -> Setup:
     """A node's command has no network unless it asks for it.
 
-    The user wrote the command, so it needs no approval if the user has switched the sandbox off.
+    The user wrote the command. So it needs no approval if the user has switched the sandbox off,
+    and it need not be among the programs of the role that started the run.
     """
     role, config = setup.role, setup.config
     offline = structs.replace(role, permissions=structs.replace(role.permissions, network=()))
     if config.sandbox == "danger-full-access":
         config = structs.replace(config, gate_policies={"bash": "auto"} | config.gate_policies)
-    return replace(setup, role=offline, config=config)
+    if origin := setup.origin:
+        bounds = tuple(structs.replace(bound, programs=()) for bound in origin.bounds)
+        origin = structs.replace(origin, bounds=bounds)
+    return replace(setup, role=offline, config=config, origin=origin)

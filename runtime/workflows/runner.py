@@ -4,7 +4,6 @@ import asyncio
 from collections import Counter
 from contextlib import suppress
 from itertools import count
-from pathlib import Path
 
 import msgspec
 
@@ -22,6 +21,7 @@ from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import git
 from wakeline.runtime.workflows.nodes.gate import Gates
 from wakeline.runtime.workflows.nodes.task import Tasks
+from wakeline.runtime.workspace.location import Workspace, WorkspaceGone
 from wakeline.tools.system import changes
 
 MAX_VISITS = 100  # to one node; a model can go round a loop for ever
@@ -32,9 +32,11 @@ class _Failed(Exception):
 
 
 class Runner:
-    def __init__(self, children: ChildManager, calls: NodeCalls, gates: Gates, root: Path) -> None:
+    def __init__(
+        self, children: ChildManager, calls: NodeCalls, gates: Gates, workspace: Workspace
+    ) -> None:
         self._session = session = children.session
-        self._workspace = root
+        self._workspace = workspace
         self._tree = children.tree
         self._run = run = session.state.run
         assert run.started is not None
@@ -57,6 +59,8 @@ class Runner:
             reason = v.EndReason("error", v.Failure(str(failure), "NODE"))
         except LimitReached as limit:
             reason = v.EndReason("paused", message=str(limit))
+        except WorkspaceGone as gone:  # the node stays open, so a resume goes on with it
+            reason = gone.reason
         except asyncio.CancelledError:
             recovery.halt(session)
             raise
@@ -87,8 +91,10 @@ class Runner:
             return ended
         session, node = self._session, self._workflow.nodes[name]
         try:
+            self._workspace.check()
             visit = visit or await self._enter(visit_id, name, node)
             outcome = await self._do(visit, node, key)
+            self._workspace.check()
             files = await self._changed_in(visit)
         except LogWriteError:
             raise
@@ -112,7 +118,7 @@ class Runner:
     async def _enter(self, visit_id: str, name: str, node: Node) -> Visit:
         session = self._session
         works = node.type in ("task", "code")
-        if works and (baseline := await asyncio.to_thread(changes.baseline, self._workspace)):
+        if works and (baseline := await asyncio.to_thread(changes.baseline, self._workspace.root)):
             session.append(baseline)
         child = f"session-{new_id()}" if node.type in ("task", "decide") else None
         session.append(v.NodeStarted(visit_id, name, node.type, child))
@@ -121,7 +127,7 @@ class Runner:
 
     async def _changed_in(self, visit: Visit) -> list[str]:
         if visit.baseline:
-            return await asyncio.to_thread(changes.since, visit.baseline, self._workspace)
+            return await asyncio.to_thread(changes.since, visit.baseline, self._workspace.root)
         return self._tasks.files_outside_git(visit) if visit.started.type == "task" else []
 
     async def _do(self, visit: Visit, node: Node, key: str) -> Outcome:
@@ -147,7 +153,7 @@ class Runner:
                 return Outcome(answer.allowed, words, node.next if answer.allowed else node.on_deny)
             case "git":
                 return await git.commit_changes(
-                    self._session, self._workspace, calls, visit_id, node
+                    self._session, self._workspace.root, calls, visit_id, node
                 )
             case "parallel":
                 return await self._fan_out(node, key)

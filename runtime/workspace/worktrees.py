@@ -1,12 +1,15 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
+from contextlib import suppress
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from msgspec.structs import replace
 
 from wakeline.events import disk
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.events.messages import new_id
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
@@ -20,12 +23,8 @@ SETUP_TIMEOUT = 3600.0
 def plan(workspace: Workspace, session_id: str) -> tuple[v.Worktree, Workspace]:
     """Name a new worktree without making it yet, and give the workspace as it will be there."""
     root = workspace.root
-    try:
-        base = git.run(root, "rev-parse", "--verify", "HEAD^{commit}").strip()
-    except git.GitError:
-        raise UsageError(
-            f"--worktree needs a git repository with a commit, and {root} is not one"
-        ) from None
+    if not (base := git.head(root)):
+        raise UsageError(f"--worktree needs a git repository with a commit, and {root} is not one")
     worktree = named(workspace.home, session_id, root, base)
     cwd = Path(worktree.path, workspace.cwd.relative_to(root))
     return worktree, workspace._replace(root=Path(worktree.path), cwd=cwd, in_worktree=True)
@@ -45,15 +44,51 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
         session.append(worktree)
         session.commit()
     disk.make_private_dirs(path.parent)
-    if git.run(repository, "for-each-ref", f"refs/heads/{worktree.branch}"):
-        target = [str(path), worktree.branch]
-    else:
-        target = ["-b", worktree.branch, str(path), worktree.base]
-    git.run_on_files(repository, "worktree", "add", "--quiet", "--force", *target)
+    _add(worktree)
     cwd.mkdir(parents=True, exist_ok=True)  # git does not know an empty or ignored folder
-    session.notify(f"working on the branch {worktree.branch}, in {path}")
+    again = (
+        "; it was gone, so it holds only what was committed" if session.state.activity.steps else ""
+    )
+    session.notify(f"working on the branch {worktree.branch}, in {path}{again}")
     if git.has_changes(repository):
         session.notify(f"the uncommitted changes in {repository} are not part of it")
+
+
+def attach(worktree: v.Worktree, old_path: Path) -> v.Worktree:
+    """Connect a worktree with its repository after either has moved. No file in it is changed.
+
+    A copy gets a new branch, since the original at `old_path` keeps the old one.
+    """
+    path, repository = Path(worktree.path), Path(worktree.repository)
+    is_copy = old_path != path and (old_path / ".git").exists()
+    tip = git.commit_of(repository, f"refs/heads/{worktree.branch}") or worktree.base
+    if is_copy:
+        tip = git.head(old_path) or tip
+        worktree = replace(worktree, branch=f"wakeline/{new_id()[:8]}")
+        git.run(repository, "branch", worktree.branch, tip)
+    if not (path / ".git").exists():
+        return worktree  # `ensure` creates it
+    if not is_copy:
+        with suppress(git.GitError):  # this fails if git has pruned its record of the worktree
+            git.run(repository, "worktree", "repair", str(path))
+        if git.head(path):
+            return worktree
+    with TemporaryDirectory(dir=path.parent) as folder:
+        empty = Path(folder, path.name)
+        _add(replace(worktree, path=str(empty)), "--no-checkout")
+        (empty / ".git").replace(path / ".git")
+    git.run(repository, "worktree", "repair", str(path))
+    git.run_on_files(path, "read-tree", "HEAD")
+    return worktree
+
+
+def _add(worktree: v.Worktree, *options: str) -> None:
+    repository = Path(worktree.repository)
+    if git.commit_of(repository, f"refs/heads/{worktree.branch}"):
+        target = [worktree.path, worktree.branch]
+    else:
+        target = ["-b", worktree.branch, worktree.path, worktree.base]
+    git.run_on_files(repository, "worktree", "add", "--quiet", "--force", *options, *target)
 
 
 async def prepare(

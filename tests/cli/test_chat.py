@@ -85,7 +85,7 @@ def test_a_child_at_work(harness, choice):
     ]
     model = harness.script(script)
     template = {"id": "t", "name": "T", "description": "", "provider": "script", "model": model[7:]}
-    harness.configure(templates=[template])
+    harness.configure(templates=[template], gate_policies={"execute": "auto"})
     chat = in_terminal(harness, "chat", "-m", model)
     say(chat, "Delegate\r")
     chat.expect("1 job at work")

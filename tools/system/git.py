@@ -60,10 +60,15 @@ def status(folder: Path, *options: str) -> str:
 
 def head(workspace: Path) -> str | None:
     """Return the HEAD commit, or None outside git and before the first commit."""
+    return commit_of(workspace, "HEAD")
+
+
+def commit_of(workspace: Path, name: str) -> str | None:
     if not (workspace / ".git").exists():
         return None
     try:
-        return run(workspace, "rev-parse", "--verify", "--quiet", "HEAD").strip()
+        words = ("rev-parse", "--verify", "--quiet", "--end-of-options", f"{name}^{{commit}}")
+        return run(workspace, *words).strip()
     except GitError:
         return None
 

@@ -12,7 +12,6 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Any, TypeVar
 
-import webencodings
 from msgspec import structs
 
 from wakeline.cli import questions, terminal
@@ -46,13 +45,6 @@ def options(
         raise UsageError(f"--budget takes an amount in USD, such as 2.50, not {budget}")
     allowed = tuple(name.strip() for given in allow or () for name in given.split(","))
     return Options(model, Flags(role, gate, allowed, sandbox, budget, max_steps), **switches)
-
-
-def read_prompt(argument: str) -> str:
-    text = webencodings.decode(sys.stdin.buffer.read(), "utf-8")[0] if argument == "-" else argument
-    if not text.strip():
-        raise UsageError("the prompt is empty; say what to do, or pipe it in and give -")
-    return text
 
 
 def read_schema(path: Path) -> Any:

@@ -15,8 +15,13 @@ ThenResume = Annotated[
 ]
 SessionRef = Annotated[
     str,
-    Argument(metavar="SESSION", help="An id, a unique part of one, `last`, or the path of a log."),
+    Argument(
+        metavar="SESSION",
+        help="An id, a unique part of one, `here` (the newest in this workspace), `last` (the "
+        "newest anywhere), or the path of a log.",
+    ),
 ]
+Stdin = Annotated[bool, Option("--stdin", help="Send standard input too, after the prompt.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Root = Annotated[
     Path | None, Option(metavar="DIR", help="Use another store, such as ~/.dsh/sessions.")

@@ -16,6 +16,7 @@ from wakeline import python_api
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import Store
 from wakeline.python_api import Choices
+from wakeline.replay import lookup
 from wakeline.runtime.config import providers
 from wakeline.runtime.models.script import Script
 from wakeline.testing.dialects.base import Checks
@@ -152,10 +153,12 @@ class Harness:
 
     def log(self, session: str = "last", *, timeout: float = 0) -> SessionLog:
         """With a `timeout`, it waits for a spawned command to make the log."""
-        deadline = time.monotonic() + timeout
+        deadline, store = time.monotonic() + timeout, Store(self.home / "sessions")
         while True:
             try:
-                log = self.log_class(Store(self.home / "sessions").find(session))
+                log = self.log_class(
+                    lookup.find(store, session, self.workspace.resolve(), self.home)
+                )
             except WakelineError:
                 if time.monotonic() >= deadline:
                     raise

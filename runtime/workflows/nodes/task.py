@@ -14,12 +14,12 @@ from wakeline.projections.turns import MAX_INVALID_OUTPUTS
 from wakeline.runtime.children import reports
 from wakeline.runtime.children.factory import first_events
 from wakeline.runtime.children.manager import ChildManager
-from wakeline.runtime.config.loader import BUILT_IN
 from wakeline.runtime.config.workflows import Node
 from wakeline.runtime.policy.limits import LimitReached, tightest
 from wakeline.runtime.workflows import prompts
 from wakeline.runtime.workflows.node_calls import Outcome
 from wakeline.runtime.workflows.start import absolute_model, model_for
+from wakeline.runtime.workspace.location import GONE, WorkspaceGone
 from wakeline.tools import output_schema
 
 _TO_DECIDE = ("read", "glob", "grep")
@@ -57,6 +57,9 @@ class Tasks:
             elif ending.reason.kind == "paused":
                 session.append(v.ChildReported(child, ending.turn))
                 raise LimitReached(f"`{visit.started.node}`: {ending.reason.message}")
+            elif ending.reason.error and ending.reason.error.code == GONE:
+                session.append(v.ChildReported(child, ending.turn))
+                raise WorkspaceGone(ending.reason.error.message)
             elif outcome := self._judge(visit, node, schema, ending, state):
                 return outcome
             self._wake(child, visit, node)
@@ -151,6 +154,5 @@ class Tasks:
 
     def _budget(self, node: Node) -> float | None:
         loaded, whole = self._factory.setup.loaded, self._factory.setup.config.budget_usd
-        is_users = loaded.origin("roles", node.role) != BUILT_IN  # so it must have a price
         share = None if whole is None else whole * (node.budget_share or 1)
-        return tightest(share, loaded.roles[node.role].budget_usd if is_users else None)
+        return tightest(share, loaded.written_budget(node.role))

@@ -7,6 +7,7 @@ import pytest
 from support.harness import call, until
 from support.processes import running_in
 from support.subagents import IDLE, child, configure, notices, parent, start, sub
+from support.workflows import at, define, finish
 
 
 @pytest.mark.parametrize("verb", ["approve", "cancel"])
@@ -106,3 +107,40 @@ def test_limits_that_are_tightened_on_resume_reach_an_existing_child(harness):
     harness.play([*script, parent(sub("a"), "Done.", wake, *IDLE)])
     harness.cli("resume", "last", "More.", "--role", "strict")
     assert harness.log().children()[0].calls("read")[0].code == "TOOL_REFUSED"
+
+
+@pytest.mark.parametrize(("may_ask", "code"), [([], 0), (["execute"], 3)])
+def test_a_list_of_programs_binds_every_descendant(harness, may_ask, code):
+    configure(harness, max_depth=2)
+    harness.role("narrow", tools=["echo"], permissions={"approval_required": may_ask})
+    commands = [call("bash", command=line) for line in ("echo hi > said", "touch made")]
+    script = [child("b", *commands, "Ran."), child("a", sub("b"), "Ok."), parent(sub("a"), "Done.")]
+    harness.play(script, "--role", "narrow", expect=code)
+    assert [path.name for path in harness.workspace.iterdir()] == ["said"]
+
+
+@pytest.mark.parametrize("binds", [True, False])
+def test_it_binds_the_tasks_of_a_workflow_unless_the_role_says_otherwise(harness, binds):
+    permissions = {} if binds else {"programs_bind_workflows": False}
+    harness.role("narrow", tools=["echo"], capabilities=["orchestrate"], permissions=permissions)
+    task = {"type": "task", "role": "coder", "instruction": "Do.", "next": "own"}
+    define(harness, {"do": task, "own": {"type": "code", "command": "touch users"}})
+    script = [
+        at("do", call("bash", command="touch made"), finish()),
+        parent(call("start_workflow", workflow="flow", request="Job."), *IDLE),
+    ]
+    harness.play(script, "--role", "narrow")
+    assert (harness.workspace / "made").exists() != binds and (harness.workspace / "users").exists()
+
+
+def test_a_parent_and_a_child_that_wake_each_other_share_one_count_of_steps(harness):
+    configure(harness)
+    again = [call("message_subagent", name="a", message="Again."), "Sent."]
+    script = [
+        child("a", *["Seen."] * 40),
+        parent(sub("a", background=True), "Sent.", *again * 40),
+    ]
+    log = harness.play(script, "--max-steps", "4", expect=4)
+    assert "step limit of 4" in log.summary.detail and log.summary.steps <= 8
+    steps = harness.cli("resume", "last", "--json", expect=4).json["steps"]
+    assert log.summary.steps < steps <= log.summary.steps + 8

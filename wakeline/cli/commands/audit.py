@@ -23,13 +23,14 @@ def audit(
     json: options.Json = False,
 ) -> int:
     """Check that logs are whole and unchanged, and list what is worth a look."""
+    from wakeline.cli import lookup
     from wakeline.cli.filters import session_filter
     from wakeline.cli.views import findings
     from wakeline.events import homes
     from wakeline.projections import catalog
 
     wanted, expect = session_filter(None, None, since, until), findings.head(expect, sessions)
-    trees = [catalog.tree_of(homes.find(root, reference)) for reference in sessions or ()]
+    trees = [catalog.tree_of(lookup.for_reading(root, reference)) for reference in sessions or ()]
     named = {summary.path: summary for tree in trees for summary in tree.summaries()}
     found = named.values() if trees else catalog.summaries_in(homes.stores(root, everywhere))
     return findings.audit(filter(wanted, found), expect, json)

@@ -7,12 +7,12 @@ def cancel(
     session: options.SessionRef, root: options.Root = None, json: options.Json = False
 ) -> int:
     """Stop a session that is running or waiting. It can be resumed."""
-    from wakeline.events.store import Store
+    from wakeline.cli import lookup
     from wakeline.projections import catalog
     from wakeline.runtime.calls.approvals import person
     from wakeline.runtime.host import control
 
-    log = Store.given(root).find(session)
+    log = lookup.for_writing(root, session)
     if not control.cancel(log, person("cli")):
         terminal.note("there is nothing to cancel")
     after = catalog.summary_of(log)

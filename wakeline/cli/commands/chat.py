@@ -24,12 +24,13 @@ def chat(
 ) -> int:
     """Talk with the assistant, in this folder."""
 
-    from wakeline.cli import foreground
-    from wakeline.events.store import Store
+    from wakeline.cli import foreground, lookup
 
     role = role or ("assistant" if session is None else None)
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(
         *terms, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
     )
-    return foreground.converse(chosen, None if session is None else Store().find(session))
+    return foreground.converse(
+        chosen, None if session is None else lookup.for_writing(None, session)
+    )

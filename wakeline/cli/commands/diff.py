@@ -14,8 +14,10 @@ def diff(
     json: options.Json = False,
 ) -> int:
     """Show where two sessions part, and how their tools, outcome, tokens and cost differ."""
+    from wakeline.cli import lookup
     from wakeline.cli.views import differences
-    from wakeline.events import homes
     from wakeline.replay.diff import compare
 
-    return differences.sessions(compare(homes.find(root, a), homes.find(root, b)), json)
+    return differences.sessions(
+        compare(lookup.for_reading(root, a), lookup.for_reading(root, b)), json
+    )

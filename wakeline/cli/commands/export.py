@@ -31,13 +31,13 @@ def export(
     root: options.Root = None,
 ) -> int:
     """Write a session and its children as Markdown, one HTML page or JSON lines."""
+    from wakeline.cli import lookup
     from wakeline.cli.views.sessions import report_damage
-    from wakeline.events import homes
     from wakeline.projections import catalog
     from wakeline.replay.export import html, jsonl, markdown
     from wakeline.replay.export.document import Document
 
-    tree = catalog.tree_of(homes.find(root, session))
+    tree = catalog.tree_of(lookup.for_reading(root, session))
     if not tree.summary.format:
         return report_damage([tree.summary])
     target = None if output is None or str(output) == "-" else _writable(output)

@@ -21,12 +21,14 @@ def fork(
     json: options.Json = False,
 ) -> int:
     """Make a new session from the start of any log. Files are not rolled back."""
-    from wakeline.events import homes
+    from wakeline.cli import lookup
     from wakeline.events.store import home
     from wakeline.projections import catalog
     from wakeline.replay import fork as forks
 
-    made = forks.fork(homes.find(root, session), at, home(), Path.cwd(), cwd and cwd.resolve())
+    made = forks.fork(
+        lookup.for_reading(root, session), at, home(), Path.cwd(), cwd and cwd.resolve()
+    )
     summary = catalog.summary_of(made.path)
     if made.moved_from:
         terminal.note(f"{made.moved_from} is gone, so the fork works in {summary.cwd}", "yellow")

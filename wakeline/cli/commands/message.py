@@ -10,25 +10,26 @@ from wakeline.cli import options, terminal
 def message(
     session: options.SessionRef,
     text: Annotated[str, Argument(metavar="TEXT", help="What to say, or - for standard input.")],
+    stdin: options.Stdin = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
     """Tell a session something. The model reads it at its next step."""
-    from wakeline.cli import foreground, mailbox
+    from wakeline.cli import lookup, mailbox
+    from wakeline.cli.prompt import read_prompt
     from wakeline.events import vocabulary as v
     from wakeline.events.errors import UsageError
     from wakeline.events.mailbox import Mail
     from wakeline.events.messages import Source
-    from wakeline.events.store import Store
     from wakeline.projections import catalog
     from wakeline.runtime.host import control
 
-    log = Store.given(root).find(session)
+    log = lookup.for_writing(root, session)
     if catalog.summary_of(log).kind == "run":
         raise UsageError("a run takes no message; `wakeline steer` reaches its task")
     control.send(
         log,
-        Mail(message=v.UserMessage.of(foreground.read_prompt(text), Source("user", channel="cli"))),
+        Mail(message=v.UserMessage.of(read_prompt(text, stdin), Source("user", channel="cli"))),
     )
     terminal.note("the message is queued for the session's next step")
     return mailbox.report(log, json)

@@ -16,7 +16,7 @@ def repair(
     json: options.Json = False,
 ) -> int:
     """Show how a damaged log would be rescued, and what is lost."""
+    from wakeline.cli import lookup
     from wakeline.cli.views import findings
-    from wakeline.events.store import Store
 
-    return findings.repair(Store.given(root).find(session), apply, json)
+    return findings.repair(lookup.for_writing(root, session), apply, json)

@@ -20,8 +20,8 @@ def replay(
     json: options.Json = False,
 ) -> int:
     """Print a session as a transcript."""
+    from wakeline.cli import lookup
     from wakeline.cli.views import transcripts
-    from wakeline.events import homes
 
-    path = homes.find(root, session)
+    path = lookup.for_reading(root, session)
     return transcripts.whole(path, full, json) if at is None else transcripts.moment(path, at, json)

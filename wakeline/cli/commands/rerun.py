@@ -25,16 +25,15 @@ def rerun(
     json: options.Json = False,
 ) -> int:
     """Play a session's recorded replies to today's runtime, and report the first difference."""
-    from wakeline.cli import foreground, questions
+    from wakeline.cli import foreground, lookup, questions
     from wakeline.cli.views import differences
     from wakeline.events.errors import UsageError
-    from wakeline.events.store import Store
     from wakeline.replay.rerun import run as reruns
 
     if workspace and not live_tools:
         raise UsageError("--workspace is where tools run, so it needs --live-tools")
     chosen = foreground.options(None, role, None, allow, sandbox, None, None, trust=trust)
     asker = questions.ask if questions.is_possible() else None
-    path = Store.given(root).find(session)
+    path = lookup.for_writing(root, session)
     work = reruns.rerun(path, chosen, live=live_tools, folder=workspace, asker=asker)
     return differences.rerun(foreground.interruptibly(work), json)

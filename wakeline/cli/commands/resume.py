@@ -1,8 +1,9 @@
 """`wakeline resume`"""
 
+from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from wakeline.cli import options
 
@@ -10,6 +11,11 @@ from wakeline.cli import options
 def resume(
     session: options.SessionRef,
     prompt: Annotated[str | None, Argument(metavar="PROMPT", help=options.PROMPT_HELP)] = None,
+    stdin: options.Stdin = False,
+    cwd: Annotated[
+        Path | None,
+        Option(metavar="DIR", help="Work here from now on, after a folder or the store has moved."),
+    ] = None,
     model: options.Model = None,
     role: options.Role = None,
     gate: options.Gate = None,
@@ -24,12 +30,16 @@ def resume(
     json: options.Json = False,
 ) -> int:
     """Go on with a session: after a crash, a pause or an error, or with a new prompt."""
-    from wakeline.cli import foreground
-    from wakeline.events.store import Store
+    from wakeline.cli import foreground, lookup
+    from wakeline.cli.prompt import read_prompt, warn_of_unread_input
     from wakeline.runtime.api import Resume
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait, no_wait=no_wait)
-    path = Store.given(root).find(session)
-    text = None if prompt is None else foreground.read_prompt(prompt)
-    return foreground.host(Resume(path, text), chosen, json)
+    path = lookup.for_writing(root, session)
+    text = None
+    if prompt is not None or stdin:
+        text = read_prompt("-" if prompt is None else prompt, stdin)
+    else:
+        warn_of_unread_input()
+    return foreground.host(Resume(path, text, cwd and cwd.expanduser().resolve()), chosen, json)

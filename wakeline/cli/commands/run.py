@@ -10,6 +10,7 @@ from wakeline.cli import options
 
 def run(
     prompt: Annotated[str, Argument(metavar="PROMPT", help=options.PROMPT_HELP)],
+    stdin: options.Stdin = False,
     model: options.Model = None,
     role: options.Role = None,
     gate: options.Gate = None,
@@ -25,11 +26,12 @@ def run(
 ) -> int:
     """Start a session in this folder, and run it to its end."""
     from wakeline.cli import foreground
+    from wakeline.cli.prompt import read_prompt
     from wakeline.runtime.api import New
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(
         *terms, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
-    text = foreground.read_prompt(prompt)
+    text = read_prompt(prompt, stdin)
     return foreground.host(New(Path.cwd(), text), chosen, json)

@@ -5,11 +5,11 @@ from wakeline.cli import options, terminal
 
 def show(session: options.SessionRef, root: options.Root = None, json: options.Json = False) -> int:
     """Sum one session up: status, cost, tools, files, questions and children."""
+    from wakeline.cli import lookup
     from wakeline.cli.views import sessions
-    from wakeline.events import homes
     from wakeline.projections import catalog
 
-    tree = catalog.tree_of(homes.find(root, session))
+    tree = catalog.tree_of(lookup.for_reading(root, session))
     if json:
         terminal.print_json(tree.summary)
     elif tree.summary.format:

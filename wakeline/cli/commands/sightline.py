@@ -28,7 +28,7 @@ def sightline(
     json: options.Json = False,
 ) -> int:
     """Show which instruction files each agent gets in a folder."""
-    from wakeline.events import homes
+    from wakeline.cli import lookup
     from wakeline.events.errors import UsageError
     from wakeline.projections import catalog
     from wakeline.tools.sightline import report, table
@@ -38,7 +38,7 @@ def sightline(
     wanted = {report.CLAUDE if name == "claude" else name for name in given}
     if unknown := wanted - set(report.AGENTS):
         raise UsageError(f"no agent `{unknown.pop()}`; choose from {', '.join(report.AGENTS)}")
-    seen = None if session is None else catalog.provenance_of(homes.find(root, session))
+    seen = None if session is None else catalog.provenance_of(lookup.for_reading(root, session))
     cwd = folder or (seen.cwd if seen else ".")
     if cwd is None:
         raise UsageError("the session names no folder; give one as DIR")

@@ -14,6 +14,7 @@ def start(
     output_schema: Annotated[
         Path | None, Option(metavar="FILE", help="A JSON Schema for the run's answer.")
     ] = None,
+    stdin: options.Stdin = False,
     model: options.Model = None,
     gate: options.Gate = None,
     allow: options.Allow = None,
@@ -26,11 +27,12 @@ def start(
 ) -> int:
     """Run a workflow, on a branch of its own."""
     from wakeline.cli import foreground
+    from wakeline.cli.prompt import read_prompt
     from wakeline.runtime.api import New
     from wakeline.runtime.workflows.start import RunRequest
 
     terms = (model, None, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     schema = foreground.read_schema(output_schema) if output_schema else None
-    order = RunRequest(workflow, foreground.read_prompt(request), schema)
+    order = RunRequest(workflow, read_prompt(request, stdin), schema)
     return foreground.host(New(Path.cwd(), None, order), chosen, json)

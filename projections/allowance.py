@@ -1,0 +1,47 @@
+"""What counts against a role's step limit and budget.
+
+A turn has a count of its own if a person or the session's parent opened it. The turns that
+children open share one count, or a parent and a child could wake each other for ever.
+"""
+
+from dataclasses import dataclass
+from typing import ClassVar
+
+from wakeline.events import vocabulary as v
+from wakeline.projections.family import Family
+from wakeline.projections.usage import Spend
+
+
+@dataclass
+class Allowance:
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (
+        v.InboxSpliced,
+        v.TurnStart,
+        v.StepStart,
+        v.EndSeed,
+    )
+
+    _family: Family
+    _spend: Spend
+    steps: int = 0
+    is_shared: bool = False  # the current turn is one that a child opened
+    _start_usd: float = 0
+    _was_asked: bool = True  # by a person or the parent, since the last turn began
+
+    @property
+    def spent_usd(self) -> float:
+        return self._spend.priced_usd - self._start_usd
+
+    def apply(self, event: v.Event) -> None:
+        match data := event.data:
+            case v.StepStart():
+                self.steps += 1
+            case v.InboxSpliced():
+                senders = (message.source.sender_session_id for message in data.inserted)
+                self._was_asked |= any(sender not in self._family.children for sender in senders)
+            case v.EndSeed():  # somebody has resumed the session
+                self._was_asked = True
+            case v.TurnStart():
+                if self._was_asked or not self.is_shared:
+                    self.steps, self._start_usd = 0, self._spend.priced_usd
+                self.is_shared, self._was_asked = not self._was_asked, False

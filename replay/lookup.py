@@ -1,0 +1,38 @@
+"""Finds the log that a SESSION argument names, including `here`."""
+
+import os
+from pathlib import Path
+
+from wakeline.events.errors import UsageError
+from wakeline.events.store import Store, log_in
+from wakeline.projections import catalog
+from wakeline.projections.summary import Summary
+from wakeline.tools.system.files import workspace_of
+
+HERE = "here"
+
+
+def find(
+    store: Store, session: str | os.PathLike[str], cwd: Path | None = None, home: Path | None = None
+) -> Path:
+    """`here` is the newest root session of the workspace around `cwd`, or of a worktree of it."""
+    if session != HERE:
+        return store.find(session if isinstance(session, str) else os.path.abspath(session))
+    if log := store.log_of(HERE) or log_in(os.path.abspath(HERE)):  # it really has that name
+        return log
+    workspace = workspace_of(cwd or Path.cwd())
+    for summary in catalog.summaries(store, home):
+        if summary.parent is None and workspace in _workspaces_of(summary):
+            return Path(summary.path)
+    raise UsageError(
+        f"{workspace} has no session yet; `wakeline run` starts one, and `wakeline ls` lists "
+        "those of other folders"
+    )
+
+
+def _workspaces_of(summary: Summary) -> list[Path]:
+    if summary.worktree and summary.repository:
+        return [Path(summary.worktree), Path(summary.repository)]
+    if summary.cwd is None or "\0" in summary.cwd:
+        return []
+    return [workspace_of(Path(os.path.realpath(summary.cwd)))]
