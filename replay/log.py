@@ -17,10 +17,11 @@ from wakeline.events.store import Store, name_of
 from wakeline.events.vocabulary import Event
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
-from wakeline.replay import lookup, request_at
+from wakeline.replay import request_at
 from wakeline.replay.audit import audit
 from wakeline.replay.audit.findings import Finding
 from wakeline.replay.labels import type_filter
+from wakeline.runtime.session import lookup
 
 
 def open_log(session: str | os.PathLike[str], root: str | os.PathLike[str] | None = None) -> "Log":

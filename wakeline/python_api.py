@@ -13,9 +13,9 @@ from wakeline.events import store
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.projections.summary import Summary
-from wakeline.replay import lookup
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.session import lookup
 from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.tools import registry

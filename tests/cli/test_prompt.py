@@ -49,6 +49,13 @@ def test_without_the_flag_a_pipe_is_named_and_left_to_the_loop_that_reads_it(har
 def test_input_that_holds_nothing_gets_no_notice(harness):
     assert "stdin" not in harness.cli("run", "Go.", "-m", harness.script(["Done."])).stderr
     assert "stdin" not in shell(harness, '"$W" run a -m $M').stderr
+    unused_pipe = harness.spawn("run", "Go.", "-m", harness.script(["Done."]))
+    assert b"stdin" not in unused_pipe.stderr.read()
+
+
+def test_a_slow_producer_is_named_without_waiting_for_it(harness):
+    line = """until [ -e over ]; do sleep 0.02; done | { "$W" run a -m $M; touch over; }"""
+    assert shell(harness, line).stderr.startswith("standard input was not read")
 
 
 def test_empty_binary_and_endless_input_is_named(harness):

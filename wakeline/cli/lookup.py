@@ -10,7 +10,7 @@ from wakeline.events.store import Store
 
 
 def for_writing(root: Path | None, reference: str) -> Path:
-    from wakeline.replay import lookup
+    from wakeline.runtime.session import lookup
 
     log = lookup.find(Store.given(root), reference)
     if reference == "last":

@@ -6,6 +6,8 @@ import select
 import stat
 import sys
 import termios
+from contextlib import suppress
+from pathlib import Path
 
 import webencodings
 
@@ -61,4 +63,17 @@ def _has_input() -> bool:
     except (OSError, ValueError):  # such as /dev/null
         return False
     is_open_pipe = stat.S_ISFIFO(os.fstat(fd).st_mode) and not select.select([fd], [], [], 0)[0]
-    return not os.isatty(fd) and (waiting or is_open_pipe)
+    return not os.isatty(fd) and (waiting or (is_open_pipe and not _is_from_an_ancestor(fd)))
+
+
+def _is_from_an_ancestor(fd: int) -> bool:
+    """A program that starts this one often leaves an unused pipe open. A shell never does."""
+    pipe, pid = f"pipe:[{os.fstat(fd).st_ino}]", os.getppid()
+    with suppress(OSError):  # Only Linux can tell.
+        while pid:
+            for link in Path(f"/proc/{pid}/fd").iterdir():
+                with suppress(OSError):  # it has been closed meanwhile
+                    if os.readlink(link) == pipe and link.lstat().st_mode & stat.S_IWUSR:
+                        return True
+            pid = int(Path(f"/proc/{pid}/stat").read_bytes().rpartition(b")")[2].split()[1])
+    return False

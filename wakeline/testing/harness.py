@@ -16,9 +16,9 @@ from wakeline import python_api
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import Store
 from wakeline.python_api import Choices
-from wakeline.replay import lookup
 from wakeline.runtime.config import providers
 from wakeline.runtime.models.script import Script
+from wakeline.runtime.session import lookup
 from wakeline.testing.dialects.base import Checks
 from wakeline.testing.log import SessionLog
 from wakeline.testing.mock import MockServer
