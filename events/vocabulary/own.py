@@ -170,7 +170,8 @@ class Baseline(OwnPayload, frozen=True):
     TYPE = OWN_PREFIX + "baseline"
     head: str | None
     dirty: dict[str, str]  # a digest for each path that `git status` lists
-    time: int
+    time: int  # by the clock of the workspace's file system
+    ignored: tuple[str, ...] | None = None  # the files and folders that git ignored
 
 
 WorkerStatus = Literal["COMPLETED", "FAILED", "TIMEOUT", "ABORTED", "ERROR"]

@@ -5,25 +5,25 @@ import stat
 import time
 from hashlib import file_digest, sha256
 from pathlib import Path
+from tempfile import TemporaryFile
 
 from wakeline.events.disk import open_regular
 from wakeline.events.vocabulary import Baseline
 from wakeline.tools.system import git
 from wakeline.tools.system.files import spelt, unspelt
 
-_CLOCK_SLACK_MS = 20  # file times are coarser than the clock
-
 
 def baseline(workspace: Path) -> Baseline | None:
     """Record the current state of the workspace. Outside git, return None."""
-    now = time.time_ns() // 1_000_000
     if not (workspace / ".git").exists():
         return None
     try:
-        dirty = {spelt(name): _content(workspace / name) for name in dirty_files(workspace)}
+        entries = _status(workspace, "--ignored=matching")
     except git.GitError:
         return None
-    return Baseline(git.head(workspace), dirty, now)
+    dirty = {spelt(name): _content(workspace / name) for code, name in entries if code != "!!"}
+    ignored = tuple(spelt(name) for code, name in entries if code == "!!")
+    return Baseline(git.head(workspace), dirty, _now_on(workspace), ignored)
 
 
 def since(before: Baseline, workspace: Path) -> list[str]:
@@ -34,17 +34,17 @@ def since(before: Baseline, workspace: Path) -> list[str]:
     """
     names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
     names.update(_committed(workspace, before.head))
-    changed = {name for name in names if _has_changed(before, workspace, name)}
-    # The files of a renamed folder keep their times: only the folder's own shows the move.
-    gone = {Path(name).name for name in changed if is_gone(workspace, name)}
-    changed |= {
-        name
-        for name in names
-        if Path(name).name in gone
-        and spelt(name) not in before.dirty
-        and any(_is_newer(workspace / folder, before) for folder in Path(name).parents[:-1])
-    }
-    return sorted(map(spelt, changed))
+    ignored = set(before.ignored or ())
+
+    def has_changed(name: str) -> bool:
+        if spelt(name) in before.dirty:
+            return before.dirty[spelt(name)] != _content(workspace / name)
+        # An edit of .gitignore brings files into view that nobody touched. Only their times can
+        # tell, since reading all ignored files first would take too long.
+        was_ignored = any(spelt(str(path)) in ignored for path in (name, *Path(name).parents))
+        return not was_ignored or _is_newer(workspace / name, before)
+
+    return sorted(map(spelt, filter(has_changed, names)))
 
 
 def is_gone(workspace: Path, name: str) -> bool:
@@ -56,24 +56,30 @@ def is_gone(workspace: Path, name: str) -> bool:
     return not os.path.lexists(workspace / name) or any(map(os.path.islink, folders))
 
 
-def _has_changed(before: Baseline, workspace: Path, name: str) -> bool:
-    path = workspace / name
-    if spelt(name) in before.dirty:
-        return before.dirty[spelt(name)] != _content(path)
-    # An edit of .gitignore brings files into view that nobody touched.
-    return os.path.isdir(path) or _is_newer(path, before) or is_gone(workspace, name)
+def _now_on(folder: Path) -> int:
+    """A network disk has a clock of its own, which a new file's time shows."""
+    try:
+        with TemporaryFile(dir=folder) as file:
+            return os.fstat(file.fileno()).st_ctime_ns // 1_000_000
+    except OSError:  # the folder is read-only
+        return time.time_ns() // 1_000_000
 
 
 def _is_newer(path: Path, before: Baseline) -> bool:
     try:
-        return path.lstat().st_ctime * 1000 >= before.time - _CLOCK_SLACK_MS
+        return path.lstat().st_ctime_ns // 1_000_000 >= before.time
     except OSError:
         return True
 
 
 def dirty_files(workspace: Path) -> list[str]:
-    entries = git.status(workspace, "--porcelain", "-z", "--no-renames", "--untracked-files=all")
-    return [entry[3:].removesuffix("/") for entry in entries.split("\0") if entry]
+    return [name for _, name in _status(workspace)]
+
+
+def _status(workspace: Path, *options: str) -> list[tuple[str, str]]:
+    fixed = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
+    entries = filter(None, git.status(workspace, *fixed, *options).split("\0"))
+    return [(entry[:2], entry[3:].removesuffix("/")) for entry in entries]
 
 
 def _committed(workspace: Path, old: str | None) -> list[str]:
