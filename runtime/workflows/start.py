@@ -15,7 +15,7 @@ from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.output_schema import check_schema
-from wakeline.tools.system import git
+from wakeline.tools.system import git, gitfilters
 
 
 class RunRequest(NamedTuple):
@@ -41,6 +41,7 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         check_schema(asked.output_schema)
         if not workflow.last_tasks():
             raise UsageError(f"`{asked.workflow}` has no task that an output schema could bind")
+    root = setup.workspace.root
     started = v.RunStarted(
         workflow=msgspec.to_builtins(workflow),
         request=asked.request,
@@ -49,11 +50,12 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         thread=asked.thread,
         model=options.model and absolute_model(options.model, setup),
         fallback_model=asked.fallback_model,
+        git_filters=gitfilters.digests(root) if git.head(root) else {},
     )
     _check_roles(workflow, started, setup, replace(options, config=setup.loaded))
     title = v.Title(" ".join(asked.request[:800].split())[:80], (), v.Cause("user"))
     first: list[v.Payload] = [started, *filter(None, [setup.origin]), title]
-    warnings, root = [], setup.workspace.root
+    warnings = []
     if not workflow.conversation and git.head(root):
         if git.has_changes(root):
             warnings.append(f"the uncommitted changes in {root} stay behind")

@@ -11,7 +11,7 @@ from pathlib import Path
 
 from wakeline.events.errors import WakelineError
 
-_INERT = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
+INERT = ("-c", "core.fsmonitor=false", "-c", "core.hooksPath=/dev/null")
 _BLANK = "WAKELINE_BLANK"  # unlike -c, --config-env takes a name that has = in it
 _LIST = ("ls-files", "-z", "--cached", "--others", "--exclude-standard")
 
@@ -20,7 +20,13 @@ class GitError(WakelineError):
     pass
 
 
-def run(folder: Path, *arguments: str, protocols: str = "none", index: Path | None = None) -> str:
+def run(
+    folder: Path,
+    *arguments: str,
+    protocols: str = "none",
+    index: Path | None = None,
+    feed: str = "",
+) -> str:
     """Run git in the repository that holds `folder`, and return its output."""
     # Inside a git hook these would point at another repository.
     redirects = ("GIT_DIR", "GIT_WORK_TREE", "GIT_INDEX_FILE", "GIT_COMMON_DIR")
@@ -29,10 +35,10 @@ def run(folder: Path, *arguments: str, protocols: str = "none", index: Path | No
     env |= {"GIT_INDEX_FILE": str(index)} if index else {}
     try:
         done = subprocess.run(
-            ["git", *_INERT, *arguments],
+            ["git", *INERT, *arguments],
             cwd=folder,
             env=env,
-            stdin=subprocess.DEVNULL,
+            input=os.fsencode(feed),
             capture_output=True,
         )
     except OSError as error:

@@ -4,10 +4,12 @@ import asyncio
 import shlex
 import shutil
 import tempfile
+from collections.abc import Collection
 from pathlib import Path
 
 from wakeline.runtime.config.workflows import Node
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.workflows.filters import Filters
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes.gate import uncommitted
 from wakeline.tools.system import changes, git
@@ -20,13 +22,16 @@ async def commit_changes(
 ) -> Outcome:
     run = session.state.run
     assert run.started is not None
-    if not git.head(workspace):
+    if not (session.state.terms.worktree or git.head(workspace)):
         return Outcome(True, "this is no git repository, so nothing was committed", node.next)
     message = _message(node.message or run.started.request)
     trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
     paths = await asyncio.to_thread(uncommitted, run, workspace)
     if paths and not _commit_of(workspace, trailers):
-        await asyncio.to_thread(_commit, workspace, paths, f"{message}\n\n{trailers}\n")
+        present = [name for name in paths if not changes.is_gone(workspace, name)]
+        filtered = await Filters(session, workspace, calls).stage(key, present)
+        text = f"{message}\n\n{trailers}\n"
+        await asyncio.to_thread(_commit, workspace, paths, filtered, text)
     worktree = session.state.terms.worktree
     has_commits = worktree is not None and git.head(workspace) != worktree.base
     commit = _commit_of(workspace, trailers) or (git.head(workspace) if has_commits else None)
@@ -68,15 +73,19 @@ def _commit_of(workspace: Path, trailers: str) -> str | None:
     return None
 
 
-def _commit(workspace: Path, paths: list[str], message: str) -> None:
+def _commit(workspace: Path, paths: list[str], staged: Collection[str], message: str) -> None:
     """From an index of its own, which leaves out whatever else is staged.
 
-    `commit --only` would do that, but refuses a file that has become a folder.
+    `commit --only` would do that, but refuses a file that has become a folder. The `staged`
+    paths have been through their filters, and are copied from the usual index.
     """
     settings = git.run(workspace, "config", "--list", "--name-only").split()
     unset = (f"{key}={value}" for key, value in _NOBODY.items() if key not in settings)
     options = [word for setting in unset for word in ("-c", setting)]
+    paths = [name for name in paths if name not in staged]
     _stage(workspace, paths, None)
+    listing = git.run(workspace, "ls-files", "--stage", "-z").split("\0") if staged else []
+    entries = "".join(f"{entry}\0" for entry in listing if entry.partition("\t")[2] in staged)
     with tempfile.TemporaryDirectory() as scratch:
         index, text = Path(scratch, "index"), Path(scratch, "message")
         text.write_text(message)
@@ -84,6 +93,8 @@ def _commit(workspace: Path, paths: list[str], message: str) -> None:
         shutil.copy2(workspace / usual, index)  # its file times spare git reading every file
         git.run_on_files(workspace, "read-tree", "--reset", "HEAD", index=index)
         _stage(workspace, paths, index)
+        if entries:
+            git.run(workspace, "update-index", "-z", "--index-info", index=index, feed=entries)
         if git.run(workspace, "diff-index", "--cached", "--name-only", "HEAD", "--", index=index):
             words = ("commit", "--quiet", "--cleanup=whitespace", f"--file={text}")
             git.run_on_files(workspace, *options, *words, index=index)
