@@ -117,6 +117,8 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             given = yamlfile.tidy(yamlfile.document(data, path), Config, path)
             yamlfile.convert(given, Config, path)
             merged = _merge(msgspec.to_builtins(loaded.config), given)
+            # A project's list must not uncover what the user's hides.
+            merged["hidden_paths"] = [*loaded.config.hidden_paths, *given.get("hidden_paths", ())]
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
         elif name.startswith("roles/"):

@@ -98,6 +98,10 @@ def refusal_text(decision: Decision) -> str:
 
 def _never(policy: GatePolicy, needs: Needs) -> Decision | None:
     protection = policy.protection
+    named = needs.command.files if needs.command and not policy.sandboxed else ()
+    for name in map(str, (*needs.reads, *needs.writes, *needs.aliases, *named)):
+        if protection.hidden.covers(name):
+            return Decision("refuse", "never:hidden", f"the user's `hidden_paths` hides {name}.")
     for path in needs.writes:
         if policy.sandbox == "read-only":
             return Decision("refuse", "never:read-only", "this session is read-only.")
@@ -123,6 +127,11 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
             yield "network", "it uses the network" if host == ANY_HOST else f"it contacts {host}"
     if command is None:
         return
+    if policy.in_worktree:
+        yield from (("protected", why) for why in command.ref_changes)
+        # A command that may change the user's refs sees their stash too.
+        if command.changes_stash and (command.ref_changes or not policy.sandboxed):
+            yield "protected", "it changes your stash, which all worktrees share"
     if role.programs is not None:
         for program in command.programs:
             if program not in role.programs and program not in _HARMLESS_BUILTINS:
@@ -172,7 +181,15 @@ def _access(policy: GatePolicy, needs: Needs, categories: set[Category]) -> Acce
     parties = (policy, *policy.ancestors)
     online = all(ANY_HOST in party.role.permissions.network for party in parties)
     network = outward or "network" in categories or online
-    return Access(network, outward and needs.command is not None and needs.command.plain)
+    if (command := needs.command) is None:
+        return Access(network)
+    return Access(
+        network,
+        credentials=outward and command.plain,
+        all_refs=bool(command.ref_changes),
+        new_refs=tuple(command.new_refs),
+        named_files=command.files if "protected" in categories else (),
+    )
 
 
 def _stays_in_worktree(

@@ -8,6 +8,7 @@ from functools import cached_property
 from pathlib import Path
 
 from wakeline.tools.system.files import is_under
+from wakeline.tools.system.hidden import NOTHING_HIDDEN, HiddenPaths
 
 _SECRET_NAME = re.compile(
     r"/(\.env[^/]*|id_(rsa|dsa|ecdsa|ed25519)(_[^/.]*)?|[^/]+\.(pem|key|p8|p12|pfx|ppk|jks))$",
@@ -22,6 +23,7 @@ class Protection:
     output: Path  # where the session's own clipped output is
     globs: Sequence[str] = ()  # the role's
     control: Sequence[Path] = ()  # what git takes orders from, wherever its config puts that
+    hidden: HiddenPaths = NOTHING_HIDDEN
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
@@ -45,7 +47,8 @@ class Protection:
 
     def hides_from_search(self, path: str) -> bool:
         in_store = path.startswith(f"{self.home}/") and not self.is_own_output(Path(path))
-        return self.is_secret(path) or (in_store and not self.is_inside(Path(path)))
+        is_private = self.is_secret(path) or self.hidden.covers(path)
+        return is_private or (in_store and not self.is_inside(Path(path)))
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:

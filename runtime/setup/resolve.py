@@ -78,7 +78,9 @@ def resolve(
 def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:
     """Bubblewrap is looked for only if the session can run a program."""
     config = policy.config
-    settings = SandboxSettings(config.sandbox, config.writable_paths, provider_keys(config))
+    settings = SandboxSettings(
+        config.sandbox, config.writable_paths, config.hidden_paths, provider_keys(config)
+    )
     can_run = any(policy.allows(registry.TOOLS[name]) for name in ("bash", "dispatch_worker"))
     if config.sandbox == "danger-full-access" or not (can_run or config.setup_command):
         return settings

@@ -30,6 +30,7 @@ from wakeline.tools.builtin.memory.notes import NoteStore
 from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.provider import FixedTools
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox.repository import git_paths
 from wakeline.tools.workers import tool as workers
 
@@ -118,8 +119,9 @@ class Setup:
         place, config, bounds = self.workspace, self.config, self.bounds
         control = [path.resolve() for path in git_paths(place.root).guarded]
         globs = self.role.permissions.protected
-        protection = Protection(place.root, place.home, output_folder(session), globs, control)
-        hidden = replace(protection, globs=[glob for bound in bounds for glob in bound.protected])
+        output, hidden_paths = output_folder(session), HiddenPaths(config.hidden_paths, place.roots)
+        protection = Protection(place.root, place.home, output, globs, control, hidden_paths)
+        of_all = replace(protection, globs=[glob for bound in bounds for glob in bound.protected])
         policy = GatePolicy(
             self.role,
             config.gate_mode,
@@ -133,7 +135,7 @@ class Setup:
             NoteStore: lambda: NoteStore(place.home, place.project),
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
-        files = Files(place.cwd, on_touch, hidden.hides_from_search)
+        files = Files(place.cwd, on_touch, of_all.hides_from_search)
         commands = Commands(session, place, self.sandbox)
         factories = {**usual, **(factories or {})}
         return CallServices(session, tools, policy, place, files, commands, factories, after_tool)

@@ -31,7 +31,6 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
     cwd = relocation.check(session, options.home)
     if terms.worktree:
         worktrees.ensure(session, terms.worktree, cwd)
-        cwd.mkdir(parents=True, exist_ok=True)  # the session may have removed it
     cwd, logged = cwd.resolve(), terms.latest.workspace if terms.latest else None
     return resolve(
         cwd,
@@ -82,6 +81,10 @@ def warn(session: Session, setup: Setup) -> None:
         allowed = setup.config.gate_policies.get("bash") == "auto"
         consequence = "`bash` is allowed all the same" if allowed else "each one needs approval"
         session.notify(f"{setup.sandbox.trouble}, so commands are not sandboxed; {consequence}")
+    if setup.config.hidden_paths and (
+        setup.sandbox.trouble or setup.sandbox.mode == "danger-full-access"
+    ):
+        session.notify("without the sandbox, a script or a search can still read `hidden_paths`")
     is_unpriced = setup.model.tariff is None and setup.model.route.provider != OWN
     if is_unpriced and setup.role.budget_usd is not None:
         cap = f"the cap of ${setup.role.budget_usd:g} a turn"

@@ -17,10 +17,12 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import processes
+from wakeline.tools.system import git, processes, refs
 from wakeline.tools.system.clipper import Clipper
+from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
 from wakeline.tools.system.sandbox.hints import hints
+from wakeline.tools.system.sandbox.repository import linked_git_folder
 
 SCRATCH = "scratch"  # in the session's folder
 
@@ -46,6 +48,7 @@ _UNATTENDED = {"PAGER": "cat", "GIT_PAGER": "cat", "GIT_EDITOR": "true", "GIT_TE
 class SandboxSettings(NamedTuple):
     mode: v.SandboxMode
     writable_paths: Sequence[str]  # besides the workspace
+    hidden_paths: Sequence[str]
     hidden_variables: set[str]
     program: str | None = None  # bubblewrap, if commands are sandboxed
     trouble: str | None = None  # why they are not, although they should be
@@ -72,7 +75,7 @@ def provider_keys(config: Config) -> set[str]:
 class Commands:
     def __init__(self, session: Session, workspace: Workspace, settings: SandboxSettings) -> None:
         self._session = session
-        self._cwd = workspace.cwd
+        self._workspace = workspace
         hidden = settings.hidden_variables
         self._env = {k: value for k, value in os.environ.items() if k not in hidden} | _UNATTENDED
         self._sandbox = None
@@ -86,6 +89,8 @@ class Commands:
                 root,
                 home,
                 [] if settings.mode == "read-only" else [root, *extra],
+                hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
+                guards_refs=workspace.in_worktree,
                 aside=session.path.parent / "undone",
                 is_the_users=lambda path: project.is_trusted(home, path),
                 scratch=session.path.parent / SCRATCH,
@@ -100,17 +105,32 @@ class Commands:
         seq = session.append(v.CommandStarted(command)).seq if call_seq is None else call_seq
         session.commit()
         mark = process_mark(session, seq)
-        with self.confined(self._cwd, mark, access, output.write) as (prefix, env):
+        cwd = self._workspace.cwd
+        with (
+            self._claiming(access),
+            self.confined(cwd, mark, access, output.write) as (prefix, env),
+        ):
             bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
             return await processes.run(
                 [*prefix, bash, "-c", command],
-                cwd=self._cwd,
+                cwd=cwd,
                 env=env,
                 mark=mark,
                 timeout=timeout,
                 on_output=output.write,
                 wrapped=bool(prefix),
             )
+
+    @contextmanager
+    def _claiming(self, access: Access) -> Iterator[None]:
+        """The branches that a command creates in a worktree are the session's own from then on."""
+        try:
+            yield
+        finally:
+            root = self._workspace.root
+            new = [name for name in access.new_refs if name.startswith(refs.HEADS)]
+            if new and self._workspace.in_worktree and (folder := linked_git_folder(root)):
+                refs.claim(folder, [name for name in new if git.commit_of(root, name)])
 
     @contextmanager
     def confined(

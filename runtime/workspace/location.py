@@ -23,9 +23,14 @@ class Workspace(NamedTuple):
     home: Path  # $WAKELINE_HOME
     in_worktree: bool
 
+    @property
+    def roots(self) -> tuple[Path, ...]:
+        """Its own root and, for a worktree, the checkout that it was made from."""
+        return (self.root, self.project) if self.in_worktree else (self.root,)
+
     def check(self) -> None:
         """Raise `WorkspaceGone`, since a write would otherwise create the old path again."""
-        for folder in (self.root, self.project) if self.in_worktree else (self.root,):
+        for folder in self.roots:
             if not folder.is_dir():
                 raise WorkspaceGone(
                     f"{folder} was moved or deleted; move it back and resume, or go on in its "

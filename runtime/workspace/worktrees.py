@@ -1,5 +1,6 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
+import os
 from contextlib import suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -13,11 +14,13 @@ from wakeline.events.messages import new_id
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import git
+from wakeline.tools.system import git, refs
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.repository import linked_git_folder
 
 SETUP_TIMEOUT = 3600.0
+_GIT_CRYPT = "../../git-crypt"
 
 
 def plan(workspace: Workspace, session_id: str) -> tuple[v.Worktree, Workspace]:
@@ -37,15 +40,24 @@ def named(home: Path, session_id: str, repository: Path, base: str) -> v.Worktre
 
 def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
     """Create the worktree if it is missing. This also brings back one that `clean` removed."""
+    path = Path(worktree.path)
+    if not (path / ".git").exists():
+        _create(session, worktree)
+    cwd.mkdir(parents=True, exist_ok=True)  # git does not know an empty or ignored folder
+    if folder := linked_git_folder(path):
+        refs.claim(folder, [refs.HEADS + worktree.branch])
+        # git-crypt looks for its keys in the worktree's own git folder.
+        if (folder / _GIT_CRYPT).is_dir() and not os.path.lexists(folder / "git-crypt"):
+            (folder / "git-crypt").symlink_to(_GIT_CRYPT)
+
+
+def _create(session: Session, worktree: v.Worktree) -> None:
     path, repository = Path(worktree.path), Path(worktree.repository)
-    if (path / ".git").exists():
-        return
     if session.state.terms.worktree_prepared or session.state.terms.open_setup is not None:
         session.append(worktree)
         session.commit()
     disk.make_private_dirs(path.parent)
     _add(worktree)
-    cwd.mkdir(parents=True, exist_ok=True)  # git does not know an empty or ignored folder
     again = (
         "; it was gone, so it holds only what was committed" if session.state.activity.steps else ""
     )
@@ -107,8 +119,8 @@ async def prepare(
     output = Clipper(output_folder(session) / f"{session.position.next_seq}-setup.txt")
     at_root = workspace._replace(cwd=workspace.root)
     commands = Commands(session, at_root, sandbox._replace(mode="workspace-write"))
-    # The user wrote this command, so it gets the network.
-    ended = await commands.run(command, output, SETUP_TIMEOUT, Access(network=True), None)
+    access = Access(network=True, all_refs=True)  # the user wrote this command
+    ended = await commands.run(command, output, SETUP_TIMEOUT, access, None)
     code = ended.code or int(ended.timed_out)
     session.append(v.WorktreeSetup(command, code, output.text()))
     if code == 0:
@@ -122,6 +134,8 @@ def unsaved_work(path: Path) -> str | None:
     """Say what removing a worktree would lose. Its branch stays; ignored files do not count."""
     if git.has_changes(path):
         return "it has uncommitted changes"
+    if git.commit_of(path, f"{refs.PRIVATE}/stash"):
+        return f"it has a stash; `git stash apply {refs.PRIVATE}/stash` there brings that back"
     if not _branch_of(path):
         return "it is on no branch"
     for entry in git.run(path, "ls-files", "--stage", "-z").split("\0"):
@@ -137,7 +151,8 @@ def _branch_of(path: Path) -> str:
 def remove(session: Session, worktree: v.Worktree) -> None:
     """Remove a worktree. Its branch is deleted too if nothing was committed to it."""
     repository, ref = Path(worktree.repository), f"refs/heads/{worktree.branch}"
-    if (branch := _branch_of(Path(worktree.path))) != worktree.branch:
+    branch, folder = _branch_of(Path(worktree.path)), linked_git_folder(Path(worktree.path))
+    if branch != worktree.branch and folder and refs.HEADS + branch in refs.owned(folder):
         session.append(replace(worktree, branch=branch))  # the one that a resume checks out
         session.seal()
     git.run(repository, "worktree", "remove", "--force", worktree.path)

@@ -5,10 +5,10 @@ from support.harness import call, rule
 
 pytestmark = pytest.mark.no_sandbox("the command stands in for another program")
 
-LOG = 'L=$(ls -t ~/.wakeline/sessions/*/*/session.v4.jsonl.zstd | head -n 1); '
+LOG = "L=$(ls -t ~/.wakeline/sessions/*/*/session.v4.jsonl.zstd | head -n 1); "
 MISHAPS = {
     "deleted": 'rm "$L"',
-    "deleted or moved": 'rm -r ~/.wakeline/sessions',
+    "deleted or moved": "rm -r ~/.wakeline/sessions",
     "replaced": 'cp "$L" copy; mv copy "$L"',
     "truncated": ': > "$L"',
 }

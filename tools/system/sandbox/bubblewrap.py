@@ -11,8 +11,10 @@ from typing import NamedTuple
 
 from wakeline.events import disk
 from wakeline.tools.system.files import is_under
-from wakeline.tools.system.sandbox import secrets
-from wakeline.tools.system.sandbox.repository import git_paths
+from wakeline.tools.system.hidden import HiddenPaths
+from wakeline.tools.system.sandbox import refmounts, secrets
+from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
+from wakeline.tools.system.sandbox.undo import Unmounted
 
 _NAMESPACES = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc")
 _BASE = ("--ro-bind", "/", "/", *_NAMESPACES, "--die-with-parent")
@@ -43,6 +45,9 @@ class Access(NamedTuple):
     guarded: Sequence[Path] = ()  # These stay read-only inside the opened paths.
     private: Sequence[Path] = ()  # These folders are replaced by empty ones of the command's own.
     nests: bool = False  # it starts a sandbox of its own
+    all_refs: bool = False  # in a worktree, it may change the user's stash, branches and tags
+    new_refs: Sequence[str] = ()  # in a worktree, it may create these
+    named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.
 
 
 class Confinement(NamedTuple):
@@ -87,6 +92,8 @@ class Sandbox:
     writable: Sequence[Path]  # empty in read-only mode; else the workspace comes first
     scratch: Path  # the session's; it holds what the command sees as /tmp
     cache: Path
+    hidden: HiddenPaths
+    guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
     aside: Path  # Files that a command should not have created are moved here.
     # This tells whether the user, and not the command, created a path.
     is_the_users: Callable[[Path], bool]
@@ -103,12 +110,18 @@ class Sandbox:
     @contextmanager
     def around(self, cwd: Path, env: Mapping[str, str], access: Access) -> Iterator[Confinement]:
         """Confine one command. `env` is the host's environment."""
-        repository, guarded = git_paths(self.workspace)
+        repository, guarded, named = git_paths(self.workspace)
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened
         guarded = [self.workspace / ".wakeline", *guarded, *access.guarded]
         guarded = [path for path in guarded if _is_under(path, opened)]
         mounts = self._mounts(env, access, repository, opened, guarded)
+        mounts |= self._ref_mounts(access)
+        hidden = self.hidden.existing()
+        mounts = _anchors([*named, *hidden], opened, mounts) | mounts
+        for path in hidden:
+            if _is_visible(path, mounts):
+                mounts[path] = _cover(path)
         words = [self.program, *_BASE, *([] if access.network else ["--unshare-net"])]
         if access.nests and os.getuid() == 0:
             words += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
@@ -118,27 +131,17 @@ class Sandbox:
             if mounts[target] == ("--tmpfs",) and target not in _EMPTIED:
                 words += ["--remount-ro", str(target)]  # a write that vanishes would mislead
         confinement = Confinement([*words, *_DEVICES, "--chdir", str(cwd)], [])
-        unmounted = {path: _link_of(path) for path in guarded if not _is_mountable(path)}
+        unmounted = Unmounted(guarded)
         try:
             yield confinement
         finally:
-            confinement.undone.extend(p for p, link in unmounted.items() if self._undo(p, link))
+            confinement.undone.extend(unmounted.restore(self.aside, self.is_the_users))
 
-    def _undo(self, path: Path, link: str | None) -> bool:
-        """Restore a guarded path after the command has ended, and return whether it had changed.
-
-        A mount can protect only a path that exists and is not a link, and a placeholder would
-        litter the user's repository.
-        """
-        unchanged = _link_of(path) == link if link else not os.path.lexists(path)
-        if unchanged or path.parent.resolve() != path.parent or self.is_the_users(path):
-            return False
-        if os.path.lexists(path):
-            disk.make_private_dirs(self.aside)
-            shutil.move(path, self.aside / f"{path.name}-{os.urandom(4).hex()}")
-        if link:
-            path.symlink_to(link)
-        return True
+    def _ref_mounts(self, access: Access) -> Mounts:
+        is_guarded = self.guards_refs and self.writable and not access.all_refs
+        if not (is_guarded and (own := linked_git_folder(self.workspace))):
+            return {}
+        return refmounts.for_worktree(own, access.new_refs, self.scratch)
 
     def _mounts(
         self,
@@ -166,7 +169,7 @@ class Sandbox:
                 mounts[path] = ("--ro-bind", str(path))
         for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
             if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
-                mounts[path] = ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
+                mounts[path] = _cover(path)
         npmrc = Path("~/.npmrc").expanduser().resolve()
         if not access.credentials and npmrc.is_file() and _is_visible(npmrc, mounts):
             (self.scratch / "npmrc").write_bytes(secrets.npmrc_without_tokens(npmrc))
@@ -192,8 +195,26 @@ def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
     return [Path(name) for name in spellings if name.startswith(roots) and os.path.exists(name)]
 
 
+def _cover(path: Path) -> tuple[str, ...]:
+    return ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
+
+
+def _anchors(paths: Sequence[Path], opened: Sequence[Path], mounts: Mounts) -> Mounts:
+    """Mount the writable folders above some paths, since renaming one would uncover the path."""
+    above = {folder for path in paths if _is_under(path, opened) for folder in path.parents}
+    return {
+        folder: ("--bind", str(folder))
+        for folder in above
+        if _mount_of(folder, mounts) in opened and folder.is_dir() and folder.resolve() == folder
+    }
+
+
+def _mount_of(path: Path, mounts: Mounts) -> Path | None:
+    return next((parent for parent in (path, *path.parents) if parent in mounts), None)
+
+
 def _is_visible(path: Path, mounts: Mounts) -> bool:
-    above = next((parent for parent in (path, *path.parents) if parent in mounts), None)
+    above = _mount_of(path, mounts)
     return above is None or mounts[above][1:] == (str(above),)
 
 
@@ -203,11 +224,3 @@ def _is_within(entry: str, roots: Sequence[Path]) -> bool:
 
 def _is_under(path: Path, roots: Sequence[Path]) -> bool:
     return any(is_under(path, root) for root in roots)
-
-
-def _is_mountable(path: Path) -> bool:
-    return os.path.lexists(path) and not path.is_symlink()
-
-
-def _link_of(path: Path) -> str | None:
-    return os.readlink(path) if path.is_symlink() else None

@@ -7,6 +7,7 @@ from wakeline.tools.system.sandbox.bubblewrap import Access
 _WRITE = re.compile(
     r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"
 )
+_REFS = re.compile(r"(?i)(refs/|packed-refs).*(read-only file system|resource busy)")
 _NETWORK = re.compile(
     r"(?i)network is unreachable|(not|n't|unable to) resolve (host|proxy)|name resolution"
     r"|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|connection refused"
@@ -23,7 +24,13 @@ _PRIVILEGES = re.compile(r'(?i)operation not permitted|"no new privileges"|^bwra
 
 def hints(output: str, access: Access) -> list[str]:
     found = []
-    if _WRITE.search(output):
+    if _REFS.search(output):
+        found.append(
+            "a worktree shares the user's branches and tags, so the sandbox keeps them "
+            "read-only. Commit on your own branch instead, or run the git command itself, and not "
+            "from a script or a hook, so that the user can approve it."
+        )
+    elif _WRITE.search(output):
         found.append(
             "the sandbox lets commands write only to /tmp and, unless it is read-only, to the "
             "workspace (but not git's hooks and config, or .wakeline/). Write there, or ask the "

@@ -9,39 +9,74 @@ from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
+from wakeline.tools.system import refs
+from wakeline.tools.system.files import is_under
+from wakeline.tools.system.sandbox import gitconfig
+
 _STEERING = ("config", "config.worktree", "hooks", "commondir")
 
 
 class GitPaths(NamedTuple):
     writable: list[Path]  # being mounted also keeps them from being renamed
     guarded: list[Path]  # read-only if they exist, and not to be created if they do not
+    named: list[Path]  # those of the guarded paths that a setting or a link leads to
 
 
 def git_paths(workspace: Path) -> GitPaths:
+    folders, guarded = _layout(workspace)
+    configs = [folder / name for folder in folders for name in ("config", "config.worktree")]
+    places = [*gitconfig.named_places(workspace, configs), *(f / "hooks" for f in folders)]
+    places += [link for place in places for link in _links_in(place)]
+    places += [Path(os.path.realpath(place)) for place in places]
+    named = [
+        place
+        for place in dict.fromkeys(places)
+        if place not in guarded and not is_under(workspace.parent, place)
+    ]
+    return GitPaths(folders, [*guarded, *named], named)
+
+
+def linked_git_folder(workspace: Path) -> Path | None:
+    """Return the git folder of a linked worktree."""
+    pointer = workspace / ".git"
+    own = _pointed_at(pointer, "gitdir:")
+    # A command may have written the pointer, so the repository has to point back.
+    is_linked = own.parent.name == "worktrees" and _pointed_at(own / "gitdir") == pointer
+    return own if is_linked else None
+
+
+def _layout(workspace: Path) -> tuple[list[Path], list[Path]]:
+    """Return the workspace's git folders, and the paths that are guarded in any repository."""
     pointer = workspace / ".git"
     if pointer.is_dir():
         folder = pointer.resolve()
         link = [pointer] if pointer.is_symlink() else []
-        return GitPaths([folder], link + _guarded(folder, workspace))
+        return [folder], link + _guarded(folder, workspace)
     if not pointer.is_file():
-        return GitPaths([], [])
-    own = _pointed_at(pointer, "gitdir:")
-    # A command may have written the pointer, so the repository has to point back.
-    if own.parent.name == "worktrees" and _pointed_at(own / "gitdir") == pointer:
+        return [], []
+    if own := linked_git_folder(workspace):
         common = own.parent.parent
         shared = (common / name for name in ("HEAD", "index", "worktrees"))
         others = [path for path in shared if path.exists()]
-        mine = [own / name for name in (*_STEERING, "gitdir")]
-        return GitPaths([common, own], [pointer, *_guarded(common, workspace), *others, *mine])
+        mine = [own / name for name in (*_STEERING, "gitdir", refs.OWNED)]
+        return [common, own], [pointer, *_guarded(common, workspace), *others, *mine]
+    own = _pointed_at(pointer, "gitdir:")
     if (tree := _setting(own, "worktree")) and (own / tree).resolve() == workspace:  # a submodule
-        return GitPaths([own], [pointer, *_guarded(own, workspace)])
-    return GitPaths([], [pointer])
+        return [own], [pointer, *_guarded(own, workspace)]
+    return [], [pointer]
+
+
+def _links_in(folder: Path) -> list[Path]:
+    """A hook is often a link to a script in the workspace."""
+    try:
+        with os.scandir(folder) as entries:
+            return [Path(entry.path) for entry in entries if entry.is_symlink()]
+    except OSError:
+        return []
 
 
 def _guarded(folder: Path, workspace: Path) -> list[Path]:
-    paths = [folder / name for name in _STEERING]
-    if hooks := _setting(folder, "hooksPath"):
-        paths.append(workspace / os.path.expanduser(hooks))
+    paths = [folder / name for name in (*_STEERING, "info/attributes")]
     if (folder / "worktrees").exists():
         paths.append(folder / "worktrees")
     for parent, folders, files in os.walk(folder / "modules"):

@@ -10,6 +10,7 @@ from wakeline.tools.system import git
 from wakeline.tools.system.shell import gitcommands, launchers, network
 from wakeline.tools.system.shell.deploys import deploys
 from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.gitrefs import RefChanges
 from wakeline.tools.system.shell.globs import Globs
 from wakeline.tools.system.shell.hosts import ANY_HOST
 from wakeline.tools.system.shell.parser import Word, parse
@@ -30,6 +31,7 @@ class _Analysis:
         self.facts = CommandFacts()
         self._cwd = cwd
         self._globs = Globs()
+        self._refs = RefChanges(self.facts, cwd)
         # These are the possible working folders, given the line's `cd`s.
         self._folders = [str(cwd)]
         self._documents: list[str] = []
@@ -81,6 +83,8 @@ class _Analysis:
         use = gitcommands.examine(arguments, self._remote_url)
         self.facts.pushes += [use.push] if use.push else []
         self.facts.hosts += use.hosts
+        if words := gitcommands.from_verb(arguments):
+            self._refs.examine(words[0].text, words[1:])
         # Settings, or another repository's config, could name a program to take the credentials.
         self.facts.plain &= not (use.steered or use.elsewhere)
         if use.steered or any(not (word.literal or word.glob) for word in arguments):

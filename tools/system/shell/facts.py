@@ -10,6 +10,9 @@ class CommandFacts:
     pushes: list[str] = field(default_factory=list)
     deploys: list[str] = field(default_factory=list)
     unvouched: list[str] = field(default_factory=list)  # it may run more than `programs`
+    ref_changes: list[str] = field(default_factory=list)  # of the user's stash, branches or tags
+    changes_stash: bool = False  # In a worktree, the sandbox has a stash of its own.
+    new_refs: list[str] = field(default_factory=list)  # full names of those that it may create
     hosts: list[str] = field(default_factory=list)  # `*` if the text does not say
     files: list[str] = field(default_factory=list)  # absolute paths that it seems to name
     plain: bool = False  # one command, which is all that it appears to be

@@ -35,8 +35,12 @@ class GitUse(NamedTuple):
     elsewhere: bool = False  # in a repository other than the session's
 
 
+def from_verb(arguments: Sequence[Word]) -> Sequence[Word]:
+    return after_options(arguments, _GLOBAL_VALUED)
+
+
 def examine(arguments: Sequence[Word], remote_url: Callable[[str], str | None]) -> GitUse:
-    rest = after_options(arguments, _GLOBAL_VALUED)
+    rest = from_verb(arguments)
     options = arguments[: len(arguments) - len(rest)]
     if not rest:
         return GitUse()

@@ -1,0 +1,108 @@
+import pytest
+
+from support.harness import SANDBOX, call
+from support.workflows import repository
+
+GIT = "git -c user.name=t -c user.email=t@t"
+COMMIT = f"echo x >> app.txt && {GIT} commit -qam work"
+CHANGES = [
+    f"{GIT} stash pop",
+    "git stash drop",
+    "git stash clear",
+    f"echo x >> app.txt; {GIT} stash",
+    "git branch -D dev",
+    "git branch -f team/dev main~",
+    "git branch -m dev other",
+    "git checkout -B dev main~",
+    f"git switch dev && {COMMIT}",
+    "git tag -d v1",
+    "git tag -f v1 main~",
+    "git tag v2",
+    "git update-ref refs/heads/dev main~",
+    "git fetch . +main~:dev",
+    "git reflog expire --expire=now --all",
+]
+needs_sandbox = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
+
+
+@pytest.fixture(params=["loose", "packed"])
+def shared(harness, request):
+    repository(harness).git("commit", "--allow-empty", "-m", "Second")
+    harness.write("app.txt", "mine\n")
+    for line in ("stash", "branch dev", "branch team/dev", "tag v1"):
+        harness.git(*line.split())
+    if request.param == "packed":
+        harness.git("pack-refs", "--all")
+    return harness
+
+
+def refs(harness):
+    rows = harness.git("for-each-ref").splitlines() + harness.git("stash", "list").splitlines()
+    return [row for row in rows if "wakeline/" not in row and "own" not in row]
+
+
+def play(harness, *lines, flags=(), **options):
+    calls = [call("bash", command=line) for line in lines]
+    return harness.play([*calls, "Done."], "--worktree", *flags, **options)
+
+
+@pytest.mark.no_sandbox("the gate alone must stop these")
+def test_a_change_of_the_users_refs_needs_approval(shared):
+    before = refs(shared)
+    log = play(shared, *CHANGES, flags=["--gate", "auto"])
+    assert [r.arguments for r in log.results if "needs approval (protected" not in r.text] == []
+    assert refs(shared) == before
+
+
+@needs_sandbox
+@pytest.mark.parametrize("first", ["true", "git branch team/own && git fetch -q ."])
+def test_a_script_cannot_change_them_either(shared, first):
+    before = refs(shared)
+    lines = [line for line in CHANGES if first == "true" or "tag" not in line]
+    shared.write(".git/try.sh", "\n".join(lines))
+    log = play(shared, f"{first}; bash {shared.workspace}/.git/try.sh", "git status --short")
+    assert refs(shared) == before and "shares the user's branches" in log.results[0].text
+
+
+def test_an_approved_change_is_made(shared):
+    play(shared, "git stash drop && git branch -D dev", expect=3)
+    shared.cli("approve", shared.cli("inbox", "--json").json[0]["id"], "--resume")
+    assert shared.git("stash", "list") == shared.git("branch", "--list", "dev") == ""
+
+
+def test_a_session_works_freely_on_its_own_branches(shared):
+    before = refs(shared)
+    log = play(
+        shared,
+        f"{COMMIT} && git reset -q --hard HEAD~ && {GIT} merge -q dev && git stash list",
+        "git tag && git branch -a && git branch --contains v1 && git checkout dev -- app.txt",
+        "git checkout -qb own",
+        f"{COMMIT} && git switch -qc team/own",
+        f"{COMMIT} && {GIT} rebase -q --force-rebase main && git branch own2",
+    )
+    assert [r.text for r in log.results if r.is_error or "[exit code" in r.text] == []
+    assert shared.git("rev-list", "--count", "main..team/own") == "2" and refs(shared) == before
+
+
+@needs_sandbox
+def test_in_the_sandbox_a_session_has_a_stash_of_its_own(shared):
+    before, stash = refs(shared), f"echo own >> app.txt && {GIT} stash -q"
+    shared.write(".git/prune.sh", "git prune")
+    log = play(
+        shared,
+        "git stash list; git stash drop; git stash pop; git stash clear; cat app.txt",
+        stash,
+        "git stash pop -q && cat app.txt",
+        f"{stash} && sh {shared.workspace}/.git/prune.sh",
+    )
+    assert "mine" not in log.results[0].text and log.results[2].text == "app.txt\nown"
+    assert refs(shared) == before and "+mine" in shared.git("stash", "show", "-p")
+    shared.git("gc", "--prune=now")
+    assert "has a stash" in shared.cli("clean").stdout
+    shared.git("-C", log.summary.worktree, "stash", "apply", "refs/worktree/stash")
+    assert shared.git("fsck", "--no-dangling") == ""
+
+
+def test_without_a_worktree_the_refs_are_the_sessions_to_change(shared):
+    shared.play([call("bash", command="git stash drop && git tag v2"), "Done."])
+    assert (shared.git("stash", "list"), shared.git("tag").split()) == ("", ["v1", "v2"])

@@ -1,0 +1,140 @@
+"""Works out whether the git commands of a line change the user's stash, branches or tags."""
+
+from collections.abc import Sequence
+from functools import cached_property
+from itertools import pairwise
+from pathlib import Path
+
+from wakeline.tools.system import git, refs
+from wakeline.tools.system.refs import HEADS, TAGS
+from wakeline.tools.system.shell.arguments import has_option, names, operands, takes_next, values
+from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.parser import Word
+
+_MOVE_HEAD = names("am cherry-pick commit merge pull rebase reset revert")
+_REWRITE_REFS = names("filter-branch gc maintenance pack-refs prune repack replace update-ref")
+_FILTERS = names("--contains --no-contains --merged --no-merged --points-at")
+_LISTS = _FILTERS | names("-l --list")
+_VALUED = _FILTERS | names("--format --sort -u --set-upstream-to")
+_CREATES = {
+    "checkout": ["-b", "-B", "--orphan"],
+    "switch": ["-c", "-C", "--create", "--force-create", "--orphan"],
+}
+
+
+class RefChanges:
+    """Adds its findings to `facts`. Give it the commands in their order."""
+
+    def __init__(self, facts: CommandFacts, cwd: Path) -> None:
+        self._facts = facts
+        self._cwd = cwd
+        self._switched_to: str | None = None
+
+    def examine(self, verb: str, rest: Sequence[Word]) -> None:
+        found = operands(rest, _VALUED)
+        if _changes_shared_refs(verb, [word.text for word in found], rest):
+            self._facts.ref_changes.append(f"`git {verb}` changes refs that all worktrees share")
+        elif verb == "stash":
+            self._stash(found)
+        elif verb == "branch":
+            self._branch(found, rest)
+        elif verb in _CREATES:
+            self._switch(verb, found, rest)
+        elif verb == "rebase" and len(later := operands(rest, ["--onto", "-s", "-X", "-x"])) > 1:
+            self._write(later[-1])
+        elif verb in _MOVE_HEAD and (branch := self._current_branch()):
+            self._write(Word(branch))
+        if verb in ("fetch", "pull"):  # they bring new tags along
+            self._facts.new_refs.append(f"{TAGS}*")
+
+    def _stash(self, found: list[Word]) -> None:
+        form = found[0].text if found else "push"
+        if form in ("apply", "create", "list", "show"):
+            return
+        self._facts.changes_stash = True
+        if form == "branch" and len(found) > 1:
+            self._write(found[1])
+        if not (self._cwd / self._git("rev-parse", "--git-path", HEADS).rstrip("\n")).is_dir():
+            self._facts.ref_changes.append("in a reftable, the sandbox cannot protect your stash")
+
+    def _branch(self, found: list[Word], rest: Sequence[Word]) -> None:
+        if has_option(rest, ["-c", "-C", "--copy"]):
+            found = found[-1:]
+        if found and not has_option(rest, [*_LISTS, "-a", "-r", "-u", "--set-upstream-to"]):
+            self._write(found[0])
+
+    def _switch(self, verb: str, found: list[Word], rest: Sequence[Word]) -> None:
+        options = _CREATES[verb]
+        after_cluster = [
+            b.text for a, b in pairwise(rest) if a.text[:1] == "-" and takes_next(a.text, options)
+        ]
+        if created := values(rest, options) or after_cluster:
+            self._write(Word(created[0], literal=all(word.literal for word in rest)))
+            self._switched_to = created[0]
+        elif has_option(rest, ["-d", "--detach"]):
+            self._switched_to = ""
+        elif len(found) == 1 and not has_option(rest, ["--"]):
+            name = found[0].text
+            name = name.partition("/")[2] if has_option(rest, ["-t", "--track"]) else name
+            if f"{HEADS}{name}" in self._known:
+                self._switched_to = name
+            elif any(ref.split("/", 3)[3:] == [name] for ref in self._known if HEADS not in ref):
+                self._write(Word(name))  # git creates it from the remote's branch
+                self._switched_to = name
+
+    def _write(self, branch: Word) -> None:
+        ref = f"{HEADS}{branch.text}"
+        if not branch.literal or ".." in ref or "@{" in ref or not ref.isprintable():
+            self._facts.ref_changes.append("it changes a branch that is known only when it runs")
+        elif ref not in self._known:
+            self._facts.new_refs.append(ref)
+        elif ref not in self._owned:
+            self._facts.ref_changes.append(f"it changes your branch {branch.text}")
+
+    def _current_branch(self) -> str:
+        if self._switched_to is None:
+            self._switched_to = self._git("branch", "--show-current").strip()
+        return self._switched_to
+
+    @cached_property
+    def _known(self) -> set[str]:
+        return set(self._git("for-each-ref", "--format=%(refname)", HEADS, "refs/remotes").split())
+
+    @cached_property
+    def _owned(self) -> set[str]:
+        return refs.owned(Path(self._git("rev-parse", "--absolute-git-dir").removesuffix("\n")))
+
+    def _git(self, *arguments: str) -> str:
+        try:
+            return git.run(self._cwd, *arguments)
+        except git.GitError:
+            return ""
+
+
+def _changes_shared_refs(verb: str, found: list[str], rest: Sequence[Word]) -> bool:
+    """To delete any ref, git may rewrite `packed-refs`, which holds the user's refs too."""
+    first = found[0] if found else ""
+    match verb:
+        case "notes":
+            return first not in ("", "get-ref", "list", "show")
+        case "tag":
+            return bool(found) and not has_option(rest, [*_LISTS, "-n", "-v", "--verify"])
+        case "branch":
+            return has_option(rest, ["-d", "-D", "--delete", "-m", "-M", "--move"])
+        case "bisect":
+            return first in ("replay", "reset", "start")
+        case "remote":
+            return first in ("prune", "remove", "rename", "rm")
+        case "reflog":
+            return first in ("delete", "drop", "expire")
+        case "symbolic-ref":
+            return len(found) > 1 or has_option(rest, ["-d", "--delete"])
+        case "rebase":
+            return has_option(rest, ["--update-refs"])
+        case "fetch" | "pull":
+            targets = (word.partition(":")[2] for word in found[1:])
+            is_local = any(name and not name.startswith("refs/remotes/") for name in targets)
+            return is_local or has_option(
+                rest, ["-f", "--force", "-p", "--prune", "-P", "--prune-tags"]
+            )
+    return verb in _REWRITE_REFS
