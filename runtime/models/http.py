@@ -16,10 +16,11 @@ from wakeline.events.vocabulary import RequestAdapted, Route
 from wakeline.runtime.models import compatibility, errors
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.errors import ModelError
+from wakeline.runtime.models.silence import SilenceLimit
 from wakeline.runtime.models.window_probe import WindowProbe
 from wakeline.runtime.models.wire import Adapter, Assembler
+from wakeline.tools.system import awake
 
-_CONNECT_TIMEOUT = 15.0
 _KEEP_ALIVE_FACTOR = 2  # a server that sends only keep-alives gets this many timeouts
 _MAX_EVENT = 64 * 1024 * 1024  # some servers send a whole file's worth of arguments at once
 _LINGER = 1.0  # seconds to wait for the end of a response after its last event
@@ -56,7 +57,7 @@ class HttpModel(Model):
         self._url = base.copy_with(path=path + adapter.PATH)
         self._host = base.netloc.decode()
         headers = {**adapter.headers(endpoint.key), **endpoint.headers}
-        self._client = _client(base, headers, endpoint.timeout)
+        self._client = _client(base, headers)
         api_root = base.copy_with(path=f"{path}/v1") if adapter.PATH.startswith("/v1/") else base
         self._probe = WindowProbe(self._client, api_root, endpoint.timeout)
 
@@ -83,11 +84,18 @@ class HttpModel(Model):
 
     async def _exchange(self, body: bytes, assembler: Assembler) -> None:
         patience = _KEEP_ALIVE_FACTOR * self._endpoint.timeout
+        silence = SilenceLimit(self._endpoint.timeout)
+        exchange = self._client.sse(
+            self._url,
+            method="POST",
+            content=body,
+            max_event_size=_MAX_EVENT,
+            extensions={"trace": silence.on_step},
+        )
         try:
-            async with self._client.sse(
-                self._url, method="POST", content=body, max_event_size=_MAX_EVENT
-            ) as source:
-                async with asyncio.timeout(patience) as deadline:
+            async with silence.enforced(), exchange as source:
+                silence.watch(source.response)
+                async with awake.timeout(patience) as deadline:
                     await _check(source.response)
                     await _consume(aiter(source), assembler, deadline, patience)
         except TimeoutError:
@@ -96,9 +104,7 @@ class HttpModel(Model):
                 raise ModelError("TIMEOUT", message) from None
         except httpx2.TimeoutException as error:
             if not assembler.finished:
-                connecting = isinstance(error, httpx2.ConnectTimeout)
-                wait = _CONNECT_TIMEOUT if connecting else self._endpoint.timeout
-                raise ModelError("TIMEOUT", f"no answer for {wait:g} seconds") from None
+                raise ModelError("TIMEOUT", str(error) or "the connection timed out") from None
         except httpx2.ConnectError as error:
             raise ModelError("TRANSPORT", f"cannot connect ({error}); check the base URL") from None
         except httpx2.RequestError as error:
@@ -135,11 +141,11 @@ class HttpModel(Model):
         return ModelError(failure.code, message, failure.status, error.retry_after)
 
 
-def _client(base: httpx2.URL, headers: dict[str, str], timeout: float) -> httpx2.AsyncClient:
+def _client(base: httpx2.URL, headers: dict[str, str]) -> httpx2.AsyncClient:
     try:
         return httpx2.AsyncClient(
             headers={"content-type": "application/json", "user-agent": "wakeline", **headers},
-            timeout=httpx2.Timeout(timeout, connect=_CONNECT_TIMEOUT),
+            timeout=None,  # `SilenceLimit` takes its place.
             # Loading the trust store is slow, and redirects are not followed.
             verify=base.scheme == "https",
             trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy for these
@@ -156,11 +162,10 @@ def _client(base: httpx2.URL, headers: dict[str, str], timeout: float) -> httpx2
 async def _consume(
     events: AsyncIterator[httpx2.ServerSentEvent],
     assembler: Assembler,
-    deadline: asyncio.Timeout,
+    deadline: awake.Countdown,
     patience: float,
 ) -> None:
     """Feed a stream to the assembler. Only real output moves the deadline on."""
-    clock = asyncio.get_running_loop().time
     async for event in events:
         size = assembler.size
         if event.data == "[DONE]":
@@ -173,14 +178,14 @@ async def _consume(
                     return
                 raise ModelError("SERVER", f"malformed event {event.data[:200]!r}") from None
         if assembler.closed:
-            deadline.reschedule(None)
+            deadline.stop()
             # Reading to the end lets the connection be used again.
             with suppress(TimeoutError):
                 async with asyncio.timeout(_LINGER):
                     await anext(events, None)
             return
         if assembler.size != size:
-            deadline.reschedule(clock() + patience)
+            deadline.restart(patience)
 
 
 async def _check(response: httpx2.Response) -> None:

@@ -9,11 +9,12 @@ its process group.
 import asyncio
 import os
 import signal
-import time
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
+
+from wakeline.tools.system import awake
 
 MARK = "WAKELINE_CALL"
 GRACE = 2.0  # seconds between the request to end and SIGKILL
@@ -82,7 +83,7 @@ async def run(
             stderr=write_end,
             start_new_session=True,
         )
-        async with asyncio.timeout(timeout):
+        async with awake.timeout(timeout):
             await process.wait()
     except TimeoutError:
         timed_out = True
@@ -124,10 +125,12 @@ async def stop(
 
 
 async def _wait_until_gone(number: int, mark: str | None, group: int | None) -> None:
-    deadline, pause = time.monotonic() + GRACE, 0.001
-    while _signal(number, mark, group) and time.monotonic() < deadline:
-        await asyncio.sleep(pause)
-        pause = min(2 * pause, 0.02)
+    pause = 0.001
+    with suppress(TimeoutError):
+        async with awake.timeout(GRACE):
+            while _signal(number, mark, group):
+                await asyncio.sleep(pause)
+                pause = min(2 * pause, 0.02)
 
 
 def _signal(number: int, mark: str | None, group: int | None) -> bool:

@@ -11,6 +11,7 @@ from pathlib import Path
 from wakeline.events import disk
 from wakeline.events.lock import try_lock
 from wakeline.tools.contract import ToolError
+from wakeline.tools.system import awake
 from wakeline.tools.workers.tool import Role
 
 
@@ -30,11 +31,13 @@ async def workspace_lock(
         kind = fcntl.LOCK_EX if role == "implement" else fcntl.LOCK_SH
         if not try_lock(fd, kind):
             on_wait()
-            deadline = asyncio.get_running_loop().time() + patience
-            while not try_lock(fd, kind):
-                if asyncio.get_running_loop().time() > deadline:
-                    raise ToolError("Not started: another session's worker has the workspace.")
-                await asyncio.sleep(0.05)
+            try:
+                async with awake.timeout(patience):
+                    while not try_lock(fd, kind):
+                        await asyncio.sleep(0.05)
+            except TimeoutError:
+                message = "Not started: another session's worker has the workspace."
+                raise ToolError(message) from None
         yield
     finally:
         os.close(fd)

@@ -13,6 +13,7 @@ from wakeline.tools.builtin.web import pages
 from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.builtin.web.page import LIMIT, Page
 from wakeline.tools.contract import ToolError
+from wakeline.tools.system import awake
 
 DEADLINE = 30.0  # This is in seconds for the whole fetch, since a server may send a byte at a time.
 
@@ -49,7 +50,7 @@ async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
     url = parse(text)
     first = host_of(url)
     try:
-        async with asyncio.timeout(deadline):
+        async with awake.timeout(deadline):
             for _ in range(_MAX_REDIRECTS + 1):
                 outcome = await _get(url, await guard.addresses(host_of(url)))
                 if isinstance(outcome, Page):
@@ -86,15 +87,32 @@ async def _send(
     The host name is still used for the Host header and for checking the TLS certificate.
     """
     headers = {"host": url.netloc.decode(), **_HEADERS}
-    extensions = {"sni_hostname": host_of(url), "timeout": {"connect": _CONNECT_TIMEOUT}}
+    extensions = {"sni_hostname": host_of(url)}
     *others, last = (
         httpx2.Request("GET", url.copy_with(host=address), headers=headers, extensions=extensions)
         for address in addresses
     )
     for request in others:
         with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
+            return await _send_one(transport, request)
+    return await _send_one(transport, last)
+
+
+async def _send_one(
+    transport: httpx2.AsyncHTTPTransport, request: httpx2.Request
+) -> httpx2.Response:
+    """Limit the time to connect. The transport's own limit would count a suspension."""
+    try:
+        async with awake.timeout(_CONNECT_TIMEOUT) as connecting:
+
+            async def on_step(name: str, _: object) -> None:
+                if name.endswith("send_request_headers.started"):
+                    connecting.stop()
+
+            request.extensions["trace"] = on_step
             return await transport.handle_async_request(request)
-    return await transport.handle_async_request(last)
+    except TimeoutError:
+        raise httpx2.ConnectTimeout(f"no connection in {_CONNECT_TIMEOUT:g} seconds") from None
 
 
 async def _read(url: httpx2.URL, response: httpx2.Response) -> Page:
