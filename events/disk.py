@@ -1,14 +1,38 @@
 """File helpers. Writes are private and durable, and reads never block."""
 
 import errno
+import fcntl
 import os
 import stat
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
 
-# macOS has no fdatasync.
-sync_data = getattr(os, "fdatasync", os.fsync)
+# File systems that have no F_FULLFSYNC, such as SMB and WebDAV, answer with one of these.
+_UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
+
+
+def sync_data(fd: int) -> None:
+    """Make a file's content survive a power cut."""
+    if not _sync_fully(fd):
+        getattr(os, "fdatasync", os.fsync)(fd)
+
+
+def _sync_fully(fd: int) -> bool:
+    """Use F_FULLFSYNC, and return False where there is none.
+
+    On macOS, `fsync` leaves the data in the drive's own cache.
+    """
+    command = getattr(fcntl, "F_FULLFSYNC", None)
+    if command is None:
+        return False
+    try:
+        fcntl.fcntl(fd, command)
+    except OSError as error:
+        if error.errno not in _UNSUPPORTED:
+            raise
+        return False
+    return True
 
 
 def make_private_dirs(path: Path) -> None:
@@ -24,7 +48,8 @@ def make_private_dirs(path: Path) -> None:
 def sync_dir(path: Path) -> None:
     fd = os.open(path, os.O_RDONLY | os.O_DIRECTORY)
     try:
-        os.fsync(fd)
+        if not _sync_fully(fd):
+            os.fsync(fd)
     finally:
         os.close(fd)
 
