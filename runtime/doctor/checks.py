@@ -92,7 +92,8 @@ def _sandbox(config: Config, workspace: Path) -> Check:
             "sandbox", "ok", f"{config.sandbox}, with {bubblewrap.find_program(workspace)}"
         )
     except bubblewrap.Unavailable as error:
-        return Check("sandbox", "warning", f"{error}, so {otherwise}")
+        message = f"{error.cause}, so {otherwise}"
+        return Check("sandbox", "warning", f"{message}. {error.cure}" if error.cure else message)
 
 
 def _workers(config: Config, workspace: Path) -> Iterator[Check]:

@@ -12,7 +12,7 @@ from typing import NamedTuple
 from wakeline.events import disk
 from wakeline.tools.system.files import is_under
 from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox import refmounts, secrets
+from wakeline.tools.system.sandbox import apparmor, refmounts, secrets
 from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
 from wakeline.tools.system.sandbox.undo import Unmounted
 
@@ -59,6 +59,12 @@ class Confinement(NamedTuple):
 class Unavailable(Exception):
     """Bubblewrap is missing, or cannot start here."""
 
+    def __init__(self, cause: str, cure: str | None = None) -> None:
+        super().__init__(
+            f"{cause} until you apply the cure in `wakeline doctor`" if cure else cause
+        )
+        self.cause, self.cure = cause, cure
+
 
 def which(name: str, workspace: Path) -> str | None:
     """Find a program on the PATH, but not in the workspace, where one could be planted."""
@@ -80,6 +86,8 @@ def find_program(workspace: Path) -> str:
         raise Unavailable(f"bubblewrap cannot start ({error})") from None
     if done.returncode:
         cause = " ".join(done.stderr.decode(errors="replace").split())
+        if apparmor.is_the_cause(cause):
+            raise Unavailable(f"AppArmor stops bubblewrap ({cause})", apparmor.cure(program))
         raise Unavailable(f"bubblewrap cannot start ({cause})")
     return program
 
