@@ -7,7 +7,7 @@ LLAMA_VERSION := 9222
 OLLAMA_VERSION := 0.24.0
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test lint format docs wheel interop peers servers bench constraints
+.PHONY: demo test lint format docs wheel wheel-check interop peers servers bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -31,6 +31,10 @@ docs: $(READY)
 # Installs a wheel outside the checkout, and uses it there.
 wheel:
 	PYTHON=$(PYTHON) .ci/install-check
+
+# Asks pip whether each dependency has wheels for macOS and Linux. PYTHONS may name the versions.
+wheel-check: $(READY)
+	$(BIN)/python .ci/wheel-check $(PYTHONS)
 
 # Tests against real outside programs. Each skips if its program is missing; see `peers`
 # and `servers`.
