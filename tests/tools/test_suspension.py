@@ -2,6 +2,7 @@
 
 import asyncio
 import signal
+import socket
 import sys
 import threading
 import time
@@ -11,7 +12,10 @@ from pathlib import Path
 import pytest
 
 from support.harness import call, until
-from support.wire import DONE, RawServer, delta
+from support.wire import DONE, RawServer, delta, failure_of
+from wakeline.runtime.models import silence
+from wakeline.tools.builtin.web import client, guard
+from wakeline.tools.contract import ToolError
 from wakeline.tools.system import awake
 
 LIMIT = 1  # seconds
@@ -122,3 +126,29 @@ def test_a_host_that_is_always_busy_still_times_out(monkeypatch):
 
     with pytest.raises(TimeoutError):
         asyncio.run(wait())
+
+
+@pytest.fixture
+def unanswered_port():
+    """A listener whose queue is full lets a new connection hang."""
+    with (
+        socket.create_server(("127.0.0.1", 0), backlog=0) as server,
+        socket.create_connection(server.getsockname()),
+    ):
+        yield server.getsockname()[1]
+
+
+def test_connecting_to_a_model_has_its_own_limit(monkeypatch, unanswered_port):
+    monkeypatch.setattr(silence, "_CONNECT_TIMEOUT", 0.05)
+    failure = failure_of(f"http://127.0.0.1:{unanswered_port}")
+    assert failure.code == "TIMEOUT" and "no answer for 0.05 seconds" in failure.message
+
+
+def test_connecting_to_a_site_has_its_own_limit(monkeypatch, unanswered_port):
+    async def resolve(host):
+        return ["127.0.0.1"] * 2
+
+    monkeypatch.setattr(client, "_CONNECT_TIMEOUT", 0.05)
+    url = f"http://site.test:{unanswered_port}/"
+    with pytest.raises(ToolError, match=r"no connection in 0\.05 seconds"):
+        asyncio.run(client.fetch(url, guard.Guard([["site.test"]], resolve)))
