@@ -80,5 +80,5 @@ def _step(writer: Writer, output: str) -> None:
     writer.append(results.start(at, call, "class:workspace"))
     writer.commit()
     value = {"output": output, "exit_code": 0, "timed_out": False}
-    writer.append(results.success(at, call, output, {"version": 1, "value": value}))
+    writer.append(results.success(at, call, output, {"version": 1, "value": value}, ()))
     writer.append(v.StepEnd(at.turn, at.step))

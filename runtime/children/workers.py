@@ -23,7 +23,7 @@ from wakeline.runtime.setup.settings import allowed_workers
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
-from wakeline.tools.system import changes, git
+from wakeline.tools.system import awake, changes, git
 from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.system.shell.hosts import is_allowed
 from wakeline.tools.workers import brief, clis, terminal, tool
@@ -128,7 +128,7 @@ class _Worker:
                 return "ERROR"
             try:
                 self._log_start(running.name)
-                async with asyncio.timeout(self._config.workers.timeout_sec):
+                async with awake.timeout(self._config.workers.timeout_sec):
                     await running.wait()
             except TimeoutError:
                 return "TIMEOUT"

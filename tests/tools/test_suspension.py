@@ -13,6 +13,7 @@ import pytest
 
 from support.harness import call, until
 from support.wire import DONE, RawServer, delta, failure_of
+from support.workers import dispatch, install_stubs
 from wakeline.runtime.models import silence
 from wakeline.tools.builtin.web import client, guard
 from wakeline.tools.contract import ToolError
@@ -48,6 +49,14 @@ def test_a_command_does_not_time_out(harness, rest):
     command = f"touch begun; until [ -e go ]; do sleep 0.01; done; {rest} echo ended"
     result = result_after_suspension(harness, call("bash", command=command, timeout_sec=LIMIT))
     assert result.text.endswith("ended") and not result.value.get("timed_out")
+
+
+def test_a_worker_does_not_time_out(harness):
+    install_stubs(harness)
+    workers = {"enabled": True, "timeout_sec": LIMIT}
+    harness.configure(workers=workers, gate_policies={"dispatch_worker": "auto"})
+    task = "Path('begun').touch(); wait_for('go'); finish()"
+    assert ": COMPLETED" in result_after_suspension(harness, dispatch(task)).text
 
 
 def test_a_reply_is_not_requested_again(harness):

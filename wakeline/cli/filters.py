@@ -33,8 +33,8 @@ def scope(folder: Path | None, since: str | None, until: str | None) -> Scope:
     forms = (os.path.abspath, os.path.realpath)
     return Scope(
         tuple(os.path.join(form(name), "") for name in given for form in forms),
-        _milliseconds(_moment(since, "--since", False)) if since else EVERYTHING.since,
-        _milliseconds(_moment(until, "--until", True)) if until else EVERYTHING.until,
+        _milliseconds(parse_time(since, "--since", False)) if since else EVERYTHING.since,
+        _milliseconds(parse_time(until, "--until", True)) if until else EVERYTHING.until,
     )
 
 
@@ -59,7 +59,7 @@ def _milliseconds(moment: datetime) -> int:
     return round(moment.timestamp() * 1000)
 
 
-def _moment(text: str, flag: str, end_of_day: bool) -> datetime:
+def parse_time(text: str, flag: str, end_of_day: bool) -> datetime:
     """Parse a time, which is local unless it names a zone. 01/02/2026 is refused as ambiguous."""
     now = datetime.now().astimezone()
     text = text.strip()

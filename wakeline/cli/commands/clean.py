@@ -32,7 +32,7 @@ def clean(
 
     before = None
     if older_than is not None:
-        before = filters._moment(older_than, "--older-than", end_of_day=False).timestamp()
+        before = filters.parse_time(older_than, "--older-than", end_of_day=False).timestamp()
     elif logs:
         raise UsageError("--logs removes sessions for good, so it needs an age: --older-than 30d")
     choices = Choices(before, caches, logs, dry_run)
