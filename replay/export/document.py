@@ -1,7 +1,9 @@
 """The content of an export. Events are masked before anything renders or shortens them."""
 
-from collections.abc import Iterator
+import os
+from collections.abc import Iterator, Mapping
 from functools import cached_property
+from pathlib import Path
 from typing import Any, NamedTuple
 
 import msgspec
@@ -18,6 +20,8 @@ from wakeline.projections.tree import Tree
 from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
 from wakeline.tools import registry
+from wakeline.tools.system.files import workspace_of
+from wakeline.tools.system.secretfiles import SecretFiles
 
 # Titles can be cut anywhere and are seen first, so shorter remains of a secret are masked in them.
 _TITLE_MIN_MATCH = 4
@@ -37,14 +41,19 @@ class Document:
     """A session tree to export.
 
     Each log is read only once, so nothing that a running session appends can escape the masking.
+    The secret values of `env` and of the workspaces' `.env` files are masked too.
     """
 
-    def __init__(self, tree: Tree, masked: bool = True) -> None:
+    def __init__(
+        self, tree: Tree, masked: bool = True, env: Mapping[str, str] | None = None
+    ) -> None:
         self._tree = tree
         self._masker = Masker() if masked else None
         self._logs: dict[str, list[v.Event | Damage]] = {}  # by path
         self._found = list(self._gather(tree, 0, set()))
         self.summaries = [member.summary for member in self._found if member.summary]  # unmasked
+        if self._masker is not None:
+            self._learn_known_values(self._masker, env or {})
 
     @property
     def masking(self) -> str:
@@ -124,6 +133,21 @@ class Document:
                 self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
         return self._logs[summary.path]
 
+    def _learn_known_values(self, masker: Masker, env: Mapping[str, str]) -> None:
+        """Only the values that occur are learnt, so that the count of masked secrets is true."""
+        records = [record for log in self._logs.values() for record in log]
+        events = (record.data for record in records if isinstance(record, v.Event))
+        folders = {data.repository for data in events if isinstance(data, v.Worktree)}
+        folders |= {summary.cwd for summary in self.summaries if summary.cwd}
+        roots = [workspace_of(Path(folder)) for folder in folders if os.path.isdir(folder)]
+        known = SecretFiles(roots).masker()
+        for name, value in env.items():
+            known.learn_variable(name, value)
+        if known:
+            lines = [_line(record) for record in records]
+            lines += [jsontext.encode(summary).decode() for summary in self.summaries]
+            masker.include(known, {secret for line in lines for secret in known.found_in(line)})
+
     def _event(self, event: v.Event) -> v.Event:
         if not self._masker:
             return event
@@ -148,12 +172,12 @@ class Document:
     def _title(self, title: str) -> str:
         return self._masker.mask(title, _TITLE_MIN_MATCH) if self._masker else title
 
-    def _masked(self, value: Any) -> Any:
+    def _masked(self, value: Any, name: str = "") -> Any:
         """Mask each string of a value separately, so that JSON stays valid."""
         if self._masker and isinstance(value, str):
-            return self._masker.mask(value)
+            return self._masker.mask_field(name, value)
         if isinstance(value, dict):
-            return {self._masked(key): self._masked(item) for key, item in value.items()}
+            return {self._masked(key): self._masked(item, key) for key, item in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value
 
 

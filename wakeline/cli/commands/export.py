@@ -41,7 +41,7 @@ def export(
     if not tree.summary.format:
         return report_damage([tree.summary])
     target = None if output is None or str(output) == "-" else _writable(output)
-    document = Document(tree, masked=not no_mask)
+    document = Document(tree, masked=not no_mask, env=os.environ)
     writers = {"markdown": markdown.text, "html": html.page, "jsonl": jsonl.lines}
     implied = _SUFFIXES.get(output.suffix.lower() if output else "", "markdown")
     text = writers[format_ or implied](document)
