@@ -52,7 +52,8 @@ def access(cli: Cli, program: Path, workspace: Path) -> Access:
         known = (*home.state, *home.private)
         entries = home.path.iterdir()
         guarded += [path for path in entries if not any(fnmatchcase(path.name, k) for k in known)]
-    shown = [*cli.settings(), _installation(program)]
+    keys = [path for name, path in secrets.credential_files(cli.job.env) if cli.owns(name)]
+    shown = [*cli.settings(), *keys, _installation(program)]
     return Access(True, False, shown, opened, guarded, private, cli.NESTS)
 
 
