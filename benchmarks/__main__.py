@@ -7,7 +7,16 @@ from pathlib import Path
 
 from benchmarks.figures import HEADING
 
-SUITES = ("running", "reading", "searching", "serving", "dashboard", "crashes", "fuzzing")
+SUITES = (
+    "running",
+    "reading",
+    "searching",
+    "serving",
+    "dashboard",
+    "masking",
+    "crashes",
+    "fuzzing",
+)
 
 
 def main() -> int:

@@ -54,6 +54,19 @@ class Tally(NamedTuple):
         return "\n".join([row, *self.faults])
 
 
+class Share(NamedTuple):
+    """A count out of a total, which has no target."""
+
+    name: str
+    part: int
+    total: int
+    met: bool = True
+
+    def __str__(self) -> str:
+        percent = _digits(100 * self.part / self.total)
+        return f"| {self.name} | {percent}% | {self.part:,} of {self.total:,} | | none | |"
+
+
 def _digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 
