@@ -27,21 +27,22 @@ _SEPARATOR = re.compile(
     re.VERBOSE,
 )
 _SCHEME = re.compile(r"(?i:bearer|basic|token|bot|api-?key) ")
-_QUOTED = re.compile(
-    r"""[bru@]?(["'`])(?![\s,;)\]}+.])((?:(?!\1).){1,4096}+)(?:\1(?!\w)|$)""", re.M
-)
+_QUOTED = re.compile(r"""[bru@]?(["'`])(?![\s,;)])((?:(?!\1).){1,4096}+)(?:\1(?!\w)|$)""", re.M)
 # A value without quotes ends at a space, a closing tag, or the next setting of a list.
 _BARE = re.compile(r"""(?:[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+""")
 _LONG = 256
 _LINE_END = re.compile(r"""[ \t]{0,80}(?:$|["'`](?!\w)|\s\#)""", re.M)
 _CALL = re.compile(r"[(\[{&*!@-]*[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)\w++)*+!?[(\[<]|[(\[{]")
 _VARIABLE = re.compile(
-    r"[&*!@:$]{0,2}(?:[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++|[A-Za-z_]++"
-    r"|_?[a-z]++\d{0,3}(?:_[a-z]++\d{0,3}|_\d{1,3})++|[A-Z]++\d{0,3}(?:_[A-Z]++\d{0,3})++)[!?]?"
+    r"[&*!@:$]{0,2}(?:[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++[!?]?|[A-Za-z_]++"
+    r"|_?[a-z]++\d{0,3}(?:_[a-z]++\d{0,3}|_\d{1,3})++|[A-Z]++\d{0,3}(?:_[A-Z]++\d{0,3})++)"
 )
 _OPERATOR = re.compile(r"[(){}\[\];,]|\|\||&&|\?\.|^!\d$|^\w{1,2}[=:?]")
 _TOKEN = re.compile(r"[\w+/=.~:|@!#$%^&*-]+")
-_WORD = re.compile(r"[a-z]{5,}|[a-z]++(?:-[a-z]++)++")
+_WORD = re.compile(r"[a-z]{5,}")
+_NAME = re.compile(r"[A-Za-z]\w{3,}")
+_TYPE = re.compile(r"(?=[A-Z])\w*?(?:Str|String|Bytes|Type|Field|Key|Token|Secret|Error)\b")
+_NO_WORD = re.compile(r"[a-z]{16}|[A-Z]{16}")
 _CONSTANT = re.compile(r"[A-Z]++(?:_[A-Z]++)++")
 _ABOUT_SECRETS = re.compile(r"(?i)pass|pwd|secret|token|key|auth|cred")
 
@@ -59,6 +60,9 @@ def find(text: str) -> Iterator[Found]:
             continue
         span = _value(text, name, before.removesuffix(name), separator)
         value = text[span[0] : span[1]] if span else ""
+        is_variable = separator[0] == "=" and name.isupper() and name.endswith(("_KEY", "_TOKEN"))
+        if is_variable and len(value) >= 8:  # In a shell's variable even words are a secret.
+            secrecy = Secrecy.CERTAIN
         if span and is_secret(value, secrecy) and not _repeats(name, value):
             label = text[end - len(name) : span[0]].rpartition("\n")[2].lstrip()
             done = span[1]
@@ -80,13 +84,16 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
         return values.is_random(value, 20)
     # A name such as `cache_write_5m` has a digit or two among its words.
     is_mixed = sum(map(str.isdigit, value)) > 2 or any(sign in value for sign in "@!#$%")
-    return values.is_distinctive(value) and (is_mixed or values.is_random(value, 8))
+    is_generated = values.is_random(value, 8) or bool(_NO_WORD.search(value))
+    return len(value) >= 8 and (is_mixed or is_generated)
 
 
 def _value(text: str, name: str, before: str, separator: re.Match[str]) -> tuple[int, int] | None:
     """Return the span of the literal that follows a name, or None if code or prose follows."""
     form, start = separator.lastgroup, separator.end()
     if name == "PASS" and separator[0] == ": ":  # This is how test runners report.
+        return None
+    if separator[0] == ":" and before.endswith(":") and "arn:" in before:
         return None
     if form == "element":
         return (start, text.index("<", start)) if before.endswith("<") else None
@@ -114,7 +121,9 @@ def _value(text: str, name: str, before: str, separator: re.Match[str]) -> tuple
     is_shell = separator[0] == "=" and (
         is_option or name[:1].isupper() or name.isupper() or before.endswith(("?", "&", ";"))
     )
-    if is_shell and not text.startswith((",", ")"), end):
+    # A line of a properties file has no indent, unlike a keyword argument on a line of its own.
+    is_property = separator[0] == "=" and is_last and before[-1:] in ("", "\n", ":", "\t", '"')
+    if (is_shell or is_property) and not text.startswith((",", ")"), end):
         is_literal = not (_CONSTANT.fullmatch(value) or (name == "PASS" and value.isdigit()))
     else:
         is_literal = _is_literal(value, name, separator[0], is_last)
@@ -130,10 +139,12 @@ def _is_literal(value: str, name: str, separator: str, is_last: bool) -> bool:
     if not _VARIABLE.fullmatch(value):
         is_prose = not is_last and value.replace("-", "").replace("/", "").isalpha()
         return len(value) >= 4 and not is_prose
-    if not (is_last and _WORD.fullmatch(value)):
+    if not is_last:
         return False
-    is_code = "." in name or _ABOUT_SECRETS.search(value)
-    return separator.endswith(": ") or not (is_code or separator.endswith(":"))
+    if separator.endswith(": "):
+        return bool(_NAME.fullmatch(value)) and not (_TYPE.match(value) or _CONSTANT.match(value))
+    is_code = "." in name or _ABOUT_SECRETS.search(value) or separator.endswith(":")
+    return bool(_WORD.fullmatch(value)) and not is_code
 
 
 def _is_scrambled(value: str) -> bool:
@@ -157,6 +168,8 @@ def _is_text(value: str) -> bool:
     """Return whether a quoted value is a message, a template or the name of a variable."""
     is_message = " " in value and not _SCHEME.match(value)
     if is_message and (_ABOUT_SECRETS.search(value) or value[0].isupper() or value[-1] in ".: "):
+        return True
+    if value[0] in "]}+." and not _is_scrambled(value):  # The quote closed an earlier string.
         return True
     return "{{" in value or "${" in value or bool(_CONSTANT.fullmatch(value))
 

@@ -52,7 +52,7 @@ _NOT_A_KEY = _set("""
 """)
 _NOT_A_TOKEN = _set("""
     next page prev previous continuation pagination sync cancel cancellation idempotency max min
-    start end stop pad eos bos unk sep cls mask last first current
+    starting request lock change start end stop pad eos bos unk sep cls mask last first current
 """)
 _NOT_A_PASSWORD = _set("first second last next one two single multi render compiler low high by")
 

@@ -19,6 +19,7 @@ _PLACEHOLDER = re.compile(
 _REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z_]+|\$\(.*\)|[01]")
 _PATH_OR_TIME = re.compile(
     r"(?:~|\.{1,2})/|/[a-z.]{2,}(?:/|$)|/Users/|[A-Z]:\\|\w+://|arn:|\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)"
+    r"|[\w./-]+\.(?:key|pem|crt|json|txt|ya?ml|env)$|\d{10}\.\d+$"
 )
 _WORDS = re.compile(r"[A-Za-z_./: -]*")
 _CASE_CHANGE = re.compile(r"[a-z][A-Z]")

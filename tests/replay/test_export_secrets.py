@@ -52,6 +52,11 @@ token = response.json()["access_token"]
 connect(user=user, password=password, api_key=settings.api_key)
 def login(password: str, token: Token | None = None):
 self.secret = secret
+password: SecretStr
+    password=new_password
+url = "?password="+typed+"&a=1"
+private_key: pki/admin.key
+arn:aws:secretsmanager:eu-west-1:123456789012:secret:app-1234f
 sort_key = "created_at_2024"
 price_key: cache_write_5m
 nextPageToken: CiAKGjBpNDd2Nmp2Zml2cXRwYjBpOXA
@@ -124,6 +129,21 @@ def test_any_style_of_name_and_any_password(name, password):
     masker.learn(json.dumps(json.dumps(text := f'{name} = "{password}"')))
     assert masker.mask(text) == f'{name} = "[secret]"'
     assert json.loads(masker.mask(json.dumps(text))) == f'{name} = "[secret]"'
+
+
+@pytest.mark.parametrize(
+    ("line", "password"),
+    [
+        ("password: {}", "NorthWind!"),
+        ("db_password: {}", "north_wind"),
+        ("db.password={}", "north_wind"),
+        ('"Password": "{}"', "]4k/{xT7Qe2v"),
+        ("STRIPE_KEY={}", "north-wind"),
+        ("stripeKey: '{}'", "rk_qwhfzkdnvbxlmtsr"),
+    ],
+)
+def test_passwords_that_look_like_code(line, password):
+    assert secrets.mask(line.format(password)) == line.format("[secret]")
 
 
 def test_a_password_that_is_a_word_is_masked_only_after_its_name(harness):
