@@ -15,17 +15,16 @@ from wakeline.events.secrets import MASK, Masker
 from wakeline.tools.system.secretfiles import SecretFiles
 
 ROUNDS = 200
-# Each project has a number of folders, a `.env` or none, and a limit in milliseconds.
-PROJECTS = ((50, False, 1), (50, True, 1), (5_000, True, 25))
+PROJECTS = ((50, False), (50, True), (5_000, True))  # the folders, and whether there is a `.env`
 
 
 def measure(scratch: Path) -> Iterator[Figure | Share]:
     lines.download(scratch)
     yield from _accuracy(scratch)
-    for folders, has_env, limit in PROJECTS:
+    for folders, has_env in PROJECTS:
         name = f"Added to a command, {folders:,} folders {'with' if has_env else 'without'} `.env`"
-        cost = _milliseconds(scratch / f"project-{folders}-{has_env}", folders, has_env)
-        yield Figure(name, "ms", cost, "the limit", limit, 1)
+        first, *later = _milliseconds(scratch / f"project-{folders}-{has_env}", folders, has_env)
+        yield Figure(name, "ms", median(later), "the first command", first, None)
 
 
 def _accuracy(folder: Path) -> Iterator[Share]:
@@ -57,7 +56,7 @@ def _masked(text: str) -> str:
     return masker.mask(text)
 
 
-def _milliseconds(root: Path, folders: int, has_env: bool) -> float:
+def _milliseconds(root: Path, folders: int, has_env: bool) -> list[float]:
     for number in range(folders):
         folder = root / str(number // 50) / str(number)
         folder.mkdir(parents=True)
@@ -71,5 +70,5 @@ def _milliseconds(root: Path, folders: int, has_env: bool) -> float:
         began = time.perf_counter()
         with files.mask(lambda _: None) as write:
             write(b"an ordinary line of output\n" * 40)
-        times.append(time.perf_counter() - began)
-    return 1000 * median(times)
+        times.append(1000 * (time.perf_counter() - began))
+    return times

@@ -42,16 +42,19 @@ def sample(folder: Path) -> list[str]:
     ansible = [text for _, text in files(folder, "ansible")]
     playbooks = [match[2] for text in ansible if (match := _EXAMPLES.search(text))]
     django = [text for _, text in files(folder, "django")]
-    drawn = [
-        *_draw(playbooks, _SETTING, 170),
-        *_draw(aws, _SETTING, 110),
-        *_draw(django, _MENTION, 50),
-        *_draw(django, _SETTING, 50),
+    draws = [
+        (_shuffled(playbooks, _SETTING), 170),
+        (_shuffled(aws, _SETTING), 110),
+        (_shuffled(django, _MENTION), 50),
+        (_shuffled(django, _SETTING), 50),
     ]
-    return list(dict.fromkeys(drawn))
+    # The first lines of each draw were used for tuning. As many again are held out.
+    tuned_on = {line for lines, count in draws for line in lines[:count]}
+    held_out = {line for lines, count in draws for line in lines[count : 2 * count]}
+    return sorted(held_out - tuned_on)
 
 
-def _draw(texts: list[str], pattern: re.Pattern[str], count: int) -> list[str]:
+def _shuffled(texts: list[str], pattern: re.Pattern[str]) -> list[str]:
     lines = {line.strip() for text in texts for line in text.splitlines()}
     fitting = (line for line in lines if len(line) <= _WIDTH and pattern.search(line))
-    return sorted(fitting, key=digest)[:count]
+    return sorted(fitting, key=digest)
