@@ -27,7 +27,11 @@ _SEPARATOR = re.compile(
     re.VERBOSE,
 )
 _SCHEME = re.compile(r"(?i:bearer|basic|token|bot|api-?key) ")
-_QUOTED = re.compile(r"""[bru@]?(["'`])(?![\s,;)])((?:(?!\1).){1,4096}+)(?:\1(?!\w)|$)""", re.M)
+# A value in quotes may be cut off by the end of its line, but never runs into the next JSON field.
+_QUOTED = re.compile(
+    r"""[bru@]?(["'`])(?![\s,;)])((?:(?!\1|"[,:]\s?"|"[}\]]|",\s?$).){1,4096}+)(?:\1(?!\w)|$)""",
+    re.M,
+)
 # A value without quotes ends at a space, a closing tag, or the next setting of a list.
 _BARE = re.compile(r"""(?:[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+""")
 _LONG = 256

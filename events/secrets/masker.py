@@ -166,6 +166,8 @@ class Masker:
         pieces: list[str] = []
         done = 0
         for start, end in sorted((span.start, span.end) for span in self.spans(plain, least)):
+            while start > done and plain[start - 1 : start + 1] == "\\\\":
+                start -= 1  # Half of an escape would make JSON invalid.
             if start > done or not pieces:
                 pieces += [plain[done:start], MASK]
             done = max(done, end)
@@ -206,7 +208,9 @@ def _is_cut(text: str, end: int, length: int, cut: re.Pattern[str]) -> bool:
 def _is_secret_variable(name: str, value: str) -> bool:
     """A variable holds a literal and never code, so it is judged less strictly than text."""
     secrecy = names.secrecy(name.upper())
-    if secrecy is names.Secrecy.CERTAIN and name != "PWD":
+    if name == "PWD" or (value.startswith(("/", "~/", "./")) and values.is_path_or_time(value)):
+        return False
+    if secrecy is names.Secrecy.CERTAIN:
         return not values.is_unset(value)
     if secrecy is names.Secrecy.LIKELY and names.words(name)[-1] in ("token", "key"):
         return not (values.is_unset(value) or values.is_path_or_time(value) or value.isdigit())

@@ -146,6 +146,11 @@ def test_passwords_that_look_like_code(line, password):
     assert secrets.mask(line.format(password)) == line.format("[secret]")
 
 
+def test_a_quote_that_is_never_closed_does_not_take_the_next_field():
+    arguments = json.dumps({"old": "password='", "new": "it's here", "pattern": "secret: '"})
+    assert secrets.mask(arguments) == arguments
+
+
 def test_a_password_that_is_a_word_is_masked_only_after_its_name(harness):
     text = "DB_PASS=completed\nsecret='assistant/message'\nThe job completed."
     rows = export(harness, session_that_saw(harness, text), "jsonl").stdout

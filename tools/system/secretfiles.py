@@ -181,7 +181,8 @@ def _learn_env(masker: Masker, text: str) -> None:
             if comment := re.search(r"\s#(.*)", written):
                 masker.learn(comment[1])
         elif line.startswith("#"):
-            _learn_env(masker, line.lstrip("# \t"))  # An old key is often only commented out.
+            # An old key is often only commented out.
+            _learn_env(masker, re.sub(r"^[#\s]+", "", line))
         else:
             masker.learn(line)
 

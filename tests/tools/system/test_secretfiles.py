@@ -13,7 +13,7 @@ from wakeline.tools.system.secretfiles import NOTE, SecretFiles
 
 KEY = "Vq3xT8mZ2kLp9RwB"
 OTHER = "h7Yc4NdF6sGj1XaE"
-SETTINGS = "DEBUG=true\nPORT=3000\nTOKEN_TTL=3600\nSORT_KEY=name\nKEY_FILE=/etc/app/a.key\n"
+SETTINGS = "DEBUG=true\nPORT=3000\nTOKEN_TTL=3600\nSORT_KEY=name\nPRIVATE_KEY=/etc/app/a.key\n"
 
 
 @pytest.fixture
