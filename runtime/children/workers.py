@@ -25,6 +25,7 @@ from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
 from wakeline.tools.system import awake, changes, git
 from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.secretfiles import SecretFiles
 from wakeline.tools.system.shell.hosts import is_allowed
 from wakeline.tools.workers import brief, clis, terminal, tool
 from wakeline.tools.workers.base import Job, Persona, Reading
@@ -101,7 +102,8 @@ class _Worker:
             for name in (*self._own_keys, *self._other_keys)
             if "KEY" in name or "TOKEN" in name
         ]
-        self._account: Account = Account(self._config.workers.max_output_chars, keys)
+        of_files = SecretFiles(self._workspace.roots).masker()
+        self._account: Account = Account(self._config.workers.max_output_chars, keys, of_files)
         self._terminal: terminal.Terminal | None = None
 
     async def run(self) -> Report:

@@ -24,6 +24,7 @@ class Protection:
     globs: Sequence[str] = ()  # the role's
     control: Sequence[Path] = ()  # what git takes orders from, wherever its config puts that
     hidden: HiddenPaths = NOTHING_HIDDEN
+    logins: Sequence[Path] = ()  # the credentials of other programs that lie in the workspace
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
@@ -40,7 +41,7 @@ class Protection:
         return is_under(path, self.output)
 
     def is_secret(self, path: str) -> bool:
-        if _SECRET_NAME.search(path):
+        if _SECRET_NAME.search(path) or any(is_under(path, login) for login in self.logins):
             return True
         relative = os.path.normpath(path).removeprefix(f"{self.workspace}/")
         return bool(self.globs) and (self._matches(relative) or self._matches(path))

@@ -3,6 +3,7 @@
 Only the code that assembles a session sees a whole `Setup`. Each part gets the fields that it uses.
 """
 
+import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
@@ -31,6 +32,7 @@ from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.provider import FixedTools
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.hidden import HiddenPaths
+from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.repository import git_paths
 from wakeline.tools.workers import tool as workers
 
@@ -117,10 +119,7 @@ class Setup:
         factories: Factories | None = None,
     ) -> CallServices:
         place, config, bounds = self.workspace, self.config, self.bounds
-        control = [path.resolve() for path in git_paths(place.root).guarded]
-        globs = self.role.permissions.protected
-        output, hidden_paths = output_folder(session), HiddenPaths(config.hidden_paths, place.roots)
-        protection = Protection(place.root, place.home, output, globs, control, hidden_paths)
+        protection = self._protection(session)
         of_all = replace(protection, globs=[glob for bound in bounds for glob in bound.protected])
         policy = GatePolicy(
             self.role,
@@ -136,9 +135,22 @@ class Setup:
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
         files = Files(place.cwd, on_touch, of_all.hides_from_search)
-        commands = Commands(session, place, self.sandbox)
+        commands = Commands(session, place, self.sandbox, replace(of_all, logins=()).is_secret)
         factories = {**usual, **(factories or {})}
         return CallServices(session, tools, policy, place, files, commands, factories, after_tool)
+
+    def _protection(self, session: Session) -> Protection:
+        root = self.workspace.root
+        logins = secrets.hidden_paths(os.environ, with_credentials=False)
+        return Protection(
+            root,
+            self.workspace.home,
+            output_folder(session),
+            self.role.permissions.protected,
+            control=[path.resolve() for path in git_paths(root).guarded],
+            hidden=HiddenPaths(self.config.hidden_paths, self.workspace.roots),
+            logins=[path for path in logins if root in path.parents],
+        )
 
 
 def allowed_workers(role: Role, config: Config) -> Sequence[str]:

@@ -1,6 +1,6 @@
 """Runs a session's commands. Each is logged first, and runs in the sandbox if there is one.
 
-No command gets a provider's key.
+No command gets a provider's key, and the secrets of protected files are masked in its output.
 """
 
 import os
@@ -23,6 +23,7 @@ from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
 from wakeline.tools.system.sandbox.hints import hints
 from wakeline.tools.system.sandbox.repository import linked_git_folder
+from wakeline.tools.system.secretfiles import SecretFiles, is_env_file
 
 SCRATCH = "scratch"  # in the session's folder
 
@@ -73,7 +74,14 @@ def provider_keys(config: Config) -> set[str]:
 
 
 class Commands:
-    def __init__(self, session: Session, workspace: Workspace, settings: SandboxSettings) -> None:
+    def __init__(
+        self,
+        session: Session,
+        workspace: Workspace,
+        settings: SandboxSettings,
+        is_secret: Callable[[str], bool] = is_env_file,
+    ) -> None:
+        self._secrets = SecretFiles(workspace.roots, is_secret)
         self._session = session
         self._workspace = workspace
         hidden = settings.hidden_variables
@@ -109,6 +117,7 @@ class Commands:
         with (
             self._claiming(access),
             self.confined(cwd, mark, access, output.write) as (prefix, env),
+            self._secrets.mask(output.write, approved=access.named_files) as write,
         ):
             bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
             return await processes.run(
@@ -117,7 +126,7 @@ class Commands:
                 env=env,
                 mark=mark,
                 timeout=timeout,
-                on_output=output.write,
+                on_output=write,
                 wrapped=bool(prefix),
             )
 

@@ -58,8 +58,9 @@ class Capture:
 class Account:
     """Keeps the head and the tail of what a worker said and did, in constant memory."""
 
-    def __init__(self, limit: int, keys: Collection[str]) -> None:
+    def __init__(self, limit: int, keys: Collection[str], of_files: secrets.Masker) -> None:
         self._limit = limit
+        self._of_files = of_files  # It knows the secrets of the workspace's .env files.
         # A server may echo a key that it rejects.
         self._keys = [key for key in keys if len(key) >= 8]
         self._head = self._tail = ""
@@ -78,7 +79,7 @@ class Account:
         text = plain(text)
         for key in self._keys:
             text = text.replace(key, "[secret]")
-        return secrets.mask(text)
+        return secrets.mask(self._of_files.mask(text))
 
     def text(self) -> str:
         head, tail = self.masked(self._head), self.masked(self._tail).rstrip()

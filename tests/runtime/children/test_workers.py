@@ -171,6 +171,13 @@ def test_after_a_kill_it_is_stopped_closed_and_not_run_again(shop):
     log.assert_clean_audit()
 
 
+def test_a_report_masks_the_values_of_env_files(shop):
+    enable(shop)
+    shop.write(".env", "DB_PASS=c0rrect-h0rse")
+    output = report(shop, task="finish('it is ' + open('.env').read()[8:])").value["output"]
+    assert "it is [secret]" in output
+
+
 def test_output_is_plain_masked_and_clipped_but_kept_whole_as_evidence(shop):
     enable(shop, max_output_chars=400)
     shop.env["ANTHROPIC_API_KEY"] = "its-own-key-42"

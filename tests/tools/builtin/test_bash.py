@@ -7,6 +7,7 @@ import pytest
 
 from support.harness import SANDBOX, call
 from support.processes import running_in
+from support.workflows import repository
 from wakeline.tools.system.clipper import LIMIT, Clipper
 
 
@@ -74,3 +75,33 @@ def test_a_sandboxed_command_cannot_reach_a_server_on_the_host(harness):
         harness.write("connect.sh", f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}")
         log = harness.play([call("bash", command="bash connect.sh"), "Done."])
     assert "refused" in log.results[0].text
+
+
+ENV = "DATABASE_URL=postgres://app:s3cr3t-pw-91@db/app\nPORT=3000\n"
+
+
+@pytest.mark.writable_root
+@pytest.mark.parametrize("flags", [[], ["--worktree"]])
+def test_the_secrets_of_env_files_reach_neither_the_model_nor_the_store(harness, flags):
+    repository(harness).write("api/.env", ENV)
+    harness.write("api/db.py", "DATABASE = 1\n")
+    search = f"grep -r DATABASE {harness.workspace}/api"
+    calls = [call("bash", command=line) for line in (search, f"seq 9999; {search}; seq 9999")]
+    log = harness.play([*calls, "Done."], *flags)
+    assert "DATABASE = 1" in log.results[0].text and "postgres://app:" in log.results[0].text
+    (clipped,) = log.path.parent.glob("output/*")
+    assert "s3cr3t" not in str(log.events()) + clipped.read_text()
+
+
+def test_a_call_that_was_approved_for_one_such_file_shows_only_that_one(harness):
+    harness.write(".env", ENV)
+    harness.write("api/.env", "API_TOKEN=0ther-t0ken-value")
+    script = [call("bash", command="cat .env; grep -r API_ api"), "Done."]
+    (result,) = harness.play(script, "--allow", "protected").results
+    assert ENV in result.text and "API_TOKEN=" in result.text and "0ther" not in result.text
+
+
+def test_a_login_inside_the_workspace_is_protected_from_file_tools_too(harness):
+    harness.env["KUBECONFIG"] = str(harness.write("cluster.yaml", "token: hush"))
+    script = [call("grep", pattern="token"), call("read", file_path="cluster.yaml")]
+    assert "hush" not in str(harness.play(script, expect=3).events())

@@ -80,3 +80,9 @@ def test_without_the_sandbox_a_hidden_path_is_refused_by_name_with_a_warning(har
     harness.write("x", "hush")
     ran = harness.cli("run", "Go.", "-m", harness.script([bash("cat x"), "Done."]))
     assert "can still read `hidden_paths`" in ran.stderr and harness.log().results[0].is_error
+
+
+def test_an_npmrc_that_a_variable_names_loses_its_tokens(harness):
+    (npmrc := harness.home.parent / "npm.conf").write_text("registry=r\n//r/:_authToken=hush\n")
+    harness.env["NPM_CONFIG_USERCONFIG"] = str(npmrc)
+    assert harness.play([bash(f"cat {npmrc}"), "Done."]).results[0].text == "registry=r"

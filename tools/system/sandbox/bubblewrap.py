@@ -178,10 +178,12 @@ class Sandbox:
         for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
             if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
                 mounts[path] = _cover(path)
-        npmrc = Path("~/.npmrc").expanduser().resolve()
-        if not access.credentials and npmrc.is_file() and _is_visible(npmrc, mounts):
-            (self.scratch / "npmrc").write_bytes(secrets.npmrc_without_tokens(npmrc))
-            mounts[npmrc] = ("--ro-bind", str(self.scratch / "npmrc"))
+        for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
+            if _is_visible(npmrc, mounts):
+                (copy := self.scratch / f"npmrc{number}").write_bytes(
+                    secrets.npmrc_without_tokens(npmrc)
+                )
+                mounts[npmrc] = ("--ro-bind", str(copy))
         exclude = self.workspace / ".git/info/exclude"
         has_config = self.writable and (self.workspace / ".wakeline").exists()
         if has_config and exclude.resolve() == exclude and exclude.is_file():

@@ -108,6 +108,12 @@ def without_credentials(env: Mapping[str, str]) -> dict[str, str]:
     return {name: value for name, value in env.items() if not _CREDENTIAL_VARIABLE.fullmatch(name)}
 
 
+def npmrc_files(env: Mapping[str, str]) -> list[Path]:
+    names = ("~/.npmrc", env.get("NPM_CONFIG_USERCONFIG"), env.get("npm_config_userconfig"))
+    paths = map(os.path.expanduser, filter(None, names))
+    return [Path(os.path.realpath(path)) for path in paths if os.path.isfile(path)]
+
+
 def npmrc_without_tokens(path: Path) -> bytes:
     """Return .npmrc without its tokens. It cannot be hidden, since installs need its registry."""
     lines = path.read_bytes().splitlines(keepends=True)
