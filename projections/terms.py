@@ -24,6 +24,7 @@ class CurrentTerms:
         self.worktree: v.Worktree | None = None
         self.worktree_prepared = False
         self.open_setup: int | None = None  # the seq of a `setup_command` that has no result
+        self.open_smudge: int | None = None  # the same for a command that applies a git filter
         self.cancellations: set[str] = set()
 
     def cwd(self, header: v.Header | None) -> str | None:
@@ -40,10 +41,14 @@ class CurrentTerms:
                 self._set_worktree(None)
             case v.Worktree() as worktree:
                 self._set_worktree(worktree)
-            case v.CommandStarted():
+            case v.CommandStarted(git_filter=None):
                 self.open_setup = event.seq
-            case v.WorktreeSetup(exit_code=code):
+            case v.CommandStarted():
+                self.open_smudge = event.seq
+            case v.WorktreeSetup(exit_code=code, git_filter=None):
                 self.worktree_prepared, self.open_setup = code == 0, None
+            case v.WorktreeSetup():
+                self.open_smudge = None
             case v.EndSeed(inherited=True):
                 self.moved_to = None
                 self._set_worktree(None)

@@ -60,6 +60,6 @@ def _own_worktree(
     if not repository.is_dir() or not Path(folder).is_relative_to(theirs.path):
         return None
     base = git.commit_of(repository, f"refs/heads/{theirs.branch}") or theirs.base
-    ours = worktrees.named(home, session_id, repository, base)
+    ours = worktrees.named(home, session_id, repository, base, theirs.git_filters)
     rebuilder.add(ours)
     return Path(ours.path, Path(folder).relative_to(theirs.path))

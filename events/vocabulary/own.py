@@ -88,6 +88,8 @@ class Worktree(OwnPayload, frozen=True):
     branch: str
     repository: str  # the checkout that it was made from, whose config applies
     base: str  # a commit
+    # This has a digest of each filter that the user had configured. Version 0.1.0 recorded none.
+    git_filters: dict[str, str] | None = None
 
 
 class Moved(OwnPayload, frozen=True):
@@ -102,15 +104,17 @@ class CommandStarted(OwnPayload, frozen=True):
 
     TYPE = OWN_PREFIX + "command-started"
     command: str
+    git_filter: str | None = None  # if the command applies this filter to a new worktree
 
 
 class WorktreeSetup(OwnPayload, frozen=True):
-    """`setup_command` ran in the worktree."""
+    """`setup_command`, or the command that applies a git filter, ran in the worktree."""
 
     TYPE = OWN_PREFIX + "worktree-setup"
     command: str
     exit_code: int
     output: str
+    git_filter: str | None = None
 
 
 class Origin(OwnPayload, frozen=True, kw_only=True):

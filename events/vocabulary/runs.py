@@ -2,8 +2,6 @@
 
 from typing import Any, Literal
 
-from msgspec import field
-
 from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 
 
@@ -18,7 +16,6 @@ class RunStarted(OwnPayload, frozen=True, kw_only=True):
     thread: str | None = None  # the conversation that it belongs to
     model: str | None = None  # for every task, whatever its role's tier
     fallback_model: str | None = None  # its conversation's, for a role that the config gives none
-    git_filters: dict[str, str] = field(default_factory=dict)  # a digest of each one's settings
 
 
 class NodeStarted(OwnPayload, frozen=True):

@@ -21,7 +21,7 @@ from wakeline.runtime.session.tree import Parked, SessionTree
 from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.start import Opened
-from wakeline.runtime.workspace import worktrees
+from wakeline.runtime.workspace import smudge, worktrees
 
 
 @dataclass(frozen=True)
@@ -146,6 +146,7 @@ class Driver:
             recovery.reopen(session)
         if worktree := session.state.terms.worktree:
             worktrees.ensure(session, worktree, setup.workspace.cwd)
+            await smudge.apply(session, worktree, setup.workspace, setup.sandbox)
             command = setup.config.setup_command
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 return recovery.end_a_turn(session, v.EndReason("error", failure))

@@ -77,7 +77,8 @@ def process_mark(session: Session, seq: int) -> str:
 async def stop_leftovers(session: Session) -> None:
     """Stop the commands that have outlived a host that was killed."""
     seqs = [call.seq for call in session.position.calls.values() if call.may_have_run]
-    for seq in [*seqs, session.state.terms.open_setup]:
+    terms = session.state.terms
+    for seq in [*seqs, terms.open_setup, terms.open_smudge]:
         if seq is not None:
             await processes.stop(process_mark(session, seq))
 

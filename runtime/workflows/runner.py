@@ -17,7 +17,6 @@ from wakeline.runtime.policy.limits import LimitReached
 from wakeline.runtime.session import recovery
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.workflows import prompts
-from wakeline.runtime.workflows.filters import Filters
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import git
 from wakeline.runtime.workflows.nodes.gate import Gates
@@ -55,8 +54,6 @@ class Runner:
             session.commit()  # a node that is taken up again logs nothing before it works
         self._calls.open(self._started.request)
         try:
-            if not self._run.visits:
-                await Filters(session, self._workspace.root, self._calls).smudge()
             await self._walk(self._workflow.start, "", None)
         except _Failed as failure:
             reason = v.EndReason("error", v.Failure(str(failure), "NODE"))

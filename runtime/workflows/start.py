@@ -15,7 +15,7 @@ from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.output_schema import check_schema
-from wakeline.tools.system import git, gitfilters
+from wakeline.tools.system import git
 
 
 class RunRequest(NamedTuple):
@@ -50,7 +50,6 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         thread=asked.thread,
         model=options.model and absolute_model(options.model, setup),
         fallback_model=asked.fallback_model,
-        git_filters=gitfilters.digests(root) if git.head(root) else {},
     )
     _check_roles(workflow, started, setup, replace(options, config=setup.loaded))
     title = v.Title(" ".join(asked.request[:800].split())[:80], (), v.Cause("user"))

@@ -6,7 +6,7 @@ No command gets a provider's key, and the secrets of protected files are masked 
 import os
 import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -16,8 +16,9 @@ from wakeline.runtime.config import project
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
+from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import git, processes, refs
+from wakeline.tools.system import git, gitfilters, processes, refs
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
@@ -80,7 +81,9 @@ class Commands:
         workspace: Workspace,
         settings: SandboxSettings,
         is_secret: Callable[[str], bool] = is_env_file,
+        smudging: str | None = None,  # the git filter that these commands apply to the worktree
     ) -> None:
+        self._smudging = smudging
         self._secrets = SecretFiles(workspace.roots, is_secret)
         self._session = session
         self._workspace = workspace
@@ -146,16 +149,26 @@ class Commands:
         self, cwd: Path, mark: str, access: Access, say: Callable[[bytes], None]
     ) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Yields the words to put before a program to confine it, and its environment."""
-        sandbox = self._sandbox
+        sandbox, settings = self._sandbox, self._git_settings()
         if sandbox is None:
-            yield [], self._env
+            yield [], git.with_settings(self._env, settings)
             return
         with sandbox.around(cwd, self._env, access) as (prefix, undone):
-            env = sandbox.environment(self._env, access)
+            env = git.with_settings(sandbox.environment(self._env, access), settings)
             yield [*prefix, "--setenv", processes.MARK, mark, "--"], env
         for path in undone:
             self._session.notify(f"{path} appeared during a command; it is now in {sandbox.aside}")
             say(os.fsencode(f"\n{path}: Read-only file system; the change was undone\n"))
+
+    def _git_settings(self) -> dict[str, str]:
+        """In a worktree, git must not commit a file without its filter, or filter it twice."""
+        root = self._workspace.root
+        settings: dict[str, str] = {}
+        with suppress(git.GitError):  # The command may be the one that mends the repository.
+            if self._workspace.in_worktree and (drivers := gitfilters.drivers(root)):
+                stored = (unsmudged.read(self._session, root) or set()) - {self._smudging}
+                settings |= gitfilters.strict_settings(drivers, stored)
+        return settings
 
     def hints(self, output: str, access: Access) -> list[str]:
         return hints(output, access) if self._sandbox else []

@@ -12,9 +12,10 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.messages import new_id
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import git, refs
+from wakeline.tools.system import git, gitfilters, refs
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.bubblewrap import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
@@ -28,14 +29,16 @@ def plan(workspace: Workspace, session_id: str) -> tuple[v.Worktree, Workspace]:
     root = workspace.root
     if not (base := git.head(root)):
         raise UsageError(f"--worktree needs a git repository with a commit, and {root} is not one")
-    worktree = named(workspace.home, session_id, root, base)
+    worktree = named(workspace.home, session_id, root, base, gitfilters.digests(root))
     cwd = Path(worktree.path, workspace.cwd.relative_to(root))
     return worktree, workspace._replace(root=Path(worktree.path), cwd=cwd, in_worktree=True)
 
 
-def named(home: Path, session_id: str, repository: Path, base: str) -> v.Worktree:
+def named(
+    home: Path, session_id: str, repository: Path, base: str, filters: dict[str, str] | None
+) -> v.Worktree:
     branch = f"wakeline/{session_id.removeprefix('session-')[:8]}"
-    return v.Worktree(str(home / "worktrees" / session_id), branch, str(repository), base)
+    return v.Worktree(str(home / "worktrees" / session_id), branch, str(repository), base, filters)
 
 
 def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
@@ -57,6 +60,7 @@ def _create(session: Session, worktree: v.Worktree) -> None:
         session.append(worktree)
         session.commit()
     disk.make_private_dirs(path.parent)
+    unsmudged.forget(session)
     _add(worktree)
     again = (
         "; it was gone, so it holds only what was committed" if session.state.activity.steps else ""
@@ -100,7 +104,11 @@ def _add(worktree: v.Worktree, *options: str) -> None:
         target = [worktree.path, worktree.branch]
     else:
         target = ["-b", worktree.branch, worktree.path, worktree.base]
-    git.run_on_files(repository, "worktree", "add", "--quiet", "--force", *options, *target)
+    # Git applies the system's and the user's global filters here, and must not pass over a failure.
+    shared = {name: d for name, d in gitfilters.drivers(repository).items() if not d.is_local}
+    strict = (f"{key}={value}" for key, value in gitfilters.strict_settings(shared).items())
+    words = [*(word for setting in strict for word in ("-c", setting)), "worktree", "add"]
+    git.run_on_files(repository, *words, "--quiet", "--force", *options, *target)
 
 
 async def prepare(

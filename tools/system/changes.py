@@ -33,7 +33,7 @@ def since(before: Baseline, workspace: Path) -> list[str]:
     only if it changed again.
     """
     names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
-    names.update(_committed(workspace, before.head))
+    names.update(committed(workspace, before.head))
     ignored = set(before.ignored or ())
 
     def has_changed(name: str) -> bool:
@@ -82,7 +82,7 @@ def _status(workspace: Path, *options: str) -> list[tuple[str, str]]:
     return [(entry[:2], entry[3:].removesuffix("/")) for entry in entries]
 
 
-def _committed(workspace: Path, old: str | None) -> list[str]:
+def committed(workspace: Path, old: str | None) -> list[str]:
     new = git.head(workspace)
     if new is None or new == old:
         return []

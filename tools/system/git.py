@@ -7,6 +7,7 @@ repository configures.
 import os
 import re
 import subprocess
+from collections.abc import Mapping
 from pathlib import Path
 
 from wakeline.events.errors import WakelineError
@@ -48,14 +49,23 @@ def run(
     return os.fsdecode(done.stdout)
 
 
-def run_on_files(folder: Path, *arguments: str, index: Path | None = None) -> str:
+def run_on_files(folder: Path, *arguments: str, index: Path | None = None, feed: str = "") -> str:
     """Run a git command that handles file content, with the repository's filters disabled."""
     blanks = []
     for entry in run(folder, "config", "--list", "--name-only", "--show-scope").splitlines():
         scope, _, name = entry.partition("\t")
         if name.startswith("filter.") and scope not in ("system", "global"):
             blanks += [f"--config-env={name}={_BLANK}"]
-    return run(folder, *blanks, *arguments, index=index)
+    return run(folder, *blanks, *arguments, index=index, feed=feed)
+
+
+def with_settings(env: Mapping[str, str], settings: Mapping[str, str]) -> dict[str, str]:
+    """Return an environment in which each git command has these settings, over its config."""
+    result, known = dict(env), env.get("GIT_CONFIG_COUNT", "")
+    for number, (key, value) in enumerate(settings.items(), int(known) if known.isdecimal() else 0):
+        result |= {f"GIT_CONFIG_KEY_{number}": key, f"GIT_CONFIG_VALUE_{number}": value}
+        result["GIT_CONFIG_COUNT"] = str(number + 1)
+    return result
 
 
 def status(folder: Path, *options: str) -> str:

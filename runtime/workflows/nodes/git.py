@@ -26,10 +26,12 @@ async def commit_changes(
         return Outcome(True, "this is no git repository, so nothing was committed", node.next)
     message = _message(node.message or run.started.request)
     trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
+    filters = Filters(session, workspace, calls)
+    await filters.check_commits(key)
     paths = await asyncio.to_thread(uncommitted, run, workspace)
     if paths and not _commit_of(workspace, trailers):
         present = [name for name in paths if not changes.is_gone(workspace, name)]
-        filtered = await Filters(session, workspace, calls).stage(key, present)
+        filtered = await filters.stage(key, present)
         text = f"{message}\n\n{trailers}\n"
         await asyncio.to_thread(_commit, workspace, paths, filtered, text)
     worktree = session.state.terms.worktree

@@ -112,13 +112,17 @@ def test_clean_removes_only_finished_worktrees_with_nothing_unsaved(repository):
 
 @pytest.mark.writable_root
 def test_the_runtimes_own_git_calls_run_nothing_that_was_planted(repository):
-    trap = repository.write("trap.sh", f"#!/bin/sh\ntouch {repository.root}/sprung\ncat\n")
+    # The user's filter may run, but only in a logged command, which has this variable.
+    logged = '[ "${0##*/}$1" = trap.shfilter ] && [ -n "$WAKELINE_CALL" ]'
+    script = f"#!/bin/sh\n{logged} || touch {repository.root}/sprung\ncat\n"
+    trap = repository.write("trap.sh", script)
     trap.chmod(0o755)
     repository.write(".gitattributes", "* filter=a=b\n")
     repository.git("add", ".")
     repository.git("commit", "-m", "attributes")
     for key in ("core.fsmonitor", "filter.a=b.clean", "filter.a=b.smudge", "filter.a=b.required"):
-        repository.git("config", key, "true" if "required" in key else trap)
+        program = f"{trap} filter" if "filter" in key else trap
+        repository.git("config", key, "true" if "required" in key else program)
     for hook in ("post-checkout", "reference-transaction", "post-index-change"):
         (repository.workspace / ".git/hooks" / hook).symlink_to(trap)
     summary = run(repository, call("glob", pattern="*"), call("bash", command="touch src/a.txt"))

@@ -19,6 +19,7 @@ _CREDENTIALS = re.compile(
     r"|gpg failed to sign|connect to the docker daemon|connection to your authentication agent"
     r"|/\.(ssh|aws|kube|docker|gnupg|netrc|wakeline)\b.*(no such file|permission denied)"
 )
+_FILTER = re.compile(r"(clean|smudge) filter \S+ failed")
 _PRIVILEGES = re.compile(r'(?i)operation not permitted|"no new privileges"|^bwrap: ', re.MULTILINE)
 
 
@@ -45,6 +46,11 @@ def hints(output: str, access: Access) -> list[str]:
         found.append(
             "the sandbox hides credentials and sockets. Only an approved push or deploy gets "
             "them, and only as one plain command: no `cd`, `&&`, pipe, variable, `git -c` or -C."
+        )
+    if _FILTER.search(output):
+        found.append(
+            "a git filter failed, perhaps because the sandbox hides its key. Do not commit the "
+            "file without its filter, which may encrypt it; tell the user."
         )
     if _PRIVILEGES.search(output):
         found.append(
