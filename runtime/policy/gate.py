@@ -188,6 +188,7 @@ def _access(policy: GatePolicy, needs: Needs, categories: set[Category]) -> Acce
         credentials=outward and command.plain,
         all_refs=bool(command.ref_changes),
         new_refs=tuple(command.new_refs),
+        skips_tags=command.fetches and not command.ref_changes,
         named_files=command.files if "protected" in categories else (),
     )
 

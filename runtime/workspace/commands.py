@@ -149,7 +149,7 @@ class Commands:
         self, cwd: Path, mark: str, access: Access, say: Callable[[bytes], None]
     ) -> Iterator[tuple[list[str], dict[str, str]]]:
         """Yields the words to put before a program to confine it, and its environment."""
-        sandbox, settings = self._sandbox, self._git_settings()
+        sandbox, settings = self._sandbox, self._git_settings(access)
         if sandbox is None:
             yield [], git.with_settings(self._env, settings)
             return
@@ -160,14 +160,19 @@ class Commands:
             self._session.notify(f"{path} appeared during a command; it is now in {sandbox.aside}")
             say(os.fsencode(f"\n{path}: Read-only file system; the change was undone\n"))
 
-    def _git_settings(self) -> dict[str, str]:
-        """In a worktree, git must not commit a file without its filter, or filter it twice."""
+    def _git_settings(self, access: Access) -> dict[str, str]:
+        """In a worktree, git must obey the user's filters and leave the user's tags alone."""
+        if not self._workspace.in_worktree:
+            return {}
         root = self._workspace.root
         settings: dict[str, str] = {}
         with suppress(git.GitError):  # The command may be the one that mends the repository.
-            if self._workspace.in_worktree and (drivers := gitfilters.drivers(root)):
+            if drivers := gitfilters.drivers(root):
                 stored = (unsmudged.read(self._session, root) or set()) - {self._smudging}
                 settings |= gitfilters.strict_settings(drivers, stored)
+            if access.skips_tags:  # The tags are read-only, so a new one would fail the fetch.
+                remotes = git.run(root, "remote").split()
+                settings |= {f"remote.{name}.tagOpt": "--no-tags" for name in remotes}
         return settings
 
     def hints(self, output: str, access: Access) -> list[str]:

@@ -20,6 +20,8 @@ CHANGES = [
     "git tag v2",
     "git update-ref refs/heads/dev main~",
     "git fetch . +main~:dev",
+    "git fetch --tags .",
+    "git fetch . tag v1",
     "git reflog expire --expire=now --all",
 ]
 needs_sandbox = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
@@ -58,10 +60,18 @@ def test_a_change_of_the_users_refs_needs_approval(shared):
 @pytest.mark.parametrize("first", ["true", "git branch team/own && git fetch -q ."])
 def test_a_script_cannot_change_them_either(shared, first):
     before = refs(shared)
-    lines = [line for line in CHANGES if first == "true" or "tag" not in line]
-    shared.write(".git/try.sh", "\n".join(lines))
+    shared.write(".git/try.sh", "\n".join(CHANGES))
     log = play(shared, f"{first}; bash {shared.workspace}/.git/try.sh", "git status --short")
     assert refs(shared) == before and "shares the user's branches" in log.results[0].text
+
+
+def test_a_fetch_works_and_brings_no_tags_unasked(harness):
+    repository(harness).git("clone", ".", remote := harness.workspace / ".git/remote")
+    harness.git("-C", remote, "commit", "--allow-empty", "-m", "New")
+    harness.git("-C", remote, "tag", "v9")
+    harness.git("remote", "add", "origin", remote)
+    log = play(harness, "git fetch -q && git merge -q origin/main && echo merged")
+    assert (log.results[0].text, harness.git("tag")) == ("merged", "")
 
 
 def test_an_approved_change_is_made(shared):

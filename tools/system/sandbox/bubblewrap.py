@@ -47,6 +47,7 @@ class Access(NamedTuple):
     nests: bool = False  # it starts a sandbox of its own
     all_refs: bool = False  # in a worktree, it may change the user's stash, branches and tags
     new_refs: Sequence[str] = ()  # in a worktree, it may create these
+    skips_tags: bool = False  # in a worktree, its fetches bring no tags along
     named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.
 
 

@@ -6,7 +6,7 @@ from itertools import pairwise
 from pathlib import Path
 
 from wakeline.tools.system import git, refs
-from wakeline.tools.system.refs import HEADS, TAGS
+from wakeline.tools.system.refs import HEADS
 from wakeline.tools.system.shell.arguments import has_option, names, operands, takes_next, values
 from wakeline.tools.system.shell.facts import CommandFacts
 from wakeline.tools.system.shell.parser import Word
@@ -16,6 +16,7 @@ _REWRITE_REFS = names("filter-branch gc maintenance pack-refs prune repack repla
 _FILTERS = names("--contains --no-contains --merged --no-merged --points-at")
 _LISTS = _FILTERS | names("-l --list")
 _VALUED = _FILTERS | names("--format --sort -u --set-upstream-to")
+_FETCH_CHANGES = names("-f --force -p --prune -P --prune-tags -t --tags")
 _CREATES = {
     "checkout": ["-b", "-B", "--orphan"],
     "switch": ["-c", "-C", "--create", "--force-create", "--orphan"],
@@ -44,8 +45,8 @@ class RefChanges:
             self._write(later[-1])
         elif verb in _MOVE_HEAD and (branch := self._current_branch()):
             self._write(Word(branch))
-        if verb in ("fetch", "pull"):  # they bring new tags along
-            self._facts.new_refs.append(f"{TAGS}*")
+        if verb in ("fetch", "pull") or (verb == "remote" and Word("update") in found):
+            self._facts.fetches = True
 
     def _stash(self, found: list[Word]) -> None:
         form = found[0].text if found else "push"
@@ -134,7 +135,5 @@ def _changes_shared_refs(verb: str, found: list[str], rest: Sequence[Word]) -> b
         case "fetch" | "pull":
             targets = (word.partition(":")[2] for word in found[1:])
             is_local = any(name and not name.startswith("refs/remotes/") for name in targets)
-            return is_local or has_option(
-                rest, ["-f", "--force", "-p", "--prune", "-P", "--prune-tags"]
-            )
+            return is_local or "tag" in found[1:] or has_option(rest, _FETCH_CHANGES)
     return verb in _REWRITE_REFS
