@@ -56,6 +56,33 @@ def test_a_change_of_the_users_refs_needs_approval(shared):
     assert refs(shared) == before
 
 
+@pytest.mark.no_sandbox("the gate alone must stop these")
+def test_the_gate_follows_each_way_onto_a_branch_of_the_user(harness):
+    repository(harness).git("commit", "--allow-empty", "-m", "Second")
+    harness.git("branch", "dev")
+    before, reset = refs(harness), "reset -q --hard HEAD~"
+    ways = [
+        "git checkout - && git",
+        "git switch @{-1} && git",
+        "git checkout dev -- && git",
+        "git switch -- dev && git",
+        "git switch dev && git checkout --detach && git checkout - && git",
+        'B=dev; git checkout "$B" && git',
+        "git worktree add -B dev ../x HEAD~ && git",
+        "git worktree add ../x dev && git -C ../x",
+        "git worktree add ../dev && cd ../dev && git",
+        f"git -C {harness.workspace}",
+    ]
+    free = [
+        "git checkout -q dev && git checkout -qb own",
+        f"git checkout -q dev && git checkout -q - && {COMMIT} && git checkout -q dev",
+        f"git checkout -q - && git {reset} && git checkout -q dev && git checkout -q own",
+    ]
+    log = play(harness, *free, *(f"{way} {reset}" for way in ways), flags=["--gate", "auto"])
+    asked = ["needs approval (protected" in result.text for result in log.results]
+    assert asked == [False] * len(free) + [True] * len(ways) and refs(harness) == before
+
+
 @needs_sandbox
 @pytest.mark.parametrize("first", ["true", "git branch team/own && git fetch -q ."])
 def test_a_script_cannot_change_them_either(shared, first):

@@ -8,6 +8,7 @@ from pathlib import Path
 
 from wakeline.tools.system import git
 from wakeline.tools.system.shell import gitcommands, launchers, network
+from wakeline.tools.system.shell.arguments import values
 from wakeline.tools.system.shell.deploys import deploys
 from wakeline.tools.system.shell.facts import CommandFacts
 from wakeline.tools.system.shell.gitrefs import RefChanges
@@ -65,7 +66,7 @@ class _Analysis:
         facts.plain &= "/" not in name.text
         program = os.path.basename(name.text)
         if program == "cd" and arguments and len(self._folders) < _MAX_DEPTH:
-            self._folders.append(os.path.join(self._folders[-1], arguments[-1].text))
+            self._folders.append(os.path.join(self._folders[-1], _at_home(arguments[-1].text)))
         if program not in _PRINTERS:
             for word in arguments:
                 self._file(word, created=False)
@@ -84,7 +85,10 @@ class _Analysis:
         self.facts.pushes += [use.push] if use.push else []
         self.facts.hosts += use.hosts
         if words := gitcommands.from_verb(arguments):
-            self._refs.examine(words[0].text, words[1:])
+            folder = Path(
+                self._folders[-1], *map(_at_home, values(arguments[: -len(words)], ["-C"]))
+            )
+            self._refs.examine(words[0].text, words[1:], folder)
         # Settings, or another repository's config, could name a program to take the credentials.
         self.facts.plain &= not (use.steered or use.elsewhere)
         if use.steered or any(not (word.literal or word.glob) for word in arguments):
@@ -140,9 +144,14 @@ class _Analysis:
         spellings = {word.text, re.split(r"[=@:]", word.text)[-1]}
         for folder in self._folders:
             for text in spellings:
-                name = os.path.expanduser(re.sub(r"^(\$HOME|\$\{HOME\})", "~", text))
+                name = _at_home(text)
                 path = os.path.normpath(os.path.join(folder, name))
                 if word.glob:
                     self.facts.files += self._globs.expand(name, str(folder))
                 elif created or os.path.lexists(path) or re.search(r"/\.env(\.[^/]*)?$", path):
                     self.facts.files += {path, os.path.realpath(path)}
+
+
+def _at_home(text: str) -> str:
+    """Expand a leading `~` or `$HOME`."""
+    return text if "\0" in text else os.path.expanduser(re.sub(r"^(\$HOME|\$\{HOME\})", "~", text))

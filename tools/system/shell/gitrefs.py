@@ -1,14 +1,16 @@
 """Works out whether the git commands of a line change the user's stash, branches or tags."""
 
+import re
 from collections.abc import Sequence
 from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from wakeline.tools.system import git, refs
+from wakeline.tools.system import refs
 from wakeline.tools.system.refs import HEADS
 from wakeline.tools.system.shell.arguments import has_option, names, operands, takes_next, values
 from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.githeads import DETACHED, UNKNOWN, Heads, ask_git
 from wakeline.tools.system.shell.parser import Word
 
 _MOVE_HEAD = names("am cherry-pick commit merge pull rebase reset revert")
@@ -20,6 +22,7 @@ _FETCH_CHANGES = names("-f --force -p --prune -P --prune-tags -t --tags")
 _CREATES = {
     "checkout": ["-b", "-B", "--orphan"],
     "switch": ["-c", "-C", "--create", "--force-create", "--orphan"],
+    "worktree": ["-b", "-B"],
 }
 
 
@@ -29,9 +32,10 @@ class RefChanges:
     def __init__(self, facts: CommandFacts, cwd: Path) -> None:
         self._facts = facts
         self._cwd = cwd
-        self._switched_to: str | None = None
+        self._heads = Heads(cwd)
 
-    def examine(self, verb: str, rest: Sequence[Word]) -> None:
+    def examine(self, verb: str, rest: Sequence[Word], folder: Path) -> None:
+        """`folder` is where the command seems to run."""
         found = operands(rest, _VALUED)
         if _changes_shared_refs(verb, [word.text for word in found], rest):
             self._facts.ref_changes.append(f"`git {verb}` changes refs that all worktrees share")
@@ -39,12 +43,16 @@ class RefChanges:
             self._stash(found)
         elif verb == "branch":
             self._branch(found, rest)
+        elif verb == "worktree":
+            self._worktree(rest, folder)
         elif verb in _CREATES:
-            self._switch(verb, found, rest)
+            if branch := self._created(verb, rest) or self._switched_to(verb, rest, folder):
+                self._heads.switch(folder, branch)
         elif verb == "rebase" and len(later := operands(rest, ["--onto", "-s", "-X", "-x"])) > 1:
             self._write(later[-1])
-        elif verb in _MOVE_HEAD and (branch := self._current_branch()):
-            self._write(Word(branch))
+            self._heads.switch(folder, later[-1])
+        elif verb in _MOVE_HEAD and (head := self._heads.current(folder)) != DETACHED:
+            self._write(head)
         if verb in ("fetch", "pull") or (verb == "remote" and Word("update") in found):
             self._facts.fetches = True
 
@@ -64,24 +72,57 @@ class RefChanges:
         if found and not has_option(rest, [*_LISTS, "-a", "-r", "-u", "--set-upstream-to"]):
             self._write(found[0])
 
-    def _switch(self, verb: str, found: list[Word], rest: Sequence[Word]) -> None:
+    def _worktree(self, rest: Sequence[Word], folder: Path) -> None:
+        found = operands(rest, [*_CREATES["worktree"], "--reason"])
+        if len(found) < 2 or found[0].text != "add":
+            return
+        path = folder / found[1].text
+        branch = self._created("worktree", rest)
+        if branch is None and not has_option(rest, ["-d", "--detach"]):
+            # With no commit, git takes the branch that has the folder's name, or creates it.
+            has_commit = len(found) > 2 or Word("-") in rest
+            name = _last_name(rest) if has_commit else Word(path.name, found[1].literal)
+            branch = self._named(name, folder)
+            if branch is None and not has_commit:
+                self._write(branch := name)
+        self._heads.add_worktree(path, branch or DETACHED)
+
+    def _created(self, verb: str, rest: Sequence[Word]) -> Word | None:
+        """Return the branch that an option creates or resets."""
         options = _CREATES[verb]
         after_cluster = [
             b.text for a, b in pairwise(rest) if a.text[:1] == "-" and takes_next(a.text, options)
         ]
-        if created := values(rest, options) or after_cluster:
-            self._write(Word(created[0], literal=all(word.literal for word in rest)))
-            self._switched_to = created[0]
-        elif has_option(rest, ["-d", "--detach"]):
-            self._switched_to = ""
-        elif len(found) == 1 and not has_option(rest, ["--"]):
-            name = found[0].text
-            name = name.partition("/")[2] if has_option(rest, ["-t", "--track"]) else name
-            if f"{HEADS}{name}" in self._known:
-                self._switched_to = name
-            elif any(ref.split("/", 3)[3:] == [name] for ref in self._known if HEADS not in ref):
-                self._write(Word(name))  # git creates it from the remote's branch
-                self._switched_to = name
+        if not (created := values(rest, options) or after_cluster):
+            return None
+        self._write(branch := Word(created[0], literal=all(word.literal for word in rest)))
+        return branch
+
+    def _switched_to(self, verb: str, rest: Sequence[Word], folder: Path) -> Word | None:
+        """Return None if the command leaves HEAD where it is."""
+        if has_option(rest, ["-d", "--detach"]):
+            return DETACHED
+        has_paths = verb == "checkout" and any(word.text == "--" for word in rest[:-1])
+        count = len(operands(rest, ["--conflict"])) + sum(word.text == "-" for word in rest)
+        if has_paths or count != 1:
+            return None
+        name = _last_name(rest)
+        if has_option(rest, ["-t", "--track"]):
+            name = name._replace(text=name.text.partition("/")[2])
+        return self._named(name, folder)
+
+    def _named(self, name: Word, folder: Path) -> Word | None:
+        """Return the branch that git checks out for a name, if there is one."""
+        if back := re.fullmatch(r"-|@\{-([1-9]\d{0,3})\}", name.text):
+            return self._heads.earlier(folder, int(back[1] or 1))
+        if not name.literal:
+            return None if name.glob else UNKNOWN
+        if (ref := f"{HEADS}{name.text}") in self._known or ref in self._facts.new_refs:
+            return name
+        if any(ref.split("/", 3)[3:] == [name.text] for ref in self._known if HEADS not in ref):
+            self._write(name)  # git creates it from the remote's branch
+            return name
+        return None
 
     def _write(self, branch: Word) -> None:
         ref = f"{HEADS}{branch.text}"
@@ -92,11 +133,6 @@ class RefChanges:
         elif ref not in self._owned:
             self._facts.ref_changes.append(f"it changes your branch {branch.text}")
 
-    def _current_branch(self) -> str:
-        if self._switched_to is None:
-            self._switched_to = self._git("branch", "--show-current").strip()
-        return self._switched_to
-
     @cached_property
     def _known(self) -> set[str]:
         return set(self._git("for-each-ref", "--format=%(refname)", HEADS, "refs/remotes").split())
@@ -106,10 +142,12 @@ class RefChanges:
         return refs.owned(Path(self._git("rev-parse", "--absolute-git-dir").removesuffix("\n")))
 
     def _git(self, *arguments: str) -> str:
-        try:
-            return git.run(self._cwd, *arguments)
-        except git.GitError:
-            return ""
+        return ask_git(self._cwd, *arguments)
+
+
+def _last_name(words: Sequence[Word]) -> Word:
+    """Return the last word that is no option. A lone `-` names the previous branch."""
+    return next(word for word in reversed(words) if word.text == "-" or word.text[:1] != "-")
 
 
 def _changes_shared_refs(verb: str, found: list[str], rest: Sequence[Word]) -> bool:
