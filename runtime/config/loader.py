@@ -11,7 +11,7 @@ import msgspec
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import providers, roles, trust, yamlfile
 from wakeline.runtime.config.roles import Role
-from wakeline.runtime.config.schema import CATEGORIES, Config
+from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.tools import registry
 
@@ -102,8 +102,8 @@ def flatten(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 
 def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
-    if name not in tools and name not in CATEGORIES:
-        hint = suggestion(name, [*tools, *CATEGORIES])
+    if name not in (known := [*tools, *CATEGORIES, GIT_REFS]):
+        hint = suggestion(name, known)
         raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
 
 

@@ -1,6 +1,6 @@
 """The shape of `config.yaml`. Secrets are never in it."""
 
-from typing import Annotated, Literal
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta, field, structs
 
@@ -11,6 +11,8 @@ from wakeline.runtime.config.yamlfile import Section
 from wakeline.tools.workers import tool as workers
 
 CATEGORIES: tuple[Category, ...] = ("push", "deploy", "execute", "network", "protected")
+# A role treats a change of the user's git refs as `protected`, but only this policy allows one.
+GIT_REFS: Final = "git_refs"
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 

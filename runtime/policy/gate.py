@@ -15,6 +15,7 @@ from typing import Literal, NamedTuple
 
 from wakeline.events.vocabulary import Bound, Category, GateMode, Policy, SandboxMode
 from wakeline.runtime.config.roles import Permissions, Role
+from wakeline.runtime.config.schema import GIT_REFS
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
 from wakeline.tools.system.sandbox.bubblewrap import Access
@@ -69,6 +70,7 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
         found = dict(reversed(list(_categories(party, needs))))
         categories.update(found)
         parts += [_by_category(party, name, why) for name, why in found.items()]
+        parts += _by_ref_change(party, needs)
     parts = list(dict.fromkeys(parts))
     parts.append(_by_class(policy, tool, needs))
     if refusal := next((part for part in parts if part.verdict == "refuse"), None):
@@ -127,11 +129,6 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
             yield "network", "it uses the network" if host == ANY_HOST else f"it contacts {host}"
     if command is None:
         return
-    if policy.in_worktree:
-        yield from (("protected", why) for why in command.ref_changes)
-        # A command that may change the user's refs sees their stash too.
-        if command.changes_stash and (command.ref_changes or not policy.sandboxed):
-            yield "protected", "it changes your stash, which all worktrees share"
     if role.programs is not None:
         for program in command.programs:
             if program not in role.programs and program not in _HARMLESS_BUILTINS:
@@ -151,6 +148,23 @@ def _by_category(policy: GatePolicy, category: Category, why: str) -> Decision:
         return Decision("refuse", f"role:{category}", reason)
     asking = Decision("ask", f"role:{category}", f"{category}: {why}")
     return _by_policy(policy, category, asking.reason) or asking
+
+
+def _by_ref_change(policy: GatePolicy, needs: Needs) -> list[Decision]:
+    """A user who has allowed `protected` meant files, so that does not settle this ask."""
+    if not (policy.in_worktree and (command := needs.command)):
+        return []
+    reasons = command.ref_changes[:1]
+    # A command that may change the user's refs sees their stash too.
+    if command.changes_stash and (reasons or not policy.sandboxed):
+        reasons.append("it changes your stash, which all worktrees share")
+    if not reasons:
+        return []
+    why = ", and ".join(reasons)
+    if (as_protected := _by_category(policy, "protected", why)).verdict == "refuse":
+        return [as_protected]
+    asking = Decision("ask", f"role:{GIT_REFS}", f"protected: {why}")
+    return [_by_policy(policy, GIT_REFS, asking.reason) or asking]
 
 
 def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
@@ -200,5 +214,5 @@ def _stays_in_worktree(
     if not policy.in_worktree or categories - {"execute"} or needs.hosts:
         return False
     if needs.command:
-        return policy.sandboxed and not access.network
+        return policy.sandboxed and not (access.network or access.all_refs)
     return bool(needs.reads or needs.writes)

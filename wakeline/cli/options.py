@@ -54,8 +54,8 @@ Allow = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Allow a tool, or push, deploy, execute, network or protected. Can be repeated; "
-        "`none` withdraws the earlier ones.",
+        help="Allow a tool, or push, deploy, execute, network, protected or git_refs. Can be "
+        "repeated; `none` withdraws the earlier ones.",
         rich_help_panel=_TERMS,
     ),
 ]

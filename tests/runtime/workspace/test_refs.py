@@ -107,6 +107,18 @@ def test_an_approved_change_is_made(shared):
     assert shared.git("stash", "list") == shared.git("branch", "--list", "dev") == ""
 
 
+def test_only_its_own_name_allows_a_change_of_the_users_refs(harness):
+    repository(harness).git("branch", "dev")
+    for flags, text in [
+        (["--gate", "deny", "--allow", "protected"], "`--allow git_refs`"),
+        (["--gate", "auto"], "`--allow git_refs`"),
+        (["--allow", "git_refs"], "Deleted branch dev"),
+    ]:
+        assert text in play(harness, "git branch -D dev", flags=flags).results[0].text
+    harness.configure(gate_policies={"protected": "deny"})
+    assert play(harness, "git tag v2", flags=["--allow", "git_refs"]).results[0].is_error
+
+
 def test_a_session_works_freely_on_its_own_branches(shared):
     before = refs(shared)
     log = play(
