@@ -22,6 +22,7 @@ class CurrentTerms:
         self.sandbox: str | None = None
         self.moved_to: str | None = None
         self.worktree: v.Worktree | None = None
+        self.last_worktree: v.Worktree | None = None  # also after the session has left it
         self.worktree_prepared = False
         self.open_setup: int | None = None  # the seq of a `setup_command` that has no result
         self.open_smudge: int | None = None  # the same for a command that applies a git filter
@@ -41,6 +42,7 @@ class CurrentTerms:
                 self._set_worktree(None)
             case v.Worktree() as worktree:
                 self._set_worktree(worktree)
+                self.last_worktree = worktree
             case v.CommandStarted(git_filter=None):
                 self.open_setup = event.seq
             case v.CommandStarted():
@@ -50,7 +52,7 @@ class CurrentTerms:
             case v.WorktreeSetup():
                 self.open_smudge = None
             case v.EndSeed(inherited=True):
-                self.moved_to = None
+                self.moved_to = self.last_worktree = None
                 self._set_worktree(None)
             case v.CancelRequested(id=request):
                 self.cancellations.add(request)

@@ -167,8 +167,10 @@ class Cleaner:
 
     def _why_keep_worktree(self, owner: Summary) -> str | None:
         path = self._worktree_of(owner)
-        if owner.worktree != str(path):
+        if (owner.worktree or _left_worktree(owner)) != str(path):
             return "its session does not name it"
+        if not owner.worktree and Path(owner.cwd or "/").is_relative_to(path):
+            return "its session has it as an ordinary folder, which a resume would not make again"
         if any(Path(other.cwd or "/").is_relative_to(path) for other in self._running):
             return "a session is running in it"
         try:
@@ -297,8 +299,14 @@ def _trees(sessions: list[Summary]) -> list[list[Summary]]:
     return list(trees.values())
 
 
+def _left_worktree(summary: Summary) -> str | None:
+    """Return the path of the worktree that a session has left with `resume --cwd`."""
+    catalog.fold_log(Reader(Path(summary.path)), seen := Overview())
+    return seen.terms.last_worktree.path if seen.terms.last_worktree else None
+
+
 def _remove_worktree(session: Session) -> None:
-    worktree = session.state.terms.worktree
+    worktree = session.state.terms.last_worktree
     assert worktree is not None
     folders.make_removable(Path(worktree.path))
     worktrees.remove(session, worktree)

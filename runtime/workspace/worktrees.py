@@ -160,7 +160,8 @@ def remove(session: Session, worktree: v.Worktree) -> None:
     """Remove a worktree. Its branch is deleted too if nothing was committed to it."""
     repository, ref = Path(worktree.repository), f"refs/heads/{worktree.branch}"
     branch, folder = _branch_of(Path(worktree.path)), linked_git_folder(Path(worktree.path))
-    if branch != worktree.branch and folder and refs.HEADS + branch in refs.owned(folder):
+    is_on_own = folder and refs.HEADS + branch in refs.owned(folder)
+    if session.state.terms.worktree and branch != worktree.branch and is_on_own:
         session.append(replace(worktree, branch=branch))  # the one that a resume checks out
         session.seal()
     git.run(repository, "worktree", "remove", "--force", worktree.path)

@@ -132,3 +132,15 @@ def test_a_run_goes_on_with_its_task_after_its_repository_was_renamed(harness):
     assert shipped(harness, harness.log()) == (["A one", "A two"], 1)
     assert len(harness.log().children()) == 1
     harness.log().assert_clean_audit()
+
+
+def test_clean_removes_a_worktree_that_its_session_has_left(harness):
+    script = [rule("Go.", call("bash", command="git checkout -qb own; touch one"), "Done.")]
+    worktree = Path(begin(repository(harness), "--worktree", script=script)["worktree"])
+    harness.cli("resume", "last", "--cwd", ".")
+    assert "uncommitted changes" in harness.cli("clean").stdout
+    (worktree / "one").unlink()
+    harness.cli("clean")
+    assert not worktree.exists() and harness.log().summary.worktree is None
+    harness.cli("clean", "--logs", "--older-than", "0m")
+    assert harness.logs() == []
