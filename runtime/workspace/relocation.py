@@ -101,9 +101,7 @@ def _move_worktree(
     inside = Path(session.state.terms.cwd(session.header) or old.path).relative_to(old.path)
     new = replace(old, path=str(path), repository=str(repository))
     if new != old:
-        new = worktrees.attach(new, Path(old.path))
-    if new.branch != old.branch:
-        session.notify(f"{old.path} keeps its branch, so this copy goes on in {new.branch}")
+        new = worktrees.attach(session, new, Path(old.path))
     _log(session, cwd or path / inside, new)
 
 

@@ -21,6 +21,7 @@ from wakeline.tools.system.sandbox.bubblewrap import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
 
 SETUP_TIMEOUT = 3600.0
+_STASH = f"{refs.PRIVATE}/stash"
 _GIT_CRYPT = "../../git-crypt"
 
 
@@ -70,7 +71,7 @@ def _create(session: Session, worktree: v.Worktree) -> None:
         session.notify(f"the uncommitted changes in {repository} are not part of it")
 
 
-def attach(worktree: v.Worktree, old_path: Path) -> v.Worktree:
+def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree:
     """Connect a worktree with its repository after either has moved. No file in it is changed.
 
     A copy gets a new branch, since the original at `old_path` keeps the old one.
@@ -80,8 +81,12 @@ def attach(worktree: v.Worktree, old_path: Path) -> v.Worktree:
     tip = git.commit_of(repository, f"refs/heads/{worktree.branch}") or worktree.base
     if is_copy:
         tip = git.head(old_path) or tip
+        theirs = linked_git_folder(old_path)
+        owned = {ref.removeprefix(refs.HEADS) for ref in (refs.owned(theirs) if theirs else ())}
+        kept = ", ".join(sorted({worktree.branch, *owned}))
         worktree = replace(worktree, branch=f"wakeline/{new_id()[:8]}")
         git.run(repository, "branch", worktree.branch, tip)
+        session.notify(f"{old_path} keeps {kept}, so this copy goes on in {worktree.branch}")
     if not (path / ".git").exists():
         return worktree  # `ensure` creates it
     if not is_copy:
@@ -95,7 +100,25 @@ def attach(worktree: v.Worktree, old_path: Path) -> v.Worktree:
         (empty / ".git").replace(path / ".git")
     git.run(repository, "worktree", "repair", str(path))
     git.run_on_files(path, "read-tree", "HEAD")
+    if is_copy and git.head(old_path):
+        _copy_stash(old_path, path)
+    else:
+        session.notify(
+            f"git has lost its record of {old_path}, and with it the session's stash, if it had "
+            f"one; of its branches, it now owns only {worktree.branch}"
+        )
     return worktree
+
+
+def _copy_stash(source: Path, target: Path) -> None:
+    """The entries of a stash are the reflog of its ref."""
+    if tip := git.commit_of(source, _STASH):
+        words = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", _STASH, "--")
+        for entry in reversed(git.run(source, *words).split("\n")[:-1] or [tip]):
+            commit, _, message = entry.partition(" ")
+            git.run(
+                target, "update-ref", "--create-reflog", "-m", message or "stash", _STASH, commit
+            )
 
 
 def _add(worktree: v.Worktree, *options: str) -> None:
@@ -142,8 +165,8 @@ def unsaved_work(path: Path) -> str | None:
     """Say what removing a worktree would lose. Its branch stays; ignored files do not count."""
     if git.has_changes(path):
         return "it has uncommitted changes"
-    if git.commit_of(path, f"{refs.PRIVATE}/stash"):
-        return f"it has a stash; `git stash apply {refs.PRIVATE}/stash` there brings that back"
+    if git.commit_of(path, _STASH):
+        return f"it has a stash; `git stash apply {_STASH}` there brings that back"
     if not _branch_of(path):
         return "it is on no branch"
     for entry in git.run(path, "ls-files", "--stage", "-z").split("\0"):

@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import subagents
-from support.harness import call, rule
+from support.harness import SANDBOX, call, rule
 from support.workflows import at, define, finish, repository, shipped, write
 
 COMMIT = call("bash", command="git add -A && git -c user.name=t -c user.email=t@t commit -qm w")
@@ -49,6 +49,20 @@ def test_a_copied_store_leaves_the_original_worktree_and_branch_alone(harness):
     harness.log().assert_clean_audit()
 
 
+@pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
+def test_a_copy_gets_the_sessions_stash_and_is_told_which_branches_stay_behind(harness):
+    stash = "echo $n > app.txt; git -c user.name=t -c user.email=t@t stash -qm $n"
+    work = call("bash", command=f"git branch own; for n in one two; do {stash}; done")
+    pop = call("bash", command="git stash pop -q; cat app.txt; git stash list --format=%s")
+    script = [rule("Go.", work, "Done."), rule("More.", pop, "Again.")]
+    first = begin(repository(harness), "--worktree", script=script)
+    change_home(harness, shutil.copytree)
+    told = go_on(harness, "--cwd", harness.home / "worktrees" / first["id"]).stderr
+    assert harness.log().results[-1].text == f"two\nOn {first['branch']}: one"
+    assert f"keeps own, {first['branch']}" in told
+    assert git(first["worktree"], "show", "refs/worktree/stash:app.txt") == ["two"]
+
+
 def test_the_copy_is_refused_through_root_too_and_the_original_is_not(harness):
     begin(repository(harness), "--worktree")
     shutil.copytree(harness.home, harness.root / "copy")
@@ -68,7 +82,8 @@ def test_a_worktree_follows_what_has_moved_with_its_uncommitted_files(harness, w
         rename_workspace(harness)
         folder = harness.workspace
     assert "--cwd" in go_on(harness, expect=2).stderr
-    second = go_on(harness, "--cwd", folder).json
+    second = (resumed := go_on(harness, "--cwd", folder)).json
+    assert ("the session's stash" in resumed.stderr) == (what == "pruned store")
     assert (second["branch"], second["repository"]) == (first["branch"], str(harness.workspace))
     assert shipped(harness, harness.log()) == (["A one", "A two"], 1)
     assert Path(first["worktree"]).exists() == (what == "repository")
