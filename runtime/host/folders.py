@@ -1,5 +1,6 @@
 """Measures and removes folders that commands have written to. No link is ever followed."""
 
+import errno
 import os
 import shutil
 import stat
@@ -44,7 +45,9 @@ def remove(path: Path) -> None:
     make_removable(path)
     try:
         shutil.rmtree(path)
-    except (OSError, RecursionError):
+    except (OSError, RecursionError) as error:
+        if isinstance(error, OSError) and error.errno != errno.ENAMETOOLONG:
+            raise
         # These programs can go deeper than Python's stack and the longest path allow.
         for command in (["chmod", "-R", "u+rwX"], ["rm", "-rf"]):
             done = subprocess.run([*command, path], stdin=subprocess.DEVNULL, capture_output=True)
