@@ -211,6 +211,19 @@ def header_of(path: Path) -> Header | None:
     return reader.header
 
 
+def may_hold(path: Path, event_type: str) -> bool:
+    """Return False only if the log has no such event. No line is decoded, so this is quick."""
+    wanted = f'"{event_type}"'.encode()
+    try:
+        with open_regular(path) as file:
+            if file.read(len(MAGIC)) != MAGIC:
+                return True
+            batches = (batch for batch in lines.compressed(file, 0) if type(batch) is Batch)
+            return any(wanted in line for batch in batches for line in batch.lines)
+    except OSError:
+        return True
+
+
 def is_foreign(format_: str | None) -> bool:
     return format_ is not None and not format_.startswith("dsh-")
 

@@ -26,7 +26,8 @@ def find(
             return Path(summary.path)
     raise UsageError(
         f"{workspace} has no session yet; `wakeline run` starts one, and `wakeline ls` lists "
-        "those of other folders"
+        "those of other folders; if this folder was renamed, `wakeline resume SESSION --cwd .` "
+        "brings one here"
     )
 
 

@@ -34,3 +34,12 @@ def test_last_names_its_folder_unless_that_is_the_current_one(harness):
     for command in ("resume", "show", "cancel"):
         assert f"`last` works in {other}" in harness.cli(command, "last").stderr
         assert "`last`" not in harness.cli(command, "last", cwd=other).stderr
+
+
+def test_a_renamed_project_is_told_of_cwd_and_last_then_names_the_new_folder(harness):
+    run(harness)
+    new = harness.workspace.rename(harness.root / "renamed")
+    assert "resume SESSION --cwd" in harness.cli("resume", "here", cwd=new, expect=2).stderr
+    harness.cli("resume", "last", "--cwd", ".", cwd=new)
+    harness.workspace.mkdir()
+    assert f"`last` works in {new}" in harness.cli("show", "last").stderr

@@ -5,8 +5,9 @@ from pathlib import Path
 
 from wakeline.cli import terminal
 from wakeline.events import homes
-from wakeline.events.reader import header_of
+from wakeline.events.reader import header_of, may_hold
 from wakeline.events.store import Store
+from wakeline.events.vocabulary import Moved
 
 
 def for_writing(root: Path | None, reference: str) -> Path:
@@ -23,10 +24,15 @@ def for_reading(root: Path | None, reference: str) -> Path:
     if reference == "here":
         return for_writing(root, reference)
     log = homes.find(root, reference)
-    # The header settles the usual case, in which a long log would otherwise be read twice.
-    if reference == "last" and (header := header_of(log)) and not _is_current(header.cwd):
+    if reference == "last" and not _has_always_worked_here(log):
         _name_its_folder(log)
     return log
+
+
+def _has_always_worked_here(log: Path) -> bool:
+    """This settles the usual case, in which a long log would otherwise be decoded twice."""
+    header = header_of(log)
+    return header is not None and _is_current(header.cwd) and not may_hold(log, Moved.TYPE)
 
 
 def _name_its_folder(log: Path) -> None:
