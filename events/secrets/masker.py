@@ -26,7 +26,7 @@ _SEPARATORS = ("=", '="', "='", ": ", ': "', ": '", '": "', '":"', "': '", " = "
 
 
 class Span(NamedTuple):
-    label: int  # where the text that reveals the secret starts
+    label_start: int  # where the text that reveals the secret starts
     start: int
     end: int
     secret: str
@@ -34,7 +34,7 @@ class Span(NamedTuple):
 
 class _Spelling(NamedTuple):
     secret: str
-    label: int  # the number of leading characters that stay readable
+    label_length: int  # the number of leading characters that stay readable
 
 
 def find(text: str) -> Iterator[tuple[str, str]]:
@@ -182,19 +182,19 @@ class Masker:
         index = self._index = self._index or Literals(self._spellings)
         for start in index.starts(text):
             length, nearest = index.partial(text, start)
-            secret, label = self._spellings[nearest]
-            is_truncated = least <= length < len(nearest) and not label
+            secret, label_length = self._spellings[nearest]
+            is_truncated = least <= length < len(nearest) and not label_length
             if is_truncated and _is_cut(text, start + length, length, cut):
                 yield Span(start, start, start + length, secret)
                 continue
             for whole in index.whole(text, start):
-                secret, label = self._spellings[whole]
+                secret, label_length = self._spellings[whole]
                 end = start + len(whole)
-                if label and whole.endswith("@") and not secret.endswith("@"):
+                if label_length and whole.endswith("@") and not secret.endswith("@"):
                     end -= 1  # The `@` of a URL belongs to the label.
                 # After a label, a longer word is another value.
-                if not (label and text[end : end + 1].isalnum()):
-                    yield Span(start, start + label, end, secret)
+                if not (label_length and text[end : end + 1].isalnum()):
+                    yield Span(start, start + label_length, end, secret)
                     break
 
 

@@ -6,10 +6,12 @@ import sys
 
 import pytest
 
+from wakeline.events.secrets import stream
+from wakeline.events.secrets.stream import NOTE
 from wakeline.runtime.policy.protection import Protection
-from wakeline.tools.system import secretfiles
+from wakeline.tools.system import folderscan
 from wakeline.tools.system.clipper import Clipper
-from wakeline.tools.system.secretfiles import NOTE, SecretFiles
+from wakeline.tools.system.secretfiles import SecretFiles
 
 KEY = "Vq3xT8mZ2kLp9RwB"
 OTHER = "h7Yc4NdF6sGj1XaE"
@@ -111,7 +113,7 @@ def test_a_line_that_was_cut_short_keeps_no_long_part_of_a_secret(files, tmp_pat
 
 @pytest.mark.parametrize("filler", ["\n", " ", "é"])
 def test_no_boundary_between_pieces_splits_a_secret(files, tmp_path, monkeypatch, filler):
-    monkeypatch.setattr(secretfiles, "_BLOCK", 50)
+    monkeypatch.setattr(stream, "_BLOCK", 50)
     save(tmp_path / ".env", f"API_KEY={KEY}\nLONGER_KEY={KEY}{OTHER}\nDB_PASS=abc\n")
     form = "".join(f"{filler * n}{{0}} DB_PASS={{1}} {{2}}." for n in range(12))
     expected = form.format(*["[secret]"] * 3) + f"\n{NOTE}\n"
@@ -174,9 +176,9 @@ def test_links_pipes_and_missing_folders(tmp_path):
     assert through(files, KEY, approved=[tmp_path / ".env"]) == KEY
 
 
-@pytest.mark.parametrize("tick", [secretfiles._TICK_NS, -(10**9)], ids=["fresh", "cached"])
+@pytest.mark.parametrize("tick", [folderscan._TICK_NS, -(10**9)], ids=["fresh", "cached"])
 def test_files_that_appear_change_or_go_are_noticed(files, tmp_path, monkeypatch, tick):
-    monkeypatch.setattr(secretfiles, "_TICK_NS", tick)
+    monkeypatch.setattr(folderscan, "_TICK_NS", tick)
     folder = tmp_path / "a/b"
     folder.mkdir(parents=True)
     assert through(files, KEY) == KEY
