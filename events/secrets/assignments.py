@@ -65,7 +65,9 @@ def find(text: str) -> Iterator[Found]:
         span = _value(text, name, before.removesuffix(name), separator)
         value = text[span[0] : span[1]] if span else ""
         is_variable = separator[0] == "=" and name.isupper() and name.endswith(("_KEY", "_TOKEN"))
-        if is_variable and len(value) >= 8:  # In a shell's variable even words are a secret.
+        # In a shell's variable even words are a secret, unless its name has another meaning too.
+        fits = len(value) >= 8 if secrecy >= Secrecy.LIKELY else values.is_random(value, 12)
+        if is_variable and fits:
             secrecy = Secrecy.CERTAIN
         if span and is_secret(value, secrecy) and not _repeats(name, value):
             label = text[end - len(name) : span[0]].rpartition("\n")[2].lstrip()
@@ -81,6 +83,8 @@ def is_secret(value: str, secrecy: Secrecy) -> bool:
         return False
     if secrecy is Secrecy.CERTAIN:
         return True
+    if "," in value:
+        return all(is_secret(item, secrecy) for item in value.split(","))
     if not _TOKEN.fullmatch(value) or not any(map(str.isalpha, value)):
         return False
     value = value.rstrip("=").rpartition("=")[2]  # A cookie starts with its name.

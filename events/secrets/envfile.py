@@ -3,6 +3,7 @@
 import io
 import re
 
+from wakeline.events.secrets import variables
 from wakeline.events.secrets.masker import Masker
 
 
@@ -17,6 +18,9 @@ def learn(masker: Masker, text: str) -> None:
             quote = written[0] if written[0] in "\"'" else ""
             label = line[line.index(name) : len(line) - len(written)] + quote
             masker.learn_variable(name, value, label)
+            whole = value if variables.is_secret(name, value) else None
+            for part in variables.secret_parts(name, value):
+                masker.add(part, secret=whole)
             # The file's own spelling differs from the value if it has escapes.
             if quote and (spelt := re.match(rf"(?s)(?:\\.|[^\\{quote}])*", written[1:])):
                 masker.learn_variable(name, spelt[0], label)

@@ -7,7 +7,7 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
-from wakeline.events.secrets import assignments, names, shapes, values
+from wakeline.events.secrets import assignments, shapes, values, variables
 from wakeline.events.secrets.literals import HEAD, Literals
 
 MASK = "[secret]"
@@ -126,7 +126,7 @@ class Masker:
     def learn_variable(self, name: str, value: str, label: str = "") -> None:
         """Learn a variable's value if it is a secret. `label` is how its file introduces it."""
         self.learn(value)
-        if not _is_secret_variable(name, value):
+        if not variables.is_secret(name, value):
             return
         lines = [line.strip() for line in value.strip().splitlines()]
         for line in lines:
@@ -203,20 +203,6 @@ def _is_cut(text: str, end: int, length: int, cut: re.Pattern[str]) -> bool:
         return True
     # A field that is one word is a name or a status, which a secret happens to start with.
     return bool(cut.match(text, end)) and not (length == len(text) and text.isalpha())
-
-
-def _is_secret_variable(name: str, value: str) -> bool:
-    """A variable holds a literal and never code, so it is judged less strictly than text."""
-    secrecy = names.secrecy(name.upper())
-    if name == "PWD" or (value.startswith(("/", "~/", "./")) and values.is_path_or_time(value)):
-        return False
-    if secrecy is names.Secrecy.CERTAIN:
-        return not values.is_unset(value)
-    if secrecy is names.Secrecy.LIKELY and names.words(name)[-1] in ("token", "key"):
-        return not (values.is_unset(value) or values.is_path_or_time(value) or value.isdigit())
-    is_generated = re.fullmatch(r"[\w+/=.-]+", value) and values.is_random(value, 24)
-    is_token = is_generated and not (names.is_public(name) or values.is_path_or_time(value))
-    return bool(is_token) or assignments.is_secret(value, secrecy)
 
 
 def _escaped(text: str, ascii_only: bool) -> str:

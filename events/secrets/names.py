@@ -46,6 +46,7 @@ _DESCRIPTIONS = _set("""
     command cmd prompt message error hint user username email region issuer audience domain rounds
     fingerprint digest sha commit
 """)
+_VERSIONS = _set("version revision release commit sha digest checksum fingerprint")
 _NOT_A_KEY = _set("""
     sort primary foreign partition range cache row object s idempotency lookup map dict hash index
     group unique routing translation storage hot short ssh host gpg
@@ -65,6 +66,12 @@ def is_public(name: str) -> bool:
     """Return whether the name says that its value is no secret, however random that looks."""
     parts = words(name)
     return bool(parts) and (parts[-1] in _DESCRIPTIONS or _is_published(parts))
+
+
+def is_never_secret(name: str) -> bool:
+    """Unlike `is_public`, this does not trust a name such as `RPC_URL`, which may hold a token."""
+    parts = words(name)
+    return bool(parts) and (parts[-1] in _VERSIONS or _is_published(parts))
 
 
 @lru_cache(maxsize=4096)
@@ -87,15 +94,19 @@ def secrecy(name: str) -> Secrecy:
 def _of_ending(parts: list[str], is_upper: bool) -> Secrecy | None:
     """Judge a name by its last two words. Return None if they are not about secrets."""
     before, last = ["", *parts][-2:]
-    if last in ("pass", "pw", "pwd") and before in _NOT_A_PASSWORD | {"old"}:
+    if last in ("pass", "pw", "pwd") and before in _NOT_A_PASSWORD:
+        return Secrecy.NONE
+    if (before, last) == ("old", "pwd"):  # The shell keeps the last folder there.
         return Secrecy.NONE
     if _CERTAIN.fullmatch(last) or _CERTAIN_PAIR.search(before + last):
         return Secrecy.CERTAIN
     if last.endswith("token"):
         return Secrecy.NONE if before in _NOT_A_TOKEN else Secrecy.LIKELY
     if last.endswith("key") or last == "keys":
-        if before in _NOT_A_KEY or _is_published(parts):
+        if _is_published(parts):
             return Secrecy.NONE
+        if before in _NOT_A_KEY:  # As a variable, `STORAGE_KEY` may well be a credential.
+            return Secrecy.UNLIKELY if is_upper else Secrecy.NONE
         return Secrecy.LIKELY if is_upper or (before and last == "key") else Secrecy.UNLIKELY
     if last in ("sig", "signature"):
         return Secrecy.UNLIKELY

@@ -40,15 +40,52 @@ _SHAPES = (
     ("a bearer token", "Bearer ", r"(?<=Bearer )(?=[\w.~+/-]*\d)[\w.~+/-]{20,}"),
     ("a password in a header", "ion: Basic ", r"(?<=uthorization: Basic )[A-Za-z0-9+/]{12,}=*"),
 )
+# A password in a URL may have a slash, but a slash after a port or a host starts the path.
+_WITH_SLASH = (
+    r"(://[\w.%+-]{0,100}:)(?!\d+[/?#,;])(?![^\s/]{0,100}@[\w-]{1,63}[.:][^\s/@]{0,100}/)"
+    r"([^\s/\"'\\]{1,100}/[^\s\"'\\:?]{0,100})(?<!/)(?=@[\w\[$])"
+)
+# The other arguments of the same command, which end with it or with its string in JSON.
+_ARGUMENTS = r"""(?=\s)(?:(?!",)[^\n|;&]){0,300}?"""
+_WORD = (
+    r"""((?<=')[^'\s][^'\n]{0,200}(?=')|(?<=")[^"\s,}\]][^"\n]{0,200}(?=")"""
+    r"""|(?![-<>]|\d+:\d)[^\s"'`\\|;&]{1,200})"""
+)
+# A literal of each command, its words, and the option that takes its password.
+_COMMANDS = (
+    # `find /var/lib/mysql -print` is no such command.
+    ("mysql", rf"mysql\w{{0,9}}{_ARGUMENTS}", r"-p(?!(?:rint0?|rune|ath|erm)\b)"),
+    ("mariadb", rf"mariadb[\w-]{{0,9}}{_ARGUMENTS}", r"-p(?!(?:rint0?|rune|ath|erm)\b)"),
+    ("mongo", rf"mongo(?:sh|dump|restore|export|import){_ARGUMENTS}", "-p ?"),
+    ("redis-cli", f"redis-cli{_ARGUMENTS}", "-a "),
+    ("sshpass", r"sshpass(?: -\w{1,20}){0,3}?", "-p ?"),
+    (
+        " login",
+        rf"\b(?:docker|podman|buildah|skopeo|oras|registry|az|oc) login{_ARGUMENTS}",
+        "-p[ =]?",
+    ),
+)
+_GAP = r"\s{1,80}+(?:\d{1,6}\t\s{0,80}+)?"  # A line of a listing starts with its number.
+_NETRC = (
+    rf"(?:machine[ \t]+\S{{1,200}}+|(?<![a-z] )default){_GAP}login[ \t]+\S{{1,200}}+{_GAP}"
+    rf"""(password[ \t]{{1,80}}"?){_WORD}"""
+)
 # These match a label and then a password, which may be any word.
 _LABELLED = (
     (URL_PASSWORD, "://", r"(://[\w.%+@-]{0,100}:)(?!\d+[?#,;])([^\s/\"'\\]{1,200})(?=@[\w\[$])"),
+    (URL_PASSWORD, "://", _WITH_SLASH),
     ("a password in a command", "curl ", r"( (?:-u|--user)[ =]?[\"']?[\w.@-]{1,99}:)([^\s\"'\\]+)"),
+    *(
+        ("a password in a command", literal, f"""{words}( {option}["']?){_WORD}""")
+        for literal, words, option in _COMMANDS
+    ),
+    ("a password in a netrc file", "login", _NETRC),
+    ("a Discord webhook", "/api/webhooks/", r"(/api/webhooks/\d{1,30}/)([\w-]{30,})"),
     ("a password in SQL", "IDENTIFIED ", r"(IDENTIFIED (?:WITH \w{1,40} )?BY ')([^\s'\\]{1,200})'"),
 )
 _PATTERNS = [
-    *((kind, literal, re.compile(f"()({shape})")) for kind, literal, shape in _SHAPES),
-    *((kind, literal, re.compile(shape)) for kind, literal, shape in _LABELLED),
+    *((kind, literal, f"()({shape})") for kind, literal, shape in _SHAPES),
+    *_LABELLED,
 ]
 _KEY_START = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----")
 _KEY_CHARS = 16_000
@@ -57,7 +94,7 @@ _KEY_CHARS = 16_000
 def find(text: str) -> Iterator[Found]:
     for kind, literal, pattern in _PATTERNS:
         if literal in text:
-            for label, value in pattern.findall(text):
+            for label, value in re.findall(pattern, text):  # Compiling late keeps start-up short.
                 if not (label and is_placeholder(value)):
                     yield Found(kind, value, label)
 

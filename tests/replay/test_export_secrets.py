@@ -40,6 +40,18 @@ SECRET_LINES = [
     "PGPASSWORD={} psql",
     "spring.datasource.password={}",
     "CREATE USER app IDENTIFIED BY '{}';",
+    "OLD_PASS={}",
+    "S3_KEY={}",
+    "STORAGE_KEY={}",
+    "mysql -u root -p{} shop",
+    "mysqldump -h db -p'{}' shop",
+    "docker login -u me -p {} registry.test",
+    "helm registry login registry.test -p {}",
+    "sshpass -p {} ssh -p 2222 host",
+    'sshpass -v -p "{}" ssh host',
+    "redis-cli -h cache -a {} ping",
+    "machine example.test login me password {}",
+    "default login me password {} account shop",
 ]
 ORDINARY = """\
 max_tokens = 4096
@@ -76,6 +88,17 @@ bypass=enabled2 compass: north
 The password: it must be long.
 e.metaKey:e.ctrlKey)&&t.flowKey=!1,n.password=null;let a
 http://localhost:8080?to=me@example.test
+http://localhost:8080/users/me@example.test
+git+ssh://git@example.test:team/app.git@v1
+STORAGE_KEY=app-settings
+mysql -u root -p shop -P3306
+mysql -p"$DB_PASS" && mkdir -pv out
+docker run --name mysql -p3306:3306 mysql
+find /var/lib/mysql -print
+docker login --password-stdin; docker run -p 80:80 app
+sshpass -e ssh -p 2222 host
+the default login and password fields
+a machine learning password checker
 """
 
 
@@ -139,6 +162,14 @@ def test_any_style_of_name_and_any_password(name, password):
         ("db.password={}", "north_wind"),
         ('"Password": "{}"', "]4k/{xT7Qe2v"),
         ("STRIPE_KEY={}", "north-wind"),
+        ("API_KEYS={}", "q7Zr8wKx2Tm5,h7Yc4NdF6sGj"),
+        ("mongodb://app:{}@db/app", "p@ss/w0rd9"),
+        ("pip install git+https://me:{}@example.test/app.git@v1", "tiger"),
+        ("https://discord.com/api/webhooks/1234567/{}", "q7Zr8wKx2Tm5-h7Yc4NdF6sGj_Vq3xT8mZ"),
+        ("mysql -uroot -p{}", "tiger"),
+        ("sshpass -p '{}' ssh host", "two words"),
+        ("machine example.test\n  login me\n  password {}\n", "tiger"),
+        ("1\tmachine example.test\n2\tlogin me\n3\tpassword {}", "tiger"),
         ("stripeKey: '{}'", "rk_qwhfzkdnvbxlmtsr"),
     ],
 )
@@ -191,6 +222,11 @@ def test_known_values_that_do_not_occur_change_nothing(harness):
 )
 def test_repeated_labels_do_not_make_the_search_hang(unit):
     assert secrets.mask(unit * 10_000)
+
+
+@pytest.mark.parametrize("unit", ["mysql ", "docker login ", "://a:b/", "machine a login "])
+def test_repeated_commands_do_not_make_the_search_hang(unit):
+    assert secrets.mask(unit * 5_000)
 
 
 def test_thousands_of_secrets_are_all_masked():

@@ -93,6 +93,66 @@ def test_files_as_people_save_them(files, tmp_path, content, secret):
     assert secret not in text.removesuffix(NOTE + "\n") and text.count(NOTE) == 1
 
 
+@pytest.mark.parametrize(
+    ("line", "secret"),
+    [
+        *(
+            (f"{name}={{}}", KEY)
+            for name in ("S3_KEY", "SSH_KEY", "STORAGE_KEY", "MAILER", "DB_ID")
+        ),
+        ("OLD_PASS={}", "tiger-2024"),
+        (f"API_KEYS={OTHER},{{}}", KEY),
+        ("API_KEYS=north-wind-12,{}", "south-wind-34"),
+        ('PEERS=["a", "{}"]', KEY),
+        ("USERS=ann:{};bob", KEY),
+        ("DISCORD_WEBHOOK_URL=https://chat.test/api/webhooks/1234567/{}", f"{KEY}-a_{OTHER}"),
+        ("RPC_URL=https://eth.test/v2/{}", KEY),
+        ("PING_URL=https://ping.test/?check={}&a=1", "0b1e4f6a-7c2d-4e8f-9a3b-5d6c7e8f9a0b"),
+        ("MONGO_URI=mongodb://app:{}@db/app", "p@ss/w0rd9"),
+        ("MONGO_URI=mongodb://app:{}@db/app", "pass/w0rd9"),
+        ("RELAY={}", "k!9Lp^2x@Qw7*z"),
+        ("RELAY={}", "qwhfzkdnvbxlmtsr"),
+        ("RELAY={}", "QWHfzkdnVBXLmtsr"),
+        ('MNEMONIC="{}"', "ability able about above"),
+        ('WALLET_SEED="{}"', " ".join(["ability able about above"] * 3)),
+    ],
+)
+def test_everyday_secrets_are_masked_wherever_they_are_printed(files, tmp_path, line, secret):
+    save(tmp_path / ".env", line.format(secret))
+    assert through(files, f"got {secret}.\n") == f"got [secret].\n{NOTE}\n"
+    assert secret[-6:] not in through(files, line.format(secret))
+
+
+@pytest.mark.parametrize("line", ["ADMIN_PIN=483920", "API_KEYS=ab,cd", "OLD_PASS=tiger"])
+def test_short_secrets_are_masked_after_their_name(files, tmp_path, line):
+    save(tmp_path / ".env", line)
+    assert through(files, line).startswith(f"{line.partition('=')[0]}=[secret]\n")
+
+
+def test_everyday_settings_stay_readable(files, tmp_path):
+    text = f"""\
+NEXT_PUBLIC_SITE={KEY}
+COMMIT_SHA=9f86d081884c7d659a2feaa0c55ad015a3bf4f1b
+MODELS=claude-3-5-sonnet-20241022,Qwen/Qwen2.5-Coder-32B-Instruct,llama3.1:8b-instruct-q4_K_M
+COLLATION=utf8mb4_0900_ai_ci
+SIZE=Standard_D2s_v3
+DATABASE_URL=postgresql+psycopg2://db1.c9akciq32xyz.test:5432/shop_development?sslmode=require
+DATABASE_HOST=db1.c9akciq32xyz.eu-west-1.test
+CACHE_DIR=/var/folders/zz/zyxvpxvq6csfxvn_n0/T
+HANDLER=shop.auth.OAuth2PasswordBearer
+CONTACT=j2smith4@mail2go.test
+S3_KEY=uploads/2024/report.pdf
+STORAGE_KEY=app-settings
+SORT_KEYS=name,date
+MAX_TOKENS=4096
+LED_PIN=13
+SEED=12345678
+STARTS=2024-01-15T10:30:00Z
+"""
+    save(tmp_path / ".env", text)
+    assert through(files, text) == text
+
+
 def test_a_program_loads_the_file_and_what_it_prints_is_masked(files, tmp_path):
     save(tmp_path / ".env", f"API_KEY='{KEY}/é\\x'\nDB_PASS=abc\n")
     python = (
