@@ -14,6 +14,7 @@ from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import Commands, output_folder
 from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
@@ -73,6 +74,7 @@ class CallContext:
 
     async def shell(self, command: str, output: Clipper, timeout: float) -> Exit:
         self.output = output
+        self.service(FileMasking).expire()
         return await self._services.commands.run(command, output, timeout, self._access, self._seq)
 
     def hints(self, output: str) -> list[str]:

@@ -27,6 +27,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin import runs
+from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.builtin.memory.notes import NoteStore
 from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.provider import FixedTools
@@ -34,6 +35,7 @@ from wakeline.tools.system.files import Files
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.repository import git_paths
+from wakeline.tools.system.secretfiles import SecretFiles
 from wakeline.tools.workers import tool as workers
 
 
@@ -130,12 +132,15 @@ class Setup:
             in_worktree=place.in_worktree,
             protection=protection,
         ).under(bounds[:-1])
+        files = Files(place.cwd, on_touch, of_all.hides_from_search)
+        is_secret = replace(of_all, logins=()).is_secret
+        masking = FileMasking(SecretFiles(place.roots, is_secret), files)
         usual: Factories = {
+            FileMasking: lambda: masking,
             NoteStore: lambda: NoteStore(place.home, place.project),
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
-        files = Files(place.cwd, on_touch, of_all.hides_from_search)
-        commands = Commands(session, place, self.sandbox, replace(of_all, logins=()).is_secret)
+        commands = Commands(session, place, self.sandbox, is_secret)
         factories = {**usual, **(factories or {})}
         return CallServices(session, tools, policy, place, files, commands, factories, after_tool)
 

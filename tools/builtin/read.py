@@ -7,8 +7,10 @@ from pathlib import Path
 from threading import Event
 from typing import Annotated, BinaryIO
 
-from msgspec import Meta, Struct
+from msgspec import Meta, Struct, structs
 
+from wakeline.events.secrets.stream import NOTE
+from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, reading
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.threads import in_thread
@@ -23,11 +25,12 @@ class ReadArguments(Arguments, frozen=True):
     limit: Annotated[int, Meta(ge=1, description="The most lines to read.")] = 2000
 
 
-class Page(Struct, frozen=True):
+class Page(Struct, frozen=True, omit_defaults=True):
     path: str
     offset: int
     lines: list[str]
     more: bool  # the file goes on after these
+    masked: bool = False  # secret values were replaced in these lines
 
 
 def is_binary(file: BinaryIO) -> bool:
@@ -39,7 +42,10 @@ def is_binary(file: BinaryIO) -> bool:
 
 async def _run(args: ReadArguments, context: Context) -> Page:
     path = context.files.resolve(args.file_path)
-    return await in_thread(partial(_read, context.files, path, max(args.offset, 1), args.limit))
+    page = await in_thread(partial(_read, context.files, path, max(args.offset, 1), args.limit))
+    text = "\n".join(page.lines)
+    shown = context.service(FileMasking).mask_for(args.file_path)(text)
+    return page if shown == text else structs.replace(page, lines=shown.split("\n"), masked=True)
 
 
 def _read(files: Files, path: Path, offset: int, limit: int, cancelled: Event) -> Page:
@@ -75,7 +81,7 @@ def _render(page: Page) -> str:
     rows = [f"{number}\t{line}" for number, line in enumerate(page.lines, page.offset)]
     if page.more:
         rows.append(f"[The file goes on: read from offset {page.offset + len(page.lines)}.]")
-    return "\n".join(rows)
+    return "\n".join([*rows, NOTE] if page.masked else rows)
 
 
 READ = Tool(

@@ -10,6 +10,9 @@ from typing import TYPE_CHECKING, Annotated
 from msgspec import Meta, Struct
 
 from wakeline.events.disk import open_regular
+from wakeline.events.secrets import MASK
+from wakeline.events.secrets.stream import NOTE
+from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.builtin.read import is_binary
 from wakeline.tools.contract import Arguments, Context, Tool, ToolError, reading
 from wakeline.tools.system.files import Files
@@ -74,16 +77,20 @@ async def _grep(args: GrepArguments, context: Context) -> Found:
         pattern = regex.compile(args.pattern, flags)
     except regex.error as error:
         raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
-    files = context.files
+    files, mask = context.files, context.service(FileMasking).mask_for(args.path)
+    is_masked = False
 
     def search(cancelled: threading.Event) -> list[str]:
+        nonlocal is_masked
         rows: list[str] = []
         root = files.resolve(args.path)
         for path in _paths(files, root, args.include):
             if path != str(root) and files.is_protected(path):  # The gate checked only the root.
                 continue
             for number, line in _matches(path, pattern, cancelled):
-                rows.append(f"{files.display(path)}:{number}:{line}")
+                shown = mask(line)  # This comes first, since the excerpt may cut a secret in two.
+                is_masked |= shown != line
+                rows.append(f"{files.display(path)}:{number}:{_excerpt(shown, pattern)}")
                 if len(rows) == MAX_MATCHES:
                     return rows
         return rows
@@ -92,7 +99,18 @@ async def _grep(args: GrepArguments, context: Context) -> Found:
         rows = await in_thread(search)
     except TimeoutError:
         raise ToolError("The pattern takes too long to match; use a simpler one.") from None
-    return Found(len(rows), context.clipper().clip("\n".join(rows)), len(rows) == MAX_MATCHES)
+    text = "\n".join([*rows, NOTE] if is_masked else rows)
+    return Found(len(rows), context.clipper().clip(text), len(rows) == MAX_MATCHES)
+
+
+def _excerpt(line: str, pattern: "regex.Pattern[str]") -> str:
+    if len(line) <= _LINE_CHARS:
+        return line
+    match = pattern.search(line, timeout=_SECONDS_PER_BLOCK)
+    at = match.start() if match else line.find(MASK)  # The match may have been in a secret.
+    left = max(0, min(at - _LINE_CHARS // 4, len(line) - _LINE_CHARS))
+    right = left + _LINE_CHARS
+    return ("..." if left else "") + line[left:right] + ("..." if right < len(line) else "")
 
 
 def _matches(
@@ -109,10 +127,7 @@ def _matches(
                 break
             number += block.count("\n", at, start)
             if match.end() <= end or pattern.search(block[start:end], timeout=_SECONDS_PER_BLOCK):
-                left = max(start, min(match.start() - _LINE_CHARS // 4, end - _LINE_CHARS))
-                right = min(end, left + _LINE_CHARS)
-                before, after = "..." if left > start else "", "..." if right < end else ""
-                yield number, before + block[left:right] + after
+                yield number, block[start:end]
             at, number = end + 1, number + 1
         number += block.count("\n", at)
 

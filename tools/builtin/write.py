@@ -6,6 +6,8 @@ from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
+from wakeline.events.secrets import MASK
+from wakeline.tools.builtin.masking import ADVICE, FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, writing
 from wakeline.tools.system.diffs import unified_diff
 from wakeline.tools.system.files import Files
@@ -57,6 +59,7 @@ class _Change(NamedTuple):
 
 async def _write(args: WriteArguments, context: Context) -> Written:
     change = _plan_write(args, context.files)
+    context.service(FileMasking).check_change(change.before, change.after)
     size = change.make(context.files)
     diff = "" if change.before is None else context.clipper().clip(change.diff)
     return Written(context.files.display(change.path), change.before is None, size, diff)
@@ -64,6 +67,7 @@ async def _write(args: WriteArguments, context: Context) -> Written:
 
 async def _edit(args: EditArguments, context: Context) -> Edited:
     change = _plan_edit(args, context.files)
+    context.service(FileMasking).check_change(change.before, change.after)
     change.make(context.files)
     diff = context.clipper().clip(change.diff)
     return Edited(context.files.display(change.path), change.replacements, diff)
@@ -89,6 +93,8 @@ def _plan_edit(args: EditArguments, files: Files) -> _Change:
     # `read` hides line ends, so a newline from the model stands for either kind.
     old = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", args.old_string))))
     first = old.search(before)
+    if first is None and MASK in args.old_string:
+        raise ToolError(f"old_string is not in {name}. {ADVICE}")
     if first is None:
         raise ToolError(
             f"old_string is not in {name}. Read the file again and copy the text exactly, "

@@ -25,7 +25,9 @@ _SKIPPED = """
 """
 _SKIPPED_NAMES = frozenset(_SKIPPED.split())
 _SKIPPED_MARKERS = ("pyvenv.cfg", "CACHEDIR.TAG")  # Environments and build caches hold one of them.
-_TEMPLATE = re.compile(r"[._-](?:example|sample|template|tmpl|tpl|dist|schema)\b", re.IGNORECASE)
+_TEMPLATE = re.compile(
+    r"(?:[._-]|^(?=\w+\.env$))(?:example|sample|template|tmpl|tpl|dist|schema)\b", re.IGNORECASE
+)
 
 
 class _File(NamedTuple):
@@ -36,7 +38,8 @@ class _File(NamedTuple):
 
 
 def is_env_file(path: str) -> bool:
-    return os.path.basename(path).lower().startswith(".env")
+    name = os.path.basename(path).lower()
+    return name.startswith(".env") or name.endswith(".env")
 
 
 class SecretFiles:
@@ -53,6 +56,11 @@ class SecretFiles:
     def masker(self) -> Masker:
         """Return a masker that knows the secrets of all the files."""
         self._refresh(MAX_FOLDERS)
+        return self._masker(frozenset())
+
+    def last_masker(self) -> Masker:
+        """Like `masker`, but quick in any project, as it looks for new files only in the roots."""
+        self._refresh(len(self._scan.roots))
         return self._masker(frozenset())
 
     @contextmanager
