@@ -1,4 +1,4 @@
-"""Which paths belong to a session, and which are secret. It looks only at their names."""
+"""Which paths belong to a session, and which are secret. It never opens a file."""
 
 import os
 import re
@@ -42,6 +42,9 @@ class Protection:
 
     def is_secret(self, path: str) -> bool:
         if _SECRET_NAME.search(path) or any(is_under(path, login) for login in self.logins):
+            return True
+        # `process.env` in a command is code, so such a name counts only if the file exists.
+        if path.lower().endswith(".env") and os.path.isfile(path):
             return True
         relative = os.path.normpath(path).removeprefix(f"{self.workspace}/")
         return bool(self.globs) and (self._matches(relative) or self._matches(path))
