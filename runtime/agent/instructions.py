@@ -16,6 +16,7 @@ from wakeline.events.disk import open_regular
 from wakeline.events.messages import InstructionChange, Source
 from wakeline.events.vocabulary import UserMessage
 from wakeline.projections.instructions import SOURCE_KIND, Instructions
+from wakeline.tools.system.hidden import HiddenPaths
 
 NAMES = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
 BUDGET = 64 * 1024  # bytes, for all the files that are loaded at one time
@@ -37,7 +38,8 @@ class _File(NamedTuple):
 
 
 class InstructionLoader:
-    def __init__(self, home: Path, workspace: Path, cwd: Path) -> None:
+    def __init__(self, home: Path, workspace: Path, cwd: Path, hidden: HiddenPaths) -> None:
+        self._hidden = hidden
         self._home = home
         self._workspace = workspace
         self._folders = dict.fromkeys([USER, *self._chain(cwd)])  # an ordered set
@@ -92,6 +94,8 @@ class InstructionLoader:
         for folder, name in stamps:
             location = self._location(folder, name)
             if folder != USER and not self._is_safe(location):
+                continue
+            if self._hidden.covers(location) or self._hidden.covers(os.path.realpath(location)):
                 continue
             try:
                 with open_regular(location) as file:

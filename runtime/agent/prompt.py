@@ -18,6 +18,7 @@ from wakeline.runtime.config.roles import Role
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
 
@@ -33,7 +34,8 @@ class PromptBuilder:
 
     def __post_init__(self) -> None:
         place = self.workspace
-        self.instructions = InstructionLoader(place.home, place.root, place.cwd)
+        hidden = HiddenPaths(self.sandbox.hidden_paths, place.roots)
+        self.instructions = InstructionLoader(place.home, place.root, place.cwd, hidden)
         self._last_settings: v.RequestSettings | None = None
 
     def prepare(self) -> None:

@@ -56,6 +56,8 @@ def document(data: bytes, name: str) -> Any:
             problem += "; indent with spaces, not tabs"
         elif b"${" in data and "'{'" in problem:
             problem += "; put a value with ${NAME} in quotes"
+        elif "undefined alias" in problem or "scanning an alias" in str(error):
+            problem += "; put a value that starts with * in quotes"
         elif data.lstrip().startswith(b"```"):
             problem += "; take away the Markdown fence around it"
         elif "\u00a0".encode() in data:

@@ -17,6 +17,7 @@ from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models import prices
 from wakeline.runtime.models.script import Script
+from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.workers import terminal
 from wakeline.tools.workers.availability import troubles
@@ -52,6 +53,7 @@ def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> It
             yield _model(name, text, config, home, workspace)
     yield _keys(config)
     yield _sandbox(config, workspace)
+    yield from _hidden_paths(HiddenPaths(config.hidden_paths, [workspace]))
     if config.workers.enabled:
         yield from _workers(config, workspace)
     if shutil.which("git") is None:
@@ -94,6 +96,16 @@ def _sandbox(config: Config, workspace: Path) -> Check:
     except bubblewrap.Unavailable as error:
         message = f"{error.cause}, so {otherwise}"
         return Check("sandbox", "warning", f"{message}. {error.cure}" if error.cure else message)
+
+
+def _hidden_paths(hidden: HiddenPaths) -> Iterator[Check]:
+    for name in hidden.unmatched():
+        message = f"`{name}` matches nothing here"
+        if name.startswith("/") and HiddenPaths([f".{name}"], hidden.roots).existing():
+            message += f"; it is an absolute path, so write `.{name}` for the one in the workspace"
+        yield Check("hidden_paths", "warning", message)
+    if warning := hidden.tracked_warning():
+        yield Check("hidden_paths", "warning", warning)
 
 
 def _workers(config: Config, workspace: Path) -> Iterator[Check]:

@@ -13,6 +13,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import relocation, worktrees
+from wakeline.tools.system.hidden import HiddenPaths
 
 
 class Opened(NamedTuple):
@@ -85,6 +86,8 @@ def warn(session: Session, setup: Setup) -> None:
         setup.sandbox.trouble or setup.sandbox.mode == "danger-full-access"
     ):
         session.notify("without the sandbox, a script or a search can still read `hidden_paths`")
+    if warning := HiddenPaths(setup.config.hidden_paths, setup.workspace.roots).tracked_warning():
+        session.notify(warning)
     is_unpriced = setup.model.tariff is None and setup.model.route.provider != OWN
     if is_unpriced and setup.role.budget_usd is not None:
         cap = f"the cap of ${setup.role.budget_usd:g} a turn"

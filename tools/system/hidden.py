@@ -7,7 +7,14 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wakeline.tools.system import git
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.folderscan import FolderScan
+
 _WILDCARD = re.compile(r"[*?\[{]")
+# These hold most of a project's folders and none of its own files, and each command would pay.
+_NOT_SEARCHED = (".git", "node_modules", "site-packages")
+_MOST_NAMED = 5  # paths in one warning
 
 
 @dataclass(frozen=True)
@@ -16,7 +23,10 @@ class HiddenPaths:
     roots: Sequence[Path]  # a relative name holds in each of these
 
     def covers(self, path: str) -> bool:
-        return bool(self.names) and self._matches(os.path.normpath(path))
+        if not self.names:
+            return False
+        path = os.path.normpath(path)
+        return self._matches(path) or f"{path}/".startswith(self._targets)
 
     def existing(self) -> list[Path]:
         """Return the real paths that are there now."""
@@ -24,15 +34,38 @@ class HiddenPaths:
             return []
         from wcmatch import glob
 
-        found = glob.glob(self._patterns, flags=_flags(), limit=0)
+        found = glob.glob(self._anchored, flags=_flags(), limit=0)
+        found += self._scan.find() if self._bare else []
         return sorted({Path(os.path.realpath(name)) for name in found if os.path.exists(name)})
 
+    def unmatched(self) -> list[str]:
+        """Return the names that hide nothing now."""
+        return [name for name in self.names if not HiddenPaths([name], self.roots).existing()]
+
+    def tracked_warning(self) -> str | None:
+        """Warn of the hidden paths that hold files which git tracks in the first root."""
+        root = self.roots[0]
+        inside = [path for path in self.existing() if path.is_relative_to(root)]
+        try:
+            listing = "\0" + git.run(root, "ls-files", "-z").replace("\0", "/\0") if inside else ""
+        except git.GitError:  # There is no repository.
+            return None
+        names = (str(path.relative_to(root)) for path in inside)
+        if not (tracked := [name for name in names if f"\0{name}/" in listing]):
+            return None
+        first = ", ".join(map(spelt, tracked[:_MOST_NAMED]))
+        more = f" and {len(tracked) - _MOST_NAMED} more" if len(tracked) > _MOST_NAMED else ""
+        return (
+            f"git tracks {first}{more}, which `hidden_paths` hides, so `git commit -a` in the "
+            "sandbox may fail or commit a deletion; hide only what git ignores"
+        )
+
     @cached_property
-    def _patterns(self) -> list[str]:
+    def _anchored(self) -> list[str]:
         from wcmatch import glob
 
         patterns = []
-        for name in map(os.path.expanduser, self.names):
+        for name in (os.path.expanduser(name) for name in self.names if not _is_bare(name)):
             for root in self.roots:
                 # A name such as `app/[id].env` may be meant as it is written.
                 patterns.append(glob.escape(os.path.realpath(root / name)))
@@ -41,15 +74,41 @@ class HiddenPaths:
         return patterns
 
     @cached_property
+    def _bare(self) -> list[str]:
+        """The patterns that match a name at any depth, as they would in .gitignore."""
+        from wcmatch import glob
+
+        names = [name.rstrip("/") for name in self.names if _is_bare(name)]
+        return [*names, *map(glob.escape, names)]
+
+    @cached_property
+    def _scan(self) -> FolderScan:
+        from wcmatch import glob
+
+        matches = glob.compile(self._bare, flags=_flags(), limit=0).match
+        return FolderScan(self.roots, lambda entry: matches(entry.name), _NOT_SEARCHED)
+
+    @cached_property
     def _matches(self) -> Callable[[str], bool]:
         from wcmatch import glob
 
-        patterns = [*self._patterns, *(glob.escape(str(path)) for path in self.existing())]
+        roots = [glob.escape(str(root)) for root in self.roots]
+        patterns = [*self._anchored, *(f"{root}/**/{n}" for root in roots for n in self._bare)]
         with_content = [*patterns, *(f"{pattern}/**" for pattern in patterns)]
         return glob.compile(with_content, flags=_flags(), limit=0).match
 
+    @cached_property
+    def _targets(self) -> tuple[str, ...]:
+        """A hidden link hides what it leads to. Only paths that no pattern matches are kept."""
+        return tuple(f"{path}/" for path in self.existing() if not self._matches(str(path)))
+
 
 NOTHING_HIDDEN = HiddenPaths((), ())
+
+
+def _is_bare(name: str) -> bool:
+    stem = name.rstrip("/")
+    return "/" not in stem and stem not in ("", ".", "..") and os.path.expanduser(stem) == stem
 
 
 def _flags() -> int:
