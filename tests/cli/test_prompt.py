@@ -26,6 +26,14 @@ def test_stdin_is_sent_after_the_prompt(harness, encoding):
     assert prompts(harness) == [SENT]
 
 
+@pytest.mark.parametrize("words", [("Review.", "--stdin"), ("-",)])
+def test_bytes_that_are_not_utf8_are_replaced_with_a_notice(harness, words):
+    words = ("run", *words, "-m", harness.script(["Done."]))
+    assert "not UTF-8" not in harness.cli(*words, input="caf\ufffd\n".encode()).stderr
+    assert harness.cli(*words, input=b"caf\xe9\n").stderr.count("not UTF-8") == 1
+    assert "caf\ufffd" in prompts(harness)[0]
+
+
 def test_resume_message_and_start_take_it_too(harness):
     harness.play([rule("Go.", "Done."), rule("+++", "Seen.", "Seen.", "Seen.")])
     harness.cli("resume", "here", "Review.", "--stdin", input=DIFF.encode())

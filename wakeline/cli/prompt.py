@@ -52,7 +52,15 @@ def _read_stdin() -> str:
             f"standard input is over the limit of {_LIMIT >> 20} MiB; save it to a file, and name "
             "that in the prompt"
         )
-    return str(webencodings.decode(data, "utf-8")[0])
+    try:
+        return str(webencodings.decode(data, "utf-8", errors="strict")[0])
+    except UnicodeDecodeError:  # A diff with one file in Latin-1 is still worth sending.
+        text = str(webencodings.decode(data, "utf-8")[0])
+    if "\0" not in text:  # Binary input has its own error.
+        terminal.note(
+            "standard input has bytes that are not UTF-8; they are sent as U+FFFD", "yellow"
+        )
+    return text
 
 
 def _has_input() -> bool:
