@@ -65,11 +65,15 @@ def write_private(path: Path, data: bytes) -> None:
     write_atomically(path, data, 0o600)
 
 
+def temporary_beside(path: Path) -> Path:
+    return path.with_name(f".wakeline-{os.urandom(6).hex()}.tmp")
+
+
 def write_atomically(
     path: Path, data: bytes, mode: int, like: os.stat_result | None = None
 ) -> None:
     """Replace a file atomically and sync it. With `like`, it gets that file's owner and mode."""
-    temporary = path.with_name(f".wakeline-{os.urandom(6).hex()}.tmp")
+    temporary = temporary_beside(path)
     fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
         write_all(fd, data)

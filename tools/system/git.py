@@ -103,8 +103,11 @@ def clone(source: Path, target: Path, commit: str, branch: str | None) -> None:
     run(target, "remote", "remove", "origin")
 
 
-def visible_files(folder: Path) -> list[str]:
-    """List the files below a folder that .gitignore leaves visible, in a repository or outside."""
+def visible_files(folder: Path, *, links: bool = False) -> list[str]:
+    """List the files below a folder that .gitignore leaves visible, in a repository or outside.
+
+    A link counts if it leads to a file. With `links`, every link counts.
+    """
     try:
         listing = run(folder, *_LIST)
         asked_for_by_name = listing in ("", "./\0") and _is_ignored(folder)
@@ -115,11 +118,12 @@ def visible_files(folder: Path) -> list[str]:
     found = []
     for name in set(listing.split("\0")) - {""}:
         path = f"{folder}/{name}"
-        if os.path.isfile(path):
+        if os.path.isfile(path) or (links and os.path.islink(path)):
             found.append(name)
         # This is a nested repository.
         elif os.path.lexists(f"{path}/.git") and not os.path.islink(path):
-            found += [os.path.join(name, inner) for inner in visible_files(Path(path))]
+            inside = visible_files(Path(path), links=links)
+            found += [os.path.join(name, inner) for inner in inside]
     return sorted(found)
 
 

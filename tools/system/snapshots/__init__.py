@@ -1,0 +1,1 @@
+"""Stores the files of a workspace as git trees, in a repository that only wakeline uses."""
