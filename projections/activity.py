@@ -50,6 +50,7 @@ class Activity:
         v.Title,
         v.UserMessage,
         v.WorkerEnded,
+        v.Snapshot,
         v.EndSeed,
     )
 
@@ -87,7 +88,9 @@ class Activity:
         elif isinstance(data, v.Title):
             self.title = data.title
         elif isinstance(data, v.WorkerEnded):
-            self.worker_files |= dict.fromkeys(data.files)
+            self.workspace_files |= dict.fromkeys(data.files)
+        elif isinstance(data, v.Snapshot) and data.by == "call":
+            self.workspace_files |= dict.fromkeys(change.path for change in data.files)
         elif isinstance(data, v.EndSeed) and data.inherited:
             self._reset()
 
@@ -107,5 +110,5 @@ class Activity:
         self.turns = self.steps = 0
         self.tools: defaultdict[str, ToolUse] = defaultdict(ToolUse)
         self.files: dict[str, None] = {}  # that the file tools changed, in order
-        self.worker_files: dict[str, None] = {}  # relative to the workspace
+        self.workspace_files: dict[str, None] = {}  # of snapshots and workers, from its root
         self._reply = None

@@ -15,7 +15,7 @@ class Visit:
     """One entry into one node."""
 
     started: v.NodeStarted
-    baseline: v.Baseline | None
+    mark: int | v.Baseline | None  # how the workspace stood at its start
     ended_before: int  # how many visits had; those of other branches may end later
     ended: v.NodeEnded | None = None
     notes: list[v.Steered] = field(default_factory=list)
@@ -62,7 +62,8 @@ class Run:
             case v.Baseline():
                 self._baseline = data
             case v.NodeStarted():
-                self.visits[data.id] = Visit(data, self._baseline, len(self.ended))
+                mark = self._baseline or data.after_snapshot
+                self.visits[data.id] = Visit(data, mark, len(self.ended))
                 self._baseline = None
             case v.NodeEnded() if data.id in self.visits:
                 self.visits[data.id].ended = data

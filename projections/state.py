@@ -8,8 +8,10 @@ from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
+from wakeline.projections.known import KnownFiles
 from wakeline.projections.model import CurrentModel
 from wakeline.projections.runs import Run, RunCalls
+from wakeline.projections.snapshots import Snapshots
 from wakeline.projections.status import Progress
 from wakeline.projections.surface import Surface
 from wakeline.projections.terms import CurrentTerms
@@ -72,3 +74,6 @@ class State(Overview):
         self.run_calls = RunCalls()
         self.allowance = Allowance(self.family, self.spend)
         self.include(self.turn, self.endings, self.run_calls, self.allowance)
+        self.snapshots = Snapshots()
+        self.known = KnownFiles()
+        self.include(self.snapshots, self.known)

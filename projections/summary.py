@@ -52,7 +52,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     tool_calls: int
     tool_errors: int
     tools: dict[str, ToolUse]
-    files_changed: list[str]  # by the file tools and workers; a command may have changed others
+    files_changed: list[str]  # Without snapshots, it lacks those that commands changed.
     answer: Any  # text; of a run with an output schema, whatever fits that
     cost_usd: float | None
     tree_cost_usd: float | None
@@ -104,7 +104,7 @@ def summarize(
         cost, tree_cost = cost if seen.family.children else stated, stated
     created = (header and header.created_at) or _modified(path)
     workspace = (seen.terms.latest and seen.terms.latest.workspace) or cwd or ""
-    recorded = [*activity.worker_files, *(name for ended in run.ended for name in ended.files)]
+    recorded = [*activity.workspace_files, *(name for ended in run.ended for name in ended.files)]
     changed = [*activity.files, *(os.path.join(workspace, name) for name in recorded)]
     return Summary(
         id=session_id,

@@ -52,6 +52,17 @@ def count(number: int, noun: str) -> str:
     return f"{number:,} {noun}{'' if number == 1 else 's'}"
 
 
+def printable_name(name: str) -> str:
+    """A file's name on one line."""
+    return name if name.isprintable() else repr(name)
+
+
+def _files(files: Sequence[v.FileChange]) -> str:
+    names = [printable_name(change.path) for change in files[:10]]
+    more = f" and {len(files) - len(names):,} more" if len(files) > len(names) else ""
+    return (", ".join(names) or "no file") + more
+
+
 def describe(event: v.Event) -> str:
     """The gist of any event. It may be long, and has to be made safe to print."""
     match data := event.data:
@@ -147,6 +158,18 @@ def describe(event: v.Event) -> str:
             return ""
         case v.Baseline():
             return f"{count(len(data.dirty), 'file')} with uncommitted changes"
+        case v.SnapshotsStarted():
+            return f"the first snapshot of the files is {data.tree[:12]}"
+        case v.SnapshotsStopped():
+            return data.reason
+        case v.Snapshot(by="outside"):
+            return f"changed outside the session: {_files(data.files)}" if data.files else ""
+        case v.Snapshot():
+            return f"changed by a call: {_files(data.files)}"
+        case v.RestoreStarted():
+            return f"{data.action}{' --force' if data.forced else ''}: {_files(data.files)}"
+        case v.RestoreEnded():
+            return "the files are written"
         case v.Checkout():
             return f"began on {data.commit[:12]}" + (
                 ", with uncommitted changes" if data.dirty else ""

@@ -17,6 +17,7 @@ from wakeline.runtime.models.errors import TOO_LONG, ModelError
 from wakeline.runtime.policy.limits import LimitReached, Limits
 from wakeline.runtime.session import recovery
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.location import WorkspaceGone
 
 MAX_CUT_OFFS = 3  # in a row; a model that keeps running out of tokens will not get further
@@ -35,6 +36,7 @@ class Agent:
     replies: Replies
     calls: Calls
     limits: Limits
+    recorder: Recorder
     context: ContextFitter | None = None
     _cut_offs: int = 0
     _overflows: int = 0
@@ -49,8 +51,10 @@ class Agent:
             session.append(v.TurnStart(session.position.turn + 1))
         self._cut_offs = self._overflows = 0
         try:
+            await self.recorder.begin_turn(session)
             while not (reason := await self._step()):
                 pass
+            await self.recorder.end_turn(session)
         except LimitReached as limit:
             reason = v.EndReason("paused", message=str(limit))
         except ModelError as error:

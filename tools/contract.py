@@ -18,6 +18,7 @@ from wakeline.events.vocabulary import Payload, ToolSchema
 from wakeline.projections.instructions import Provenance
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.freshness import Freshness
 from wakeline.tools.system.processes import Exit
 from wakeline.tools.system.readonly import ReadOnlyFiles
 from wakeline.tools.system.shell.facts import CommandFacts
@@ -79,6 +80,9 @@ class Context(ToolContext, Protocol):
     def files(self) -> Files: ...
 
     @property
+    def freshness(self) -> Freshness: ...
+
+    @property
     def read_only(self) -> ReadOnlyFiles: ...
 
     @property
@@ -129,6 +133,9 @@ class Tool(Generic[A, V]):
     concurrent: Callable[[A], bool] = lambda _: False  # it may overlap with calls of this tool
     needs: Callable[[A, Files], Needs] = lambda *_: Needs()
     preview: Callable[[A, Files], str] | None = None  # for a person who is asked to approve it
+    writes_anywhere: bool = (
+        False  # It may change files of the workspace that `needs` does not list.
+    )
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -100,7 +100,15 @@ def _build(
     description = inspect.getdoc(function) or name
     value = hints.get("return", Any)
     made: AnyTool = Tool(
-        name, description, shape, value, run, render or jsontext.as_text, effect, version
+        name,
+        description,
+        shape,
+        value,
+        run,
+        render or jsontext.as_text,
+        effect,
+        version,
+        writes_anywhere=effect != "read",
     )
     made.schema  # noqa: B018  # a type that JSON cannot carry fails here, and not in mid-session
     return made

@@ -7,6 +7,7 @@ A payload lists the keys that wakeline reads or writes. Other keys are tolerated
 from wakeline.events.vocabulary.conversation import *  # noqa: F403
 from wakeline.events.vocabulary.envelope import *  # noqa: F403
 from wakeline.events.vocabulary.features import *  # noqa: F403
+from wakeline.events.vocabulary.files import *  # noqa: F403
 from wakeline.events.vocabulary.own import *  # noqa: F403
 from wakeline.events.vocabulary.requests import *  # noqa: F403
 from wakeline.events.vocabulary.runs import *  # noqa: F403

@@ -70,6 +70,7 @@ class Terms(OwnPayload, frozen=True):
     context_window: int | None = None  # tokens
     wire: WireOptions | None = None
     permissions: Bound | None = None
+    hidden_paths: tuple[str, ...] = ()
 
 
 class CancelRequested(OwnPayload, frozen=True):
@@ -169,12 +170,12 @@ class ChildRemoved(OwnPayload, frozen=True):
 
 
 class Baseline(OwnPayload, frozen=True):
-    """How the workspace stood before some work, so that its changes can be told from others."""
+    """How a workspace that has no snapshots stood before some work."""
 
     TYPE = OWN_PREFIX + "baseline"
     head: str | None
     dirty: dict[str, str]  # a digest for each path that `git status` lists
-    time: int  # by the clock of the workspace's file system
+    time: int = 0  # Only 0.1.0 used it.
     ignored: tuple[str, ...] | None = None  # the files and folders that git ignored
 
 

@@ -26,6 +26,7 @@ class NodeStarted(OwnPayload, frozen=True):
     node: str
     type: str
     child: str | None = None  # the session that is to do it
+    after_snapshot: int | None = None  # an `order`; the node's files are those of later snapshots
 
 
 class NodeEnded(OwnPayload, frozen=True, kw_only=True):

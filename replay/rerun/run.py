@@ -25,6 +25,7 @@ from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.system.files import workspace_of
 
@@ -145,10 +146,10 @@ class _Run:
         tools = setup.toolset(self._options)
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)
         calls: Calls = playback.RecordedCalls(session, tools.allowed(), player, self._play_child)
+        recorder = Recorder(session, setup.workspace, is_enabled=False)  # This log is thrown away.
         if self._live:
             touch, hook = prompt.instructions.touch, self._options.after_tool
-            services = setup.call_services(session, tools, touch, hook)
+            services = setup.call_services(session, tools, recorder, touch, hook)
             calls = playback.LiveCalls(services, self._asker, player, self._play_child)
-        return Agent(
-            session, prompt, Replies(Sender(session, setup.model, player, limits)), calls, limits
-        )
+        replies = Replies(Sender(session, setup.model, player, limits))
+        return Agent(session, prompt, replies, calls, limits, recorder)

@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
 from wakeline.projections.family import SUBAGENT
-from wakeline.runtime.agent import preamble
+from wakeline.runtime.agent import file_notices, preamble
 from wakeline.runtime.agent.instructions import InstructionLoader
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.config.roles import Role
@@ -65,6 +65,8 @@ class PromptBuilder:
             )
             session.append(v.UserMessage.of(text, Source(preamble.SOURCE_KIND)))
         self.load_instructions()
+        for message in file_notices.due(session.state.snapshots, session.position.step == 1):
+            session.append(message)
 
     def load_instructions(self) -> None:
         if message := self.instructions.update(self.session.state.instructions):

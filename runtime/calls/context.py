@@ -12,12 +12,14 @@ from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.commands import Commands, output_folder
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.freshness import Freshness
 from wakeline.tools.system.processes import Exit
 from wakeline.tools.system.readonly import LocalFiles
 from wakeline.tools.system.sandbox.bubblewrap import Access
@@ -38,6 +40,7 @@ class CallServices(NamedTuple):
     commands: Commands
     factories: Factories
     after_tool: AfterTool | None
+    recorder: Recorder
 
 
 class CallContext:
@@ -49,6 +52,7 @@ class CallContext:
         self.call_id = open_call.call.id
         self.cwd = services.files.cwd
         self.files = services.files
+        self.freshness = Freshness(services.files, services.session.state.known.files)
         self.read_only = LocalFiles()
         self.images: list[Image] = []
         self.output: Clipper | None = None  # of the running command, in case it is cancelled

@@ -6,7 +6,8 @@ error result.
 """
 
 import asyncio
-from contextlib import suppress
+from collections.abc import AsyncIterator
+from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
 from typing import Any, NamedTuple
@@ -22,7 +23,7 @@ from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.workspace.location import WorkspaceGone
-from wakeline.tools.contract import AnyTool, Interrupted, ToolError
+from wakeline.tools.contract import AnyTool, Interrupted, Needs, ToolError
 
 
 class Judged(NamedTuple):
@@ -32,6 +33,7 @@ class Judged(NamedTuple):
     decision: Decision
     tool: AnyTool | None = None  # None if the call makes no sense; the decision says why
     arguments: Any = None
+    needs: Needs = Needs()
 
     @property
     def batch_key(self) -> str | None:
@@ -42,6 +44,15 @@ class Judged(NamedTuple):
             return self.tool.name
         unasked = not (self.decision.asks or self.open_call.is_held)
         return "read" if unasked and self.tool.effect == "read" else None
+
+    @property
+    def may_write(self) -> bool:
+        """Whether it is going to run, and could change the workspace's files."""
+        if self.tool is None or refusal_for(self.open_call, self.decision):
+            return False
+        if command := self.needs.command:
+            return not command.only_reads
+        return bool(self.needs.writes) or self.tool.writes_anywhere
 
     @property
     def is_undecided(self) -> bool:
@@ -57,17 +68,19 @@ class CallRunner:
         self._session = services.session
         self._files = services.files
         self._approvals = approvals
+        self._recorder = services.recorder
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
-        calls = self._session.position.calls
+        calls, has_just_written = self._session.position.calls, False
         while calls:
             # Judged only now, since an earlier call may have changed what a path leads to.
             first, *later = calls.values()
             judged = self.judge(first)
-            self._approvals.log_call(first, judged.decision)
+            self._log_question(judged)
             if first.question and not first.answer:
                 await self._ask(judged, later)
+                has_just_written = False
                 continue
             batch = [judged]
             if batch_key := judged.batch_key:
@@ -78,15 +91,18 @@ class CallRunner:
             if undecided and self._approvals.asks_in_person:  # first, so that they can go together
                 self._approvals.log_call(undecided.open_call, undecided.decision)
                 await self._ask(undecided, [])
+                has_just_written = False
                 continue
-            await self._run_together(list(takewhile(lambda one: not one.is_undecided, batch)))
-            if calls:  # a tool may never yield, and a cancellation has to get in before the next
-                await asyncio.sleep(0.001)
+            batch = list(takewhile(lambda one: not one.is_undecided, batch))
+            await self._run_together(batch, has_just_written)
+            has_just_written = judged.may_write
+            # A tool may never yield, and a cancellation has to get in before the next.
+            await asyncio.sleep(0.001 if calls else 0)
 
     async def run_one(self, open_call: OpenCall) -> None:
         """Run one call, for a workflow run whose branches make their calls independently."""
         judged = self.judge(open_call)
-        self._approvals.log_call(open_call, judged.decision)
+        self._log_question(judged)
         if open_call.question and not open_call.answer:
             await self._ask(judged, [])
         await self._run_together([self.judge(open_call)])
@@ -104,9 +120,14 @@ class CallRunner:
                 return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
             needs = tool.needs(arguments, self._files)
             decision = gate.decide(self._services.policy, tool, needs)
-            return Judged(open_call, decision, tool, arguments)
+            return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
+
+    def _log_question(self, judged: Judged) -> None:
+        """A call that need not ask is logged later, after the snapshot that precedes it."""
+        if judged.decision.asks or judged.open_call.question:
+            self._approvals.log_call(judged.open_call, judged.decision)
 
     async def _ask(self, judged: Judged, later: list[OpenCall]) -> None:
         if not self._approvals.asks_in_person:  # so that one visit to the inbox can settle the step
@@ -122,7 +143,12 @@ class CallRunner:
                 return judged.tool.preview(judged.arguments, self._files)
         return judged.open_call.call.arguments
 
-    async def _run_together(self, batch: list[Judged]) -> None:
+    async def _run_together(self, batch: list[Judged], has_just_written: bool = False) -> None:
+        if writers := [judged for judged in batch if judged.may_write]:
+            names = [name for judged in writers for name in self._names(judged)]
+            await self._recorder.before_call(self._session, names, has_just_written)
+            # A path may lead elsewhere by now.
+            batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
         try:
             self._services.workspace.check()
         except WorkspaceGone as gone:
@@ -156,19 +182,21 @@ class CallRunner:
         return False
 
     async def _run(self, judged: Judged) -> None:
-        session, (open_call, decision, tool, arguments) = self._session, judged
+        session, (open_call, decision, tool, arguments, _) = self._session, judged
         assert tool is not None and open_call.seq is not None
         context = CallContext(self._services, open_call, decision.access)
         try:
-            value = await tool.run(arguments, context)
+            async with self._recording(judged, context):
+                value = await tool.run(arguments, context)
             call, hook = open_call.call, self._services.after_tool
             text, meta = await values.store(tool, call, value, hook, context)
             if problem := meta.get("renderError"):
                 session.notify(f"the renderer of `{call.name}` raised {problem}")
+            meta |= context.freshness.meta
             result = results.success(session.position, call, text, meta, context.images)
             session.append(result, sources=(open_call.seq,))
         except Interrupted as interrupted:
-            self._fail(open_call, str(interrupted), v.CANCELLED)
+            self._fail(open_call, str(interrupted), v.CANCELLED, context)
             raise asyncio.CancelledError from None
         except asyncio.CancelledError:
             if open_call.child and session.is_suspending:
@@ -176,16 +204,40 @@ class CallRunner:
             text = "Cancelled while it ran; it may have taken effect in part."
             if output := context.output and context.output.text():
                 text += f" Its output so far:\n{output}"
-            self._fail(open_call, text, v.CANCELLED)
+            self._fail(open_call, text, v.CANCELLED, context)
             raise
         except (LogWriteError, Parked):
             raise
         except Exception as error:
-            self._fail(open_call, context.clipper().clip(self._describe(error)), v.FAILED)
+            self._fail(open_call, context.clipper().clip(self._describe(error)), v.FAILED, context)
 
-    def _fail(self, open_call: OpenCall, text: str, error: v.ToolFailure) -> None:
+    @asynccontextmanager
+    async def _recording(self, judged: Judged, context: CallContext) -> AsyncIterator[None]:
+        call, command = judged.open_call.call, judged.needs.command
+        if not judged.may_write:
+            yield
+        elif names := self._names(judged):
+            async with self._recorder.during_call(self._session, call.id, names):
+                yield
+        else:
+            async with self._recorder.during_call(self._session, call.id, None):
+                named = command.files if command else ()
+                with context.freshness.around_command(call.arguments, named):
+                    yield
+
+    def _names(self, judged: Judged) -> list[str]:
+        return [str(path.relative_to(self._recorder.root)) for path in judged.needs.writes]
+
+    def _fail(
+        self,
+        open_call: OpenCall,
+        text: str,
+        error: v.ToolFailure,
+        context: CallContext | None = None,
+    ) -> None:
         assert open_call.seq is not None
-        result = results.failure(self._session.position, open_call.call, text, error)
+        meta = context.freshness.meta if context else None
+        result = results.failure(self._session.position, open_call.call, text, error, meta)
         self._session.append(result, sources=(open_call.seq,))
 
     def _describe(self, error: Exception) -> str:

@@ -20,10 +20,11 @@ from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
 from wakeline.runtime.setup.settings import allowed_workers
+from wakeline.runtime.snapshots.recorder import Mark, Recorder
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
-from wakeline.tools.system import awake, changes, git
+from wakeline.tools.system import awake, git
 from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.system.secretfiles import SecretFiles
 from wakeline.tools.system.shell.hosts import is_allowed
@@ -45,6 +46,7 @@ class WorkerTools:
     config: Config
     role: Role
     limits: Limits
+    recorder: Recorder
 
     async def dispatch(self, call_id: str, asked: Dispatch) -> Report:
         place, settings = self.workspace, self.config.workers
@@ -88,7 +90,7 @@ class _Worker:
     def __init__(self, workers: WorkerTools, call_id: str, asked: Dispatch, job: Job) -> None:
         self._session = session = workers.session
         self._workspace, self._sandbox = workers.workspace, workers.sandbox
-        self._config = workers.config
+        self._config, self._recorder = workers.config, workers.recorder
         self._call_id = call_id
         self._asked = asked
         self._id = f"worker-{new_id()[:8]}"
@@ -107,18 +109,19 @@ class _Worker:
         self._terminal: terminal.Terminal | None = None
 
     async def run(self) -> Report:
-        job, workspace = self._cli.job, self._workspace.root
+        job = self._cli.job
         watched = job.role != "validate" or not job.sandboxed
-        before = await asyncio.to_thread(changes.baseline, workspace) if watched else None
-        if before and job.role != "validate":
+        before = await self._recorder.mark(self._session) if watched else None
+        if isinstance(before, v.Baseline) and job.role != "validate":
             self._session.append(before)
             self._session.commit()
         began = time.monotonic()
         try:
             status = await self._in_terminal()
         except asyncio.CancelledError:
-            raise Interrupted(tool.render(self._conclude("ABORTED", began, before))) from None
-        return self._conclude(status, began, before)
+            report = await self._conclude("ABORTED", began, before)
+            raise Interrupted(tool.render(report)) from None
+        return await self._conclude(status, began, before)
 
     async def _in_terminal(self) -> v.WorkerStatus:
         with ExitStack() as stack:
@@ -200,7 +203,7 @@ class _Worker:
         )
         self._session.commit()
 
-    def _conclude(self, status: v.WorkerStatus, began: float, before: v.Baseline | None) -> Report:
+    async def _conclude(self, status: v.WorkerStatus, began: float, before: Mark) -> Report:
         cli, reading = self._cli, self._cli.reading
         if not re.fullmatch(r"[\w-]{8,80}", f"{reading.session or ''}"):  # it goes into a glob
             reading.session = None
@@ -211,7 +214,8 @@ class _Worker:
         advice, reviewed = hints(cli, status, error, output), cli.job.role == "validate"
         files = None
         try:
-            files = tuple(changes.since(before, self._workspace.root)) if before else None
+            if before:
+                files = tuple(await self._recorder.changed_since(self._session, before))
         except git.GitError as trouble:
             advice.append(f"which files it changed is not known: {trouble}")
         if not (before or reviewed) and (self._workspace.root / ".git").exists():

@@ -87,6 +87,7 @@ class Config(Section, frozen=True, kw_only=True):
     sandbox: SandboxMode = "workspace-write"
     writable_paths: tuple[Annotated[str, Meta(pattern="^[^\0]+$")], ...] = ()
     hidden_paths: tuple[Annotated[str, Meta(pattern="^[^\0]+$")], ...] = ()
+    snapshots: bool = True
     budget_usd: Dollars | None = None
     run_budget_usd: Dollars | None = None
     compact_at_tokens: Annotated[int, Meta(ge=1000)] | None = None

@@ -26,6 +26,7 @@ from wakeline.runtime.models.base import Model
 from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.tools.builtin.runs import Runs
 from wakeline.tools.builtin.subagents import Children
 from wakeline.tools.workers.tool import Workers
@@ -43,6 +44,7 @@ class Assembly:
     approvals: Approvals
     after_tool: AfterTool | None
     parent: Session | None
+    recorder: Recorder
 
     def agent(self, setup: Setup, model: Model, limits: Limits) -> Agent:
         session, config, route = self.children.session, setup.config, setup.model.route
@@ -56,7 +58,9 @@ class Assembly:
             config.test_command,
         )
         touch, factories = prompt.instructions.touch, self._factories(setup, limits)
-        services = setup.call_services(session, self.tools, touch, self.after_tool, factories)
+        services = setup.call_services(
+            session, self.tools, self.recorder, touch, self.after_tool, factories
+        )
         if setup.role.runtime == "claude":  # Claude Code keeps its own history short
             model, context = ClaudeRuntime(session), None
         else:
@@ -66,9 +70,8 @@ class Assembly:
             threshold, max_reply = config.compact_at_tokens, route.max_tokens or 0
             context = ContextFitter(session, window, compactor, threshold, is_chat, max_reply)
         replies = Replies(Sender(session, setup.model, model, limits))
-        return Agent(
-            session, prompt, replies, CallRunner(services, self.approvals), limits, context
-        )
+        calls = CallRunner(services, self.approvals)
+        return Agent(session, prompt, replies, calls, limits, self.recorder, context)
 
     def runner(self, setup: Setup) -> "Runner":
         from wakeline.runtime.workflows.node_calls import NodeCalls
@@ -76,10 +79,10 @@ class Assembly:
         from wakeline.runtime.workflows.runner import Runner
 
         session, config = self.children.session, setup.config
-        calls = NodeCalls(session, setup, self.tools, self.approvals)
+        calls = NodeCalls(session, setup, self.tools, self.approvals, self.recorder)
         test_command = config.test_command or config.workers.test_command
-        gates = Gates(session.state.run, setup.workspace, test_command, calls)
-        return Runner(self.children, calls, gates, setup.workspace)
+        gates = Gates(session, setup.workspace, test_command, calls, self.recorder)
+        return Runner(self.children, calls, gates, setup.workspace, self.recorder)
 
     def _factories(self, setup: Setup, limits: Limits) -> Factories:
         def runs() -> Runs:
@@ -91,7 +94,9 @@ class Assembly:
             from wakeline.runtime.children.workers import WorkerTools
 
             session, place = self.children.session, setup.workspace
-            return WorkerTools(session, place, setup.sandbox, setup.config, setup.role, limits)
+            return WorkerTools(
+                session, place, setup.sandbox, setup.config, setup.role, limits, self.recorder
+            )
 
         children = partial(SubagentTools, self.children, setup.config, self.parent)
         return {Children: children, Runs: runs, Workers: workers}

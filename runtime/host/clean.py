@@ -25,8 +25,10 @@ from wakeline.runtime.host import folders
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace import worktrees
 from wakeline.runtime.workspace.commands import SCRATCH, cache_of
+from wakeline.tools.system.snapshots import retention
+from wakeline.tools.system.snapshots.repository import Repository
 
-Kind = Literal["tmp", "worktree", "output", "log", "packages", "index"]
+Kind = Literal["tmp", "worktree", "output", "log", "snapshots", "packages", "index"]
 
 RECENT = "it was used too recently"
 _RUNNING = "its session is running"
@@ -43,6 +45,8 @@ class Choices(NamedTuple):
     def covers(self, kind: Kind) -> bool:
         if kind in ("log", "output"):
             return self.logs and self.before is not None
+        if kind == "snapshots":
+            return self.before is not None
         return self.caches or kind in ("tmp", "worktree")
 
 
@@ -78,6 +82,9 @@ class Cleaner:
         for path in _listing(self._home / "worktrees"):
             if path.name not in named:
                 yield _item("worktree", path.name, path, "its session has no log here")
+        recent = {_folder(m).name: is_recent for members, is_recent in trees for m in members}
+        for folder in filter(Path.is_dir, _listing(self._home / "snapshots")):
+            yield from self._snapshots(Repository(folder), recent)
         yield from self._package_caches()
         yield from self._indexes()
 
@@ -206,6 +213,26 @@ class Cleaner:
                 _remove_worktree(session)
             for member in members:
                 _remove_session(Path(member.path))
+
+    def _snapshots(self, repository: Repository, recent: dict[str, bool]) -> Iterator[Item]:
+        """Each project gets an item for what is removed, and one for what stays."""
+        path, total = str(repository.folder), folders.measure(repository.folder).bytes
+        if self._choices.before is None:
+            yield Item(
+                None, path, "snapshots are removed only with --older-than", "snapshots", total
+            )
+            return
+        lists = retention.lists(repository)
+        # A session of another store is judged by when it last took a snapshot.
+        kept = [one for one in lists if recent.get(one.name, not self._is_old(one.stat().st_mtime))]
+        if kept == lists and lists:
+            yield Item(None, path, RECENT, "snapshots", total)
+            return
+        needed = retention.bytes_needed(repository, kept)
+        old = Item(None, path, None, "snapshots", max(total - needed, 0))
+        yield from self._attempt([old], lambda: retention.prune(repository, set(lists) - set(kept)))
+        if kept:
+            yield Item(None, path, RECENT, "snapshots", needed)
 
     def _package_caches(self) -> Iterator[Item]:
         in_use = set(self._caches_in_use()) if self._choices.caches else set()

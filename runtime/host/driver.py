@@ -21,6 +21,7 @@ from wakeline.runtime.session.tree import Parked, SessionTree
 from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.start import Opened
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import smudge, worktrees
 
 
@@ -34,6 +35,7 @@ class HostContext:
     budgets: Sequence[Budget]
     cleanup: AsyncExitStack  # the host closes this at its end
     parent: Session | None = None
+    recorder: Recorder | None = None  # the parent's
 
 
 class Driver:
@@ -56,8 +58,15 @@ class Driver:
         self.children = ChildManager(session, self.setup, options, host.tree, self._drive_child)
         self._tools = self.setup.toolset(host.options)
         approvals, hook = Approvals(session, host.asker, host.tree), host.options.after_tool
-        self._assembly = Assembly(self.children, self._tools, approvals, hook, host.parent)
         self._resources = AsyncExitStack()
+        if host.recorder and host.recorder.root == self.setup.workspace.root:
+            self._recorder = host.recorder
+        else:
+            self._recorder = Recorder(session, self.setup.workspace, self.setup.config.snapshots)
+            self._resources.push_async_callback(self._recorder.aclose)
+        self._assembly = Assembly(
+            self.children, self._tools, approvals, hook, host.parent, self._recorder
+        )
         self._resources.push_async_callback(self._model.aclose)
         self._began = False
         self._ended_turns = session.state.activity.turns - session.position.in_turn
@@ -150,6 +159,7 @@ class Driver:
             command = setup.config.setup_command
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 return recovery.end_a_turn(session, v.EndReason("error", failure))
+        await self._recorder.recover(session)
         for provider in self._tools.providers:
             self._resources.push_async_callback(provider.aclose)
             await provider.start()
@@ -236,4 +246,4 @@ class Driver:
         return closed_here and state.progress.last_end == recovery.CANCELLED
 
     def _drive_child(self, opened: Opened) -> "Driver":
-        return Driver(opened, replace(self._host, parent=self.session))
+        return Driver(opened, replace(self._host, parent=self.session, recorder=self._recorder))

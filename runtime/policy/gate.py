@@ -170,6 +170,9 @@ def _by_ref_change(policy: GatePolicy, needs: Needs) -> list[Decision]:
 def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     if decision := _by_policy(policy, tool.name, f"`gate_policies` asks for `{tool.name}`"):
         return decision
+    if needs.command and needs.command.destroys and policy.sandbox != "read-only":
+        why = f"{needs.command.destroys[0]}, which cannot be undone"
+        return Decision("ask", f"irreversible:{tool.name}", why)
     effect = "workspace" if needs.command and policy.sandboxed else tool.effect
     if effect != "irreversible":
         return Decision("allow", f"class:{effect}")

@@ -19,8 +19,11 @@ def success(
     return v.ToolResult(at.turn, at.step, message, meta={"wakeline": meta})
 
 
-def failure(at: Position, call: Call, text: str, error: v.ToolFailure) -> v.ToolResult:
-    return v.ToolResult(at.turn, at.step, _message(call, (Text(text),), True), error)
+def failure(
+    at: Position, call: Call, text: str, error: v.ToolFailure, meta: dict[str, Any] | None = None
+) -> v.ToolResult:
+    message = _message(call, (Text(text),), True)
+    return v.ToolResult(at.turn, at.step, message, error, {"wakeline": meta} if meta else None)
 
 
 def _message(call: Call, content: tuple[Block, ...], is_error: bool) -> Message:

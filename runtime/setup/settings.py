@@ -24,6 +24,7 @@ from wakeline.runtime.policy.protection import Protection
 from wakeline.runtime.policy.tools import ToolPolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.options import Options
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin import runs
@@ -85,6 +86,7 @@ class Setup:
             model.window.tokens,
             model.wire,
             self.bounds[-1],
+            config.hidden_paths,
         )
 
     def summary_models(self) -> Iterator[ModelChoice]:
@@ -116,6 +118,7 @@ class Setup:
         self,
         session: Session,
         tools: Toolset,
+        recorder: Recorder,
         on_touch: Callable[[Path], None] = lambda _: None,
         after_tool: AfterTool | None = None,
         factories: Factories | None = None,
@@ -142,7 +145,9 @@ class Setup:
         }
         commands = Commands(session, place, self.sandbox, is_secret)
         factories = {**usual, **(factories or {})}
-        return CallServices(session, tools, policy, place, files, commands, factories, after_tool)
+        return CallServices(
+            session, tools, policy, place, files, commands, factories, after_tool, recorder
+        )
 
     def _protection(self, session: Session) -> Protection:
         root = self.workspace.root

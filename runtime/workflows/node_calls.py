@@ -18,6 +18,7 @@ from wakeline.runtime.calls.runner import CallRunner
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
+from wakeline.runtime.snapshots.recorder import Recorder
 
 _CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
 _AGAIN = (
@@ -42,12 +43,18 @@ class Ran(NamedTuple):
 
 class NodeCalls:
     def __init__(
-        self, session: Session, setup: Setup, tools: Toolset, approvals: Approvals
+        self,
+        session: Session,
+        setup: Setup,
+        tools: Toolset,
+        approvals: Approvals,
+        recorder: Recorder,
     ) -> None:
         self._session = session
         self._known = session.state.run_calls
         self._route = setup.model.route
-        self._calls = CallRunner(_for_commands(setup).call_services(session, tools), approvals)
+        services = _for_commands(setup).call_services(session, tools, recorder)
+        self._calls = CallRunner(services, approvals)
 
     @property
     def turn(self) -> int:
@@ -116,12 +123,12 @@ class NodeCalls:
 def _for_commands(setup: Setup) -> Setup:
     """A node's command has no network unless it asks for it.
 
-    The user wrote the command. So it needs no approval if the user has switched the sandbox off,
-    and it need not be among the programs of the role that started the run.
+    The user wrote the command. So it needs no approval unless the sandbox has failed, and it need
+    not be among the programs of the role that started the run.
     """
     role, config = setup.role, setup.config
     offline = structs.replace(role, permissions=structs.replace(role.permissions, network=()))
-    if config.sandbox == "danger-full-access":
+    if setup.sandbox.program or config.sandbox == "danger-full-access":
         config = structs.replace(config, gate_policies={"bash": "auto"} | config.gate_policies)
     if origin := setup.origin:
         bounds = tuple(structs.replace(bound, programs=()) for bound in origin.bounds)

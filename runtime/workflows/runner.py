@@ -16,13 +16,13 @@ from wakeline.runtime.config.workflows import Node, Workflow
 from wakeline.runtime.policy.limits import LimitReached
 from wakeline.runtime.session import recovery
 from wakeline.runtime.session.tree import Parked
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workflows import prompts
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import git
 from wakeline.runtime.workflows.nodes.gate import Gates
 from wakeline.runtime.workflows.nodes.task import Tasks
 from wakeline.runtime.workspace.location import Workspace, WorkspaceGone
-from wakeline.tools.system import changes
 
 MAX_VISITS = 100  # to one node; a model can go round a loop for ever
 
@@ -33,7 +33,12 @@ class _Failed(Exception):
 
 class Runner:
     def __init__(
-        self, children: ChildManager, calls: NodeCalls, gates: Gates, workspace: Workspace
+        self,
+        children: ChildManager,
+        calls: NodeCalls,
+        gates: Gates,
+        workspace: Workspace,
+        recorder: Recorder,
     ) -> None:
         self._session = session = children.session
         self._workspace = workspace
@@ -45,6 +50,7 @@ class Runner:
         self._last_tasks = self._workflow.last_tasks()
         self._calls = calls
         self._gates = gates
+        self._recorder = recorder
         self._tasks = Tasks(children)
 
     async def turn(self) -> None:
@@ -54,6 +60,7 @@ class Runner:
             session.commit()  # a node that is taken up again logs nothing before it works
         self._calls.open(self._started.request)
         try:
+            await self._recorder.begin_turn(session)
             await self._walk(self._workflow.start, "", None)
         except _Failed as failure:
             reason = v.EndReason("error", v.Failure(str(failure), "NODE"))
@@ -117,17 +124,18 @@ class Runner:
 
     async def _enter(self, visit_id: str, name: str, node: Node) -> Visit:
         session = self._session
-        works = node.type in ("task", "code")
-        if works and (baseline := await asyncio.to_thread(changes.baseline, self._workspace.root)):
-            session.append(baseline)
+        mark = await self._recorder.mark(session) if node.type in ("task", "code") else None
+        if isinstance(mark, v.Baseline):
+            session.append(mark)
+        order = mark if isinstance(mark, int) else None
         child = f"session-{new_id()}" if node.type in ("task", "decide") else None
-        session.append(v.NodeStarted(visit_id, name, node.type, child))
+        session.append(v.NodeStarted(visit_id, name, node.type, child, order))
         session.commit()
         return self._run.visits[visit_id]
 
     async def _changed_in(self, visit: Visit) -> list[str]:
-        if visit.baseline:
-            return await asyncio.to_thread(changes.since, visit.baseline, self._workspace.root)
+        if visit.mark:
+            return await self._recorder.changed_since(self._session, visit.mark)
         return self._tasks.files_outside_git(visit) if visit.started.type == "task" else []
 
     async def _do(self, visit: Visit, node: Node, key: str) -> Outcome:

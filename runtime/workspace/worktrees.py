@@ -60,9 +60,8 @@ def _create(session: Session, worktree: v.Worktree) -> None:
     if session.state.terms.worktree_prepared or session.state.terms.open_setup is not None:
         session.append(worktree)
         session.commit()
-    disk.make_private_dirs(path.parent)
     unsmudged.forget(session)
-    _add(worktree)
+    add(worktree)
     again = (
         "; it was gone, so it holds only what was committed" if session.state.activity.steps else ""
     )
@@ -96,7 +95,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
             return worktree
     with TemporaryDirectory(dir=path.parent) as folder:
         empty = Path(folder, path.name)
-        _add(replace(worktree, path=str(empty)), "--no-checkout")
+        add(replace(worktree, path=str(empty)), "--no-checkout")
         (empty / ".git").replace(path / ".git")
     git.run(repository, "worktree", "repair", str(path))
     git.run_on_files(path, "read-tree", "HEAD")
@@ -121,8 +120,9 @@ def _copy_stash(source: Path, target: Path) -> None:
             )
 
 
-def _add(worktree: v.Worktree, *options: str) -> None:
+def add(worktree: v.Worktree, *options: str) -> None:
     repository = Path(worktree.repository)
+    disk.make_private_dirs(Path(worktree.path).parent)
     if git.commit_of(repository, f"refs/heads/{worktree.branch}"):
         target = [worktree.path, worktree.branch]
     else:

@@ -62,4 +62,5 @@ BASH = Tool(
     group="bash",
     needs=_needs,
     preview=lambda args, _: args.command,
+    writes_anywhere=True,
 )

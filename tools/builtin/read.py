@@ -12,7 +12,6 @@ from msgspec import Meta, Struct, structs
 from wakeline.events.secrets.stream import NOTE
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, reading
-from wakeline.tools.system.files import Files
 from wakeline.tools.system.threads import in_thread
 
 PAGE_CHARS = 60_000
@@ -42,15 +41,20 @@ def is_binary(file: BinaryIO) -> bool:
 
 async def _run(args: ReadArguments, context: Context) -> Page:
     path = context.files.resolve(args.file_path)
-    page = await in_thread(partial(_read, context.files, path, max(args.offset, 1), args.limit))
+    try:
+        page = await in_thread(partial(_read, context, path, max(args.offset, 1), args.limit))
+    except FileNotFoundError:
+        context.freshness.saw(path, None)
+        raise
     text = "\n".join(page.lines)
     shown = context.service(FileMasking).mask_for(args.file_path)(text)
     return page if shown == text else structs.replace(page, lines=shown.split("\n"), masked=True)
 
 
-def _read(files: Files, path: Path, offset: int, limit: int, cancelled: Event) -> Page:
-    name = files.display(path)
-    with files.open(path) as file:
+def _read(context: Context, path: Path, offset: int, limit: int, cancelled: Event) -> Page:
+    name = context.files.display(path)
+    with context.files.open(path) as file:
+        context.freshness.saw_open(path, file)
         if is_binary(file):
             raise ToolError(f"{name} is binary, or not UTF-8; inspect it with a command.")
         lines: list[str] = []

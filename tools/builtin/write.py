@@ -11,9 +11,9 @@ from wakeline.tools.builtin.masking import ADVICE, FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, writing
 from wakeline.tools.system.diffs import unified_diff
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.freshness import SIZE_LIMIT
 
 BOM = "\ufeff"
-SIZE_LIMIT = 64 * 1024 * 1024
 
 
 class WriteArguments(Arguments, frozen=True):
@@ -51,26 +51,34 @@ class _Change(NamedTuple):
     def diff(self) -> str:
         return unified_diff(self.before or "", self.after)
 
-    def make(self, files: Files) -> int:
+    def make(self, context: Context) -> int:
         data = self.after.encode(errors="surrogateescape")
-        files.write(self.path, data)
+        context.files.write(self.path, data)
+        context.freshness.saw(self.path, data)
         return len(data)
 
 
 async def _write(args: WriteArguments, context: Context) -> Written:
+    _check_fresh(args.file_path, context, replaces_all=True)
     change = _plan_write(args, context.files)
     context.service(FileMasking).check_change(change.before, change.after)
-    size = change.make(context.files)
+    size = change.make(context)
     diff = "" if change.before is None else context.clipper().clip(change.diff)
     return Written(context.files.display(change.path), change.before is None, size, diff)
 
 
 async def _edit(args: EditArguments, context: Context) -> Edited:
+    _check_fresh(args.file_path, context, replaces_all=False)
     change = _plan_edit(args, context.files)
     context.service(FileMasking).check_change(change.before, change.after)
-    change.make(context.files)
+    change.make(context)
     diff = context.clipper().clip(change.diff)
     return Edited(context.files.display(change.path), change.replacements, diff)
+
+
+def _check_fresh(name: str, context: Context, replaces_all: bool) -> None:
+    if objection := context.freshness.objection(context.files.resolve(name), replaces_all):
+        raise ToolError(objection)
 
 
 def _plan_write(args: WriteArguments, files: Files) -> _Change:

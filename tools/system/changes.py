@@ -1,11 +1,9 @@
-"""Finds the files that changed in a repository, by comparing `git status` and file content."""
+"""Finds changed files with `git status`, for runs and workers in a workspace without snapshots."""
 
 import os
 import stat
-import time
 from hashlib import file_digest, sha256
 from pathlib import Path
-from tempfile import TemporaryFile
 
 from wakeline.events.disk import open_regular
 from wakeline.events.vocabulary import Baseline
@@ -18,19 +16,19 @@ def baseline(workspace: Path) -> Baseline | None:
     if not (workspace / ".git").exists():
         return None
     try:
-        entries = _status(workspace, "--ignored=matching")
+        found = status(workspace, "--ignored=matching")
     except git.GitError:
         return None
-    dirty = {spelt(name): _content(workspace / name) for code, name in entries if code != "!!"}
-    ignored = tuple(spelt(name) for code, name in entries if code == "!!")
-    return Baseline(git.head(workspace), dirty, _now_on(workspace), ignored)
+    dirty = {spelt(name): _content(workspace / name) for code, name in found if code != "!!"}
+    ignored = tuple(spelt(name) for code, name in found if code == "!!")
+    return Baseline(git.head(workspace), dirty, ignored=ignored)
 
 
 def since(before: Baseline, workspace: Path) -> list[str]:
     """Return the files that changed since the baseline.
 
-    Deleted files and both names of a rename are included. A file that was already dirty is included
-    only if it changed again.
+    A file that was already dirty is included only if it changed again. One that was ignored is not
+    included, since an edit of `.gitignore` brings files into view that nobody touched.
     """
     names = {*map(unspelt, before.dirty), *dirty_files(workspace)}
     names.update(committed(workspace, before.head))
@@ -39,10 +37,7 @@ def since(before: Baseline, workspace: Path) -> list[str]:
     def has_changed(name: str) -> bool:
         if spelt(name) in before.dirty:
             return before.dirty[spelt(name)] != _content(workspace / name)
-        # An edit of .gitignore brings files into view that nobody touched. Only their times can
-        # tell, since reading all ignored files first would take too long.
-        was_ignored = any(spelt(str(path)) in ignored for path in (name, *Path(name).parents))
-        return not was_ignored or _is_newer(workspace / name, before)
+        return not any(spelt(str(path)) in ignored for path in (name, *Path(name).parents))
 
     return sorted(map(spelt, filter(has_changed, names)))
 
@@ -56,27 +51,12 @@ def is_gone(workspace: Path, name: str) -> bool:
     return not os.path.lexists(workspace / name) or any(map(os.path.islink, folders))
 
 
-def _now_on(folder: Path) -> int:
-    """A network disk has a clock of its own, which a new file's time shows."""
-    try:
-        with TemporaryFile(dir=folder) as file:
-            return os.fstat(file.fileno()).st_ctime_ns // 1_000_000
-    except OSError:  # the folder is read-only
-        return time.time_ns() // 1_000_000
-
-
-def _is_newer(path: Path, before: Baseline) -> bool:
-    try:
-        return path.lstat().st_ctime_ns // 1_000_000 >= before.time
-    except OSError:
-        return True
-
-
 def dirty_files(workspace: Path) -> list[str]:
-    return [name for _, name in _status(workspace)]
+    return [name for _, name in status(workspace)]
 
 
-def _status(workspace: Path, *options: str) -> list[tuple[str, str]]:
+def status(workspace: Path, *options: str) -> list[tuple[str, str]]:
+    """Return each path of `git status` with its two-letter code."""
     fixed = ("--porcelain", "-z", "--no-renames", "--untracked-files=all")
     entries = filter(None, git.status(workspace, *fixed, *options).split("\0"))
     return [(entry[:2], entry[3:].removesuffix("/")) for entry in entries]

@@ -116,6 +116,7 @@ DISPATCH = Tool(
     _run,
     render,
     group=GROUP,
+    writes_anywhere=True,
     concurrent=lambda asked: asked.role != "implement",
     preview=lambda asked, files: (
         f"{asked.worker} {asked.role} in {asked.cwd or files.cwd}:\n{asked.task}"

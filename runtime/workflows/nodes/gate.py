@@ -10,6 +10,8 @@ from typing import NamedTuple
 from wakeline.events.disk import open_regular
 from wakeline.projections.runs import Run, Visit
 from wakeline.runtime.config.workflows import Check, Node
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import changes, git
@@ -37,10 +39,15 @@ class Finding(NamedTuple):
 
 @dataclass
 class Gates:
-    _run: Run
+    _session: Session
     _workspace: Workspace
     _test_command: str | None
     _calls: NodeCalls
+    _recorder: Recorder
+
+    @property
+    def _run(self) -> Run:
+        return self._session.state.run
 
     async def judge(self, visit: Visit, node: Node) -> Outcome:
         # A kill or a cancellation ends the turn, and the files may have changed by the next.
@@ -79,20 +86,20 @@ class Gates:
             return Finding(
                 found_it, f"{check.file} is {'there' if found_it else 'missing or empty'}"
             )
-        return await asyncio.to_thread(self._changes, check)
+        return await self._changes(check)
 
     async def _command(self, key: str, command: str, node: Node) -> Finding:
         more = {"timeout_sec": node.timeout_sec, "network": node.network}
         ran = await self._calls.run(key, command, repeatable=True, **more)
         return Finding(ran.ok, f"`{command}`\n{ran.text}", ran.exit_code in _CANNOT_RUN)
 
-    def _changes(self, check: Check) -> Finding:
+    async def _changes(self, check: Check) -> Finding:
         workspace, visits = self._workspace.root, self._run.visits_to(check.changes or "")
         before = self._run.ended[: visits[0].ended_before] if visits else []
         names = {name for visit in visits if visit.ended for name in visit.ended.files}
         names -= {name for ended in before for name in ended.files}
-        if visits and visits[0].baseline:  # a change that was taken back is none
-            names &= set(changes.since(visits[0].baseline, workspace))
+        if visits and visits[0].mark:  # a change that was taken back is none
+            names &= set(await self._recorder.changed_since(self._session, visits[0].mark))
         if glob := check.matching:
             names = {
                 n for n in names if fnmatchcase(n, glob) and _has_content(workspace / unspelt(n))
@@ -114,7 +121,11 @@ def uncommitted(run: Run, workspace: Path) -> list[str]:
     if not git.head(workspace):
         return []
     recorded = {unspelt(name) for ended in run.ended for name in ended.files}
-    return sorted(recorded.intersection(changes.dirty_files(workspace)))
+    # Git names a submodule, and not the files in it.
+    recorded |= {str(folder) for name in recorded for folder in Path(name).parents}
+    # A file that was staged and deleted in one command is in no snapshot, but git lists it as AD.
+    found = changes.status(workspace)
+    return sorted(name for code, name in found if name in recorded or code == "AD")
 
 
 def _has_content(path: Path) -> bool:

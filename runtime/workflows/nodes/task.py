@@ -73,7 +73,7 @@ class Tasks:
             self._session.append(v.ChildRemoved(child))
 
     def files_outside_git(self, visit: Visit) -> list[str]:
-        """The files that the task's file tools wrote. Outside git, no others are known."""
+        """The files that the file tools wrote. Without git and snapshots, no more is known."""
         state, place = (
             self._children.state_of(visit.started.child or ""),
             self._factory.setup.workspace,

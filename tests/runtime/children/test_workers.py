@@ -246,7 +246,8 @@ def test_a_renamed_folder_counts_but_a_file_that_only_came_into_view_does_not(sh
 
 
 @pytest.mark.no_sandbox(reason="The sandbox would keep the validator from writing.")
-def test_nothing_is_recorded_of_a_validator_or_outside_git(shop):
+def test_without_snapshots_nothing_is_recorded_of_a_validator_or_outside_git(shop):
+    enable(shop, settings={"snapshots": False})
     task = "Path('x').write_text(str(time.time())); finish()"
     assert "changed during a review" in report(shop, role="validate", task=task).text
     assert shop.log().summary.files_changed == []
@@ -255,7 +256,18 @@ def test_nothing_is_recorded_of_a_validator_or_outside_git(shop):
     assert shop.log().summary.files_changed == []
 
 
+@pytest.mark.no_sandbox(reason="The sandbox would keep the validator from writing.")
+def test_snapshots_have_a_workers_changes_without_git_and_in_a_review(shop):
+    (shop.workspace / ".git").rename(shop.root / "away")
+    assert "files changed (1): x" in report(shop, task="Path('x').touch(); finish()").text
+    review = report(shop, role="validate", task="Path('x').unlink(); finish()")
+    assert "changed during a review that had no sandbox: x" in review.text
+    shop.cli("undo")
+    assert (shop.workspace / "x").exists() and shop.log().events("baseline") == []
+
+
 def test_changes_that_git_cannot_tell_are_said_to_be_unknown(shop):
+    enable(shop, settings={"snapshots": False})
     shop.write(".git/index", "damaged")
     result = report(shop, task="Path('x').touch(); finish()")
     assert "hint: which files it changed is not known" in result.text

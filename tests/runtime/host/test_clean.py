@@ -98,7 +98,7 @@ def test_a_running_session_keeps_everything_and_can_resume_after_a_later_clean(h
     host = harness.spawn("run", "Go.", "-m", harness.script([*script, "Done."]), "--max-steps", 1)
     until((harness.workspace / "begun").exists)
     kept = {row["kind"] for row in clean(harness, *ALL) if "running" in (row["kept_because"] or "")}
-    assert kept == {"tmp", "log", "packages"}
+    assert kept == {"tmp", "log", "snapshots", "packages"}
     harness.write("go")
     assert host.wait(20) == 4
     clean(harness, "--caches")
@@ -150,7 +150,14 @@ def test_a_dry_run_changes_nothing_and_tells_what_a_real_one_does(harness):
     planned = clean(harness, *ALL, "--dry-run")
     assert "would remove" in harness.cli("clean", *ALL, "--dry-run").stdout
     assert snapshot(harness.root) == before
-    assert {row["kind"] for row in planned} == {"tmp", "worktree", "output", "log", "packages"}
+    assert {row["kind"] for row in planned} == {
+        "tmp",
+        "worktree",
+        "output",
+        "log",
+        "snapshots",
+        "packages",
+    }
     assert [row for row in clean(harness, *ALL) if row["kind"] != "index"] == planned
     assert not any(os.path.exists(row["path"]) for row in planned)
     assert "wakeline/" not in harness.git("branch")

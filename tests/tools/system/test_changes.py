@@ -32,3 +32,11 @@ def test_an_older_ignored_folder_that_is_moved_into_view_is_committed(harness):
     assert committed(harness, "mv build site", "mkdir build; touch build/a; sleep 0.1") == [
         "A site/a"
     ]
+
+
+def test_without_snapshots_git_status_finds_the_changes(harness):
+    repository(harness, snapshots=False, setup_command="touch installed lock")
+    define(harness, NODES)
+    command = "echo x | tee lock >> app.txt; rm old.txt; touch -d 2001-01-01 app.txt lock"
+    log = start(harness, [at("do", call("bash", command=command), finish())])
+    assert shipped(harness, log)[0] == ["M app.txt", "A lock", "D old.txt"]

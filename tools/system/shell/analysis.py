@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.tools.system import git
-from wakeline.tools.system.shell import gitcommands, launchers, network
+from wakeline.tools.system.shell import effects, gitcommands, launchers, network
 from wakeline.tools.system.shell.arguments import values
 from wakeline.tools.system.shell.deploys import deploys
 from wakeline.tools.system.shell.facts import CommandFacts
@@ -40,6 +40,7 @@ class _Analysis:
     def line(self, text: str, depth: int) -> None:
         parsed = parse(text, depth)
         self.facts.plain = parsed.alone and depth == 0
+        self.facts.only_reads = depth == 0 and effects.only_reads(parsed)
         echoes = (words[1:] for words in parsed.commands if words and words[0].text in _PRINTERS)
         # A shell in the line may read a here-document or echoed text as its input.
         self._documents = parsed.documents + [" ".join(w.text for w in words) for words in echoes]
@@ -67,9 +68,12 @@ class _Analysis:
         program = os.path.basename(name.text)
         if program == "cd" and arguments and len(self._folders) < _MAX_DEPTH:
             self._folders.append(os.path.join(self._folders[-1], _at_home(arguments[-1].text)))
+        earlier = len(facts.files)
         if program not in _PRINTERS:
             for word in arguments:
                 self._file(word, created=False)
+        if loss := effects.destroys(program, arguments, facts.files[earlier:]):
+            facts.destroys.append(loss)
         if program == "git" or program.startswith("git-"):
             self._git([Word(program[4:]), *arguments] if program != "git" else arguments, depth)
         self._launch(program, arguments, depth)

@@ -1,0 +1,27 @@
+"""The content that each file had when the model last read or changed it."""
+
+from typing import ClassVar, NamedTuple
+
+from wakeline.events import vocabulary as v
+
+
+class Known(NamedTuple):
+    digest: str
+    is_seen: bool  # If not, the file changed during a command that did not name it.
+
+
+class KnownFiles:
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (v.ToolResult,)
+
+    def __init__(self) -> None:
+        self.files: dict[str, Known] = {}  # by the name that the tools show
+
+    def apply(self, event: v.Event) -> None:
+        assert isinstance(event.data, v.ToolResult)
+        meta = event.data.meta.get("wakeline") if type(event.data.meta) is dict else None
+        if type(meta) is dict and event.surface_op == "append":
+            for key in ("seen", "changed"):
+                if type(digests := meta.get(key)) is dict:
+                    self.files |= {
+                        name: Known(str(d), key == "seen") for name, d in digests.items()
+                    }

@@ -1,0 +1,1 @@
+"""Records what happens to a workspace's files, and takes it back."""

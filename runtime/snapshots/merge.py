@@ -1,0 +1,100 @@
+"""Brings the work of a worktree into the user's checkout, as uncommitted changes."""
+
+import math
+import os
+from contextlib import closing
+from pathlib import Path
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError
+from wakeline.runtime.snapshots import operation
+from wakeline.runtime.snapshots.history import History, deltas_of
+from wakeline.runtime.snapshots.operation import Operation, Outcome
+from wakeline.runtime.snapshots.tracker import Tracker
+from wakeline.tools.system import changes, git
+from wakeline.tools.system.files import unspelt
+from wakeline.tools.system.snapshots import entries, merging
+from wakeline.tools.system.snapshots.merging import Edit
+
+
+async def merge(log: Path, home: Path, dry_run: bool = False) -> Outcome:
+    history = History.read(_owner(History.read(log, home)), home)
+    async with operation.begin(history, False, dry_run) as work:
+        worktree = work.history.subject.worktree
+        assert worktree is not None
+        if finished := work.finish_interrupted():
+            return finished
+        edits = _from_snapshots(work, Path(worktree.repository))
+        edits = _from_git(worktree) if edits is None else edits
+        return work.apply("merge", Path(worktree.repository), edits)
+
+
+def _owner(history: History) -> Path:
+    """Return the log of the session whose worktree is meant: the subject's, or its last run's."""
+    root = history.subject.root
+    own = [member for member in history.members if member.worktree and member.root == root]
+    owners = own or [member for member in history.scope if member.worktree]
+    if not owners:
+        raise UsageError(
+            f"{history.subject.id} has no worktree, so its changes are already in {root}"
+        )
+    return owners[-1].log
+
+
+def _from_snapshots(work: Operation, checkout: Path) -> dict[str, list[Edit]] | None:
+    """Return what changed in the worktree since it was set up, or since the last merge.
+
+    Returns None unless the snapshots have all of that.
+    """
+    history, owner = work.history, work.history.subject
+    records = history.records(owner.root)
+    second_turn = owner.snapshots.turn_starts.get(2, math.inf)
+    if not records or owner.snapshots.has_gap or records[0][1].time >= second_turn:
+        return None
+    if owner.root.is_dir() and not _log_later_edits(work):
+        return None
+    merges = [c.data.order for c in history.in_effect() if c.root == checkout]
+    events = [
+        data
+        for _, record in history.records(owner.root)
+        if not isinstance(data := record.data, v.SnapshotsStarted)
+        and data.order > max(merges, default=0)
+        # What the user changed during a fork's source is in their checkout already.
+        and not (record.is_inherited and isinstance(data, v.Snapshot) and data.by == "outside")
+    ]
+    deltas = deltas_of(history.repository, events)
+    return None if deltas is None else merging.edits_by_file(deltas)
+
+
+def _log_later_edits(work: Operation) -> bool:
+    """The user may have finished the work by hand. Returns False if the last snapshot is gone."""
+    history = work.history
+    with closing(Tracker(history, history.subject.root)) as tracker:
+        if not tracker.open():
+            return False
+        if found := tracker.compare():
+            work.session.append(tracker.event(found, history.next_order, list(found.files)))
+            work.session.seal()
+    return True
+
+
+def _from_git(worktree: v.Worktree) -> dict[str, list[Edit]]:
+    """Without snapshots, the work is all that differs from the worktree's first commit."""
+    root = Path(worktree.path)
+    if not (root / ".git").exists():
+        raise UsageError(
+            f"the worktree was removed, and its work is on the branch {worktree.branch}; bring "
+            f"that in with: git merge {worktree.branch}"
+        )
+    listing = git.run(root, "ls-tree", "-r", "-z", worktree.base).split("\0")[:-1]
+    modes = {row.partition("\t")[2]: row[:6] for row in listing}
+    edits = {}
+    for name in map(unspelt, changes.since(v.Baseline(worktree.base, {}), root)):
+        before = entries.ABSENT
+        if modes.get(name) == entries.UNSTORED:  # a submodule
+            continue
+        if name in modes:
+            text = git.run_on_files(root, "cat-file", "--filters", f"{worktree.base}:{name}")
+            before = entries.version_of(modes[name], os.fsencode(text))
+        edits[name] = [Edit(before, entries.read(root, name, entries.stat_of(root, name)))]
+    return edits

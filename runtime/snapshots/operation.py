@@ -1,0 +1,120 @@
+"""What undo, redo and merge share: taking the lock, checking for conflicts, and reporting."""
+
+from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from pathlib import Path
+
+from msgspec import Struct
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import SessionBusy
+from wakeline.events.lock import is_locked
+from wakeline.events.store import Store
+from wakeline.projections import catalog
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots import plan, recovery, restore
+from wakeline.runtime.snapshots.history import History, Member, read_member, status_of
+from wakeline.runtime.snapshots.restore import Action
+from wakeline.runtime.workspace import relocation
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.snapshots.merging import Edit
+
+
+class Touched(Struct):
+    path: str
+    status: v.FileStatus  # what is done to it now
+    certain: bool = True  # If not, it changed while a command ran, so perhaps by the user's hand.
+
+
+class Outcome(Struct, kw_only=True):
+    session: str
+    action: Action
+    workspace: str
+    applied: bool  # It is false after a dry run and after a conflict.
+    files: list[Touched]
+    conflicts: list[str] = []
+    not_restored: list[str] = []  # No snapshot has their content.
+    finished: bool = False  # This only completed an earlier command, which was interrupted.
+    turns: list[int] = []  # that an undo takes back; none if it takes back a merge
+    commits: list[str] = []  # that were made since, and that stay
+
+
+@dataclass(frozen=True)
+class Operation:
+    session: Session  # It holds the lock, and logs the restore.
+    history: History
+    force: bool
+    dry_run: bool
+
+    def finish_interrupted(self) -> Outcome | None:
+        if (started := self.session.state.snapshots.open_restore) is None:
+            return None
+        edited = [] if self.dry_run else restore.finish(self.session, self.history)
+        return Outcome(
+            session=started.session,
+            action=started.action,
+            workspace=started.workspace,
+            applied=not self.dry_run,
+            files=[Touched(change.path, change.status) for change in started.files],
+            conflicts=list(map(spelt, edited)),
+            finished=True,
+        )
+
+    def apply(
+        self,
+        action: Action,
+        root: Path,
+        edits: Mapping[str, Sequence[Edit]],
+        reverses: Iterable[int] = (),
+    ) -> Outcome:
+        """Make the edits, unless one conflicts or this is a dry run."""
+        self.history.check_workspace(root)
+        _refuse_if_at_work(self.session, root, self.history.home)
+        planned = plan.make(self.history.repository, root, edits)
+        applies = not self.dry_run and (self.force or not planned.conflicts)
+        if applies:
+            restore.start(self.session, self.history, action, root, planned, reverses)
+            planned.conflicts += restore.finish(self.session, self.history)
+        return Outcome(
+            session=self.history.subject.id,
+            action=action,
+            workspace=str(root),
+            applied=applies,
+            files=[Touched(spelt(n), status_of(edit.delta)) for n, edit in planned.files.items()],
+            conflicts=list(map(spelt, planned.conflicts)),
+            not_restored=list(map(spelt, planned.unstored)),
+        )
+
+
+@asynccontextmanager
+async def begin(history: History, force: bool, dry_run: bool) -> AsyncIterator[Operation]:
+    """Lock the session, and first record what a killed host has left unrecorded."""
+    subject, home = history.subject, history.home
+    with Session.open(_holder(history).log) as session:
+        relocation.check(session, home)
+        _refuse_if_at_work(session, subject.root, home)
+        with history.repository.writing():
+            history = History.read(subject.log, home, session)
+            for root in {member.root for member in history.scope}:
+                if await recovery.log_interrupted(session, history, root):
+                    history = History.read(subject.log, home, session)
+            yield Operation(session, history, force, dry_run)
+
+
+def _holder(history: History) -> Member:
+    """Return the topmost session in the subject's workspace, unless another has a restore open."""
+    interrupted = (member for member in history.members if member.snapshots.open_restore)
+    sharing = (member for member in history.members if member.root == history.subject.root)
+    return next(interrupted, None) or next(sharing)
+
+
+def _refuse_if_at_work(own: Session, root: Path, home: Path) -> None:
+    for store in {own.store.root, Store(home / "sessions").root}:
+        for log in Store(store).logs():
+            is_at_work = log != own.path and is_locked(log.parent) and catalog.is_open(log)
+            if is_at_work and (other := read_member(log)).root == root:
+                raise SessionBusy(
+                    f"{other.id} is at work in {root}; wait for it, or stop it with "
+                    f"`wakeline cancel {other.id}`"
+                )

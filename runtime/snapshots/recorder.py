@@ -1,0 +1,237 @@
+"""Takes a snapshot before and after each call that could write, and logs what differs.
+
+All the sessions that a host drives in one workspace share a recorder. So each change is logged
+once: by the session whose call made it, or else by the topmost one, as a change from outside.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Collection
+from contextlib import asynccontextmanager
+from dataclasses import dataclass
+from typing import TypeVar
+
+from msgspec.structs import replace
+
+from wakeline.events import vocabulary as v
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots import recovery
+from wakeline.runtime.snapshots.history import History, next_order
+from wakeline.runtime.snapshots.tracker import Difference, Tracker, file_time
+from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.system import changes, git
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.git import GitError
+from wakeline.tools.system.snapshots.scanner import TooLarge
+
+T = TypeVar("T")
+# It names a moment: by the `order` of the last snapshot, or without snapshots by `git status`.
+Mark = int | v.Baseline | None
+
+_PATIENCE = 2.0  # seconds that a turn which has only read waits for the first snapshot
+
+
+@dataclass(frozen=True, eq=False)
+class _Running:
+    session: Session
+    call_id: str
+    names: Collection[str] | None  # None for a command, which may write any file
+    began: int | None
+
+
+class Recorder:
+    def __init__(self, session: Session, workspace: Workspace, is_enabled: bool) -> None:
+        self.root = workspace.root
+        self._session, self._home = session, workspace.home
+        self._is_enabled = is_enabled
+        self._lock = asyncio.Lock()
+        self._history: History | None = None
+        self._tracker: Tracker | None = None
+        self._opening: asyncio.Future[bool] | None = None  # until the first snapshot is logged
+        self._running: list[_Running] = []
+        self._snapshots: list[v.Snapshot] = []
+        self._order = 0
+
+    async def recover(self, session: Session) -> None:
+        """Finish a restore that was killed, and record the changes of calls that were."""
+        if session is self._session and session.position.turn:
+            await recovery.recover(session, self.root, self._home, self._is_enabled)
+
+    async def begin_turn(self, session: Session) -> None:
+        """Look for what the user has changed. The first snapshot is taken in the background."""
+        if session is not self._session:
+            return
+        if self._tracker:
+            await self._take(session, Tracker.take_between_turns)
+        elif self._open() and session.state.snapshots.records:
+            await self._ready(session)
+
+    async def end_turn(self, session: Session) -> None:
+        """The next turn needs a snapshot in the log, to tell what changed in between."""
+        if self._opening and (await asyncio.wait([self._opening], timeout=_PATIENCE))[0]:
+            await self._ready(session)
+
+    async def before_call(
+        self, session: Session, names: Collection[str], is_current: bool = False
+    ) -> None:
+        """`names` are covered even if ignored. With `is_current`, a call has only just ended."""
+        if names or not is_current:
+            await self._take(session, lambda tracker: tracker.take(names, only=is_current))
+
+    @asynccontextmanager
+    async def during_call(
+        self, session: Session, call_id: str, names: Collection[str] | None
+    ) -> AsyncIterator[None]:
+        began = file_time(self.root) if names is None and self._tracker else None
+        self._running.append(running := _Running(session, call_id, names, began))
+        try:
+            yield
+        finally:
+            if names is None:
+                await self._take(session, self._scan, running)
+            else:
+                await self._take(session, lambda tracker: tracker.take_written(names), running)
+
+    async def mark(self, session: Session) -> Mark:
+        await self._take(session, self._scan)
+        return (
+            self._order if self._tracker else await asyncio.to_thread(changes.baseline, self.root)
+        )
+
+    async def changed_since(self, session: Session, mark: int | v.Baseline) -> list[str]:
+        """Return the files that are not as they were at the mark, whoever changed them."""
+        if isinstance(mark, int):
+            await self._take(session, self._scan)
+            if tracker := self._tracker:
+                later = [data for data in self._snapshots if data.order > mark]
+                names = {change.path for data in later for change in data.files}
+                return sorted(tracker.changed_between(later[0].base, names)) if names else []
+            if not (self.root / ".git").exists():
+                return []
+            mark = v.Baseline(git.head(self.root), {})  # The snapshots have stopped since.
+        return await _to_its_end(asyncio.to_thread(changes.since, mark, self.root))
+
+    async def aclose(self) -> None:
+        if self._opening and self._history:
+            if not self._opening.done():
+                self._history.repository.abort()
+            await asyncio.gather(self._opening, return_exceptions=True)
+        if self._tracker:
+            self._tracker.close()
+
+    def _open(self) -> bool:
+        if self._is_enabled:
+            self._history = history = History.read(self._session.path, self._home, self._session)
+            records = [record.data for _, record in history.records(self.root)]
+            self._snapshots = [data for data in records if isinstance(data, v.Snapshot)]
+            self._order = records[-1].order if records else 0
+            self._tracker = Tracker(history, self.root)
+            self._opening = asyncio.get_running_loop().run_in_executor(None, self._tracker.open)
+        return self._is_enabled
+
+    async def _ready(self, session: Session) -> None:
+        """Wait for the first snapshot, and log it. This may take long, so it can be cancelled."""
+        opening, tracker = self._opening, self._tracker
+        if opening is None or tracker is None:
+            return
+        if not (await asyncio.wait([opening], timeout=_PATIENCE))[0]:
+            session.notify(f"waiting for the first snapshot of {self.root}")
+            await asyncio.wait([opening])
+        async with self._lock:
+            if self._opening is None:
+                return
+            self._opening = None
+            try:
+                if opening.result():
+                    self._log(session, tracker.compare(), None)
+                else:
+                    self._log_start(session, tracker)
+            except (GitError, OSError, TooLarge) as error:
+                self._stop(session, error)
+
+    def _scan(self, tracker: Tracker) -> Difference | None:
+        times = [running.began for running in self._running if running.began is not None]
+        return tracker.take(began=min(times, default=None))
+
+    async def _take(
+        self,
+        session: Session,
+        scan: Callable[[Tracker], Difference | None],
+        ending: _Running | None = None,
+    ) -> None:
+        async def take() -> None:
+            async with self._lock:
+                try:
+                    if self._tracker and self.root.is_dir():
+                        self._log(session, await asyncio.to_thread(scan, self._tracker), ending)
+                except (GitError, OSError, TooLarge) as error:
+                    self._stop(session, error)
+                finally:
+                    if ending:
+                        self._running.remove(ending)
+
+        await self._ready(session)
+        await _to_its_end(take())
+
+    def _log(self, caller: Session, found: Difference | None, ending: _Running | None) -> None:
+        if found is None:
+            return
+        assert self._tracker is not None
+        by_author: dict[_Running | None, list[str]] = {}
+        for name in found.files:
+            by_author.setdefault(self._author_of(name, ending), []).append(name)
+        for author, names in (by_author or {None: []}).items():
+            self._order = next_order(self._order)
+            snapshot = self._tracker.event(
+                found, self._order, names, author.call_id if author else None
+            )
+            if author and author.names is None:
+                snapshot = replace(snapshot, certain=False)
+            self._snapshots.append(snapshot)
+            _append(author.session if author else self._session, snapshot, caller)
+
+    def _author_of(self, name: str, ending: _Running | None) -> _Running | None:
+        """A file tool that names the file comes first, and then the command that has just ended."""
+        tools = [one for one in self._running if one.names is not None and name in one.names]
+        commands = [one for one in (ending, *self._running) if one and one.names is None]
+        return next(iter(tools + commands), None)
+
+    def _log_start(self, caller: Session, tracker: Tracker) -> None:
+        assert self._history
+        self._order, name = next_order(self._order), self._history.repository.folder.name
+        started = v.SnapshotsStarted(
+            repository=name, order=self._order, tree=tracker.tree, head=tracker.head
+        )
+        _append(self._session, started, caller)
+
+    def _stop(self, caller: Session, error: Exception) -> None:
+        """The session goes on without snapshots. After a failure, its next turn tries again."""
+        if self._tracker:
+            self._tracker.close()
+        self._tracker, self._is_enabled = None, not isinstance(error, TooLarge)
+        cause = "is too large for snapshots" if isinstance(error, TooLarge) else "has no snapshots"
+        reason = f"{spelt(str(self.root))} {cause} ({error})"
+        if self._session.state.snapshots.stopped is None:
+            _append(self._session, v.SnapshotsStopped(reason), caller)
+            self._session.notify(f"{reason}, so changes to its files cannot be undone")
+
+
+def _append(session: Session, data: v.Payload, caller: Session) -> None:
+    """The caller syncs its own log before it acts, but not that of another session."""
+    session.append(data)
+    if session is not caller:
+        (session.commit if session.position.in_turn else session.seal)()
+
+
+async def _to_its_end(work: Awaitable[T]) -> T:
+    """Finish the work although the task is cancelled. The cancellation arrives afterwards."""
+    task, current, was_cancelled = asyncio.ensure_future(work), asyncio.current_task(), False
+    assert current is not None
+    while not task.done():
+        try:
+            await asyncio.wait([task])
+        except asyncio.CancelledError:
+            current.uncancel()
+            was_cancelled = True
+    if was_cancelled:
+        current.cancel()
+    return task.result()

@@ -1,0 +1,69 @@
+"""Makes a worktree that has the files as they were at one event of a session."""
+
+from contextlib import closing
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError, WakelineError
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots import restore
+from wakeline.runtime.snapshots.history import PRUNED, History
+from wakeline.runtime.workspace import unsmudged, worktrees
+from wakeline.tools.system import git, gitfilters
+from wakeline.tools.system.files import spelt
+from wakeline.tools.system.snapshots import retention
+from wakeline.tools.system.snapshots.scanner import Scanner
+
+
+class Rewound(NamedTuple):
+    worktree: v.Worktree
+    cwd: Path
+    unstored: list[str]
+
+
+def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
+    """The worktree's branch starts at the commit that the source's turn began on."""
+    history = History.read(source, home)
+    history.check_recorded()
+    subject, repository = history.subject, history.repository
+    theirs = next(
+        (m.worktree for m in history.members if m.worktree and m.root == subject.root), None
+    )
+    project = Path(theirs.repository) if theirs else subject.root
+    records, earlier = history.records(subject.root), history.until(seq)
+    # The first snapshot is logged late, but shows the files as the session found them.
+    then = [pair for pair in records if pair[1].data.order in earlier] or records[:1]
+    heads = [r.data.head for _, r in then if not isinstance(r.data, v.RestoreStarted)]
+    base = (heads and heads[-1] and git.commit_of(project, heads[-1])) or git.head(project)
+    if not base:
+        raise UsageError(
+            f"--worktree needs a git repository with a commit, and {project} is not one; "
+            f"`wakeline undo --to {seq}` takes the files back in place"
+        )
+    filters = theirs.git_filters if theirs else gitfilters.digests(project)
+    worktree = worktrees.named(home, session_id, project, base, filters)
+    root = Path(worktree.path)
+    with repository.writing(), closing(Scanner(repository, root, home)) as scanner:
+        if (tree := history.tree_after(then)) is None:
+            raise WakelineError(f"{subject.id}: {PRUNED}")
+        worktrees.add(worktree)
+        scanner.open()
+        deltas = repository.diff(scanner.tree, tree)
+        restore.write(repository, root, deltas)
+        retention.keep(repository, session_id, [tree])
+    unstored = [spelt(name) for name, delta in deltas.items() if not delta.is_stored]
+    return Rewound(worktree, root / subject.cwd.relative_to(subject.root), unstored)
+
+
+def adopt(fork: Path, home: Path, rewound: Rewound | None) -> None:
+    """Keep the snapshots that a fork has inherited for as long as the fork's own."""
+    history = History.read(fork, home)
+    events = [record.data for _, record in history.records()]
+    if events and history.repository.folder.is_dir():
+        bases = [data.base for data in events if not isinstance(data, v.SnapshotsStarted)]
+        retention.keep(history.repository, history.subject.id, [*bases, *(d.tree for d in events)])
+    if rewound:
+        with Session.open(fork) as session:
+            worktrees.ensure(session, rewound.worktree, rewound.cwd)
+            unsmudged.write(session, ())  # Snapshots hold files as the user sees them.
