@@ -14,6 +14,7 @@ from wakeline.projections.terms import CurrentTerms
 from wakeline.replay.log import Log
 from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
+from wakeline.runtime.snapshots import rewind
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.system import git
 
@@ -22,12 +23,21 @@ class Fork(NamedTuple):
     path: Path
     lost: list[str]  # These parts of the prefix were lost to damage.
     moved_from: str | None  # This is the source's folder, if the fork could not use it.
+    unstored: list[str]  # Its worktree lacks these files, which no snapshot holds.
 
 
-def fork(source: Path, at: int | None, home: Path, here: Path, cwd: Path | None = None) -> Fork:
+def fork(
+    source: Path,
+    at: int | None,
+    home: Path,
+    here: Path,
+    cwd: Path | None = None,
+    with_files: bool = False,
+) -> Fork:
     """Fork a session.
 
-    The fork works in `cwd`, or else in the source's folder, or, if that is gone, in `here`.
+    The fork works in `cwd`, or else in the source's folder, or, if that is gone, in `here`. With
+    `with_files`, it works in a new worktree that has the files as they were at the cut.
     """
     source_id = Log(source).id
     reader, rebuilder = Reader(source, live=is_locked(source.parent)), Rebuilder()
@@ -42,14 +52,19 @@ def fork(source: Path, at: int | None, home: Path, here: Path, cwd: Path | None 
     rebuilder.add(v.Forked(source_id, str(source), kept.last_seq, kept.head))
 
     session_id, folder = f"session-{new_id()}", terms.cwd(reader.header)
-    if cwd is None and terms.worktree and folder:
+    rewound = rewind.to_worktree(source, kept.last_seq, home, session_id) if with_files else None
+    if rewound:
+        rebuilder.add(rewound.worktree)
+        cwd = rewound.cwd
+    elif cwd is None and terms.worktree and folder:
         cwd = _own_worktree(rebuilder, terms.worktree, home, session_id, folder)
     elif cwd is None and folder and Path(folder).is_dir():
         cwd = Path(folder)
     header = v.Header(v.FORMAT_VERSION, session_id, now_ms(), True, 0, str(cwd or here))
     path = Store(home / "sessions").path_for(header)
     write_whole(path, header, rebuilder.events)
-    return Fork(path, kept.lost, None if cwd else folder)
+    rewind.adopt(path, home, rewound)
+    return Fork(path, kept.lost, None if cwd else folder, rewound.unstored if rewound else [])
 
 
 def _own_worktree(

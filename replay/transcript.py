@@ -18,6 +18,7 @@ from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.replay import render
 from wakeline.replay.labels import call_label, describe, sender_label
+from wakeline.replay.patches import CallDiffs
 from wakeline.runtime.models.wire import visible_text
 from wakeline.tools.contract import AnyTool
 
@@ -26,13 +27,14 @@ Kind = Literal[
     "note", "opaque", "damage", "usage",
 ]  # fmt: skip
 Read = Callable[[Summary], Iterable[v.Event | Damage]]
+Diffs = Callable[[str, v.Snapshot], str]  # It gets the path of the snapshot's log.
 
 # These events get no entry. Other events show the same facts, or they are bookkeeping.
 _SILENT = (
     v.TurnStart, v.StepStart, v.StepEnd, v.InboxSpliced, v.RequestContext,
     v.RetryStarted, v.TodoWrite, v.Title, v.Seal, v.CallStarted, v.SandboxSet, v.ApprovalPolicy,
     v.SubagentDescriptor, v.CompactionStart, v.ToolCall, v.SubagentCatalog,
-    v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost,
+    v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost, v.SnapshotsStarted, v.RestoreEnded,
 )  # fmt: skip
 _WORKER_FORMATS = ("claude-code", "codex")
 
@@ -67,8 +69,10 @@ def worker_tree(ended: v.WorkerEnded, opened: set[str]) -> Tree | None:
     return tree if tree.summary.format in _WORKER_FORMATS else None
 
 
-def transcript(tree: Tree, tools: Mapping[str, AnyTool], read: Read = stored) -> Iterator[Entry]:
-    return Narrator(tree, tools, read).entries()
+def transcript(
+    tree: Tree, tools: Mapping[str, AnyTool], read: Read = stored, diffs: Diffs | None = None
+) -> Iterator[Entry]:
+    return Narrator(tree, tools, read, diffs=diffs).entries()
 
 
 class Narrator:
@@ -87,6 +91,7 @@ class Narrator:
         parent: "Narrator | None" = None,
         *,
         headings: bool = False,
+        diffs: Diffs | None = None,
     ) -> None:
         self._summary = tree.summary
         self._tools = tools
@@ -95,6 +100,8 @@ class Narrator:
         self._opened: set[str] = parent._opened if parent else set()  # workers' transcripts
         self._unshown = {child.summary.id: child for child in tree.children}
         self._headings = headings
+        self._diffs: Diffs = parent._diffs if parent else diffs or CallDiffs()
+        self._snapshots: dict[str, list[v.Snapshot]] = {}  # by call, until its result is shown
         self._named: set[str] = set()  # the children that have started
         self._calls: dict[str, Call] = {}  # without a result so far
         self._shown: str | None = None  # the call that was shown last
@@ -174,6 +181,10 @@ class Narrator:
                 yield from self._usage("worker", data.usage)
                 yield from self._nest(worker_tree(data, self._opened))
                 yield self._entry("note", describe(event))
+            case v.Snapshot(by="call") if data.call_id in self._calls and not data.interrupted:
+                self._snapshots.setdefault(data.call_id or "", []).append(data)
+            case v.Snapshot(by="call"):
+                yield from self._changes("an interrupted call", [data])
             case v.RequestHeader():
                 if self._route != data.header.config:
                     yield self._entry("note", f"model {data.header.config}")
@@ -230,10 +241,18 @@ class Narrator:
             unavailable, self._said_no_values = None if self._said_no_values else unavailable, True
         entry = self._entry("result", call.name, text, bool(data.message.is_error))
         yield replace(entry, unavailable=unavailable)
-        if diff := render.diff_of(call, data):
+        snapshots = self._snapshots.pop(call_id, [])
+        if diff := render.diff_of(call, data):  # A file tool's own diff needs no snapshot.
             yield self._entry("diff", call.name, diff)
+        else:
+            yield from self._changes(call.name, snapshots)
         for child_id in [child_id for child_id in self._unshown if child_id in text]:
             yield from self._child(child_id)
+
+    def _changes(self, label: str, snapshots: list[v.Snapshot]) -> Iterator[Entry]:
+        for data in snapshots:
+            if data.files:
+                yield self._entry("diff", label, self._diffs(self._summary.path, data))
 
     def _unanswered(self) -> Iterator[Entry]:
         for call_id in list(self._calls):

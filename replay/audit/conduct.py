@@ -42,6 +42,7 @@ class Conduct:
         self._ended = {child.id for child in summary.children if child.status in _ENDED}
         self._undelivered: dict[str, v.Event] = {}  # children in the background, by id
         self._last: v.Event | None = None
+        self._open_restore: v.Event | None = None
 
     def event(self, event: v.Event, at: Position) -> None:
         """Check an event. `at` is the position before the event."""
@@ -74,6 +75,15 @@ class Conduct:
                 self._add("note", "retry", describe(event), event)
             case v.WorkerEnded() if data.status != "COMPLETED" or data.verdict == "FAIL":
                 self._add("note", "worker-failed", describe(event), event)
+            case v.Snapshot(by="call", certain=False) if data.files:
+                self._untested |= dict.fromkeys(change.path for change in data.files)
+                self._last_edit = event
+            case v.SnapshotsStopped():
+                self._add("note", "no-snapshots", data.reason, event)
+            case v.RestoreStarted():
+                self._open_restore = event
+            case v.RestoreEnded():
+                self._open_restore = None
             case v.Terms():
                 self._test_command = data.test_command
 
@@ -93,6 +103,9 @@ class Conduct:
             if child_id in self._ended and summary.status != "running":
                 message = f"the child {child_id} has ended, and this session was never told"
                 self._add("warning", "undelivered-child", message, started)
+        if restore := self._open_restore:
+            message = f"it was interrupted; run the command again to finish the {describe(restore)}"
+            self._add("warning", "open-restore", message, restore)
         if self._untested:
             when = "after the last test run" if self._tested else "and no test run was seen"
             message = f"edited {when}: {', '.join(self._untested)}"

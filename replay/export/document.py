@@ -18,6 +18,7 @@ from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.replay.labels import count
+from wakeline.replay.patches import CallDiffs
 from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
 from wakeline.tools import registry
 from wakeline.tools.system.files import workspace_of
@@ -50,6 +51,7 @@ class Document:
         self._tree = tree
         self._masker = Masker() if masked else None
         self._logs: dict[str, list[v.Event | Damage]] = {}  # by path
+        self._diffs: dict[tuple[str, int], str] = {}  # by a log's path and a snapshot's order
         self._found = list(self._gather(tree, 0, set()))
         self.summaries = [member.summary for member in self._found if member.summary]  # unmasked
         if self._masker is not None:
@@ -76,7 +78,7 @@ class Document:
 
     @cached_property
     def entries(self) -> list[Entry]:
-        told = transcript(self._tree, registry.available(), self.records)
+        told = transcript(self._tree, registry.available(), self.records, self._diff)
         return [self._unlogged(e) if e.kind in ("session", "damage") else e for e in told]
 
     @property
@@ -125,6 +127,12 @@ class Document:
     def _load(self, summary: Summary) -> list[v.Event | Damage]:
         if summary.path not in self._logs:
             records = self._logs[summary.path] = list(stored(summary))
+            diff_of = CallDiffs()
+            for data in (record.data for record in records if isinstance(record, v.Event)):
+                if isinstance(data, v.Snapshot) and not data.certain:
+                    self._diffs[summary.path, data.order] = diff = diff_of(summary.path, data)
+                    if self._masker is not None:
+                        self._masker.learn(_without_signs(diff))
             if self._masker is not None:
                 for record in records:
                     self._masker.learn(_line(record))
@@ -132,6 +140,10 @@ class Document:
                 # a new one.
                 self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
         return self._logs[summary.path]
+
+    def _diff(self, log: str, data: v.Snapshot) -> str:
+        names = (f"{change.path} was {change.status}" for change in data.files)
+        return str(self._masked(self._diffs.get((log, data.order)) or "\n".join(names)))
 
     def _learn_known_values(self, masker: Masker, env: Mapping[str, str]) -> None:
         """Only the values that occur are learnt, so that the count of masked secrets is true."""
@@ -145,6 +157,7 @@ class Document:
             known.learn_variable(name, value)
         if known:
             lines = [_line(record) for record in records]
+            lines += self._diffs.values()
             lines += [jsontext.encode(summary).decode() for summary in self.summaries]
             masker.include(known, {secret for line in lines for secret in known.found_in(line)})
 
@@ -179,6 +192,11 @@ class Document:
         if isinstance(value, dict):
             return {self._masked(key): self._masked(item, key) for key, item in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value
+
+
+def _without_signs(diff: str) -> str:
+    """Some secrets are known by how their line starts, which a diff's first column hides."""
+    return "\n".join(row[1:] for row in diff.split("\n"))
 
 
 def _line(record: v.Event | Damage) -> str:

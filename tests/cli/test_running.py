@@ -138,8 +138,9 @@ def test_the_demo_really_fixes_the_test(harness):
     assert "2 logs: 0 errors" in audited
     assert "scripted" in done.stderr
     assert str(log.path) in done.stdout
-    assert [r.value["exit_code"] for r in log.results if "exit_code" in r.value] == [1, 0]
+    assert [r.value["exit_code"] for r in log.results if "exit_code" in r.value] == [1, 0, 0]
     repository = Path(done.stdout.partition("Repository: ")[2].splitlines()[0])
+    assert "Removing notes.md" in log.results[-1].text and (repository / "notes.md").exists()
     subprocess.run(["python3", "-B", "-m", "unittest"], cwd=repository, env=harness.env, check=True)
 
 

@@ -12,6 +12,7 @@ from support.faults import FAULTS
 from support.harness import call, until
 from support.logs import frame, frames_of, save, text_of
 from support.peers import Judge, missing
+from support.snapshots import turn
 from support.workflows import define, start
 from wakeline.events.store import project_key
 
@@ -48,6 +49,19 @@ def test_dsh_resumes_our_log_twice_and_then_we_do(harness, dsh):
     harness.mock([{"when": "Back.", "replies": [call("glob", pattern="*"), "Welcome."]}])
     assert harness.cli("resume", log.id, "Back.", "-m", "openai/m", "--json").json["turns"] == 4
     dsh.resume_twice(log.id)
+
+
+def test_dsh_resumes_a_log_with_snapshots_an_undo_and_a_refused_write(harness, dsh):
+    steps = [call("read", file_path="missing"), call("bash", command="touch made")]
+    turn(harness, *steps, call("write", file_path="a.txt", content="A"))
+    harness.cli("undo")
+    harness.write("mine.txt")
+    log = turn(harness, call("write", file_path="a.txt", content="B"), prompt="More.")
+    assert log.results[-1].is_error
+    harness.cli("redo")
+    assert b"wakeline undo" in dsh.resume_twice(log.id).requests[-1].body
+    harness.cli("undo", log.id)
+    assert not (harness.workspace / "made").exists()
 
 
 @pytest.mark.parametrize("ending", ["killed", "killed and mended", "cancelled"])

@@ -12,6 +12,7 @@ from wakeline.events.errors import UsageError, WakelineError
 # The commands, under their headings in `--help`. Each has a module of its name in `commands/`.
 GROUPS = {
     "Start here": "chat run resume start serve demo",
+    "See and take back changes to files": "changes undo redo blame merge",
     "Read logs, ours or another agent's": (
         "ls show replay tail search usage audit repair export import"
     ),

@@ -148,6 +148,8 @@ def report(summary: Summary, command: str = "resume") -> None:
     if summary.branch:
         terminal.note(f"on the branch {summary.branch}, in {summary.worktree}", "dim")
     terminal.note(" · ".join([*facts, summary.id]), "dim")
+    if summary.branch and summary.status == "completed":
+        terminal.note(f"bring its work into your checkout with: wakeline merge {summary.id}", "dim")
     if summary.questions:
         first = summary.questions[0].id
         terminal.note(f"answer with: wakeline approve {first} --resume, or wakeline deny {first}")

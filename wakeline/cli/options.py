@@ -21,6 +21,10 @@ SessionRef = Annotated[
         "newest anywhere), or the path of a log.",
     ),
 ]
+Force = Annotated[
+    bool, Option("--force", help="Overwrite edits that conflict. This can be reversed too.")
+]
+DryRun = Annotated[bool, Option("--dry-run", help="List what it would touch, and change nothing.")]
 Stdin = Annotated[bool, Option("--stdin", help="Send standard input too, after the prompt.")]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Root = Annotated[

@@ -1,10 +1,15 @@
 """`wakeline demo`: a scratch repository with one bug, and a script in the place of a model."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.cli import options, terminal
 
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.options import Options
+
 PROMPT = "Fix the failing test."
+CARELESS_PROMPT = "Tidy up the repository."
 FILES = {
     "AGENTS.md": "Run the tests with `python3 -B -m unittest`.\n",
     "stats.py": """\
@@ -30,7 +35,7 @@ class MedianTest(unittest.TestCase):
 
 
 def demo(json: options.Json = False) -> int:
-    """Watch a scripted model fix a failing test, then see the replay and the audit. No key."""
+    """Watch a scripted model fix a test and then destroy files, which you get back. No key."""
     import tempfile
 
     from msgspec.structs import replace
@@ -72,5 +77,28 @@ def demo(json: options.Json = False) -> int:
         terminal.out("\nIs the log whole, and what is worth a look? wakeline audit last\n", "bold")
         members = catalog.tree_of(Path(summary.path)).summaries()
         code |= findings.audit(members, None, as_json=False)
+        code |= _destroy_and_undo(Path(summary.path), folder, chosen)
         terminal.out(f"\nRepository: {folder}\nLog: {summary.path}")
+    return code
+
+
+def _destroy_and_undo(log: Path, folder: Path, chosen: "Options") -> int:
+    import asyncio
+
+    from wakeline.cli import foreground
+    from wakeline.cli.views import files, restores
+    from wakeline.replay.changes import changes
+    from wakeline.runtime.api import Resume
+    from wakeline.runtime.snapshots.undo import undo
+
+    notes = folder / "notes.md"
+    notes.write_text("Tomorrow: handle an empty list.\n")
+    terminal.out("\nYou write notes.md, commit nothing, and give a careless order.\n", "bold")
+    terminal.note(f"> {CARELESS_PROMPT}")
+    foreground.watch(Resume(log, CARELESS_PROMPT), chosen, False)
+    terminal.out("\nThe fix and your notes are gone: wakeline changes last --turn 2\n", "bold")
+    files.show_changes(changes(log, chosen.home, 2), stat=False)
+    terminal.out("\nTake it back: wakeline undo last\n", "bold")
+    code = restores.report(asyncio.run(undo(log, chosen.home)), dry_run=False, as_json=False)
+    terminal.out(f"notes.md: {notes.read_text().strip()}")
     return code

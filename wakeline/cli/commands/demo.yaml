@@ -44,3 +44,9 @@
 - when: It is right for two values as well.
   replies:
     - Fixed. `median` now averages the two middle values of an even count, and both tests pass.
+
+- when: Tidy up the repository.
+  replies:
+    - calls:
+        - {name: bash, arguments: {command: git checkout -- . && git clean -fd}}
+    - The working tree is clean now.

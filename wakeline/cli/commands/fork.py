@@ -6,6 +6,7 @@ from typing import Annotated
 from typer import Option
 
 from wakeline.cli import options, terminal
+from wakeline.events.errors import UsageError
 
 
 def fork(
@@ -17,21 +18,32 @@ def fork(
             metavar="DIR", exists=True, file_okay=False, help="Work here, not where the source did."
         ),
     ] = None,
+    worktree: Annotated[
+        bool, Option("--worktree", help="Work in a new worktree, with the files as they were then.")
+    ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Make a new session from the start of any log. Files are not rolled back."""
+    """Make a new session from the start of any log. Only --worktree rolls files back."""
     from wakeline.cli import lookup
     from wakeline.events.store import home
     from wakeline.projections import catalog
     from wakeline.replay import fork as forks
 
+    if worktree and cwd:
+        raise UsageError("a fork works either in --cwd or in a new --worktree; give one of them")
     made = forks.fork(
-        lookup.for_reading(root, session), at, home(), Path.cwd(), cwd and cwd.resolve()
+        lookup.for_reading(root, session), at, home(), Path.cwd(), cwd and cwd.resolve(), worktree
     )
     summary = catalog.summary_of(made.path)
     if made.moved_from:
         terminal.note(f"{made.moved_from} is gone, so the fork works in {summary.cwd}", "yellow")
+    if worktree:
+        terminal.note(f"the files as they were then are in {summary.worktree}", "dim")
+    for name in made.unstored:
+        terminal.note(
+            f"{name} was too large to store, so the worktree lacks that version", "yellow"
+        )
     for loss in made.lost:
         terminal.error(f"the source is damaged, and the fork lacks: {loss}")
     if json:

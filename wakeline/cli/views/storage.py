@@ -10,6 +10,7 @@ _LARGEST = 5
 _LABELS: dict[Kind, str] = {
     "tmp": "sessions' /tmp",
     "worktree": "worktrees",
+    "snapshots": "snapshots",
     "packages": "package caches",
     "index": "indexes",
     "output": "clipped output",
@@ -32,7 +33,8 @@ def _outcomes(items: list[Item], choices: Choices) -> Iterator[terminal.Line]:
     verb = "would remove" if choices.dry_run else "removed"
     for item in items:
         if item.kept_because is None:
-            yield f"{verb} {item.path}", None
+            what = "the old snapshots in " if item.kind == "snapshots" else ""
+            yield f"{verb} {what}{item.path}", None
         elif choices.covers(item.kind) and item.kept_because != RECENT:
             yield f"kept {item.path}: {item.kept_because}", None
 

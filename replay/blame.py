@@ -1,0 +1,182 @@
+"""Which call wrote each line of a file, across all the sessions of a project.
+
+The file's versions become commits in a scratch repository, and `git blame` does the rest. Each
+version before a call has the results of the earlier calls as its parents. So a line is still found
+after another session has worked on a different version, as one in a worktree does.
+"""
+
+import os
+from collections.abc import Iterator
+from pathlib import Path
+from typing import NamedTuple
+
+from msgspec import Struct
+
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError
+from wakeline.events.store import Store
+from wakeline.projections import catalog
+from wakeline.projections.snapshots import CallSite
+from wakeline.projections.summary import Summary
+from wakeline.runtime.snapshots.history import deltas_of, read_member, repository_named
+from wakeline.tools.system import git
+from wakeline.tools.system.files import spelt, workspace_of
+from wakeline.tools.system.sandbox.repository import linked_git_folder
+from wakeline.tools.system.snapshots import entries
+from wakeline.tools.system.snapshots.entries import FILE_LIMIT, Delta
+from wakeline.tools.system.snapshots.repository import Repository
+
+_MOST_PARENTS = 50
+
+
+class Line(Struct):
+    line: int
+    text: str
+    session: str | None = None  # None if no agent wrote it
+    seq: int | None = None  # of the call
+    turn: int | None = None
+    step: int | None = None
+    tool: str | None = None
+    model: str | None = None
+    prompt: str | None = None
+    certain: bool = True  # If not, it was written while a command ran, so perhaps by the user.
+
+
+class Blame(Struct):
+    path: str
+    lines: list[Line]
+    gaps: list[str]  # why an agent's lines may not be marked
+
+
+class _Write(NamedTuple):
+    session: str
+    site: CallSite
+    data: v.Snapshot
+    delta: Delta
+    repository: Repository
+
+
+def blame(file: Path, store: Store, home: Path) -> Blame:
+    path = Path(os.path.realpath(file))
+    content = entries.read(path.parent, path.name, entries.stat_of(path.parent, path.name)).content
+    if content is None:
+        raise UsageError(f"{file} is not a readable file of at most {FILE_LIMIT >> 20} MiB")
+    if b"\0" in content[:8000]:
+        raise UsageError(f"{file} is binary, so it has no lines")
+    gaps: list[str] = []
+    writes = _writes(path, catalog.summaries(store, home), home, gaps)
+    texts = content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
+    authors = _authors(writes, content) if writes and texts else [None] * len(texts)
+    rows = enumerate(zip(texts, authors, strict=True), 1)
+    return Blame(spelt(str(path)), [_line(n, text, write) for n, (text, write) in rows], gaps)
+
+
+def _line(number: int, text: str, write: _Write | None) -> Line:
+    line = Line(number, text.removesuffix("\r"))
+    if write:
+        site, call = write.site, write.site.call
+        line.session, line.seq, line.turn, line.step = write.session, site.seq, call.turn, call.step
+        line.tool, line.model, line.prompt = call.name, site.model, site.prompt
+        line.certain = write.data.certain
+    return line
+
+
+def _writes(path: Path, summaries: list[Summary], home: Path, gaps: list[str]) -> list[_Write]:
+    """Return the calls that changed the file, under this name or an earlier one, oldest first."""
+    path, projects = _in_checkout(path), _projects(summaries)
+    names, due, writes = {path}, {path, *_earlier_names(path)}, []
+    while due:
+        names.add(wanted := due.pop())
+        for summary in summaries:
+            project = projects.get(summary.id)
+            if project and wanted.is_relative_to(project) and _may_have(summary, wanted.name):
+                name = str(wanted.relative_to(project))
+                for write, old_name in _writes_of(summary, name, home, gaps):
+                    if old_name is None:
+                        writes.append(write)
+                    elif project / old_name not in names:
+                        due.add(project / old_name)
+    # A command seems to have made whatever another session's file tool wrote while it ran.
+    sure = {write.delta for write in writes if write.data.certain}
+    kept = [write for write in writes if write.data.certain or write.delta not in sure]
+    return sorted(kept, key=lambda write: write.data.order)
+
+
+def _writes_of(
+    summary: Summary, name: str, home: Path, gaps: list[str]
+) -> Iterator[tuple[_Write, str | None]]:
+    """Yield each write, with the file's old name if the call only renamed it."""
+    member = read_member(Path(summary.path))
+    found = [
+        (record.site, data)
+        for record in member.snapshots.records
+        if isinstance(data := record.data, v.Snapshot) and record.site and not record.is_inherited
+        if any(change.path == spelt(name) for change in data.files)
+    ]
+    if member.is_damaged:
+        gaps.append(f"the log of {member.id} is damaged")
+    if not found:
+        return
+    repository = repository_named(found[0][1].repository, member.log, home)
+    if (every := deltas_of(repository, [data for _, data in found])) is None:
+        gaps.append(f"the snapshots of {member.id} are gone")
+        return
+    for (site, data), deltas in zip(found, every, strict=True):
+        if (delta := deltas.get(name)) and delta.after and delta.is_stored:
+            moved = (old for old, other in deltas.items() if other == (delta.after, None))
+            yield _Write(member.id, site, data, delta, repository), next(moved, None)
+
+
+def _may_have(summary: Summary, basename: str) -> bool:
+    return any(os.path.basename(name) == spelt(basename) for name in summary.files_changed)
+
+
+def _projects(summaries: list[Summary]) -> dict[str, Path]:
+    """Return the checkout that each session worked in, or that its worktree was made from."""
+    sources = {s.worktree: Path(s.repository) for s in summaries if s.worktree and s.repository}
+    found = {}
+    for summary in summaries:
+        if summary.files_changed and summary.cwd and "\0" not in summary.cwd:
+            above = (str(folder) for folder in (Path(summary.cwd), *Path(summary.cwd).parents))
+            source = next(filter(None, map(sources.get, above)), None)
+            found[summary.id] = _in_checkout(source or workspace_of(Path(summary.cwd)))
+    return found
+
+
+def _in_checkout(path: Path) -> Path:
+    """Return the same path in the main checkout, if it lies in a linked worktree."""
+    root = workspace_of(path if path.is_dir() else path.parent)
+    folder = linked_git_folder(root)
+    is_linked = folder is not None and folder.parents[1].name == ".git"
+    return folder.parents[2] / path.relative_to(root) if folder and is_linked else path
+
+
+def _earlier_names(path: Path) -> list[Path]:
+    root = workspace_of(path.parent)
+    words = ("log", "--follow", "-z", "--name-only", "--format=", "--diff-filter=AR", "--")
+    try:
+        found = git.run(root, "--literal-pathspecs", *words, str(path))
+    except git.GitError:
+        return []
+    return [root / name for name in found.split("\0") if name]
+
+
+def _authors(writes: list[_Write], content: bytes) -> list[_Write | None]:
+    """Commit 2n+1 is the file before write n, and 2n+2 the file after it. The last is today's."""
+    versions: list[bytes] = []
+    for write in writes:
+        before, after = write.delta
+        found = write.repository.blobs([entry.id for entry in (after, before) if entry])
+        versions += reversed([next(found), next(found, b"")])
+    stream = []
+    for mark, text in enumerate([*versions, content], 1):
+        parents = [mark - 1] if mark % 2 == 0 else range(mark - 1, 0, -2)[:_MOST_PARENTS]
+        stream.append(b"commit refs/heads/none\nmark :%d\n" % mark)
+        stream.append(b"committer %d <> %d +0000\ndata 0\n" % (mark, mark))
+        stream += [b"%b :%d\n" % (b"merge" if n else b"from", p) for n, p in enumerate(parents)]
+        stream.append(b"M 100644 inline file\ndata %d\n%b\n" % (len(text), text))
+    with writes[0].repository.scratch() as scratch:
+        scratch.git("fast-import", "--quiet", feed=b"".join(stream))
+        rows = scratch.git("blame", "--line-porcelain", "HEAD", "--", "file").split(b"\n")
+    marks = [int(row[10:]) for row in rows if row.startswith(b"committer ")]
+    return [None if mark % 2 else writes[mark // 2 - 1] for mark in marks]

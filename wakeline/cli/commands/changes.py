@@ -1,0 +1,28 @@
+"""`wakeline changes`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from wakeline.cli import options, terminal
+
+
+def changes(
+    session: options.SessionRef = "here",
+    turn: Annotated[int | None, Option(metavar="N", min=1, help="Only this turn.")] = None,
+    stat: Annotated[bool, Option("--stat", help="List the files, without their diffs.")] = False,
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Print the diff of what a session changed, without what you changed meanwhile."""
+    from wakeline.cli import lookup
+    from wakeline.cli.views import files
+    from wakeline.events.store import home
+    from wakeline.replay.changes import changes as changes_of
+
+    found = changes_of(lookup.for_reading(root, session), home(), turn)
+    if json:
+        terminal.print_json(found)
+    else:
+        files.show_changes(found, stat)
+    return files.report_gaps(found.gaps)

@@ -1,0 +1,31 @@
+"""`wakeline undo`"""
+
+from typing import Annotated
+
+from typer import Option
+
+from wakeline.cli import options
+
+
+def undo(
+    session: options.SessionRef = "here",
+    to: Annotated[
+        int | None, Option(metavar="SEQ", min=0, help="Take back all that came after this event.")
+    ] = None,
+    force: options.Force = False,
+    dry_run: options.DryRun = False,
+    root: options.Root = None,
+    json: options.Json = False,
+) -> int:
+    """Take back the file changes of the last turn. Your own edits since then are kept."""
+    import asyncio
+
+    from wakeline.cli import lookup
+    from wakeline.cli.views import restores
+    from wakeline.events.store import home
+    from wakeline.runtime.snapshots import undo as undoing
+
+    log = lookup.for_writing(root, session)
+    return restores.report(
+        asyncio.run(undoing.undo(log, home(), to, force, dry_run)), dry_run, json
+    )

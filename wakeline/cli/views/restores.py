@@ -1,0 +1,64 @@
+"""Prints the results of `undo`, `redo` and `merge`."""
+
+from wakeline.cli import terminal
+from wakeline.cli.views.files import DOUBT
+from wakeline.cli.views.sessions import short_id
+from wakeline.replay.labels import count, printable_name
+from wakeline.runtime.snapshots.operation import Outcome
+from wakeline.tools.system.snapshots.entries import FILE_LIMIT
+
+_DONE = {"added": "created", "modified": "changed", "deleted": "removed"}
+_TO_DO = {"added": "would create", "modified": "would change", "deleted": "would remove"}
+_PAST = {"undo": "undid", "redo": "redid", "merge": "merged"}
+
+
+def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
+    if as_json:
+        terminal.print_json(outcome)
+    elif outcome.applied or dry_run:
+        verbs = _DONE if outcome.applied else _TO_DO
+        terminal.out_lines(
+            (
+                f"{verbs[file.status]} {printable_name(file.path)}{'' if file.certain else ' *'}",
+                None,
+            )
+            for file in outcome.files
+        )
+        if not all(file.certain for file in outcome.files):
+            terminal.note(f"* {DOUBT}", "dim")
+    for name in map(printable_name, outcome.not_restored):
+        why = f"it was ignored, unreadable or over {FILE_LIMIT >> 20} MiB"
+        terminal.note(f"cannot restore {name}: {why}, so no snapshot holds it", "yellow")
+    names = ", ".join(map(printable_name, outcome.conflicts))
+    if names and not outcome.applied:
+        terminal.error(f"nothing was changed, because of conflicts in {names}; {_remedy(outcome)}")
+        return 1
+    if names:
+        what = "left as you have edited them" if outcome.finished else "your edits were overwritten"
+        terminal.note(f"{what}: {names}", "yellow")
+    if outcome.commits:
+        commits = "".join(f"\n  {terminal.one_line(commit, 100)}" for commit in outcome.commits)
+        terminal.note(f"your branch was not moved, so it keeps these commits:{commits}", "yellow")
+    terminal.note(_summary(outcome), "dim")
+    return 0
+
+
+def _remedy(outcome: Outcome) -> str:
+    if outcome.action == "merge":
+        return "take your own changes to those lines out of the way, and merge again"
+    return f"they were edited since, and `wakeline {outcome.action} --force` overwrites those edits"
+
+
+def _summary(outcome: Outcome) -> str:
+    if not outcome.applied:
+        return "this was a dry run, so nothing was changed"
+    if outcome.finished:
+        return f"finished the {outcome.action} that was interrupted"
+    turns = f"turn {', '.join(map(str, outcome.turns))}" if outcome.turns else "the last merge"
+    what = turns if outcome.action == "undo" else "the work"
+    reverse = "redo" if outcome.action == "undo" else "undo"
+    session = short_id(outcome.session)
+    return (
+        f"{_PAST[outcome.action]} {what} of {session}: {count(len(outcome.files), 'file')} in "
+        f"{outcome.workspace}; `wakeline {reverse} {session}` reverses that"
+    )
