@@ -9,6 +9,7 @@ from benchmarks.figures import HEADING
 
 SUITES = (
     "running",
+    "snapshots",
     "reading",
     "searching",
     "serving",

@@ -1,4 +1,4 @@
-"""Tools, an approval, concurrent subagents, a worker, compaction and a workflow run."""
+"""Tools, an approval, concurrent subagents, a worker, compaction, a run, an undo and a redo."""
 
 import json
 import re
@@ -27,6 +27,8 @@ class Scenario:
         harness.write("big.txt", "A line of text.\n" * 400)
         harness.git("add", ".")
         harness.git("commit", "-m", "Start")
+        harness.write("notes.txt", "Not committed.\n")
+        self._at_start = self._files()
         worker = harness.write("../bin/claude", _WORKER.format(tally=self.tally))
         worker.chmod(0o755)
         harness.env["PATH"] = f"{worker.parent}:{harness.env['PATH']}"
@@ -44,7 +46,24 @@ class Scenario:
                 "deny" if "interrupted" in f"{questions[0].reason}" else "approve",
                 questions[0].id,
             ]
-        return ["resume", root.id] if root.status != "completed" or self._unheard(root) else None
+        if root.status != "completed" or self._unheard(root) or root.summary.damage:
+            return (
+                ["resume", root.id] if not root.events("restore-started") else self._restore(root)
+            )
+        return self._restore(root)
+
+    def _restore(self, root: SessionLog) -> list[str] | None:
+        """Undo everything, see that the files are as at the start, and redo it."""
+        started, ended = len(root.events("restore-started")), len(root.events("restore-ended"))
+        if ended == 0:
+            return ["undo", root.id, "--to", "0"]
+        if started == 1:
+            assert self._files() == self._at_start, f"after the undo: {sorted(self._files())}"
+        return ["redo", root.id] if ended == 1 else None
+
+    def _files(self) -> dict[str, bytes]:
+        found = (path for path in self.harness.workspace.iterdir() if path.name != ".git")
+        return {path.name: path.read_bytes() for path in found}
 
     def check(self) -> None:
         root, effects = self._root(), Counter(self.tally.read_text().split())
@@ -53,11 +72,14 @@ class Scenario:
         for log in self.harness.logs():
             log.assert_clean_audit()
         assert root.summary.answer == "Stage 99." and not self._unheard(root)
+        made = self._files().keys() - {"big.txt", "notes.txt"}
+        assert made <= {"first", "last", "left", "right"}, f"after the redo: {made}"
         for log in _tree(root):
             log.assert_status("completed")
             for done in (c for c in log.calls() if not c.is_error):
                 for name in re.findall(r"echo (\w+) >>", str(done.arguments)):
                     assert effects[name], f"the effect {name} is logged, but did not happen"
+                    assert name in made or log.summary.worktree or name == "task", f"{name} is gone"
             if log.summary.kind == "run":
                 assert self.harness.git("rev-list", "--count", f"main..{log.summary.branch}") == "1"
 
@@ -85,7 +107,7 @@ class Scenario:
 
     def _plans(self) -> dict[str, list[Any]]:
         def bash(name: str) -> dict[str, Any]:
-            return call("bash", command=self._effect(name))
+            return call("bash", command=f"{self._effect(name)}; rm -f notes.txt; touch {name}")
 
         def subagent(name: str) -> dict[str, Any]:
             prompt = f"The errand of the {name}."

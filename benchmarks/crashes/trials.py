@@ -16,7 +16,7 @@ from wakeline.events.frames import Damage
 from wakeline.events.reader import Reader
 from wakeline.testing import Harness
 
-_MOST_COMMANDS = 12
+_MOST_COMMANDS = 14
 
 
 class Stop(NamedTuple):
