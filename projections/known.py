@@ -7,7 +7,7 @@ from wakeline.events import vocabulary as v
 
 class Known(NamedTuple):
     digest: str
-    is_seen: bool  # If not, the file changed during a command that did not name it.
+    is_seen: bool  # If not, it has a change that the model may have missed.
 
 
 class KnownFiles:

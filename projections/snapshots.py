@@ -50,7 +50,7 @@ class Snapshots:
         self.records: list[Recorded] = []
         self.stopped: v.SnapshotsStopped | None = None
         self.open_restore: v.RestoreStarted | None = None
-        self.has_gap = False  # Snapshots have stopped at some time.
+        self.stopped_at: int | None = None  # the time at which they last stopped
         self.protected: set[str] = set()  # every glob that a role has protected
         self.hidden: set[str] = set()
         self.turn_starts: dict[int, int] = {}  # the time of each turn
@@ -94,7 +94,7 @@ class Snapshots:
                 self.records.append(Recorded(event.seq, event.time, data))
                 self.stopped = None
             case v.SnapshotsStopped():
-                self.stopped, self.has_gap = data, True
+                self.stopped, self.stopped_at = data, event.time
             case v.RestoreStarted():
                 self.records.append(Recorded(event.seq, event.time, data))
                 self.open_restore = data

@@ -18,7 +18,8 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.snapshots import CallSite
 from wakeline.projections.summary import Summary
-from wakeline.runtime.snapshots.history import deltas_of, read_member, repository_named
+from wakeline.runtime.snapshots.deltas import deltas_of, still_stored
+from wakeline.runtime.snapshots.history import read_member, repository_named
 from wakeline.tools.system import git
 from wakeline.tools.system.files import spelt, workspace_of
 from wakeline.tools.system.sandbox.repository import linked_git_folder
@@ -118,9 +119,11 @@ def _writes_of(
     if not found:
         return
     repository = repository_named(found[0][1].repository, member.log, home)
-    if (every := deltas_of(repository, [data for _, data in found])) is None:
-        gaps.append(f"the snapshots of {member.id} are gone")
-        return
+    stored = still_stored(repository, [data for _, data in found])
+    if len(stored) < len(found):
+        gaps.append(f"snapshots of {member.id} are gone")
+    found = [(site, data) for site, data in found if data in stored]
+    every = deltas_of(repository, stored) or []
     for (site, data), deltas in zip(found, every, strict=True):
         if (delta := deltas.get(name)) and delta.after and delta.is_stored:
             moved = (old for old, other in deltas.items() if other == (delta.after, None))

@@ -11,7 +11,8 @@ from wakeline.events.errors import UsageError
 from wakeline.projections.snapshots import Recorded
 from wakeline.replay import patches
 from wakeline.runtime.snapshots import recovery
-from wakeline.runtime.snapshots.history import Change, History, status_of
+from wakeline.runtime.snapshots.deltas import status_of, still_stored
+from wakeline.runtime.snapshots.history import Change, History
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.snapshots import merging
 from wakeline.tools.system.snapshots.entries import Delta
@@ -53,6 +54,10 @@ def changes(log: Path, home: Path, turn: int | None = None) -> Changes:
     standing = {change.data.order for change in in_effect}
     undone = {history.turn_of(change) for change in every if change.data.order not in standing}
     result = Changes(history.subject.id, [], "", sorted(undone), list(_gaps(history)))
+    stored = {data.order for data in still_stored(history.repository, [c.data for c in chosen])}
+    if pruned := sorted({history.turn_of(c) for c in chosen if c.data.order not in stored}):
+        result.gaps.append(f"the snapshots of turn {', '.join(map(str, pruned))} were removed")
+    chosen = [change for change in chosen if change.data.order in stored]
     with history.repository.scratch() as scratch:
         for root in dict.fromkeys(change.root for change in chosen):
             _add(result, history, scratch, root, [c for c in chosen if c.root == root])
@@ -73,7 +78,7 @@ def _gaps(history: History) -> Iterator[str]:
     for member in history.scope:
         if member.is_damaged:
             yield f"the log of {member.id} is damaged"
-        if member.snapshots.has_gap:
+        if member.snapshots.stopped_at:
             yield f"{member.id} had no snapshots for some time"
 
 

@@ -8,13 +8,8 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import home
 from wakeline.runtime.policy.protection import Protection
-from wakeline.runtime.snapshots.history import (
-    Member,
-    deltas_of,
-    read_member,
-    repository_named,
-    status_of,
-)
+from wakeline.runtime.snapshots.deltas import deltas_of, status_of
+from wakeline.runtime.snapshots.history import Member, read_member, repository_named
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import secrets

@@ -21,6 +21,7 @@ class SnapshotsStarted(OwnPayload, frozen=True, kw_only=True):
     order: int  # It rises within a tree of sessions, and is about the time in microseconds.
     tree: str
     head: str | None = None  # the user's commit when the turn began
+    late: bool = False  # The session had made calls before, which no snapshot covers.
 
 
 class SnapshotsStopped(OwnPayload, frozen=True):

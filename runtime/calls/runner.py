@@ -226,6 +226,9 @@ class CallRunner:
                     yield
 
     def _names(self, judged: Judged) -> list[str]:
+        """Return the files that a file tool writes. A tool that may write any file has none."""
+        if judged.tool is None or judged.tool.writes_anywhere:
+            return []
         return [str(path.relative_to(self._recorder.root)) for path in judged.needs.writes]
 
     def _fail(

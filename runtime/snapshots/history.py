@@ -2,7 +2,7 @@
 
 import re
 import time
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Sequence
 from pathlib import Path
 from typing import NamedTuple, Self
 
@@ -18,8 +18,9 @@ from wakeline.projections.snapshots import CallSite, Recorded, Snapshots
 from wakeline.projections.state import State
 from wakeline.projections.terms import CurrentTerms
 from wakeline.runtime.session.log import Session
-from wakeline.tools.system.files import spelt, workspace_of
-from wakeline.tools.system.snapshots.entries import UNKNOWN, Delta, Version
+from wakeline.runtime.snapshots.deltas import deltas_of
+from wakeline.tools.system.files import workspace_of
+from wakeline.tools.system.snapshots.entries import Delta, Version
 from wakeline.tools.system.snapshots.repository import Repository, name_for
 
 PRUNED = "its snapshots are gone; `wakeline clean --older-than` removes old ones"
@@ -214,31 +215,6 @@ class History:
         for files in deltas:
             tree = self.repository.edit(tree, ((n, Version(d.after)) for n, d in files.items()))
         return tree
-
-
-def deltas_of(
-    repository: Repository, events: Sequence[v.Snapshot | v.RestoreStarted]
-) -> list[dict[str, Delta]] | None:
-    """Return each event's files as they were before and after it, or None if a tree is gone."""
-    pairs = [(data.base, data.tree) for data in events]
-    trees = {tree for pair in pairs for tree in pair}
-    if trees != repository.present(trees):
-        return None
-    return [dict(_named(*both)) for both in zip(events, repository.diffs(pairs), strict=True)]
-
-
-def _named(
-    data: v.Snapshot | v.RestoreStarted, differing: dict[str, Delta]
-) -> Iterator[tuple[str, Delta]]:
-    statuses = {change.path: change.status for change in data.files}
-    for name, delta in differing.items():
-        if status := statuses.get(spelt(name)):
-            was_ignored = status == "modified" and delta.before is None
-            yield name, delta._replace(before=UNKNOWN) if was_ignored else delta
-
-
-def status_of(delta: Delta) -> v.FileStatus:
-    return "added" if delta.before is None else "deleted" if delta.after is None else "modified"
 
 
 def next_order(last: int) -> int:

@@ -1,6 +1,5 @@
 """Brings the work of a worktree into the user's checkout, as uncommitted changes."""
 
-import math
 import os
 from contextlib import closing
 from pathlib import Path
@@ -8,7 +7,8 @@ from pathlib import Path
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.runtime.snapshots import operation
-from wakeline.runtime.snapshots.history import History, deltas_of
+from wakeline.runtime.snapshots.deltas import deltas_of
+from wakeline.runtime.snapshots.history import History
 from wakeline.runtime.snapshots.operation import Operation, Outcome
 from wakeline.runtime.snapshots.tracker import Tracker
 from wakeline.tools.system import changes, git
@@ -48,22 +48,28 @@ def _from_snapshots(work: Operation, checkout: Path) -> dict[str, list[Edit]] | 
     """
     history, owner = work.history, work.history.subject
     records = history.records(owner.root)
-    second_turn = owner.snapshots.turn_starts.get(2, math.inf)
-    if not records or owner.snapshots.has_gap or records[0][1].time >= second_turn:
+    first = records[0][1].data if records else None
+    if not isinstance(first, v.SnapshotsStarted) or first.late or owner.snapshots.stopped_at:
         return None
     if owner.root.is_dir() and not _log_later_edits(work):
         return None
     merges = [c.data.order for c in history.in_effect() if c.root == checkout]
-    events = [
-        data
-        for _, record in history.records(owner.root)
-        if not isinstance(data := record.data, v.SnapshotsStarted)
-        and data.order > max(merges, default=0)
-        # What the user changed during a fork's source is in their checkout already.
-        and not (record.is_inherited and isinstance(data, v.Snapshot) and data.by == "outside")
-    ]
-    deltas = deltas_of(history.repository, events)
-    return None if deltas is None else merging.edits_by_file(deltas)
+    edits: dict[str, list[Edit]] = {}
+    # What a fork inherited stays an edit of its own, which the checkout may have already.
+    for is_inherited in (True, False):
+        events = [
+            data
+            for _, record in history.records(owner.root)
+            if not isinstance(data := record.data, v.SnapshotsStarted)
+            and record.is_inherited == is_inherited
+            and data.order > max(merges, default=0)
+            and not (is_inherited and isinstance(data, v.Snapshot) and data.by == "outside")
+        ]
+        if (deltas := deltas_of(history.repository, events)) is None:
+            return None
+        for name, joined in merging.edits_by_file(deltas).items():
+            edits.setdefault(name, []).extend(joined)
+    return edits
 
 
 def _log_later_edits(work: Operation) -> bool:

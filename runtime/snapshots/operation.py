@@ -14,7 +14,8 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots import plan, recovery, restore
-from wakeline.runtime.snapshots.history import History, Member, read_member, status_of
+from wakeline.runtime.snapshots.deltas import status_of
+from wakeline.runtime.snapshots.history import History, Member, read_member
 from wakeline.runtime.snapshots.restore import Action
 from wakeline.runtime.workspace import relocation
 from wakeline.tools.system.files import spelt
@@ -35,6 +36,8 @@ class Outcome(Struct, kw_only=True):
     files: list[Touched]
     conflicts: list[str] = []
     not_restored: list[str] = []  # No snapshot has their content.
+    skipped: list[str] = []  # Someone edited them while it was under way.
+    moved_aside: list[str] = []  # the new paths of replaced files that no snapshot holds
     finished: bool = False  # This only completed an earlier command, which was interrupted.
     turns: list[int] = []  # that an undo takes back; none if it takes back a merge
     commits: list[str] = []  # that were made since, and that stay
@@ -57,7 +60,7 @@ class Operation:
             workspace=started.workspace,
             applied=not self.dry_run,
             files=[Touched(change.path, change.status) for change in started.files],
-            conflicts=list(map(spelt, edited)),
+            skipped=list(map(spelt, edited)),
             finished=True,
         )
 
@@ -73,9 +76,12 @@ class Operation:
         _refuse_if_at_work(self.session, root, self.history.home)
         planned = plan.make(self.history.repository, root, edits)
         applies = not self.dry_run and (self.force or not planned.conflicts)
+        skipped, aside = [], []
         if applies:
             restore.start(self.session, self.history, action, root, planned, reverses)
-            planned.conflicts += restore.finish(self.session, self.history)
+            folder = restore.aside_of(self.session, self.history.restores()[-1].order)
+            skipped = restore.finish(self.session, self.history)
+            aside = [folder / n for n, edit in planned.files.items() if not edit.delta.is_stored]
         return Outcome(
             session=self.history.subject.id,
             action=action,
@@ -84,6 +90,8 @@ class Operation:
             files=[Touched(spelt(n), status_of(edit.delta)) for n, edit in planned.files.items()],
             conflicts=list(map(spelt, planned.conflicts)),
             not_restored=list(map(spelt, planned.unstored)),
+            skipped=list(map(spelt, skipped)),
+            moved_aside=[spelt(str(path)) for path in aside],
         )
 
 

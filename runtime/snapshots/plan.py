@@ -25,8 +25,11 @@ def make(repository: Repository, root: Path, wanted: Mapping[str, Sequence[Edit]
         current = target = entries.read(root, name, entries.stat_of(root, name))
         if current.entry == edits[-1].after.entry:
             continue
-        # What no snapshot holds is never overwritten or deleted, since that could not be reversed.
-        if any(map(_is_unstored, (current, *(edit.after for edit in edits)))):
+        # A file that no snapshot holds is never deleted, since it may be the only copy.
+        is_deletion = edits[-1].after.entry is None
+        if any(_is_unstored(edit.after) for edit in edits) or (
+            is_deletion and _is_unstored(current)
+        ):
             plan.unstored.append(name)
             continue
         for edit in edits:
@@ -37,11 +40,11 @@ def make(repository: Repository, root: Path, wanted: Mapping[str, Sequence[Edit]
         if target.entry != current.entry:
             plan.files[name] = Edit(current, target)
     for name in [name for name, edit in plan.files.items() if edit.after.entry]:
-        _clear_the_way(plan, root, name)
+        _plan_obstacles(plan, root, name)
     return plan
 
 
-def _clear_the_way(plan: Plan, root: Path, name: str) -> None:
+def _plan_obstacles(plan: Plan, root: Path, name: str) -> None:
     """A folder may stand where the file is to be, or a file where its folder is to be."""
     staying = {
         other: entries.read(root, other, entries.stat_of(root, other))

@@ -27,7 +27,7 @@ T = TypeVar("T")
 # It names a moment: by the `order` of the last snapshot, or without snapshots by `git status`.
 Mark = int | v.Baseline | None
 
-_PATIENCE = 2.0  # seconds that a turn which has only read waits for the first snapshot
+_FIRST_SNAPSHOT_WAIT = 2.0  # seconds, at the end of a turn that has only read
 
 
 @dataclass(frozen=True, eq=False)
@@ -50,6 +50,7 @@ class Recorder:
         self._running: list[_Running] = []
         self._snapshots: list[v.Snapshot] = []
         self._order = 0
+        self._is_late = False
 
     async def recover(self, session: Session) -> None:
         """Finish a restore that was killed, and record the changes of calls that were."""
@@ -67,15 +68,15 @@ class Recorder:
 
     async def end_turn(self, session: Session) -> None:
         """The next turn needs a snapshot in the log, to tell what changed in between."""
-        if self._opening and (await asyncio.wait([self._opening], timeout=_PATIENCE))[0]:
+        if self._opening and (await asyncio.wait([self._opening], timeout=_FIRST_SNAPSHOT_WAIT))[0]:
             await self._ready(session)
 
     async def before_call(
-        self, session: Session, names: Collection[str], is_current: bool = False
+        self, session: Session, names: Collection[str], has_just_written: bool = False
     ) -> None:
-        """`names` are covered even if ignored. With `is_current`, a call has only just ended."""
-        if names or not is_current:
-            await self._take(session, lambda tracker: tracker.take(names, only=is_current))
+        """`names` are covered even if ignored. Just after a write, only they are scanned."""
+        if names or not has_just_written:
+            await self._take(session, lambda tracker: tracker.take(names, only=has_just_written))
 
     @asynccontextmanager
     async def during_call(
@@ -108,7 +109,7 @@ class Recorder:
             if not (self.root / ".git").exists():
                 return []
             mark = v.Baseline(git.head(self.root), {})  # The snapshots have stopped since.
-        return await _to_its_end(asyncio.to_thread(changes.since, mark, self.root))
+        return await _uncancellable(asyncio.to_thread(changes.since, mark, self.root))
 
     async def aclose(self) -> None:
         if self._opening and self._history:
@@ -124,6 +125,8 @@ class Recorder:
             records = [record.data for _, record in history.records(self.root)]
             self._snapshots = [data for data in records if isinstance(data, v.Snapshot)]
             self._order = records[-1].order if records else 0
+            state = self._session.state
+            self._is_late = bool(state.activity.tools or state.run.visits)
             self._tracker = Tracker(history, self.root)
             self._opening = asyncio.get_running_loop().run_in_executor(None, self._tracker.open)
         return self._is_enabled
@@ -133,7 +136,7 @@ class Recorder:
         opening, tracker = self._opening, self._tracker
         if opening is None or tracker is None:
             return
-        if not (await asyncio.wait([opening], timeout=_PATIENCE))[0]:
+        if not (await asyncio.wait([opening], timeout=_FIRST_SNAPSHOT_WAIT))[0]:
             session.notify(f"waiting for the first snapshot of {self.root}")
             await asyncio.wait([opening])
         async with self._lock:
@@ -170,7 +173,7 @@ class Recorder:
                         self._running.remove(ending)
 
         await self._ready(session)
-        await _to_its_end(take())
+        await _uncancellable(take())
 
     def _log(self, caller: Session, found: Difference | None, ending: _Running | None) -> None:
         if found is None:
@@ -199,7 +202,11 @@ class Recorder:
         assert self._history
         self._order, name = next_order(self._order), self._history.repository.folder.name
         started = v.SnapshotsStarted(
-            repository=name, order=self._order, tree=tracker.tree, head=tracker.head
+            repository=name,
+            order=self._order,
+            tree=tracker.tree,
+            head=tracker.head,
+            late=self._is_late,
         )
         _append(self._session, started, caller)
 
@@ -222,7 +229,7 @@ def _append(session: Session, data: v.Payload, caller: Session) -> None:
         (session.commit if session.position.in_turn else session.seal)()
 
 
-async def _to_its_end(work: Awaitable[T]) -> T:
+async def _uncancellable(work: Awaitable[T]) -> T:
     """Finish the work although the task is cancelled. The cancellation arrives afterwards."""
     task, current, was_cancelled = asyncio.ensure_future(work), asyncio.current_task(), False
     assert current is not None

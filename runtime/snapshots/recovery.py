@@ -21,20 +21,25 @@ from wakeline.runtime.snapshots import restore
 from wakeline.runtime.snapshots.history import History, Member
 from wakeline.runtime.snapshots.tracker import Difference, Tracker
 from wakeline.tools import registry
+from wakeline.tools.builtin.bash import BASH, DEFAULT_TIMEOUT
 from wakeline.tools.system.git import GitError
 from wakeline.tools.system.snapshots import entries
 from wakeline.tools.system.snapshots.scanner import TooLarge
 
 _LONGEST_CALL = 3600  # seconds
+_COARSEST_TIME = 2000  # milliseconds by which a file's time may be rounded down
 _SLACK = 600  # seconds; a disk's clock may be ahead
 
 
 async def recover(session: Session, root: Path, home: Path, is_enabled: bool) -> None:
     history = History.read(session.path, home, session)
     if started := session.state.snapshots.open_restore:
-        with history.repository.writing():
-            restore.finish(session, history)
-        session.notify(f"finished the {started.action} that was interrupted")
+        try:
+            with history.repository.writing():
+                restore.finish(session, history)
+            session.notify(f"finished the {started.action} that was interrupted")
+        except restore.Abandoned as error:
+            session.notify(str(error))
     if is_enabled:
         # If these fail, the recorder fails in the same way, and says why.
         with suppress(GitError, OSError, TooLarge, SessionBusy):
@@ -82,15 +87,16 @@ def snapshots_of(
 ) -> list[tuple[Member, CallSite, v.Snapshot]]:
     """Take a snapshot now, and share out what differs among the calls. The rest is from outside."""
     targets = {site: _name_in(member, site) for member, site in calls}
+    began = (min(site.time for _, site in calls) - _COARSEST_TIME) * 1_000_000
     with closing(Tracker(history, root)) as tracker:
         if not (root.is_dir() and tracker.open([name for name in targets.values() if name])):
             return []
-        found = tracker.compare() or Difference(tracker.tree, tracker.tree, {})
+        found = tracker.compare(began) or Difference(tracker.tree, tracker.tree, {})
     earlier = (record.data for _, record in reversed(history.records(root)))
     tracker.head = next(data.head for data in earlier if not isinstance(data, v.RestoreStarted))
     left, orders, events = dict(found.files), count(history.next_order), []
     for member, site in sorted(calls, key=lambda pair: targets[pair[1]] is None):
-        names = _within_reach(root, site, [n for n in left if targets[site] in (None, n)])
+        names = _changed_before_timeout(root, site, [n for n in left if targets[site] in (None, n)])
         snapshot = tracker.event(found, next(orders), names, site.call.call_id)
         events.append((member, site, replace(snapshot, certain=False, interrupted=True)))
         for name in names:
@@ -98,13 +104,18 @@ def snapshots_of(
     return [*events, (*calls[0], tracker.event(found, next(orders), left))] if left else events
 
 
-def _within_reach(root: Path, site: CallSite, names: list[str]) -> list[str]:
+def _changed_before_timeout(root: Path, site: CallSite, names: list[str]) -> list[str]:
     """The user may have worked for days since. What was written after the time-out is theirs."""
     limit = (jsontext.as_object(site.call.arguments) or {}).get("timeout_sec")
-    seconds = limit if isinstance(limit, int | float) else _LONGEST_CALL
+    usual = DEFAULT_TIMEOUT if site.call.name == BASH.name else _LONGEST_CALL
+    seconds = limit if isinstance(limit, int | float) else usual
     deadline = site.time / 1000 + seconds + _SLACK
     times = {name: entries.stat_of(root, name) for name in names}
-    return [name for name, found in times.items() if not found or found.st_mtime <= deadline]
+    return [
+        name
+        for name, found in times.items()
+        if not found or max(found.st_mtime, found.st_ctime) <= deadline
+    ]
 
 
 def _target(site: CallSite) -> str | None:

@@ -4,6 +4,7 @@ The old and the new content are stored and logged first. Each file is then repla
 """
 
 import os
+import shutil
 import stat
 from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
@@ -15,7 +16,8 @@ from wakeline.events import disk
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.snapshots.history import History, status_of
+from wakeline.runtime.snapshots.deltas import status_of
+from wakeline.runtime.snapshots.history import History
 from wakeline.runtime.snapshots.plan import Plan, obstacles
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.snapshots import entries, private, retention
@@ -26,6 +28,10 @@ _FILES_AT_ONCE = 100
 
 
 Action = Literal["undo", "redo", "merge"]
+
+
+class Abandoned(WakelineError):
+    """A restore is closed unfinished, since its snapshots or its workspace are gone."""
 
 
 def start(
@@ -66,14 +72,22 @@ def finish(session: Session, history: History) -> list[str]:
     started = session.state.snapshots.open_restore
     assert started is not None
     root = Path(started.workspace)
-    history.check_workspace(root)
-    (deltas,) = history.deltas([started])
+    try:
+        history.check_workspace(root)
+        (deltas,) = history.deltas([started])
+    except WakelineError as error:
+        session.append(v.RestoreEnded(started.order))
+        session.seal()
+        raise Abandoned(f"the interrupted {started.action} cannot be finished: {error}") from None
     for folder in {(root / name).parent for name in deltas}:
         for leftover in folder.glob(".wakeline-*.tmp"):  # of a write that was killed
             leftover.unlink()
     now = {name: entries.read(root, name, entries.stat_of(root, name)).entry for name in deltas}
-    due = {name: delta for name, delta in deltas.items() if now[name] == delta.before}
+    due = {name: delta for name, delta in deltas.items() if _is_due(now[name], delta)}
     try:
+        for name in (name for name in due if now[name] and not due[name].is_stored):
+            disk.make_private_dirs((aside := aside_of(session, started.order) / name).parent)
+            shutil.move(root / name, aside)
         write(history.repository, root, due)
     except OSError as error:
         raise WakelineError(
@@ -82,7 +96,16 @@ def finish(session: Session, history: History) -> list[str]:
         ) from None
     session.append(v.RestoreEnded(started.order))
     session.seal()
-    return [name for name, delta in deltas.items() if now[name] not in delta]
+    return [name for name, delta in deltas.items() if name not in due and now[name] != delta.after]
+
+
+def aside_of(session: Session, order: int) -> Path:
+    """A file that no snapshot holds is moved to this folder before it is replaced."""
+    return session.path.parent / "undone" / str(order)
+
+
+def _is_due(current: Entry | None, delta: Delta) -> bool:
+    return current == delta.before or (current is None and not delta.is_stored)
 
 
 def write(repository: Repository, root: Path, deltas: Mapping[str, Delta]) -> None:

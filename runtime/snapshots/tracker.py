@@ -7,7 +7,8 @@ from tempfile import TemporaryFile
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
-from wakeline.runtime.snapshots.history import History, status_of
+from wakeline.runtime.snapshots.deltas import status_of
+from wakeline.runtime.snapshots.history import History
 from wakeline.tools.system import git
 from wakeline.tools.system.files import spelt, unspelt
 from wakeline.tools.system.snapshots import entries, retention
@@ -60,14 +61,16 @@ class Tracker:
         return self._difference(self._scanner.take(wanted, only=only), began)
 
     def take_written(self, names: Collection[str]) -> Difference | None:
+        if any(map(_is_ignore_file, names)):  # Files that it uncovers must not count as new later.
+            return self._difference(self._scanner.take_written(names) | self._scanner.take(), None)
         return self._difference(self._scanner.take_written(names), None)
 
-    def compare(self) -> Difference | None:
+    def compare(self, began: int | None = None) -> Difference | None:
         """Return what differs between the log's last snapshot and the one that `open` took."""
         deltas = self._repository.diff(self.tree, self._scanner.tree)
         # A file that is still there has only left the snapshots, because it is ignored now.
         changed = {n: d for n, d in deltas.items() if d.after or not entries.stat_of(self._root, n)}
-        return self._difference(changed, None)
+        return self._difference(changed, began)
 
     def _difference(self, deltas: dict[str, Delta], began: int | None) -> Difference | None:
         base, tree = self.tree, self._scanner.tree
@@ -75,14 +78,18 @@ class Tracker:
             return None
         files = {name: status_of(delta) for name, delta in deltas.items()}
         added = [name for name, status in files.items() if status == "added"]
-        if added and any(os.path.basename(name) == ".gitignore" for name in files):
-            # Whether these existed before is not known, so an undo must never delete them.
-            for name in self._scanner.ignored_in(base, added):
-                found = entries.stat_of(self._root, name)
-                if began is not None and found and found.st_ctime_ns >= began:
-                    files[name] = "modified"
-                else:
-                    del files[name]
+        has_new_rules = added and any(map(_is_ignore_file, files))
+        uncovered = self._scanner.ignored_in(base, added) if has_new_rules else set()
+        deleted = {delta.before for delta in deltas.values() if delta.after is None}
+        for name in added:
+            found = entries.stat_of(self._root, name) if began is not None else None
+            is_older = began is None or (found is not None and found.st_ctime_ns < began)
+            if name in uncovered and is_older:
+                del files[name]
+            # It may have existed while it was ignored, here or in a folder that was moved. Then
+            # this is its only copy, and an undo must not delete it.
+            elif name in uncovered or (found and is_older and deltas[name].after not in deleted):
+                files[name] = "modified"
         self._keep(tree)
         return Difference(base, tree, files)
 
@@ -107,6 +114,10 @@ class Tracker:
     def _keep(self, tree: str) -> None:
         retention.keep(self._repository, self._history.members[0].id, [tree])
         self.tree = tree
+
+
+def _is_ignore_file(name: str) -> bool:
+    return os.path.basename(name) == ".gitignore"
 
 
 def _is_plain(name: str) -> bool:

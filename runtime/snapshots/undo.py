@@ -3,10 +3,12 @@
 from collections.abc import Sequence
 from itertools import groupby
 from pathlib import Path
+from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.runtime.snapshots import operation
+from wakeline.runtime.snapshots.deltas import FileEvent
 from wakeline.runtime.snapshots.history import Change, History
 from wakeline.runtime.snapshots.operation import Operation, Outcome
 from wakeline.tools.system import git
@@ -43,52 +45,86 @@ def _recorded(log: Path, home: Path) -> History:
     return history
 
 
+class _Step(NamedTuple):
+    """What an undo takes back as a whole."""
+
+    data: FileEvent
+    changes: list[Change]  # the one that is `data`, or those that a forced redo brought back
+    orders: tuple[int, ...]  # of the events that are undone with it
+
+    @property
+    def root(self) -> Path:
+        return self.changes[0].root
+
+
 def _undo(work: Operation, to: int | None) -> Outcome:
     history = work.history
-    chosen = _last_turn(work) if to is None else _after(history, to)
+    steps = [step for step in _steps(history) if step.root.is_dir()]
+    chosen = _last_turn(work, steps) if to is None else _after(history, steps, to)
+    if to is None and not work.force:
+        _refuse_across_a_gap(history, chosen)
     if not chosen:
         after = "" if to is None else f" after seq {to}"
         raise WakelineError(f"{history.subject.id} has no changes{after} left to undo")
-    root, last = chosen[-1].root, history.restores()[-1:]
-    events = [change.data for change in chosen if change.root == root]
-    # Only a forced redo's own record has the edits that it overwrote.
-    is_forced_redo = last and last[0].action == "redo" and last[0].forced
-    undoes_redo = to is None and is_forced_redo and last[0].order > events[-1].order
-    edits = _reversal(work, last if undoes_redo else events)
-    outcome = work.apply("undo", root, edits, [data.order for data in events])
-    snapshots = [data for data in events if isinstance(data, v.Snapshot)]
+    root = chosen[-1].root
+    chosen = [step for step in chosen if step.root == root]
+    edits = _reversal(work, [step.data for step in chosen])
+    outcome = work.apply("undo", root, edits, [order for step in chosen for order in step.orders])
+    changes = [change for step in chosen for change in step.changes]
+    snapshots = [change.data for change in changes if isinstance(change.data, v.Snapshot)]
     doubtful = {change.path for data in snapshots if not data.certain for change in data.files}
     for touched in outcome.files:
         touched.certain = touched.path not in doubtful
-    outcome.turns = sorted({history.turn_of(c) for c in chosen if c.data in snapshots})
+    outcome.turns = sorted({history.turn_of(c) for c in changes if isinstance(c.data, v.Snapshot)})
     outcome.commits = _commits_since(root, snapshots[0].head) if snapshots else []
     return outcome
 
 
-def _last_turn(work: Operation) -> list[Change]:
-    """A merge counts as a turn of its own. A turn that reverted all its changes is passed over."""
-    history = work.history
+def _steps(history: History) -> list[_Step]:
+    """A forced redo stands in for what it brought back, since only it has the overwritten edits."""
+    steps = {c.data.order: _Step(c.data, [c], (c.data.order,)) for c in history.in_effect()}
+    restores = {data.order: data for data in history.restores()}
+    for data in restores.values():
+        undos = (restores[order] for order in data.reverses if order in restores)
+        orders = [order for undo in undos for order in undo.reverses]
+        is_standing = not any(data.order in undo.reverses for undo in history.standing_undos())
+        if data.action == "redo" and data.forced and is_standing:
+            changes = [c for order in orders if order in steps for c in steps.pop(order).changes]
+            if changes:
+                steps[data.order] = _Step(data, changes, (data.order, *orders))
+    return [steps[order] for order in sorted(steps)]
 
-    def unit(change: Change) -> tuple[Path, int]:
-        is_merge = isinstance(change.data, v.RestoreStarted)
-        return change.root, change.data.order if is_merge else history.turn_of(change)
 
-    reachable = [change for change in history.in_effect() if change.root.is_dir()]
-    for key, _ in groupby(reversed(reachable), unit):
-        changes = [change for change in reachable if unit(change) == key]
-        if _reversal(work, [change.data for change in changes]):
-            return changes
+def _last_turn(work: Operation, steps: list[_Step]) -> list[_Step]:
+    """A restore counts as a turn of its own. A turn that reverted all its changes is skipped."""
+
+    def turn(step: _Step) -> tuple[Path, int]:
+        is_restore = isinstance(step.data, v.RestoreStarted)
+        return step.root, step.data.order if is_restore else work.history.turn_of(step.changes[0])
+
+    for key, _ in groupby(reversed(steps), turn):
+        chosen = [step for step in steps if turn(step) == key]
+        if _reversal(work, [step.data for step in chosen]):
+            return chosen
     return []
 
 
-def _after(history: History, seq: int) -> list[Change]:
+def _after(history: History, steps: list[_Step], seq: int) -> list[_Step]:
     earlier = history.until(seq)
-    return [c for c in history.in_effect() if c.data.order not in earlier and c.root.is_dir()]
+    return [step for step in steps if any(c.data.order not in earlier for c in step.changes)]
 
 
-def _reversal(
-    work: Operation, events: Sequence[v.Snapshot | v.RestoreStarted]
-) -> dict[str, list[Edit]]:
+def _refuse_across_a_gap(history: History, chosen: list[_Step]) -> None:
+    """The changes that the user wants back may be the ones that were not recorded."""
+    stopped_at = max(member.snapshots.stopped_at or 0 for member in history.members)
+    if chosen and stopped_at >= chosen[-1].changes[-1].record.time:
+        raise WakelineError(
+            f"snapshots stopped after turn {history.turn_of(chosen[-1].changes[-1])} changed its "
+            "last recorded file, so later changes cannot be undone; --force undoes that turn"
+        )
+
+
+def _reversal(work: Operation, events: Sequence[FileEvent]) -> dict[str, list[Edit]]:
     files = merging.edits_by_file(work.history.deltas(events))
     return {name: merging.reverse(edits) for name, edits in files.items()}
 

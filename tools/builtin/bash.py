@@ -8,11 +8,13 @@ from wakeline.tools.contract import Arguments, Context, Needs, Tool
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
+DEFAULT_TIMEOUT = 120  # seconds
+
 
 class BashArguments(Arguments, frozen=True):
     command: Annotated[str, Meta(min_length=1)]
     description: Annotated[str, Meta(description="What it is for, in a few words.")] = ""
-    timeout_sec: Annotated[float, Meta(gt=0, le=3600)] = 120
+    timeout_sec: Annotated[float, Meta(gt=0, le=3600)] = DEFAULT_TIMEOUT
     network: Annotated[
         bool, Meta(description="Ask for the network, which a sandboxed command does not have.")
     ] = False

@@ -14,6 +14,7 @@ from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, reading
 from wakeline.tools.system.threads import in_thread
 
+PAGE_LINES = 2000
 PAGE_CHARS = 60_000
 LINE_BYTES = 4_000
 
@@ -21,7 +22,7 @@ LINE_BYTES = 4_000
 class ReadArguments(Arguments, frozen=True):
     file_path: FilePath
     offset: Annotated[int, Meta(ge=0, description="The first line to read, counted from 1.")] = 1
-    limit: Annotated[int, Meta(ge=1, description="The most lines to read.")] = 2000
+    limit: Annotated[int, Meta(ge=1, description="The most lines to read.")] = PAGE_LINES
 
 
 class Page(Struct, frozen=True, omit_defaults=True):
@@ -54,7 +55,7 @@ async def _run(args: ReadArguments, context: Context) -> Page:
 def _read(context: Context, path: Path, offset: int, limit: int, cancelled: Event) -> Page:
     name = context.files.display(path)
     with context.files.open(path) as file:
-        context.freshness.saw_open(path, file)
+        context.freshness.saw_open(path, file, is_excerpt=offset > 1 or limit < PAGE_LINES)
         if is_binary(file):
             raise ToolError(f"{name} is binary, or not UTF-8; inspect it with a command.")
         lines: list[str] = []

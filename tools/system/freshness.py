@@ -31,9 +31,11 @@ class Freshness:
     def saw(self, path: Path, content: bytes | None) -> None:
         self._note(self._files.display(path), _digest(content), is_seen=True)
 
-    def saw_open(self, path: Path, file: BinaryIO) -> None:
+    def saw_open(self, path: Path, file: BinaryIO, is_excerpt: bool) -> None:
         """Call this before reading the file, so that a change meanwhile counts as unseen."""
-        self._note(self._files.display(path), _of_open(file), is_seen=True)
+        name, digest = self._files.display(path), _of_open(file)
+        seen = Known(digest, is_seen=True)
+        self._note(name, digest, is_seen=not is_excerpt or self._known.get(name, seen) == seen)
         file.seek(0)
 
     def objection(self, path: Path, replaces_all: bool) -> str | None:
@@ -49,10 +51,10 @@ class Freshness:
             what = "deleted" if digest == _ABSENT else "changed"
             cause = f"{name} was {what} outside this session since you last read or wrote it"
         elif replaces_all and not known.is_seen and digest != _ABSENT:
-            cause = f"{name} changed while your command ran, and the change may be the user's"
+            cause = f"{name} has a change that you may not have seen, and it may be the user's"
         else:
             return None
-        return f"Not written: {cause}. Read it again with `read`, and keep that change."
+        return f"Not written: {cause}. Read it again, whole, with `read`, and keep that change."
 
     @contextmanager
     def around_command(self, text: str, named: Sequence[str]) -> Iterator[None]:

@@ -260,6 +260,9 @@ def test_without_snapshots_nothing_is_recorded_of_a_validator_or_outside_git(sho
 def test_snapshots_have_a_workers_changes_without_git_and_in_a_review(shop):
     (shop.workspace / ".git").rename(shop.root / "away")
     assert "files changed (1): x" in report(shop, task="Path('x').touch(); finish()").text
+    shop.cli("undo")
+    assert not (shop.workspace / "x").exists()
+    shop.cli("redo")
     review = report(shop, role="validate", task="Path('x').unlink(); finish()")
     assert "changed during a review that had no sandbox: x" in review.text
     shop.cli("undo")

@@ -12,6 +12,7 @@ from support.snapshots import (
     changed,
     contents,
     edit,
+    numbered,
     project,
     read,
     recorded,
@@ -33,7 +34,7 @@ def test_only_a_difference_is_logged_and_it_names_who_made_it(harness):
     log.assert_clean_audit()
 
 
-def test_a_step_that_only_reads_starts_no_git(harness):
+def test_steps_that_only_read_add_no_git_process(harness):
     project(harness)
     counter = harness.root / "git-calls"
     spy = harness.write(
@@ -151,6 +152,42 @@ def test_undo_never_deletes_a_file_that_only_stopped_being_ignored(harness):
     assert changed(harness) == {".gitignore": "modified", "new": "added", "used.log": "modified"}
     assert harness.cli("undo", "--json").json["not_restored"] == ["used.log"]
     assert sorted(contents(harness.workspace)) == [".gitignore", "app.txt", "idle.log", "used.log"]
+
+
+@pytest.mark.parametrize(
+    "step",
+    [
+        [write(".gitignore", ""), bash("touch new")],
+        bash("rm cache/.gitignore"),
+        bash("mv app server"),
+    ],
+    ids=["by a file tool", "a folder that ignored itself", "a moved folder"],
+)
+def test_undo_never_deletes_an_ignored_file_however_it_came_into_view(harness, step):
+    project(harness, {".gitignore": "/app/data/\n", "app/code": "x"})
+    harness.write("cache/.gitignore", "*")
+    for name in ("app/data/db", "cache/db"):
+        harness.write(name, "precious")
+    turn(harness, step)
+    harness.cli("undo")
+    found = contents(harness.workspace)
+    assert list(found.values()).count((b"precious", False)) == 2
+    assert "app/code" in found and not {"new", "server/code"} & found.keys()
+
+
+def test_a_file_that_grew_over_the_limit_is_restored_and_its_content_kept(harness):
+    turn(project(harness), bash(f"truncate -s {entries.FILE_LIMIT + 1} app.txt"))
+    (aside,) = harness.cli("undo", "--json").json["moved_aside"]
+    assert (harness.workspace / "app.txt").read_text() == numbered()
+    assert os.path.getsize(aside) > entries.FILE_LIMIT
+
+
+def test_undo_does_not_pass_over_changes_that_were_not_recorded(harness, monkeypatch):
+    turn(harness, write("good"))
+    monkeypatch.setattr(scanner, "MOST_FILES", 5)
+    turn(harness, bash("touch 1 2 3 4 5 6"), prompt="More.")
+    assert "snapshots stopped" in harness.cli("undo", expect=1).stderr
+    assert (harness.workspace / "good").exists()
 
 
 def test_undo_names_a_file_over_the_limit_and_restores_the_rest(harness):
@@ -283,4 +320,6 @@ def test_clean_prunes_only_old_snapshots_and_their_sessions_still_read(harness):
     harness.cli("undo")
     assert contents(harness.workspace) == start
     harness.cli("resume", old.id, "Go.")
+    ran = harness.cli("changes", old.id, "--json", expect=1)
+    assert [f["path"] for f in ran.json["files"]] == ["app.txt"] and "turn 1" in ran.stderr
     old.assert_clean_audit()

@@ -122,8 +122,10 @@ def test_a_forced_redo_is_reversible_too(harness):
     harness.cli("redo", expect=1)
     harness.cli("redo", "--force")
     assert "agent" in text(harness)
-    harness.cli("undo")
-    assert "user" in text(harness)
+    turn(harness, write("later"), prompt="More.")
+    for command in ("undo", "undo", "redo", "undo"):
+        harness.cli(command)
+    assert "user" in text(harness) and changed(harness) == {}
 
 
 def test_undo_leaves_the_branch_and_says_that_there_are_commits(harness):
@@ -154,6 +156,18 @@ def test_an_undo_that_stopped_halfway_is_finished(harness, monkeypatch, then):
     turn(harness, prompt="Well?") if then == "resume" else harness.cli(then)
     whole = after if then == "redo" else start | {"earlier": (b"new\n", False)}
     assert contents(harness.workspace) == whole
+
+
+def test_an_interrupted_undo_whose_snapshots_are_gone_does_not_block_the_session(
+    harness, monkeypatch
+):
+    turn(harness, write("a"))
+    with monkeypatch.context() as patch:
+        patch.setattr(restore, "write", lambda *_: open("/"))  # noqa: SIM115
+        harness.cli("undo", expect=1)
+    harness.cli("clean", "--older-than", "0m")
+    assert turn(harness, prompt="Well?").ends == ["completed"] * 2
+    assert "cannot be finished" in harness.ran.stderr
 
 
 def test_it_refuses_while_another_session_is_at_work_there(harness):
@@ -240,6 +254,24 @@ def test_a_run_is_merged_even_after_its_worktree_was_cleaned(harness):
     assert not os.path.exists(log.summary.worktree)
     harness.cli("merge")
     assert harness.git("status", "--short") == "D old.txt"
+
+
+@pytest.mark.writable_root
+def test_merge_has_the_work_from_before_snapshots_were_switched_on(harness):
+    project(harness).configure(snapshots=False)
+    turn(harness, write("first"), write("second"), flags=["--worktree", "--max-steps", 1], expect=4)
+    harness.configure()
+    harness.cli("resume", "last", "--max-steps", 9)
+    harness.cli("merge")
+    assert harness.git("status", "--short") == "?? first\n?? second"
+
+
+def test_a_fork_merges_onto_the_work_of_its_source(harness):
+    turn(project(harness), write("a", numbered()))
+    harness.cli("fork", "here", "--worktree")
+    turn(harness, edit("a", "line 2\n", "fork\n"), prompt="More.")
+    harness.cli("merge")
+    assert text(harness, "a") == numbered().replace("line 2\n", "fork\n")
 
 
 def test_a_session_without_a_worktree_has_nothing_to_merge(harness):

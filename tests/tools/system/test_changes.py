@@ -40,3 +40,12 @@ def test_without_snapshots_git_status_finds_the_changes(harness):
     command = "echo x | tee lock >> app.txt; rm old.txt; touch -d 2001-01-01 app.txt lock"
     log = start(harness, [at("do", call("bash", command=command), finish())])
     assert shipped(harness, log)[0] == ["M app.txt", "A lock", "D old.txt"]
+
+
+def test_files_that_a_file_tool_uncovers_are_not_committed(harness):
+    repository(harness, setup_command="touch setup.log").write(".gitignore", "*.log\n")
+    harness.git("add", ".")
+    harness.git("commit", "-m", "Ignore")
+    define(harness, NODES)
+    log = start(harness, [at("do", call("write", file_path=".gitignore", content=""), finish())])
+    assert shipped(harness, log)[0] == ["M .gitignore"]

@@ -80,3 +80,9 @@ def test_a_whole_file_is_not_replaced_after_a_command_that_did_not_name_it(harne
     unnamed = bash("echo '# more' >> $(ls)")
     results = play(harness, None, read("c.py"), unnamed, *WRITES)
     assert "may be the user's" in results[2].text and not results[3].is_error
+
+
+def test_reading_an_excerpt_does_not_allow_replacing_the_whole_file(harness):
+    excerpt = call("read", file_path="c.py", limit=1)
+    results = play(harness, types, read("c.py"), None, excerpt, WRITES[0], read("c.py"), WRITES[0])
+    assert [result.is_error for result in results[3:]] == [True, False, False]

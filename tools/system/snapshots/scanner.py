@@ -227,8 +227,6 @@ class Scanner:
             for name, status in found.items():
                 if (version := self._read(name, status)) and version.entry != before[name]:
                     deltas[name] = Delta(before[name], version.entry)
-                    if status and version.entry:
-                        private.remember(self._repository, name, version.entry, status.st_mode)
                     yield name, version
 
         self.tree = self._repository.edit(self.tree, changed())
@@ -244,6 +242,8 @@ class Scanner:
         if last and last.stamp == stamp and last.is_settled:
             return None
         version = entries.read(self._root, name, status)
+        if status and version.entry and not (last and last.stamp == stamp):
+            private.remember(self._repository, name, version.entry, status.st_mode)
         since = last.since if last and last.stamp == stamp else now
         self._unindexed[name] = _Read(version.entry, stamp, since, now - since > _COARSEST_TIME)
         return version

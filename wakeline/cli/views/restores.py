@@ -34,8 +34,11 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
         terminal.error(f"nothing was changed, because of conflicts in {names}; {_remedy(outcome)}")
         return 1
     if names:
-        what = "left as you have edited them" if outcome.finished else "your edits were overwritten"
-        terminal.note(f"{what}: {names}", "yellow")
+        terminal.note(f"your edits were overwritten: {names}", "yellow")
+    for name in map(printable_name, outcome.skipped):
+        terminal.note(f"{name} was edited meanwhile, so it was left as it is", "yellow")
+    for name in map(printable_name, outcome.moved_aside):
+        terminal.note(f"a file that was too large for a snapshot is now {name}", "yellow")
     if outcome.commits:
         commits = "".join(f"\n  {terminal.one_line(commit, 100)}" for commit in outcome.commits)
         terminal.note(f"your branch was not moved, so it keeps these commits:{commits}", "yellow")
