@@ -91,6 +91,7 @@ class Activity:
             self.workspace_files |= dict.fromkeys(data.files)
         elif isinstance(data, v.Snapshot) and data.by == "call":
             self.workspace_files |= dict.fromkeys(change.path for change in data.files)
+            self.has_snapshots = True
         elif isinstance(data, v.EndSeed) and data.inherited:
             self._reset()
 
@@ -108,6 +109,7 @@ class Activity:
 
     def _reset(self) -> None:
         self.turns = self.steps = 0
+        self.has_snapshots = False
         self.tools: defaultdict[str, ToolUse] = defaultdict(ToolUse)
         self.files: dict[str, None] = {}  # that the file tools changed, in order
         self.workspace_files: dict[str, None] = {}  # of snapshots and workers, from its root

@@ -27,6 +27,7 @@ class Facts(Struct, frozen=True, array_like=True):
     reported_turns: dict[str, set[int]] = {}  # of each child that has not been deleted
     priced_usd: float = 0
     budget_usd: float | None = None
+    has_snapshots: bool = False  # of its own changes
 
     @classmethod
     def of(cls, seen: Overview) -> Self:
@@ -39,6 +40,7 @@ class Facts(Struct, frozen=True, array_like=True):
             {child.id: family.reported.get(child.id, set()) for child in family.named.values()},
             seen.spend.priced_usd,
             terms.budget_usd if terms else None,
+            seen.activity.has_snapshots,
         )
 
 
@@ -118,6 +120,8 @@ def _with_children(node: Tree, children: list[Tree]) -> Summary:
     total = None if None in parts else round(sum(filter(None, parts)), 10)
     if parent.tree_cost_usd != parent.cost_usd:  # another agent stated the total itself
         total = parent.tree_cost_usd
+    below = (member for child in children for member in child.walk() if member.facts.has_snapshots)
+    files = (n for m in below if m.summary.cwd == parent.cwd for n in m.summary.files_changed)
     asks = {child.id: child.questions[0].id for child in found if child.questions}
     return replace(
         parent,
@@ -126,6 +130,7 @@ def _with_children(node: Tree, children: list[Tree]) -> Summary:
             for n in parent.nodes
         ],
         children=list(listed.values()),
+        files_changed=list(dict.fromkeys([*parent.files_changed, *files])),
         tree_cost_usd=total,
         status=_status(node, children),
         questions=[question for member in (parent, *found) for question in member.questions],

@@ -100,7 +100,21 @@ def _writes(path: Path, summaries: list[Summary], home: Path, gaps: list[str]) -
     # A command seems to have made whatever another session's file tool wrote while it ran.
     sure = {write.delta for write in writes if write.data.certain}
     kept = [write for write in writes if write.data.certain or write.delta not in sure]
-    return sorted(kept, key=lambda write: write.data.order)
+    kept.sort(key=lambda write: write.data.order)
+    return [write for n, write in enumerate(kept) if not _only_restores(write, kept[:n], names)]
+
+
+def _only_restores(write: _Write, earlier: list[_Write], names: set[Path]) -> bool:
+    """A command such as `git stash pop` or `git checkout` brings back what someone else wrote."""
+    if write.data.certain or (after := write.delta.after) is None:
+        return False
+    if any(after == other.delta.before for other in earlier):
+        return True
+    if "git" not in write.site.call.arguments:
+        return False
+    older = f"--min-age={write.site.time // 1000 - 1}"
+    words = ("log", "--all", "--max-count=1", older, "--format=%H", f"--find-object={after.id}")
+    return bool(_ask_git(min(names), *words, "--", *map(str, names)))
 
 
 def _writes_of(
@@ -125,8 +139,10 @@ def _writes_of(
     found = [(site, data) for site, data in found if data in stored]
     every = deltas_of(repository, stored) or []
     for (site, data), deltas in zip(found, every, strict=True):
-        if (delta := deltas.get(name)) and delta.after and delta.is_stored:
-            moved = (old for old, other in deltas.items() if other == (delta.after, None))
+        if (delta := deltas.get(name)) and delta.is_stored:
+            moved = (
+                old for old, other in deltas.items() if delta.after and other == (delta.after, None)
+            )
             yield _Write(member.id, site, data, delta, repository), next(moved, None)
 
 
@@ -155,22 +171,28 @@ def _in_checkout(path: Path) -> Path:
 
 
 def _earlier_names(path: Path) -> list[Path]:
-    root = workspace_of(path.parent)
+    staged = _ask_git(path, "diff-index", "--cached", "-z", "-M", "--diff-filter=R", "HEAD")
+    root, fields = workspace_of(path.parent), staged.split("\0")
+    renames = zip(fields[1::3], fields[2::3], strict=True)
+    committed = next((root / old for old, new in renames if root / new == path), path)
     words = ("log", "--follow", "-z", "--name-only", "--format=", "--diff-filter=AR", "--")
+    found = _ask_git(path, *words, str(committed))
+    return [committed, *(root / name for name in found.split("\0") if name)]
+
+
+def _ask_git(file: Path, *arguments: str) -> str:
     try:
-        found = git.run(root, "--literal-pathspecs", *words, str(path))
+        return git.run(workspace_of(file.parent), "--literal-pathspecs", *arguments)
     except git.GitError:
-        return []
-    return [root / name for name in found.split("\0") if name]
+        return ""
 
 
 def _authors(writes: list[_Write], content: bytes) -> list[_Write | None]:
     """Commit 2n+1 is the file before write n, and 2n+2 the file after it. The last is today's."""
     versions: list[bytes] = []
     for write in writes:
-        before, after = write.delta
-        found = write.repository.blobs([entry.id for entry in (after, before) if entry])
-        versions += reversed([next(found), next(found, b"")])
+        found = write.repository.blobs([entry.id for entry in write.delta if entry])
+        versions += [next(found) if entry else b"" for entry in write.delta]
     stream = []
     for mark, text in enumerate([*versions, content], 1):
         parents = [mark - 1] if mark % 2 == 0 else range(mark - 1, 0, -2)[:_MOST_PARENTS]

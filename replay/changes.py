@@ -51,8 +51,7 @@ def changes(log: Path, home: Path, turn: int | None = None) -> Changes:
         for found in (history.changes(), history.in_effect())
     )
     chosen = in_effect if turn is None else [c for c in every if history.turn_of(c) == turn]
-    standing = {change.data.order for change in in_effect}
-    undone = {history.turn_of(change) for change in every if change.data.order not in standing}
+    undone = set(map(history.turn_of, every)) - set(map(history.turn_of, in_effect))
     result = Changes(history.subject.id, [], "", sorted(undone), list(_gaps(history)))
     stored = {data.order for data in still_stored(history.repository, [c.data for c in chosen])}
     if pruned := sorted({history.turn_of(c) for c in chosen if c.data.order not in stored}):

@@ -6,7 +6,8 @@ error result.
 """
 
 import asyncio
-from collections.abc import AsyncIterator
+import os
+from collections.abc import AsyncIterator, Iterable
 from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -146,6 +147,9 @@ class CallRunner:
     async def _run_together(self, batch: list[Judged], has_just_written: bool = False) -> None:
         if writers := [judged for judged in batch if judged.may_write]:
             names = [name for judged in writers for name in self._names(judged)]
+            # An ignored file that is renamed comes into view, and an undo has to move it back.
+            moved = (p for one in writers if one.needs.command for p in one.needs.command.moved)
+            names += self._inside(Path(path) for path in moved if os.path.isfile(path))
             await self._recorder.before_call(self._session, names, has_just_written)
             # A path may lead elsewhere by now.
             batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
@@ -214,6 +218,8 @@ class CallRunner:
     @asynccontextmanager
     async def _recording(self, judged: Judged, context: CallContext) -> AsyncIterator[None]:
         call, command = judged.open_call.call, judged.needs.command
+        if command:
+            context.freshness.saw_printed(command)
         if not judged.may_write:
             yield
         elif names := self._names(judged):
@@ -221,15 +227,18 @@ class CallRunner:
                 yield
         else:
             async with self._recorder.during_call(self._session, call.id, None):
-                named = command.files if command else ()
-                with context.freshness.around_command(call.arguments, named):
+                with context.freshness.around_command(command.written if command else ()):
                     yield
 
     def _names(self, judged: Judged) -> list[str]:
         """Return the files that a file tool writes. A tool that may write any file has none."""
         if judged.tool is None or judged.tool.writes_anywhere:
             return []
-        return [str(path.relative_to(self._recorder.root)) for path in judged.needs.writes]
+        return self._inside(judged.needs.writes)
+
+    def _inside(self, paths: Iterable[Path]) -> list[str]:
+        root = self._recorder.root
+        return [str(path.relative_to(root)) for path in paths if root in path.parents]
 
     def _fail(
         self,

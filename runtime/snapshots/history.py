@@ -9,7 +9,7 @@ from typing import NamedTuple, Self
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.lock import is_locked
-from wakeline.events.reader import Reader, header_of
+from wakeline.events.reader import Reader
 from wakeline.events.store import Store, name_of
 from wakeline.projections import catalog
 from wakeline.projections.base import Fold
@@ -32,6 +32,7 @@ class Member(NamedTuple):
     id: str
     log: Path
     parent: str | None
+    top: str | None  # the session at the top of its tree, if it is a child
     cwd: Path
     root: Path  # its workspace, as it is now
     worktree: v.Worktree | None
@@ -81,8 +82,11 @@ def _member(log: Path, header: v.Header | None, seen: _Files | State, is_damaged
     cwd = Path((terms.cwd(header) or "/").replace("\0", ""))
     logged = terms.worktree.path if terms.worktree else terms.latest and terms.latest.workspace
     root = Path(logged) if logged and cwd.is_relative_to(logged) else workspace_of(cwd.resolve())
-    session_id, parent = header.id if header else name_of(log), origin.parent if origin else None
-    return Member(session_id, log, parent, cwd, root, terms.worktree, seen.snapshots, is_damaged)
+    session_id = header.id if header else name_of(log)
+    parent, top = (origin.parent, origin.root) if origin else (None, None)
+    return Member(
+        session_id, log, parent, top, cwd, root, terms.worktree, seen.snapshots, is_damaged
+    )
 
 
 class History:
@@ -103,7 +107,8 @@ class History:
         subject = known.setdefault(log, known.get(log) or read_member(log))
         if opened and not (opened.state.family.origin or opened.state.family.own_ids):
             return cls(subject, [subject], home)
-        logs = (Path(summary.path) for summary in catalog.tree_of(top_of(log)).summaries())
+        top = (subject.top and Store.around(log).log_of(subject.top)) or log
+        logs = (Path(summary.path) for summary in catalog.tree_of(top).summaries())
         others = [known.get(path) or read_member(path) for path in logs]
         return cls(subject, others if subject in others else [*others, subject], home)
 
@@ -219,15 +224,6 @@ class History:
 
 def next_order(last: int) -> int:
     return max(last + 1, time.time_ns() // 1000)
-
-
-def top_of(log: Path) -> Path:
-    """Return the log of the session at the top of this one's tree. A fork is a top of its own."""
-    header, first = header_of(log), next(iter(Reader(log, live=True)), None)
-    is_fork = header is not None and header.is_seeded
-    if isinstance(first, v.Event) and isinstance(first.data, v.Origin) and not is_fork:
-        return Store.around(log).log_of(first.data.root) or log
-    return log
 
 
 def _root_of(member: Member, record: Recorded) -> Path:

@@ -39,6 +39,7 @@ class Outcome(Struct, kw_only=True):
     skipped: list[str] = []  # Someone edited them while it was under way.
     moved_aside: list[str] = []  # the new paths of replaced files that no snapshot holds
     finished: bool = False  # This only completed an earlier command, which was interrupted.
+    interrupted: bool = False  # A killed call's changes were recorded late, so may include others'.
     turns: list[int] = []  # that an undo takes back; none if it takes back a merge
     commits: list[str] = []  # that were made since, and that stay
 
@@ -77,7 +78,7 @@ class Operation:
         planned = plan.make(self.history.repository, root, edits)
         applies = not self.dry_run and (self.force or not planned.conflicts)
         skipped, aside = [], []
-        if applies:
+        if applies and (planned.files or action != "merge"):
             restore.start(self.session, self.history, action, root, planned, reverses)
             folder = restore.aside_of(self.session, self.history.restores()[-1].order)
             skipped = restore.finish(self.session, self.history)
@@ -99,7 +100,14 @@ class Operation:
 async def begin(history: History, force: bool, dry_run: bool) -> AsyncIterator[Operation]:
     """Lock the session, and first record what a killed host has left unrecorded."""
     subject, home = history.subject, history.home
-    with Session.open(_holder(history).log) as session:
+    holder = _holder(history)
+    try:
+        opened = Session.open(holder.log)
+    except SessionBusy:
+        raise SessionBusy(
+            f"{holder.id} is busy: another process has it open; let it end, or leave its chat"
+        ) from None
+    with opened as session:
         relocation.check(session, home)
         _refuse_if_at_work(session, subject.root, home)
         with history.repository.writing():

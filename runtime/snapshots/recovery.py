@@ -13,6 +13,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import SessionBusy
 from wakeline.events.lock import is_locked
 from wakeline.events.messages import Call
+from wakeline.events.store import Store
 from wakeline.projections.activity import written_path
 from wakeline.projections.snapshots import CallSite
 from wakeline.runtime.session import recovery
@@ -22,8 +23,9 @@ from wakeline.runtime.snapshots.history import History, Member
 from wakeline.runtime.snapshots.tracker import Difference, Tracker
 from wakeline.tools import registry
 from wakeline.tools.builtin.bash import BASH, DEFAULT_TIMEOUT
+from wakeline.tools.system.files import spelt
 from wakeline.tools.system.git import GitError
-from wakeline.tools.system.snapshots import entries
+from wakeline.tools.system.snapshots import entries, retention
 from wakeline.tools.system.snapshots.scanner import TooLarge
 
 _LONGEST_CALL = 3600  # seconds
@@ -95,13 +97,30 @@ def snapshots_of(
     earlier = (record.data for _, record in reversed(history.records(root)))
     tracker.head = next(data.head for data in earlier if not isinstance(data, v.RestoreStarted))
     left, orders, events = dict(found.files), count(history.next_order), []
+    by_others = _changed_by_other_sessions(history, root, min(site.time for _, site in calls))
     for member, site in sorted(calls, key=lambda pair: targets[pair[1]] is None):
-        names = _changed_before_timeout(root, site, [n for n in left if targets[site] in (None, n)])
+        names = [n for n in left if targets[site] in (None, n) and spelt(n) not in by_others]
+        names = _changed_before_timeout(root, site, names)
         snapshot = tracker.event(found, next(orders), names, site.call.call_id)
         events.append((member, site, replace(snapshot, certain=False, interrupted=True)))
         for name in names:
             del left[name]
     return [*events, (*calls[0], tracker.event(found, next(orders), left))] if left else events
+
+
+def _changed_by_other_sessions(history: History, root: Path, since: int) -> set[str]:
+    """Return the files that are known to have changed later, by the snapshots of other sessions."""
+    store, ours = Store.around(history.subject.log), {member.id for member in history.members}
+    lists = retention.lists(history.repository)
+    ids = (path.name for path in lists if path.stat().st_mtime * 1000 >= since - _COARSEST_TIME)
+    logs = filter(None, (store.log_of(one) for one in ids if one not in ours))
+    return {
+        change.path
+        for log in logs
+        for _, record in History.read(log, history.home).records(root)
+        if record.time > since and not isinstance(record.data, v.SnapshotsStarted)
+        for change in record.data.files
+    }
 
 
 def _changed_before_timeout(root: Path, site: CallSite, names: list[str]) -> list[str]:

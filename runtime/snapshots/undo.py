@@ -65,7 +65,10 @@ def _undo(work: Operation, to: int | None) -> Outcome:
         _refuse_across_a_gap(history, chosen)
     if not chosen:
         after = "" if to is None else f" after seq {to}"
-        raise WakelineError(f"{history.subject.id} has no changes{after} left to undo")
+        raise WakelineError(
+            f"{history.subject.id} has no changes{after} left to undo; "
+            "`wakeline ls` lists the other sessions"
+        )
     root = chosen[-1].root
     chosen = [step for step in chosen if step.root == root]
     edits = _reversal(work, [step.data for step in chosen])
@@ -76,7 +79,10 @@ def _undo(work: Operation, to: int | None) -> Outcome:
     for touched in outcome.files:
         touched.certain = touched.path not in doubtful
     outcome.turns = sorted({history.turn_of(c) for c in changes if isinstance(c.data, v.Snapshot)})
-    outcome.commits = _commits_since(root, snapshots[0].head) if snapshots else []
+    outcome.interrupted = any(data.interrupted and data.files for data in snapshots)
+    if snapshots:
+        began = history.subject.snapshots.turn_starts.get(outcome.turns[0], 0)
+        outcome.commits = _commits_since(root, snapshots[0].head, began)
     return outcome
 
 
@@ -129,9 +135,11 @@ def _reversal(work: Operation, events: Sequence[FileEvent]) -> dict[str, list[Ed
     return {name: merging.reverse(edits) for name, edits in files.items()}
 
 
-def _commits_since(root: Path, head: str | None) -> list[str]:
+def _commits_since(root: Path, head: str | None, began: int) -> list[str]:
+    """An older commit is one that a checkout has brought into view."""
     if git.head(root) in (None, head):
         return []
     since = [f"^{head}"] if head and is_id(head) and git.commit_of(root, head) else []
-    words = ("log", "--max-count=20", "--no-show-signature", "--format=%h %s", "HEAD", *since, "--")
+    options = ("--max-count=20", f"--max-age={began // 1000}", "--no-show-signature")
+    words = ("log", *options, "--format=%h %s", "HEAD", *since, "--")
     return list(map(spelt, git.run(root, *words).splitlines()))

@@ -115,6 +115,22 @@ def test_blame_sees_work_from_worktrees_and_through_undo(harness):
     assert authors(harness, f"{apart.summary.worktree}/app.txt") == {"apart": apart.id}
 
 
+def test_blame_does_not_credit_a_command_that_only_brought_lines_back(harness):
+    harness.env["GIT_COMMITTER_DATE"] = "2020-01-01T00:00:00"
+    project(harness).git("checkout", "-b", "other")
+    replace(harness, "app.txt", "line 9\n", "on the branch\n")
+    harness.git("commit", "-am", "Mine")
+    harness.git("checkout", "main")
+    harness.git("config", "user.name", "a")
+    harness.git("config", "user.email", "a@example.invalid")
+    replace(harness, "app.txt", "line 20\n", "uncommitted\n")
+    commands = ["git stash", "git checkout other", "rm app.txt", "git checkout app.txt"]
+    log = turn(harness, *map(bash, [*commands, "git stash pop", "echo agent >> app.txt"]))
+    harness.git("mv", "app.txt", "renamed.txt")
+    found = authors(harness, "renamed.txt")
+    assert found["agent"] == log.id and not {"on the branch", "line 1"} & found.keys()
+
+
 def test_blame_says_what_it_cannot_read(harness):
     assert "binary" in harness.cli("blame", harness.write("b", b"\0"), expect=2).stderr
     assert "does not exist" in harness.cli("blame", "missing", expect=2).stderr

@@ -6,7 +6,7 @@ resume, for ignored files, and with snapshots switched off.
 
 import os
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from functools import lru_cache
 from hashlib import sha256
 from pathlib import Path
@@ -15,8 +15,10 @@ from typing import BinaryIO
 from wakeline.events import disk
 from wakeline.projections.known import Known
 from wakeline.tools.system.files import Files, unspelt
+from wakeline.tools.system.shell.facts import CommandFacts
 
 SIZE_LIMIT = 64 << 20  # bytes; `write` and `edit` refuse a larger file
+_PRINTERS, _MOST_PRINTED = frozenset(("cat", "head", "nl", "tail")), 20
 _ABSENT, _TOO_LARGE = "", "large"  # in the place of a digest
 
 
@@ -38,6 +40,13 @@ class Freshness:
         self._note(name, digest, is_seen=not is_excerpt or self._known.get(name, seen) == seen)
         file.seek(0)
 
+    def saw_printed(self, command: CommandFacts) -> None:
+        """Models also read files with `cat`. Call this before such a command runs."""
+        if command.only_reads and _PRINTERS.issuperset(command.programs):
+            for path in map(Path, command.files[:_MOST_PRINTED]):
+                with suppress(OSError), disk.open_regular(path) as file:
+                    self.saw_open(path, file, is_excerpt=set(command.programs) != {"cat"})
+
     def objection(self, path: Path, replaces_all: bool) -> str | None:
         """Say why the model must read a file again before it writes there."""
         name = self._files.display(path)
@@ -57,8 +66,11 @@ class Freshness:
         return f"Not written: {cause}. Read it again, whole, with `read`, and keep that change."
 
     @contextmanager
-    def around_command(self, text: str, named: Sequence[str]) -> Iterator[None]:
-        """What a command does to a file is no outside change, unless the file had one before."""
+    def around_command(self, written: Sequence[str]) -> Iterator[None]:
+        """What a command does to a file is no outside change, unless the file had one before.
+
+        The model is taken to know only the files that the command plainly writes.
+        """
         folder = self._files.cwd
         intact = {n: k for n, k in self._known.items() if _on_disk(folder, n) == k.digest}
         try:
@@ -66,8 +78,7 @@ class Freshness:
         finally:
             for name, known in intact.items():
                 if (digest := _on_disk(folder, name)) != known.digest:
-                    is_named = os.path.basename(name) in text or f"{folder}/{name}" in named
-                    self._note(name, digest, is_named and known.is_seen)
+                    self._note(name, digest, known.is_seen and f"{folder}/{name}" in written)
 
     def _note(self, name: str, digest: str, is_seen: bool) -> None:
         self.meta.setdefault("seen" if is_seen else "changed", {})[name] = digest

@@ -169,10 +169,29 @@ def test_undo_never_deletes_an_ignored_file_however_it_came_into_view(harness, s
     for name in ("app/data/db", "cache/db"):
         harness.write(name, "precious")
     turn(harness, step)
-    harness.cli("undo")
+    harness.cli("undo", expect=int("rm cache" in str(step)))  # There, nothing can be restored.
     found = contents(harness.workspace)
     assert list(found.values()).count((b"precious", False)) == 2
     assert "app/code" in found and not {"new", "server/code"} & found.keys()
+
+
+def test_an_ignored_file_that_was_renamed_is_moved_back(harness):
+    project(harness).write("x.log", "precious")
+    start = contents(harness.workspace)
+    turn(harness, bash("mv x.log x.txt"))
+    harness.cli("undo")
+    assert contents(harness.workspace) == start
+
+
+def test_a_killed_command_is_not_charged_with_a_later_sessions_work(harness):
+    process = harness.spawn("run", "Go.", "-m", harness.script([bash("touch half; sleep 60")]))
+    until((harness.workspace / "half").exists)
+    process.kill()
+    process.wait()
+    killed = harness.log()
+    turn(harness, bash("touch second"), new=True)
+    assert "was killed during a call" in harness.cli("undo", killed.id).stderr
+    assert list(contents(harness.workspace)) == ["second"]
 
 
 def test_a_file_that_grew_over_the_limit_is_restored_and_its_content_kept(harness):
@@ -287,7 +306,7 @@ def test_each_change_of_a_tree_of_sessions_is_logged_once(harness):
     both = recorded(log) + recorded(log.children()[0])
     assert sorted(name for _, names in both for name in names) == ["kid", "mine", "x"]
     assert ("call", ["mine"]) in recorded(log)
-    assert list(changed(harness)) == ["kid", "mine", "x"]
+    assert list(changed(harness)) == sorted(log.summary.files_changed) == ["kid", "mine", "x"]
     harness.cli("undo")
     assert contents(harness.workspace) == start
 

@@ -274,6 +274,18 @@ def test_a_fork_merges_onto_the_work_of_its_source(harness):
     assert text(harness, "a") == numbered().replace("line 2\n", "fork\n")
 
 
+@pytest.mark.writable_root
+def test_the_run_of_a_session_is_merged_again_after_an_undo(harness):
+    workflows.repository(harness).role("boss", capabilities=["orchestrate"])
+    workflows.define(harness, {"do": {"type": "code", "command": "touch made"}})
+    begin = call("start_workflow", workflow="flow", request="Make it.")
+    turn(harness, begin, "Started.", flags=["--role", "boss"])
+    for command in ("merge", "undo", "merge"):
+        harness.cli(command)
+    assert harness.git("status", "--short") == "?? made"
+    assert "nothing new" in harness.cli("merge").stderr
+
+
 def test_a_session_without_a_worktree_has_nothing_to_merge(harness):
     turn(harness, write("a"))
     assert "no worktree" in harness.cli("merge", expect=2).stderr

@@ -17,6 +17,8 @@ IRREVERSIBLE = [
     "cd sub; rm -r ../.git/objects",
     "mv .git /tmp/x",
     "rm -rf nested",
+    "find . -delete",
+    "find . -type f -exec rm {} +",
     "find . -name .git -exec rm -rf {} +",
 ]
 REVERSIBLE = [

@@ -76,8 +76,8 @@ def test_nothing_else_stops_a_write(harness, user, steps, change):
     assert not play(harness, user, *steps, change)[-1].is_error
 
 
-def test_a_whole_file_is_not_replaced_after_a_command_that_did_not_name_it(harness):
-    unnamed = bash("echo '# more' >> $(ls)")
+def test_a_whole_file_is_not_replaced_after_a_command_that_only_names_it(harness):
+    unnamed = bash("wc c.py; echo '# more' >> $(ls)")
     results = play(harness, None, read("c.py"), unnamed, *WRITES)
     assert "may be the user's" in results[2].text and not results[3].is_error
 
@@ -86,3 +86,8 @@ def test_reading_an_excerpt_does_not_allow_replacing_the_whole_file(harness):
     excerpt = call("read", file_path="c.py", limit=1)
     results = play(harness, types, read("c.py"), None, excerpt, WRITES[0], read("c.py"), WRITES[0])
     assert [result.is_error for result in results[3:]] == [True, False, False]
+
+
+def test_a_file_that_was_read_with_cat_is_protected_too(harness):
+    results = play(harness, types, bash("cat c.py"), None, WRITES[0], bash("cat c.py"), WRITES[0])
+    assert [result.is_error for result in results[2:]] == [True, False, False]

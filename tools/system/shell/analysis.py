@@ -51,7 +51,9 @@ class _Analysis:
         for target in parsed.redirected:
             if target.text.startswith(("/dev/tcp/", "/dev/udp/")):
                 self.facts.hosts.append(ANY_HOST)
+            earlier = len(self.facts.files)
             self._file(target, created=True)
+            self.facts.written += self.facts.files[earlier:]
 
     def _command(self, words: Sequence[Word], depth: int) -> None:
         if not words:
@@ -72,6 +74,8 @@ class _Analysis:
         if program not in _PRINTERS:
             for word in arguments:
                 self._file(word, created=False)
+        facts.written += facts.files[earlier:] if program in effects.WRITERS else []
+        facts.moved += facts.files[earlier:] if program == "mv" else []
         if loss := effects.destroys(program, arguments, facts.files[earlier:]):
             facts.destroys.append(loss)
         if program == "git" or program.startswith("git-"):

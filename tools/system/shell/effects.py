@@ -13,6 +13,8 @@ _READERS = names(
     "tail test tr true wc which"
 )
 _GIT_READERS = names("blame diff log ls-files rev-parse show status")
+WRITERS = names("cp git mv patch perl sed tee truncate")  # They may write the files that they name.
+_FIND_FILTERS = ("-name", "-iname", "-path", "-ipath", "-regex", "-iregex", "-empty")
 _REMOVERS = names("mv rm shred trash unlink")
 
 
@@ -45,7 +47,8 @@ def destroys(program: str, arguments: Sequence[Word], files: Sequence[str]) -> s
         inside = (path for path in files if "/.git/" in f"{path}/" and not path.endswith(".lock"))
         if next(inside, None):
             return "it removes `.git`, or a part of it"
-    if program == "rm" and any(os.path.isdir(f"{path}/.git") for path in files):
+    is_sweep = program == "rm" or (is_find and not any(text in _FIND_FILTERS for text in texts))
+    if is_sweep and any(os.path.isdir(f"{path}/.git") for path in files):
         return "it removes a repository with its `.git`"
     return None
 

@@ -17,5 +17,7 @@ class CommandFacts:
     fetches: bool = False  # with git, which would bring new tags along
     hosts: list[str] = field(default_factory=list)  # `*` if the text does not say
     files: list[str] = field(default_factory=list)  # absolute paths that it seems to name
+    written: list[str] = field(default_factory=list)  # those of `files` that it plainly writes
+    moved: list[str] = field(default_factory=list)  # those of `files` that `mv` is given
     plain: bool = False  # one command, which is all that it appears to be
     only_reads: bool = False  # It is sure to change no file of the workspace.

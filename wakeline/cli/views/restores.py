@@ -39,16 +39,22 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
         terminal.note(f"{name} was edited meanwhile, so it was left as it is", "yellow")
     for name in map(printable_name, outcome.moved_aside):
         terminal.note(f"a file that was too large for a snapshot is now {name}", "yellow")
+    if outcome.interrupted:
+        terminal.note(
+            "the session was killed during a call, so what you changed just after that counts as "
+            "the call's change too; check the list",
+            "yellow",
+        )
     if outcome.commits:
         commits = "".join(f"\n  {terminal.one_line(commit, 100)}" for commit in outcome.commits)
         terminal.note(f"your branch was not moved, so it keeps these commits:{commits}", "yellow")
     terminal.note(_summary(outcome), "dim")
-    return 0
+    return int(bool(outcome.not_restored and not outcome.files))
 
 
 def _remedy(outcome: Outcome) -> str:
     if outcome.action == "merge":
-        return "take your own changes to those lines out of the way, and merge again"
+        return "take back the other changes to those lines, yours or a session's, and merge again"
     return f"they were edited since, and `wakeline {outcome.action} --force` overwrites those edits"
 
 
@@ -57,7 +63,13 @@ def _summary(outcome: Outcome) -> str:
         return "this was a dry run, so nothing was changed"
     if outcome.finished:
         return f"finished the {outcome.action} that was interrupted"
-    turns = f"turn {', '.join(map(str, outcome.turns))}" if outcome.turns else "the last merge"
+    if outcome.action == "merge" and not outcome.files:
+        return "there is nothing new to merge"
+    turns = (
+        f"changes from turn {', '.join(map(str, outcome.turns))}"
+        if outcome.turns
+        else "the last merge"
+    )
     what = turns if outcome.action == "undo" else "the work"
     reverse = "redo" if outcome.action == "undo" else "undo"
     session = short_id(outcome.session)
