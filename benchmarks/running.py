@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from benchmarks.figures import Cost, Figure, cost_of
 from benchmarks.model import Call, InstantModel
-from benchmarks.runtimes import CLAUDE, CODEX, DSH, OURS, Runtime
+from benchmarks.runtimes import CLAUDE, CODEX, DSH, OURS, Runtime, without_snapshots
 
 ROUNDS = 5
 STEPS = 200
@@ -31,13 +31,13 @@ def measure(scratch: Path) -> Iterator[Figure]:
         _run(runtime, scratch, [])
 
     ours, *peers = _in_turn(_ALL, scratch, lambda _: [])
-    for peer, runs, target in zip(_ALL[1:], peers, (1 / 5, None, None), strict=True):
+    for peer, runs, target in zip(_ALL[1:], peers, (1 / 5, 1, None), strict=True):
         name = "Start to exit, one step"
         yield Figure(name, "s", _seconds(ours), peer.name, _seconds(runs), target)
     yield Figure("Peak memory, one step", "MB", _memory(ours), "dsh", _memory(peers[0]), 1 / 5)
 
     ours, *peers = _in_turn(_ALL, scratch, lambda runtime: [runtime.read(file) for file in files])
-    for peer, runs, target in zip(_ALL[1:], peers, (1 / 8, None, None), strict=True):
+    for peer, runs, target in zip(_ALL[1:], peers, (0.08, None, None), strict=True):
         name = "Overhead of a `read` step"
         yield Figure(name, "ms", _overhead(ours), peer.name, _overhead(runs), target)
     name = f"Peak memory, {STEPS} steps"
@@ -45,10 +45,19 @@ def measure(scratch: Path) -> Iterator[Figure]:
     first, last = _overhead(ours, slice(20)), _overhead(ours, slice(-20, None))
     yield Figure(f"Last 20 of {STEPS} steps", "ms", last, "its first 20", first, 1.3)
 
-    commands = [("bash", {"command": f"cat {f.name}", "description": "Show it"}) for f in files]
-    ours, dsh = _in_turn((OURS, DSH), scratch, lambda _: commands[:50])
-    name = "Overhead of a sandboxed `bash` step"
-    yield Figure(name, "ms", _overhead(ours), "dsh, unsandboxed", _overhead(dsh), 1 / 2)
+    yield from _commands(scratch, files[:50])
+
+
+def _commands(scratch: Path, files: list[Path]) -> Iterator[Figure]:
+    """The command is `sed`, which may write for all that wakeline knows. `cat` gets no snapshot."""
+    runtimes = (without_snapshots(OURS), OURS, DSH, CLAUDE)
+    lines = [f"sed -n p {file.name}" for file in files]
+    off, on, dsh, claude = _in_turn(runtimes, scratch, lambda one: list(map(one.bash, lines)))
+    for runs, what, targets in ((off, "without", (1 / 4, 1 / 2)), (on, "with", (1, 1))):
+        name = f"Overhead of a sandboxed `bash` step, {what} snapshots"
+        for peer, theirs, target in zip((DSH, CLAUDE), (dsh, claude), targets, strict=True):
+            peer_name = f"{peer.name}, unsandboxed"
+            yield Figure(name, "ms", _overhead(runs), peer_name, _overhead(theirs), target)
 
 
 def _seconds(runs: list[Run]) -> float:

@@ -23,6 +23,19 @@ class Runtime(NamedTuple):
     launch: Callable[[str, Path], Launch]  # given the model's URL and a scratch home
     read: Callable[[Path], Call]
     dialect: Dialect = Messages()
+    shell: str = "bash"  # the name of its tool for commands
+
+    def bash(self, command: str) -> Call:
+        return self.shell, {"command": command, "description": "Show it"}
+
+
+def without_snapshots(ours: Runtime) -> Runtime:
+    def launch(url: str, home: Path) -> Launch:
+        (home / ".wakeline").mkdir(exist_ok=True)
+        (home / ".wakeline" / "config.yaml").write_text("snapshots: false\n")
+        return ours.launch(url, home)
+
+    return ours._replace(name=f"{ours.name} without snapshots", launch=launch)
 
 
 def _wakeline(url: str, home: Path) -> Launch:
@@ -45,6 +58,7 @@ def _dsh(url: str, home: Path) -> Launch:
 
 def _claude(url: str, home: Path) -> Launch:
     command = [_find("clis/node_modules/.bin/claude"), "-p", "Go.", "--model", _MODEL]
+    command += ["--allowedTools", "Bash"]
     return command, aim_claude(url, home) | {"ANTHROPIC_API_KEY": "dummy"}
 
 
@@ -85,7 +99,9 @@ def _find(pattern: str) -> str:
 
 OURS = Runtime("wakeline", _wakeline, lambda path: ("read", {"file_path": path.name}))
 DSH = Runtime("dsh", _dsh, OURS.read)
-CLAUDE = Runtime("Claude Code", _claude, lambda path: ("Read", {"file_path": str(path)}))
+CLAUDE = Runtime(
+    "Claude Code", _claude, lambda path: ("Read", {"file_path": str(path)}), shell="Bash"
+)
 # Codex has no tool for reading: it runs a command, in its sandbox.
 CODEX = Runtime(
     "Codex",

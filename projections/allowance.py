@@ -1,13 +1,15 @@
 """What counts against a role's step limit and budget.
 
 A turn has a count of its own if a person or the session's parent opened it. The turns that
-children open share one count, or a parent and a child could wake each other for ever.
+children and jobs open share one count, or a parent and a child could wake each other for ever.
 """
 
 from dataclasses import dataclass
 from typing import ClassVar
 
 from wakeline.events import vocabulary as v
+from wakeline.events.messages import Source
+from wakeline.projections import jobs
 from wakeline.projections.family import Family
 from wakeline.projections.usage import Spend
 
@@ -37,11 +39,16 @@ class Allowance:
             case v.StepStart():
                 self.steps += 1
             case v.InboxSpliced():
-                senders = (message.source.sender_session_id for message in data.inserted)
-                self._was_asked |= any(sender not in self._family.children for sender in senders)
+                self._was_asked |= any(self._is_asking(message.source) for message in data.inserted)
             case v.EndSeed():  # somebody has resumed the session
                 self._was_asked = True
             case v.TurnStart():
                 if self._was_asked or not self.is_shared:
                     self.steps, self._start_usd = 0, self._spend.priced_usd
                 self.is_shared, self._was_asked = not self._was_asked, False
+
+    def _is_asking(self, source: Source) -> bool:
+        is_own = (
+            source.kind == jobs.NOTICE_KIND or source.sender_session_id in self._family.children
+        )
+        return not is_own

@@ -16,6 +16,7 @@ class CallSite(NamedTuple):
     time: int
     model: str | None
     prompt: str | None
+    is_job: bool = False  # It started a background job.
 
 
 class Recorded(NamedTuple):
@@ -43,6 +44,8 @@ class Snapshots:
         v.CallStarted,
         v.ChildStarted,
         v.ToolResult,
+        v.JobRegistered,
+        v.JobSettled,
         v.EndSeed,
     )
 
@@ -53,6 +56,7 @@ class Snapshots:
         self.stopped_at: int | None = None  # the time at which they last stopped
         self.protected: set[str] = set()  # every glob that a role has protected
         self.hidden: set[str] = set()
+        self.last_time = 0
         self.turn_starts: dict[int, int] = {}  # the time of each turn
         # These calls may have run, and no snapshot is known to have followed them.
         self.unfinished: dict[str, CallSite] = {}
@@ -64,13 +68,21 @@ class Snapshots:
         self._prompt: str | None = None
 
     def apply(self, event: v.Event) -> None:
+        self.last_time = event.time
         match data := event.data:
             case v.ToolCall():
                 site = CallSite(data, event.seq, event.time, self._model, self._prompt)
                 self.unfinished[data.call_id] = site
             case v.ToolResult() if data.error != v.OUTCOME_UNKNOWN:
-                self.unfinished.pop(data.message.tool_call_id or "", None)
-                self._held.pop(data.message.tool_call_id or "", None)
+                self._held.pop(call_id := data.message.tool_call_id or "", None)
+                if call_id in self.unfinished and not self.unfinished[call_id].is_job:
+                    del self.unfinished[call_id]
+            case v.JobRegistered(tool_call=v.JobCall(call_id=call_id)) if (
+                call_id in self.unfinished
+            ):
+                self.unfinished[call_id] = self.unfinished[call_id]._replace(is_job=True)
+            case v.JobSettled(tool_call=v.JobCall(call_id=call_id)):
+                self.unfinished.pop(call_id, None)
             case v.ApprovalAsked() | v.ChildStarted() if data.call_id in self.unfinished:
                 self._held[data.call_id] = self.unfinished.pop(data.call_id)
             case v.CallStarted() if data.call_id in self._held:

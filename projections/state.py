@@ -8,6 +8,7 @@ from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
+from wakeline.projections.jobs import JobRecords
 from wakeline.projections.known import KnownFiles
 from wakeline.projections.model import CurrentModel
 from wakeline.projections.runs import Run, RunCalls
@@ -76,4 +77,5 @@ class State(Overview):
         self.include(self.turn, self.endings, self.run_calls, self.allowance)
         self.snapshots = Snapshots()
         self.known = KnownFiles()
-        self.include(self.snapshots, self.known)
+        self.jobs = JobRecords()
+        self.include(self.snapshots, self.known, self.jobs)

@@ -10,7 +10,7 @@ from wakeline.events.messages import Message
 
 _MAIN_ARGUMENTS = (
     "command", "cmd", "file_path", "filePath", "pattern", "url", "name", "worker", "description",
-    "input", "workflow", "run_id", "question", "query", "text",
+    "input", "workflow", "run_id", "question", "query", "text", "job_id",
 )  # fmt: skip
 _SENDERS = {
     "system-prompt": "system prompt",
@@ -158,6 +158,10 @@ def describe(event: v.Event) -> str:
             return ""
         case v.Baseline():
             return f"{count(len(data.dirty), 'file')} with uncommitted changes"
+        case v.JobRegistered():
+            return f"{data.job_id} started: {data.label}"
+        case v.JobSettled():
+            return f"{data.job_id} {data.status}: {data.detail}"
         case v.SnapshotsStarted():
             return f"the first snapshot of the files is {data.tree[:12]}"
         case v.SnapshotsStopped():

@@ -34,7 +34,8 @@ _SILENT = (
     v.TurnStart, v.StepStart, v.StepEnd, v.InboxSpliced, v.RequestContext,
     v.RetryStarted, v.TodoWrite, v.Title, v.Seal, v.CallStarted, v.SandboxSet, v.ApprovalPolicy,
     v.SubagentDescriptor, v.CompactionStart, v.ToolCall, v.SubagentCatalog,
-    v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost, v.SnapshotsStarted, v.RestoreEnded,
+    v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost,
+    v.SnapshotsStarted, v.RestoreEnded, v.JobRegistered, v.JobSettled,
 )  # fmt: skip
 _WORKER_FORMATS = ("claude-code", "codex")
 
@@ -184,7 +185,7 @@ class Narrator:
             case v.Snapshot(by="call") if data.call_id in self._calls and not data.interrupted:
                 self._snapshots.setdefault(data.call_id or "", []).append(data)
             case v.Snapshot(by="call"):
-                yield from self._changes("an interrupted call", [data])
+                yield from self._changes("a job or an interrupted call", [data])
             case v.RequestHeader():
                 if self._route != data.header.config:
                     yield self._entry("note", f"model {data.header.config}")

@@ -60,7 +60,7 @@ def reading(files: Files, name: str) -> Needs:
 
 
 def writing(files: Files, name: str) -> Needs:
-    return Needs(writes=[files.resolve(name)], aliases=[files.cwd / name])
+    return Needs(writes=[files.resolve(name, creates=True)], aliases=[files.cwd / name])
 
 
 class ToolContext(Protocol):
@@ -103,6 +103,9 @@ class Context(ToolContext, Protocol):
 
     async def shell(self, command: str, output: Clipper, timeout: float) -> Exit:
         """Run a command line. Nothing that it starts outlives the call."""
+
+    def start_job(self, command: str) -> str:
+        """Run a command line in the background, and return the job's id."""
 
     def hints(self, output: str) -> list[str]:
         """Explanations for the errors in a command's output that the sandbox may have caused."""

@@ -7,7 +7,7 @@ from dataclasses import replace
 from functools import cache
 
 from wakeline.events.errors import UsageError
-from wakeline.tools.builtin import nodes, runs, subagents
+from wakeline.tools.builtin import jobs, nodes, runs, subagents
 from wakeline.tools.builtin.bash import BASH
 from wakeline.tools.builtin.memory.tool import RECALL, REMEMBER
 from wakeline.tools.builtin.read import READ
@@ -25,7 +25,7 @@ INSTALLED = "installed"  # their group
 # The order is the one in which a model is offered them.
 _BUILT_IN: tuple[AnyTool, ...] = (
     *(READ, GLOB, GREP, WRITE, EDIT, BASH, TODO_WRITE, SIGHTLINE, WEB_FETCH, REMEMBER, RECALL),
-    *(*subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
+    *(*jobs.TOOLS, *subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
 )
 TOOLS = {tool.name: tool for tool in _BUILT_IN}
 

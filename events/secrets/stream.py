@@ -17,7 +17,9 @@ Write = Callable[[bytes], None]
 class MaskedStream:
     """It takes constant memory. Bytes that are no secret pass unchanged."""
 
-    def __init__(self, sink: Write, masker: Callable[[], Masker]) -> None:
+    def __init__(self, sink: Write, masker: Callable[[], Masker], is_live: bool = False) -> None:
+        """A live stream passes on what it can at once. Any other waits for a whole block."""
+        self._block = 1 if is_live else _BLOCK
         self._sink = sink
         self._masker = masker
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -27,7 +29,7 @@ class MaskedStream:
 
     def write(self, data: bytes) -> None:
         self._held += self._decoder.decode(data)
-        if len(self._held) < _BLOCK:
+        if len(self._held) < self._block:
             return
         masker = self._masker()
         # No secret spans lines, because each line of a long value is a secret of its own.
@@ -49,6 +51,8 @@ class MaskedStream:
     def _send(self, text: str, masker: Masker) -> None:
         masked = masker.mask(text) if masker else text
         self._masked |= masked != text
+        if not masked:
+            return
         self._ends_line = masked.endswith("\n")
         self._sink(masked.encode(errors="surrogateescape"))
 

@@ -161,12 +161,46 @@ class CompactionPrune(Payload, frozen=True):
     shadowed_seqs: tuple[int, ...]
 
 
+class JobCall(Record, frozen=True):
+    call_id: str
+    root_call_id: str | None = None
+
+
+class JobRegistered(Payload, frozen=True, kw_only=True):
+    """A command has started in the background. dsh logs this for every command."""
+
+    TYPE = "job/registered"
+    job_id: str
+    owner: str | None = None
+    kind: str
+    label: str
+    started_at: int
+    tool_call: JobCall | None = None
+
+
+class JobSettled(Payload, frozen=True, kw_only=True):
+    """A job has ended."""
+
+    TYPE = "job/settled"
+    job_id: str
+    owner: str | None = None
+    kind: str
+    label: str
+    started_at: int
+    tool_call: JobCall | None = None
+    finished_at: int | None = None
+    status: str
+    cause: str | None = None
+    producer_reported: bool | None = None
+    detail: str | None = None
+
+
 # dsh knows these, and wakeline passes over them.
 UNTYPED = frozenset(
     """
     agent-preset/selected command/done command/run deliverables/presented feedback/message-delete
     feedback/message-put feedback/record goal/change hook/invoked hook/result image/offload
-    job/registered job/settled model/selection permission/preset plan/mode schedule/change
+    model/selection permission/preset plan/mode schedule/change
     session-log-deepseek/delivery-accepted session/title-llm-request subagent/model-selection-policy
     team/member team/message/delivered team/message/queued team/task tool-workflow/agent-end
     tool-workflow/agent-start tool-workflow/run-end tool-workflow/run-start tool/ptc-dispatch

@@ -19,6 +19,7 @@ from wakeline.replay.rerun.scratch import clone, mover
 from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.calls.approvals import Asker
+from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.loop import Agent, Calls
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked
@@ -27,6 +28,8 @@ from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
+from wakeline.runtime.workspace.commands import Commands
+from wakeline.tools.builtin.jobs import Jobs
 from wakeline.tools.system.files import workspace_of
 
 
@@ -75,6 +78,7 @@ class _Run:
 
     def __post_init__(self) -> None:
         recorded, workspace = self._recorded, self._workspace
+        self._live_shell: tuple[Commands, BackgroundJobs] | None = None
         old = recorded.workspace
         if self._live and len(old.parts) > 1:
             places = [str(old), str(workspace)]
@@ -87,6 +91,23 @@ class _Run:
             self.player = Player(recorded.steps, lambda text, _: text, str)
 
     async def play(self, prepare: bool) -> None:
+        try:
+            await self._play(prepare)
+        finally:
+            if self._live_shell:
+                commands, jobs = self._live_shell
+                await jobs.aclose()
+                await commands.aclose()
+
+    def _shell(self, setup: Setup, recorder: Recorder) -> tuple[Commands, BackgroundJobs]:
+        """The recording has the notices about jobs, so the live ones send none."""
+        if self._live_shell is None:
+            commands = setup.commands(self._session, keeps=True)
+            jobs = BackgroundJobs(self._session, commands, recorder, notifies=False)
+            self._live_shell = commands, jobs
+        return self._live_shell
+
+    async def _play(self, prepare: bool) -> None:
         session = self._session
         while (step := self.player.upcoming) and not session.position.in_turn:
             setup = self._setup(step)
@@ -149,7 +170,10 @@ class _Run:
         recorder = Recorder(session, setup.workspace, is_enabled=False)  # This log is thrown away.
         if self._live:
             touch, hook = prompt.instructions.touch, self._options.after_tool
-            services = setup.call_services(session, tools, recorder, touch, hook)
+            commands, jobs = self._shell(setup, recorder)
+            services = setup.call_services(
+                session, tools, commands, recorder, touch, hook, {Jobs: lambda: jobs}
+            )
             calls = playback.LiveCalls(services, self._asker, player, self._play_child)
         replies = Replies(Sender(session, setup.model, player, limits))
         return Agent(session, prompt, replies, calls, limits, recorder)

@@ -10,6 +10,7 @@ from dataclasses import dataclass
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
+from wakeline.projections import jobs
 from wakeline.projections.family import SUBAGENT
 from wakeline.runtime.agent import file_notices, preamble
 from wakeline.runtime.agent.instructions import InstructionLoader
@@ -67,6 +68,11 @@ class PromptBuilder:
         self.load_instructions()
         for message in file_notices.due(session.state.snapshots, session.position.step == 1):
             session.append(message)
+        if gone := session.state.jobs.gone:
+            rows = (f"- {job.job_id}: {' '.join(job.label.split())[:200]}" for job in gone)
+            text = "These jobs ended with an earlier host. Start one again if you still need it:"
+            source = Source(jobs.NOTICE_KIND, form="notice", summary=jobs.GONE)
+            session.append(v.UserMessage.of("\n".join([text, *rows]), source))
 
     def load_instructions(self) -> None:
         if message := self.instructions.update(self.session.state.instructions):
@@ -132,8 +138,9 @@ class PromptBuilder:
             yield f"Programs that you may run: {', '.join(role.programs)}"
         if self.sandbox.program:
             is_online = ANY_HOST in role.permissions.network
+            places = "/tmp" if self.sandbox.mode == "read-only" else "the workspace and /tmp"
             network = "" if is_online else ", and have no network unless they ask for it"
             yield (
-                "Commands are sandboxed: they can write nowhere outside the workspace and /tmp, "
-                f"which is private to them{network}."
+                f"Commands are sandboxed: they can write only to {places}{network}. That /tmp is "
+                "this session's own. Your file tools see it too, but the user and subagents do not."
             )

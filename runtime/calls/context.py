@@ -1,6 +1,7 @@
 """The runtime's side of the tool contract: everything that one call can use."""
 
 from collections.abc import Callable, Mapping
+from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
 
 from wakeline.events import attachments
@@ -15,14 +16,15 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.commands import Commands, output_folder
 from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.builtin.jobs import Jobs
 from wakeline.tools.builtin.masking import FileMasking
-from wakeline.tools.contract import ToolError
+from wakeline.tools.contract import Needs, ToolError
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.freshness import Freshness
 from wakeline.tools.system.processes import Exit
 from wakeline.tools.system.readonly import LocalFiles
-from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.base import Access
 
 S = TypeVar("S")
 # Makes the implementation of each protocol that tools may ask for. It is called at each use.
@@ -44,14 +46,18 @@ class CallServices(NamedTuple):
 
 
 class CallContext:
-    def __init__(self, services: CallServices, open_call: OpenCall, access: Access) -> None:
+    def __init__(
+        self, services: CallServices, open_call: OpenCall, access: Access, needs: Needs
+    ) -> None:
         self._services = services
         self._session = services.session
         self._seq = open_call.seq
         self._access = access
         self.call_id = open_call.call.id
         self.cwd = services.files.cwd
-        self.files = services.files
+        # A job may swap a link at any time, so a name keeps the path that the gate has judged.
+        judged = dict(zip(needs.aliases, (*needs.reads, *needs.writes), strict=False))
+        self.files = replace(services.files, judged=judged)
         self.freshness = Freshness(services.files, services.session.state.known.files)
         self.read_only = LocalFiles()
         self.images: list[Image] = []
@@ -79,7 +85,11 @@ class CallContext:
     async def shell(self, command: str, output: Clipper, timeout: float) -> Exit:
         self.output = output
         self.service(FileMasking).expire()
-        return await self._services.commands.run(command, output, timeout, self._access, self._seq)
+        commands = self._services.commands
+        return await commands.run(command, output.write, timeout, self._access, self._seq)
+
+    def start_job(self, command: str) -> str:
+        return self.service(Jobs).start(self.call_id, command, self._access)
 
     def hints(self, output: str) -> list[str]:
         return self._services.commands.hints(output, self._access)

@@ -73,6 +73,7 @@ class CallRunner:
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
+        await self._services.commands.check()
         calls, has_just_written = self._session.position.calls, False
         while calls:
             # Judged only now, since an earlier call may have changed what a path leads to.
@@ -186,9 +187,9 @@ class CallRunner:
         return False
 
     async def _run(self, judged: Judged) -> None:
-        session, (open_call, decision, tool, arguments, _) = self._session, judged
+        session, (open_call, decision, tool, arguments, needs) = self._session, judged
         assert tool is not None and open_call.seq is not None
-        context = CallContext(self._services, open_call, decision.access)
+        context = CallContext(self._services, open_call, decision.access, needs)
         try:
             async with self._recording(judged, context):
                 value = await tool.run(arguments, context)
@@ -222,7 +223,8 @@ class CallRunner:
             context.freshness.saw_printed(command)
         if not judged.may_write:
             yield
-        elif names := self._names(judged):
+        elif judged.tool and not judged.tool.writes_anywhere:
+            names = self._names(judged)
             async with self._recorder.during_call(self._session, call.id, names):
                 yield
         else:

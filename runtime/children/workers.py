@@ -25,7 +25,7 @@ from wakeline.runtime.workspace.commands import Commands, SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.contract import Interrupted, ToolError
 from wakeline.tools.system import awake, git
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.secretfiles import SecretFiles
 from wakeline.tools.system.shell.hosts import is_allowed
 from wakeline.tools.workers import brief, clis, terminal, tool
@@ -166,7 +166,7 @@ class _Worker:
 
         seq = self._session.position.calls[self._call_id].seq
         assert seq is not None
-        mark, access = process_mark(self._session, seq), bubblewrap.Access()
+        mark, access = process_mark(self._session, seq), Access()
         if cli.job.sandboxed:
             access = clis.access(cli, Path(program), root)
             access = access._replace(shown=[*access.shown, *(files[name] for name in launch.files)])

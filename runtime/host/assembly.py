@@ -3,6 +3,7 @@
 Workers and workflows are imported only when a session uses them, which keeps start-up short.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from functools import partial
 from typing import TYPE_CHECKING
@@ -15,6 +16,7 @@ from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.agent.sender import Sender
 from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.calls.context import Factories
+from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.calls.runner import CallRunner
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
@@ -27,6 +29,8 @@ from wakeline.runtime.policy.limits import Limits
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workspace.commands import Commands
+from wakeline.tools.builtin.jobs import Jobs
 from wakeline.tools.builtin.runs import Runs
 from wakeline.tools.builtin.subagents import Children
 from wakeline.tools.workers.tool import Workers
@@ -45,6 +49,9 @@ class Assembly:
     after_tool: AfterTool | None
     parent: Session | None
     recorder: Recorder
+    commands: Commands
+    jobs: BackgroundJobs
+    stop_jobs: Callable[[str], Awaitable[None]]  # those of all sessions in the workspace
 
     def agent(self, setup: Setup, model: Model, limits: Limits) -> Agent:
         session, config, route = self.children.session, setup.config, setup.model.route
@@ -59,7 +66,7 @@ class Assembly:
         )
         touch, factories = prompt.instructions.touch, self._factories(setup, limits)
         services = setup.call_services(
-            session, self.tools, self.recorder, touch, self.after_tool, factories
+            session, self.tools, self.commands, self.recorder, touch, self.after_tool, factories
         )
         if setup.role.runtime == "claude":  # Claude Code keeps its own history short
             model, context = ClaudeRuntime(session), None
@@ -79,9 +86,9 @@ class Assembly:
         from wakeline.runtime.workflows.runner import Runner
 
         session, config = self.children.session, setup.config
-        calls = NodeCalls(session, setup, self.tools, self.approvals, self.recorder)
+        calls = NodeCalls(session, setup, self.tools, self.approvals, self.commands, self.recorder)
         test_command = config.test_command or config.workers.test_command
-        gates = Gates(session, setup.workspace, test_command, calls, self.recorder)
+        gates = Gates(session, setup.workspace, test_command, calls, self.recorder, self.stop_jobs)
         return Runner(self.children, calls, gates, setup.workspace, self.recorder)
 
     def _factories(self, setup: Setup, limits: Limits) -> Factories:
@@ -99,4 +106,4 @@ class Assembly:
             )
 
         children = partial(SubagentTools, self.children, setup.config, self.parent)
-        return {Children: children, Runs: runs, Workers: workers}
+        return {Children: children, Runs: runs, Workers: workers, Jobs: lambda: self.jobs}

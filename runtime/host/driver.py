@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import AsyncExitStack
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
@@ -11,6 +11,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogLost, WakelineError
 from wakeline.projections import catalog
 from wakeline.runtime.calls.approvals import Approvals, Asker
+from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.host.assembly import Assembly
 from wakeline.runtime.loop import Agent
@@ -36,6 +37,7 @@ class HostContext:
     cleanup: AsyncExitStack  # the host closes this at its end
     parent: Session | None = None
     recorder: Recorder | None = None  # the parent's
+    jobs: set[BackgroundJobs] = field(default_factory=set)  # of each session that is open
 
 
 class Driver:
@@ -64,8 +66,21 @@ class Driver:
         else:
             self._recorder = Recorder(session, self.setup.workspace, self.setup.config.snapshots)
             self._resources.push_async_callback(self._recorder.aclose)
+        # Each command of a run gets a new sandbox, so that nothing left behind can forge a result.
+        commands = self.setup.commands(session, keeps=session.state.run.started is None)
+        self._resources.push_async_callback(commands.aclose)
+        ports = commands.exposing(self.setup.config.expose_ports)
+        self._jobs = BackgroundJobs(session, commands, self._recorder, ports)
         self._assembly = Assembly(
-            self.children, self._tools, approvals, hook, host.parent, self._recorder
+            self.children,
+            self._tools,
+            approvals,
+            hook,
+            host.parent,
+            self._recorder,
+            commands,
+            self._jobs,
+            self._stop_jobs,
         )
         self._resources.push_async_callback(self._model.aclose)
         self._began = False
@@ -136,6 +151,7 @@ class Driver:
     async def _run(self) -> None:
         session, self._began = self.session, True
         mailbox = asyncio.create_task(mail.watch(session, self.task.cancel, self._steer_tasks))
+        self._host.jobs.add(self._jobs)
         try:
             await self._work()
         except Parked:
@@ -146,7 +162,16 @@ class Driver:
             raise
         finally:
             mailbox.cancel()
-            await self.children.stop(self.children.working)
+            try:
+                await self.children.stop(self.children.working)
+            finally:
+                self._host.jobs.discard(self._jobs)
+                await self._jobs.aclose()
+
+    async def _stop_jobs(self, reason: str) -> None:
+        """Stop the jobs of every session in this one's workspace."""
+        sharing = [jobs for jobs in self._host.jobs if jobs.root == self._jobs.root]
+        await asyncio.gather(*(jobs.stop_all(reason) for jobs in sharing))
 
     async def _work(self) -> None:
         session, setup, children = self.session, self.setup, self.children
@@ -160,6 +185,7 @@ class Driver:
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 return recovery.end_a_turn(session, v.EndReason("error", failure))
         await self._recorder.recover(session)
+        self._jobs.settle_lost()
         for provider in self._tools.providers:
             self._resources.push_async_callback(provider.aclose)
             await provider.start()

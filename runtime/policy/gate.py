@@ -18,7 +18,7 @@ from wakeline.runtime.config.roles import Permissions, Role
 from wakeline.runtime.config.schema import GIT_REFS
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
-from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.shell.hosts import ANY_HOST, is_allowed
 
 Verdict = Literal["allow", "ask", "refuse"]

@@ -25,13 +25,18 @@ class Protection:
     control: Sequence[Path] = ()  # what git takes orders from, wherever its config puts that
     hidden: HiddenPaths = NOTHING_HIDDEN
     logins: Sequence[Path] = ()  # the credentials of other programs that lie in the workspace
+    tmp: Path | None = None  # what its sandboxed commands see as /tmp
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
+        if self.tmp and is_under(path, self.tmp):
+            return True
         holds_home = is_under(self.home, self.workspace)
         return is_under(path, self.workspace) and not (holds_home and is_under(path, self.home))
 
     def is_control_file(self, path: Path) -> bool:
+        if self.tmp and is_under(path, self.tmp):
+            return False
         named = (
             part.lower() in (".git", ".wakeline") for part in path.relative_to(self.workspace).parts
         )

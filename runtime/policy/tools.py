@@ -34,7 +34,7 @@ class ToolPolicy:
             return kind == SUBAGENT and not (origin and tool.name in origin.denied_tools)
         if tool.group in (nodes.FINISHING, nodes.ASKING_A_PERSON):
             return kind == TASK and tool.group == nodes.FINISHING
-        if origin and _is_filtered_out(tool.name, origin):
+        if origin and _is_filtered_out(tool, origin):
             return False
         if tool.group in subagents.GROUPS:
             return bool(config.templates) and depth < config.max_depth
@@ -59,6 +59,10 @@ def is_offered(tool: AnyTool, state: State) -> bool:
     return tool.name != runs.start_workflow.name or state.turn.by_person
 
 
-def _is_filtered_out(name: str, origin: Origin) -> bool:
+def _is_filtered_out(tool: AnyTool, origin: Origin) -> bool:
+    """The job tools come and go with `bash`."""
+    names = {tool.name, "bash"} if tool.group == "bash" else {tool.name}
     allowed = origin.allowed_tools
-    return name in origin.denied_tools or (allowed is not None and name not in allowed)
+    return not names.isdisjoint(origin.denied_tools) or (
+        allowed is not None and names.isdisjoint(allowed)
+    )

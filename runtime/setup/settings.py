@@ -36,7 +36,7 @@ from wakeline.tools.system.files import Files
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.repository import git_paths
-from wakeline.tools.system.secretfiles import SecretFiles
+from wakeline.tools.system.shell.hosts import ANY_HOST
 from wakeline.tools.workers import tool as workers
 
 
@@ -114,18 +114,29 @@ class Setup:
             tools[runs.start_workflow.name] = runs.starting(described)
         return Toolset([FixedTools(tools.values()), *(new() for new in options.providers)], policy)
 
+    def commands(self, session: Session, keeps: bool) -> Commands:
+        """With `keeps`, the commands share one sandbox."""
+        protection = self._protection_by_all(self._protection(session))
+        is_secret = replace(protection, logins=()).is_secret
+        is_online = keeps and all(ANY_HOST in bound.network for bound in self.bounds)
+        return Commands(
+            session, self.workspace, self.sandbox, is_secret, keeps=keeps, is_online=is_online
+        )
+
     def call_services(
         self,
         session: Session,
         tools: Toolset,
+        commands: Commands,
         recorder: Recorder,
         on_touch: Callable[[Path], None] = lambda _: None,
         after_tool: AfterTool | None = None,
         factories: Factories | None = None,
     ) -> CallServices:
         place, config, bounds = self.workspace, self.config, self.bounds
-        protection = self._protection(session)
-        of_all = replace(protection, globs=[glob for bound in bounds for glob in bound.protected])
+        protection = replace(
+            self._protection(session), tmp=commands.tmp.folder if commands.tmp else None
+        )
         policy = GatePolicy(
             self.role,
             config.gate_mode,
@@ -135,19 +146,22 @@ class Setup:
             in_worktree=place.in_worktree,
             protection=protection,
         ).under(bounds[:-1])
-        files = Files(place.cwd, on_touch, of_all.hides_from_search)
-        is_secret = replace(of_all, logins=()).is_secret
-        masking = FileMasking(SecretFiles(place.roots, is_secret), files)
+        hides = self._protection_by_all(protection).hides_from_search
+        files = Files(place.cwd, on_touch, hides, commands.tmp)
+        masking = FileMasking(commands.secrets, files)
         usual: Factories = {
             FileMasking: lambda: masking,
             NoteStore: lambda: NoteStore(place.home, place.project),
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
-        commands = Commands(session, place, self.sandbox, is_secret)
         factories = {**usual, **(factories or {})}
         return CallServices(
             session, tools, policy, place, files, commands, factories, after_tool, recorder
         )
+
+    def _protection_by_all(self, own: Protection) -> Protection:
+        """Add what the session's ancestors protect."""
+        return replace(own, globs=[glob for bound in self.bounds for glob in bound.protected])
 
     def _protection(self, session: Session) -> Protection:
         root = self.workspace.root

@@ -165,10 +165,13 @@ class History:
         return [change for change in self.changes() if change.data.order not in undone]
 
     def turn_of(self, change: Change) -> int:
-        """A descendant's change belongs to the subject's turn during which its call was made."""
-        if change.site and change.member is self.subject:
-            return change.site.call.turn
-        moment, starts = (change.site or change.record).time, self.subject.snapshots.turn_starts
+        """A child's change belongs to the turn of its call, and a job's to the current one."""
+        site = change.site if change.site and not change.site.is_job else None
+        if site and change.member is self.subject:
+            return site.call.turn
+        is_late = isinstance(change.data, v.Snapshot) and change.data.interrupted
+        moment = (site or (is_late and change.site) or change.record).time
+        starts = self.subject.snapshots.turn_starts
         return max((turn for turn, began in starts.items() if began <= moment), default=1)
 
     def until(self, seq: int) -> set[int]:

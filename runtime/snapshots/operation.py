@@ -128,8 +128,11 @@ def _holder(history: History) -> Member:
 def _refuse_if_at_work(own: Session, root: Path, home: Path) -> None:
     for store in {own.store.root, Store(home / "sessions").root}:
         for log in Store(store).logs():
-            is_at_work = log != own.path and is_locked(log.parent) and catalog.is_open(log)
-            if is_at_work and (other := read_member(log)).root == root:
+            if log == own.path or not is_locked(log.parent):
+                continue
+            other = read_member(log)
+            has_jobs = any(site.is_job for site in other.snapshots.unfinished.values())
+            if other.root == root and (has_jobs or catalog.is_open(log)):
                 raise SessionBusy(
                     f"{other.id} is at work in {root}; wait for it, or stop it with "
                     f"`wakeline cancel {other.id}`"

@@ -36,6 +36,7 @@ class _Running:
     call_id: str
     names: Collection[str] | None  # None for a command, which may write any file
     began: int | None
+    is_job: bool
 
 
 class Recorder:
@@ -62,12 +63,14 @@ class Recorder:
         if session is not self._session:
             return
         if self._tracker:
-            await self._take(session, Tracker.take_between_turns)
+            await self._take(session, Tracker.take_between_turns, was_idle=True)
         elif self._open() and session.state.snapshots.records:
             await self._ready(session)
 
     async def end_turn(self, session: Session) -> None:
         """The next turn needs a snapshot in the log, to tell what changed in between."""
+        if any(running.is_job for running in self._running):
+            await self._take(session, self._scan)
         if self._opening and (await asyncio.wait([self._opening], timeout=_FIRST_SNAPSHOT_WAIT))[0]:
             await self._ready(session)
 
@@ -80,10 +83,10 @@ class Recorder:
 
     @asynccontextmanager
     async def during_call(
-        self, session: Session, call_id: str, names: Collection[str] | None
+        self, session: Session, call_id: str, names: Collection[str] | None, is_job: bool = False
     ) -> AsyncIterator[None]:
         began = file_time(self.root) if names is None and self._tracker else None
-        self._running.append(running := _Running(session, call_id, names, began))
+        self._running.append(running := _Running(session, call_id, names, began, is_job))
         try:
             yield
         finally:
@@ -145,7 +148,7 @@ class Recorder:
             self._opening = None
             try:
                 if opening.result():
-                    self._log(session, tracker.compare(), None)
+                    self._log(session, tracker.compare(), [])
                 else:
                     self._log_start(session, tracker)
             except (GitError, OSError, TooLarge) as error:
@@ -160,12 +163,14 @@ class Recorder:
         session: Session,
         scan: Callable[[Tracker], Difference | None],
         ending: _Running | None = None,
+        was_idle: bool = False,
     ) -> None:
         async def take() -> None:
             async with self._lock:
                 try:
                     if self._tracker and self.root.is_dir():
-                        self._log(session, await asyncio.to_thread(scan, self._tracker), ending)
+                        found = await asyncio.to_thread(scan, self._tracker)
+                        self._log(session, found, self._suspects(ending, was_idle))
                 except (GitError, OSError, TooLarge) as error:
                     self._stop(session, error)
                 finally:
@@ -175,28 +180,32 @@ class Recorder:
         await self._ready(session)
         await _uncancellable(take())
 
-    def _log(self, caller: Session, found: Difference | None, ending: _Running | None) -> None:
+    def _log(self, caller: Session, found: Difference | None, calls: list[_Running]) -> None:
         if found is None:
             return
         assert self._tracker is not None
         by_author: dict[_Running | None, list[str]] = {}
         for name in found.files:
-            by_author.setdefault(self._author_of(name, ending), []).append(name)
+            authors = (call for call in calls if call.names is None or name in call.names)
+            by_author.setdefault(next(authors, None), []).append(name)
         for author, names in (by_author or {None: []}).items():
             self._order = next_order(self._order)
             snapshot = self._tracker.event(
                 found, self._order, names, author.call_id if author else None
             )
-            if author and author.names is None:
+            # What seems to come from outside while a job runs may be the job's.
+            if author.names is None if author else any(one.is_job for one in self._running):
                 snapshot = replace(snapshot, certain=False)
             self._snapshots.append(snapshot)
             _append(author.session if author else self._session, snapshot, caller)
 
-    def _author_of(self, name: str, ending: _Running | None) -> _Running | None:
-        """A file tool that names the file comes first, and then the command that has just ended."""
-        tools = [one for one in self._running if one.names is not None and name in one.names]
-        commands = [one for one in (ending, *self._running) if one and one.names is None]
-        return next(iter(tools + commands), None)
+    def _suspects(self, ending: _Running | None, was_idle: bool) -> list[_Running]:
+        """Return the calls that may have changed a file, the likeliest first.
+
+        While a session waits for its user, a change is more likely the user's than a job's.
+        """
+        calls = [one for one in self._running if not (one.is_job and was_idle)]
+        return sorted(calls, key=lambda one: (one.names is None, one.is_job, one is not ending))
 
     def _log_start(self, caller: Session, tracker: Tracker) -> None:
         assert self._history

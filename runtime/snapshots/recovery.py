@@ -100,7 +100,7 @@ def snapshots_of(
     by_others = _changed_by_other_sessions(history, root, min(site.time for _, site in calls))
     for member, site in sorted(calls, key=lambda pair: targets[pair[1]] is None):
         names = [n for n in left if targets[site] in (None, n) and spelt(n) not in by_others]
-        names = _changed_before_timeout(root, site, names)
+        names = _changed_before_timeout(member, site, names)
         snapshot = tracker.event(found, next(orders), names, site.call.call_id)
         events.append((member, site, replace(snapshot, certain=False, interrupted=True)))
         for name in names:
@@ -123,13 +123,14 @@ def _changed_by_other_sessions(history: History, root: Path, since: int) -> set[
     }
 
 
-def _changed_before_timeout(root: Path, site: CallSite, names: list[str]) -> list[str]:
+def _changed_before_timeout(member: Member, site: CallSite, names: list[str]) -> list[str]:
     """The user may have worked for days since. What was written after the time-out is theirs."""
     limit = (jsontext.as_object(site.call.arguments) or {}).get("timeout_sec")
     usual = DEFAULT_TIMEOUT if site.call.name == BASH.name else _LONGEST_CALL
     seconds = limit if isinstance(limit, int | float) else usual
-    deadline = site.time / 1000 + seconds + _SLACK
-    times = {name: entries.stat_of(root, name) for name in names}
+    ended = member.snapshots.last_time / 1000 if site.is_job else site.time / 1000 + seconds
+    deadline = ended + _SLACK
+    times = {name: entries.stat_of(member.root, name) for name in names}
     return [
         name
         for name, found in times.items()

@@ -19,6 +19,7 @@ from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workspace.commands import Commands
 
 _CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
 _AGAIN = (
@@ -48,12 +49,13 @@ class NodeCalls:
         setup: Setup,
         tools: Toolset,
         approvals: Approvals,
+        commands: Commands,
         recorder: Recorder,
     ) -> None:
         self._session = session
         self._known = session.state.run_calls
         self._route = setup.model.route
-        services = _for_commands(setup).call_services(session, tools, recorder)
+        services = _for_commands(setup).call_services(session, tools, commands, recorder)
         self._calls = CallRunner(services, approvals)
 
     @property

@@ -3,27 +3,32 @@
 No command gets a provider's key, and the secrets of protected files are masked in its output.
 """
 
+import math
 import os
-import shutil
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
+from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
+from wakeline.events.secrets.stream import Write
 from wakeline.runtime.config import project
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
 from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.location import Workspace
+from wakeline.runtime.workspace.ports import ExposedPorts
 from wakeline.tools.system import git, gitfilters, processes, refs
-from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox.bubblewrap import Access, Sandbox
-from wakeline.tools.system.sandbox.hints import hints
+from wakeline.tools.system.sandbox.base import Access, Command, Sandbox
+from wakeline.tools.system.sandbox.bubblewrap import Bubblewrap, which
+from wakeline.tools.system.sandbox.layout import Layout
+from wakeline.tools.system.sandbox.none import NoSandbox
 from wakeline.tools.system.sandbox.repository import linked_git_folder
+from wakeline.tools.system.sandbox.tmpfolder import PrivateTmp
 from wakeline.tools.system.secretfiles import SecretFiles, is_env_file
 
 SCRATCH = "scratch"  # in the session's folder
@@ -75,63 +80,90 @@ def provider_keys(config: Config) -> set[str]:
 
 
 class Commands:
+    """Its owner must call `aclose`. With `keeps`, the commands share one running sandbox."""
+
     def __init__(
         self,
         session: Session,
         workspace: Workspace,
         settings: SandboxSettings,
         is_secret: Callable[[str], bool] = is_env_file,
+        *,
+        keeps: bool = False,
+        is_online: bool = False,  # Each of its commands has the whole network.
         smudging: str | None = None,  # the git filter that these commands apply to the worktree
     ) -> None:
-        self._smudging = smudging
-        self._secrets = SecretFiles(workspace.roots, is_secret)
+        self.secrets = SecretFiles(workspace.roots, is_secret)
+        self._smudging, self._is_online = smudging, is_online
         self._session = session
         self._workspace = workspace
         hidden = settings.hidden_variables
         self._env = {k: value for k, value in os.environ.items() if k not in hidden} | _UNATTENDED
-        self._sandbox = None
+        self.sandbox: Sandbox = NoSandbox()
+        self.tmp: PrivateTmp | None = None
         if settings.program:
-            root, home, worktree = workspace.root, workspace.home, session.state.terms.worktree
-            extra = (
-                (root / os.path.expanduser(name)).resolve() for name in settings.writable_paths
+            layout, aside = _layout(session, workspace, settings), session.path.parent / "undone"
+            is_the_users = partial(project.is_trusted, workspace.home)
+            self.sandbox = Bubblewrap(
+                settings.program, layout, aside, is_the_users, session.notify, keeps, is_online
             )
-            self._sandbox = Sandbox(
-                settings.program,
-                root,
-                home,
-                [] if settings.mode == "read-only" else [root, *extra],
-                hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
-                guards_refs=workspace.in_worktree,
-                aside=session.path.parent / "undone",
-                is_the_users=lambda path: project.is_trusted(home, path),
-                scratch=session.path.parent / SCRATCH,
-                cache=cache_of(home, Path(worktree.repository) if worktree else root),
+            self.tmp = PrivateTmp(
+                layout.scratch.resolve() / "tmp", layout.shown_as_they_are(self._env)
             )
 
     async def run(
-        self, command: str, output: Clipper, timeout: float, access: Access, call_seq: int | None
+        self, command: str, on_output: Write, timeout: float, access: Access, seq: int | None
     ) -> processes.Exit:
-        """Run a command once its start is on disk. For a tool call, `tool/call` is that start."""
+        """Run a command once its start is on disk. `seq` is that event, if it is logged already.
+
+        A command with an infinite time-out is a background job.
+        """
         session = self._session
-        seq = session.append(v.CommandStarted(command)).seq if call_seq is None else call_seq
+        seq = session.append(v.CommandStarted(command)).seq if seq is None else seq
         session.commit()
-        mark = process_mark(session, seq)
-        cwd = self._workspace.cwd
+        argv, cwd, mark = (
+            [self._bash, "-c", command],
+            self._workspace.cwd,
+            process_mark(session, seq),
+        )
         with (
             self._claiming(access),
-            self.confined(cwd, mark, access, output.write) as (prefix, env),
-            self._secrets.mask(output.write, approved=access.named_files) as write,
+            self.secrets.mask(on_output, access.named_files, math.isinf(timeout)) as write,
         ):
-            bash = shutil.which("bash", path=env.get("PATH")) or "/bin/bash"
-            return await processes.run(
-                [*prefix, bash, "-c", command],
-                cwd=cwd,
-                env=env,
-                mark=mark,
-                timeout=timeout,
-                on_output=write,
-                wrapped=bool(prefix),
-            )
+            env = self._environment(access)
+            return await self.sandbox.run(Command(argv, cwd, env, mark, access, write, timeout))
+
+    def confined(
+        self, cwd: Path, mark: str, access: Access, say: Write
+    ) -> AbstractContextManager[tuple[list[str], dict[str, str]]]:
+        """Yields the words to put before a program to confine it, and its environment."""
+        return self.sandbox.wrap(Command((), cwd, self._environment(access), mark, access, say, 0))
+
+    def exposing(self, ports: Sequence[int]) -> ExposedPorts | None:
+        """Commands that share the host's network need no forwarding."""
+        has_own_network = self.tmp is not None and not self._is_online
+        return (
+            ExposedPorts(self.sandbox, ports, self._session.notify)
+            if ports and has_own_network
+            else None
+        )
+
+    async def check(self) -> None:
+        await self.sandbox.check()
+
+    def hints(self, output: str, access: Access) -> list[str]:
+        return self.sandbox.hints(output, access)
+
+    async def aclose(self) -> None:
+        await self.sandbox.aclose()
+
+    @cached_property
+    def _bash(self) -> str:
+        """It is looked for outside the workspace, where a command could have planted one."""
+        return which("bash", self._workspace.root) or "/bin/bash"
+
+    def _environment(self, access: Access) -> dict[str, str]:
+        return git.with_settings(self._env, self._git_settings(access))
 
     @contextmanager
     def _claiming(self, access: Access) -> Iterator[None]:
@@ -143,22 +175,6 @@ class Commands:
             new = [name for name in access.new_refs if name.startswith(refs.HEADS)]
             if new and self._workspace.in_worktree and (folder := linked_git_folder(root)):
                 refs.claim(folder, [name for name in new if git.commit_of(root, name)])
-
-    @contextmanager
-    def confined(
-        self, cwd: Path, mark: str, access: Access, say: Callable[[bytes], None]
-    ) -> Iterator[tuple[list[str], dict[str, str]]]:
-        """Yields the words to put before a program to confine it, and its environment."""
-        sandbox, settings = self._sandbox, self._git_settings(access)
-        if sandbox is None:
-            yield [], git.with_settings(self._env, settings)
-            return
-        with sandbox.around(cwd, self._env, access) as (prefix, undone):
-            env = git.with_settings(sandbox.environment(self._env, access), settings)
-            yield [*prefix, "--setenv", processes.MARK, mark, "--"], env
-        for path in undone:
-            self._session.notify(f"{path} appeared during a command; it is now in {sandbox.aside}")
-            say(os.fsencode(f"\n{path}: Read-only file system; the change was undone\n"))
 
     def _git_settings(self, access: Access) -> dict[str, str]:
         """In a worktree, git must obey the user's filters and leave the user's tags alone."""
@@ -175,5 +191,16 @@ class Commands:
                 settings |= {f"remote.{name}.tagOpt": "--no-tags" for name in remotes}
         return settings
 
-    def hints(self, output: str, access: Access) -> list[str]:
-        return hints(output, access) if self._sandbox else []
+
+def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -> Layout:
+    root, home, worktree = workspace.root, workspace.home, session.state.terms.worktree
+    extra = ((root / os.path.expanduser(name)).resolve() for name in settings.writable_paths)
+    return Layout(
+        root,
+        home,
+        [] if settings.mode == "read-only" else [root, *extra],
+        hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
+        guards_refs=workspace.in_worktree,
+        scratch=session.path.parent / SCRATCH,
+        cache=cache_of(home, Path(worktree.repository) if worktree else root),
+    )

@@ -9,7 +9,7 @@ import os
 import shlex
 import time
 from collections.abc import Sequence
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -23,6 +23,7 @@ from wakeline.tools.system import changes, git, gitfilters
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.base import Access
 
 _TIMEOUT = 3600.0
 _CHECK_OUT = ("checkout-index", "--force", "-z", "--stdin")
@@ -114,7 +115,8 @@ class _Smudger:
         output = Clipper(output_folder(session) / f"{session.position.next_seq}-filter.txt")
         started = session.append(v.CommandStarted(command, name))
         commands = Commands(session, self._workspace, sandbox, smudging=name)
-        ended = await commands.run(command, output, _TIMEOUT, bubblewrap.Access(), started.seq)
+        async with aclosing(commands):
+            ended = await commands.run(command, output.write, _TIMEOUT, Access(), started.seq)
         if code := ended.code or int(ended.timed_out):
             git.run_on_files(root, *_CHECK_OUT, feed=names)
             for file in files:

@@ -1,7 +1,7 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
 import os
-from contextlib import suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -17,7 +17,7 @@ from wakeline.runtime.workspace.commands import Commands, SandboxSettings, outpu
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import git, gitfilters, refs
 from wakeline.tools.system.clipper import Clipper
-from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
 
 SETUP_TIMEOUT = 3600.0
@@ -151,7 +151,8 @@ async def prepare(
     at_root = workspace._replace(cwd=workspace.root)
     commands = Commands(session, at_root, sandbox._replace(mode="workspace-write"))
     access = Access(network=True, all_refs=True)  # the user wrote this command
-    ended = await commands.run(command, output, SETUP_TIMEOUT, access, None)
+    async with aclosing(commands):
+        ended = await commands.run(command, output.write, SETUP_TIMEOUT, access, None)
     code = ended.code or int(ended.timed_out)
     session.append(v.WorktreeSetup(command, code, output.text()))
     if code == 0:

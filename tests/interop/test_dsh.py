@@ -64,6 +64,20 @@ def test_dsh_resumes_a_log_with_snapshots_an_undo_and_a_refused_write(harness, d
     assert not (harness.workspace / "made").exists()
 
 
+@pytest.mark.parametrize("is_killed", [False, True])
+def test_dsh_resumes_a_log_with_background_jobs(harness, dsh, is_killed):
+    jobs = [call("bash", command=line, run_in_background=True) for line in ("true", "sleep 60")]
+    last = call("bash", command="touch up; sleep 60" if is_killed else "touch up; sleep 0.3")
+    process = harness.spawn("run", "Go.", "-m", harness.script([jobs, last, "Done."]))
+    until((harness.workspace / "up").exists)
+    process.kill() if is_killed else None
+    process.wait()
+    dsh.resume_twice(harness.log().id)
+    log = turn(harness, prompt="More.")
+    log.assert_message("tool-jobs", "sleep 60")
+    dsh.resume_twice(log.id)
+
+
 @pytest.mark.parametrize("ending", ["killed", "killed and mended", "cancelled"])
 def test_dsh_resumes_a_log_that_was_interrupted(harness, dsh, ending):
     slow = call("bash", command="touch up; until [ -e go ]; do sleep 0.05; done")

@@ -127,7 +127,7 @@ def test_nothing_can_be_planted_for_git_or_wakeline_to_run_later(box):
         box,
         *plants,
         "git config core.fsmonitor x",
-        "mv .git old",
+        "name=.git; mv $name old",  # The gate would ask if it could see the name.
         f"{GIT} commit --allow-empty -m ok",
     )
     assert [name for name in planted if (box.workspace / name).exists()] == []

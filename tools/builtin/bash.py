@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from msgspec import Meta, Struct
+from msgspec import UNSET, Meta, Struct, UnsetType
 
 from wakeline.tools.contract import Arguments, Context, Needs, Tool
 from wakeline.tools.system.files import Files
@@ -18,6 +18,9 @@ class BashArguments(Arguments, frozen=True):
     network: Annotated[
         bool, Meta(description="Ask for the network, which a sandboxed command does not have.")
     ] = False
+    run_in_background: Annotated[
+        bool, Meta(description="Return a job's id at once. A job has no time-out.")
+    ] = False
 
 
 class Ran(Struct, frozen=True):
@@ -25,9 +28,13 @@ class Ran(Struct, frozen=True):
     exit_code: int
     timed_out: bool
     hints: tuple[str, ...] = ()
+    job_id: str | UnsetType = UNSET  # If it has one, the command has only been started.
 
 
 async def _run(args: BashArguments, context: Context) -> Ran:
+    if args.run_in_background:
+        job_id = context.start_job(args.command)
+        return Ran(f"started background job {job_id}", 0, False, job_id=job_id)
     output = context.clipper()
     ended = await context.shell(args.command, output, args.timeout_sec)
     text = output.text()
@@ -38,6 +45,7 @@ def _needs(args: BashArguments, files: Files) -> Needs:
     from wakeline.tools.system.shell.analysis import analyze  # the parser is slow to import
 
     facts = analyze(args.command, files.cwd)
+    facts.only_reads &= not args.run_in_background
     has_it_anyway = facts.pushes or facts.deploys
     asked = [ANY_HOST] if args.network and not has_it_anyway else []
     return Needs(command=facts, hosts=facts.hosts + asked)
@@ -55,8 +63,9 @@ def _render(ran: Ran) -> str:
 BASH = Tool(
     "bash",
     "Run a command line in a fresh bash, in the working directory, with no input and no "
-    "terminal. Nothing carries over to the next call, and whatever is still running when the "
-    "command ends is stopped, so start a server and use it in the same call.",
+    "terminal. The folder and variables do not carry over to the next call, and whatever is still "
+    "running when the command ends is stopped. For a server or a long task, set run_in_background "
+    "and use no `&`: later commands can reach the job, and you are told when it ends.",
     BashArguments,
     Ran,
     _run,

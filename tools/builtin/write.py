@@ -82,7 +82,7 @@ def _check_fresh(name: str, context: Context, replaces_all: bool) -> None:
 
 
 def _plan_write(args: WriteArguments, files: Files) -> _Change:
-    path = files.resolve(args.file_path)
+    path = files.resolve(args.file_path, creates=True)
     try:
         before = _load(path, files)
     except FileNotFoundError:

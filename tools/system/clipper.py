@@ -15,7 +15,8 @@ _TAIL = LIMIT - _HEAD  # the end of a build or a test run says the most
 class Clipper:
     """Takes output of any length in constant memory."""
 
-    def __init__(self, path: Path) -> None:
+    def __init__(self, path: Path, kept_limit: int = KEPT_LIMIT) -> None:
+        self._kept_limit = kept_limit
         self._path = path  # made only if the output is long
         self._head = b""
         self._tail = bytearray()
@@ -31,7 +32,7 @@ class Clipper:
         if not self._head:
             self._head = bytes(self._tail[:_HEAD])
             self._keep(bytes(self._tail))
-        elif unbroken and self._kept < KEPT_LIMIT:
+        elif unbroken and self._kept < self._kept_limit:
             self._keep(data)
         del self._tail[:-_TAIL]
 

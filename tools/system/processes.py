@@ -9,6 +9,7 @@ its process group.
 import asyncio
 import os
 import signal
+import sys
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -62,12 +63,11 @@ async def run(
     mark: str,
     timeout: float,
     on_output: Callable[[bytes], None],
-    wrapped: bool = False,
+    on_start: Callable[[int], None],
 ) -> Exit:
     """Run to the end, or the deadline, or cancellation. Both output streams go to `on_output`.
 
-    With `wrapped`, argv starts with a sandbox, which must set the mark for what it runs. It is
-    spared the SIGTERM, since its end would kill the command with no grace.
+    `on_start` gets the command's process group.
     """
     read_end, write_end = os.pipe()
     output = OutputReader(read_end, on_output)
@@ -77,20 +77,20 @@ async def run(
         process = await asyncio.create_subprocess_exec(
             *argv,
             cwd=cwd,
-            env=env if wrapped else {**env, MARK: mark},
+            env={**env, MARK: mark},
             stdin=asyncio.subprocess.DEVNULL,
             stdout=write_end,
             stderr=write_end,
             start_new_session=True,
         )
+        on_start(process.pid)
         async with awake.timeout(timeout):
             await process.wait()
     except TimeoutError:
         timed_out = True
     finally:
         try:
-            exited = process is not None and process.returncode is not None
-            await clean_up(mark, process.pid if process else None, wrapped, exited)
+            await stop(mark, process.pid if process else None)
         finally:
             output.drain(16)  # A pipe holds at most 1 MiB.
             os.close(read_end)
@@ -103,7 +103,11 @@ async def run(
 async def clean_up(
     mark: str, group: int | None, wrapped: bool, exited: bool, ask: int = signal.SIGTERM
 ) -> None:
-    """Leave nothing of a command running, whether or not its first process has `exited`."""
+    """Leave nothing of a command running, whether or not its first process has `exited`.
+
+    A `wrapped` command's first process is a sandbox. That is spared the request to end, since its
+    end would kill the command with no grace.
+    """
     if not wrapped or not exited:
         await stop(mark, group, ask=ask, ask_group=not wrapped)
     elif group and any(map(_has_children, _init_of(group))):
@@ -184,3 +188,12 @@ def _has_children(pid: int) -> bool:
 def _proc(pid: int, name: str) -> bytes:
     with open(f"/proc/{pid}/{name}", "rb", buffering=0) as file:
         return file.read()
+
+
+async def _stop_all(commands: Sequence[str]) -> None:
+    pairs = (command.partition("=") for command in commands)
+    await asyncio.gather(*(stop(mark, int(group)) for group, _, mark in pairs))
+
+
+if __name__ == "__main__":  # A watchdog runs this with `GROUP=MARK...` when its host has died.
+    asyncio.run(_stop_all(sys.argv[1:]))

@@ -64,11 +64,13 @@ class SecretFiles:
         return self._masker(frozenset())
 
     @contextmanager
-    def mask(self, sink: Write, approved: Iterable[Path | str] = ()) -> Iterator[Write]:
+    def mask(
+        self, sink: Write, approved: Iterable[Path | str] = (), is_live: bool = False
+    ) -> Iterator[Write]:
         """Yield a function that takes output and passes it to `sink`, masked.
 
         The values of the `approved` files stay readable. Output is held back, and `sink` has all
-        of it only when the block ends.
+        of it only when the block ends. With `is_live`, it gets each line as that ends.
         """
         self._refresh(MAX_FOLDERS)
         shown = frozenset(map(os.path.realpath, approved))
@@ -77,7 +79,7 @@ class SecretFiles:
             self._refresh(len(self._scan.roots))  # The command may have written what it prints.
             return self._masker(shown)
 
-        stream = MaskedStream(sink, current)
+        stream = MaskedStream(sink, current, is_live)
         try:
             yield stream.write
         finally:

@@ -6,6 +6,7 @@ from typing import Literal, TextIO
 from wakeline.cli import terminal
 from wakeline.cli.views.sessions import describe_question
 from wakeline.events import vocabulary as v
+from wakeline.projections import jobs
 from wakeline.projections.family import NOTICE_KIND
 from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.projections.summary import Summary
@@ -61,7 +62,7 @@ class LiveView(Watcher):
                 self._note(labels.describe(event), "yellow")
             case v.SummaryFailed(retry_in_ms=int()):
                 self._note(labels.describe(event), "yellow")
-            case v.UserMessage(source=source) if source.kind == NOTICE_KIND:
+            case v.UserMessage(source=source) if source.kind in (NOTICE_KIND, jobs.NOTICE_KIND):
                 self._note(f"← {source.summary}", "cyan")
             case v.Retry() as retry:
                 attempt = f"retry {retry.retry} of {retry.max_retries}"

@@ -2,6 +2,7 @@
 
 import asyncio
 import re
+from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import Path
@@ -44,12 +45,14 @@ class Gates:
     _test_command: str | None
     _calls: NodeCalls
     _recorder: Recorder
+    _stop_jobs: Callable[[str], Awaitable[None]]
 
     @property
     def _run(self) -> Run:
         return self._session.state.run
 
     async def judge(self, visit: Visit, node: Node) -> Outcome:
+        await self._stop_jobs("a workflow's gate is checking the workspace")
         # A kill or a cancellation ends the turn, and the files may have changed by the next.
         key = f"{visit.started.id}:turn{self._calls.turn}"
         findings = [

@@ -13,7 +13,7 @@ from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import Needs, Tool
 from wakeline.tools.registry import TOOLS
 from wakeline.tools.system.files import Files
-from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.base import Access
 
 PROGRAMS = ("echo", "cat", "env", "find", "git", "python3", "node", "sh", "npx", "uvx", "sudo")
 

@@ -1,60 +1,32 @@
-"""Builds the bubblewrap command line: all is read-only, and a few mounts open or hide parts."""
+"""The bubblewrap sandbox.
 
+Starting bubblewrap takes longer than most commands, so a session keeps one running. Its commands
+share a network, and can reach the servers that its jobs have started. A command that is granted
+more than the others gets a sandbox of its own, which ends with it.
+"""
+
+import asyncio
 import os
 import shutil
+import socket
 import subprocess
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import NamedTuple
 
-from wakeline.events import disk
-from wakeline.tools.system.files import is_under
-from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox import apparmor, refmounts, secrets
-from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
+from wakeline.tools.system import processes
+from wakeline.tools.system.processes import Exit
+from wakeline.tools.system.sandbox import apparmor
+from wakeline.tools.system.sandbox.base import Access, Command
+from wakeline.tools.system.sandbox.hints import hints
+from wakeline.tools.system.sandbox.instance import Instance
+from wakeline.tools.system.sandbox.layout import Layout, Plan, is_within
 from wakeline.tools.system.sandbox.undo import Unmounted
 
 _NAMESPACES = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc")
 _BASE = ("--ro-bind", "/", "/", *_NAMESPACES, "--die-with-parent")
 _DEVICES = ("--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL")
-# These are replaced by empty folders, since sockets live there.
-_EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))
-_CACHE = Path("/run/wakeline-cache")
-_CACHE_VARIABLES = (
-    "PIP_CACHE_DIR",
-    "UV_CACHE_DIR",
-    "POETRY_CACHE_DIR",
-    "npm_config_cache",
-    "YARN_CACHE_FOLDER",
-    "BUN_INSTALL_CACHE_DIR",
-    "GOCACHE",
-)
-
-Mounts = dict[Path, tuple[str, ...]]  # This maps each target to its option and any source.
-
-
-class Access(NamedTuple):
-    """The extra access that one command gets."""
-
-    network: bool = False
-    credentials: bool = False
-    shown: Sequence[Path] = ()  # These are readable, although they are normally hidden.
-    opened: Sequence[Path] = ()  # These are writable, even in read-only mode.
-    guarded: Sequence[Path] = ()  # These stay read-only inside the opened paths.
-    private: Sequence[Path] = ()  # These folders are replaced by empty ones of the command's own.
-    nests: bool = False  # it starts a sandbox of its own
-    all_refs: bool = False  # in a worktree, it may change the user's stash, branches and tags
-    new_refs: Sequence[str] = ()  # in a worktree, it may create these
-    skips_tags: bool = False  # in a worktree, its fetches bring no tags along
-    named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.
-
-
-class Confinement(NamedTuple):
-    prefix: list[str]  # the words that go before the command
-    # After the command, these are the guarded paths that it created or replaced.
-    undone: list[Path]
 
 
 class Unavailable(Exception):
@@ -69,7 +41,7 @@ class Unavailable(Exception):
 
 def which(name: str, workspace: Path) -> str | None:
     """Find a program on the PATH, but not in the workspace, where one could be planted."""
-    path = [entry for entry in os.get_exec_path() if not _is_within(entry, [workspace])]
+    path = [entry for entry in os.get_exec_path() if not is_within(entry, [workspace])]
     return shutil.which(name, path=os.pathsep.join(path))
 
 
@@ -93,145 +65,117 @@ def find_program(workspace: Path) -> str:
     return program
 
 
-@dataclass(frozen=True)
-class Sandbox:
-    program: str
-    workspace: Path
-    home: Path  # This is wakeline's home, which is hidden.
-    writable: Sequence[Path]  # empty in read-only mode; else the workspace comes first
-    scratch: Path  # the session's; it holds what the command sees as /tmp
-    cache: Path
-    hidden: HiddenPaths
-    guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
-    aside: Path  # Files that a command should not have created are moved here.
-    # This tells whether the user, and not the command, created a path.
-    is_the_users: Callable[[Path], bool]
+@dataclass
+class Bubblewrap:
+    """If it `keeps` no instance, each command gets a new one. That keeps them apart."""
 
-    def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
-        inside = dict(env) if access.credentials else secrets.without_credentials(env)
-        if access.credentials:  # A `git` planted in the workspace must not get the credentials.
-            entries = env.get("PATH", os.defpath).split(os.pathsep)
-            entries.sort(key=lambda entry: _is_within(entry, self.writable))
-            inside["PATH"] = os.pathsep.join(entries)
-        inside |= {name: f"{_CACHE}/{name.lower()}" for name in _CACHE_VARIABLES}
-        return inside | {"TMPDIR": "/tmp"}
+    _program: str
+    _layout: Layout
+    _aside: Path  # Files that a command should not have created are moved here.
+    _is_the_users: Callable[[Path], bool]  # It tells whether the user created a path.
+    _notify: Callable[[str], None]
+    _keeps: bool = False
+    _is_online: bool = False  # Every command has the whole network.
+
+    def __post_init__(self) -> None:
+        self._kept: Instance | None = None
+        self._instances: dict[Instance, tuple[Plan, Mapping[str, str], Access]] = {}
+        self._running: dict[Unmounted, Command] = {}
+        self._lock = asyncio.Lock()
+
+    async def run(self, command: Command) -> Exit:
+        access, env = command.access, command.env
+        is_apart = not self._keeps or access.network != self._is_online
+        is_apart |= self._layout.changes_mounts(access)
+        async with self._lock:
+            self._restore_guarded()
+            plan = self._layout.plan(env, access)
+            instance = await (self._start if is_apart else self._fitting)(plan, env, access)
+        inside = self._layout.environment(env, access) | {processes.MARK: command.mark}
+        with self._guarding(plan, command):
+            try:
+                return await instance.run(command, inside)
+            finally:
+                if is_apart:
+                    await self._end(instance, "has ended")
 
     @contextmanager
-    def around(self, cwd: Path, env: Mapping[str, str], access: Access) -> Iterator[Confinement]:
-        """Confine one command. `env` is the host's environment."""
-        repository, guarded, named = git_paths(self.workspace)
-        opened = [*self.writable, *repository] if self.writable else []
-        opened += access.opened
-        guarded = [self.workspace / ".wakeline", *guarded, *access.guarded]
-        guarded = [path for path in guarded if _is_under(path, opened)]
-        mounts = self._mounts(env, access, repository, opened, guarded)
-        mounts |= self._ref_mounts(access)
-        hidden = self.hidden.existing()
-        mounts = _anchors([*named, *hidden], opened, mounts) | mounts
-        for path in hidden:
-            if _is_visible(path, mounts):
-                mounts[path] = _cover(path)
-        words = [self.program, *_BASE, *([] if access.network else ["--unshare-net"])]
+    def wrap(self, command: Command) -> Iterator[tuple[list[str], dict[str, str]]]:
+        plan = self._layout.plan(command.env, command.access)
+        words = [*self._words(plan, command.access), "--chdir", str(command.cwd)]
+        with self._guarding(plan, command):
+            env = self._layout.environment(command.env, command.access)
+            yield [*words, "--setenv", processes.MARK, command.mark, "--"], env
+
+    async def check(self) -> None:
+        """A job can write at any time, so it must not go on in a sandbox that has lost a guard."""
+        async with self._lock:
+            # A command in the foreground is left to finish. It is checked at its end.
+            if self._running and all(c.is_job for c in self._running.values()):
+                self._restore_guarded()
+                for instance, (_, env, access) in list(self._instances.items()):
+                    if instance in self._instances:
+                        await self._end_if_unfit(instance, self._layout.plan(env, access))
+
+    async def socket(self, family: socket.AddressFamily) -> socket.socket | None:
+        if self._is_online:
+            return None
+        if self._kept is None:
+            raise OSError("the sandbox is not running")
+        return await self._kept.socket(family)
+
+    def hints(self, output: str, access: Access) -> list[str]:
+        return hints(output, access)
+
+    async def aclose(self) -> None:
+        for instance in list(self._instances):
+            await self._end(instance, "has ended")
+
+    async def _fitting(self, plan: Plan, env: Mapping[str, str], access: Access) -> Instance:
+        if self._kept:
+            await self._end_if_unfit(self._kept, plan)
+        self._kept = self._kept or await self._start(plan, env, access)
+        return self._kept
+
+    async def _end_if_unfit(self, instance: Instance, plan: Plan) -> None:
+        old, new = self._instances[instance][0].mounts, plan.mounts
+        differing = (str(path) for path in (*old, *new) if old.get(path) != new.get(path))
+        if instance.ending:
+            await self._end(instance, instance.ending)
+        elif path := (old != new and next(differing)) or instance.lost_mount():
+            await self._end(instance, f"was rebuilt, because {path} changed")
+
+    async def _start(self, plan: Plan, env: Mapping[str, str], access: Access) -> Instance:
+        instance = await Instance.start([*self._words(plan, access), "--chdir", "/"], plan.mounts)
+        self._instances[instance] = (plan, env, access)
+        return instance
+
+    async def _end(self, instance: Instance, why: str) -> None:
+        self._instances.pop(instance, None)
+        self._kept = None if instance is self._kept else self._kept
+        await instance.end(why)
+
+    def _words(self, plan: Plan, access: Access) -> list[str]:
+        words = [self._program, *_BASE, *([] if access.network else ["--unshare-net"])]
         if access.nests and os.getuid() == 0:
             words += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
-        for target in sorted(mounts, key=lambda path: len(path.parts)):  # the deeper one wins
-            words += [*mounts[target], str(target)]
-        for target in mounts:
-            if mounts[target] == ("--tmpfs",) and target not in _EMPTIED:
-                words += ["--remount-ro", str(target)]  # a write that vanishes would mislead
-        confinement = Confinement([*words, *_DEVICES, "--chdir", str(cwd)], [])
-        unmounted = Unmounted(guarded)
+        return [*words, *plan.words, *_DEVICES]
+
+    @contextmanager
+    def _guarding(self, plan: Plan, command: Command) -> Iterator[None]:
+        self._running[unmounted := Unmounted(plan.guarded)] = command
         try:
-            yield confinement
+            yield
         finally:
-            confinement.undone.extend(unmounted.restore(self.aside, self.is_the_users))
+            self._restore(unmounted, self._running.pop(unmounted))
 
-    def _ref_mounts(self, access: Access) -> Mounts:
-        is_guarded = self.guards_refs and self.writable and not access.all_refs
-        if not (is_guarded and (own := linked_git_folder(self.workspace))):
-            return {}
-        return refmounts.for_worktree(own, access.new_refs, self.scratch)
+    def _restore_guarded(self) -> None:
+        for unmounted, command in self._running.items():
+            self._restore(unmounted, command)
 
-    def _mounts(
-        self,
-        env: Mapping[str, str],
-        access: Access,
-        repository: list[Path],
-        opened: list[Path],
-        guarded: list[Path],
-    ) -> Mounts:
-        disk.make_private_dirs(self.scratch / "tmp")
-        disk.make_private_dirs(self.cache)
-        mounts: Mounts = {path: ("--tmpfs",) for path in _EMPTIED if not path.is_symlink()}
-        if not access.nests:  # Codex would look for the mount's source, which is hidden
-            mounts[Path("/tmp")] = ("--bind", str(self.scratch / "tmp"))
-        mounts[_CACHE] = ("--bind", str(self.cache))
-        mounts |= {path: ("--ro-bind", str(path)) for path in _still_needed(env, access)}
-        mounts |= {path: ("--ro-bind", str(path)) for path in (self.workspace, *repository)}
-        mounts |= {path: ("--ro-bind", str(path)) for path in access.shown if path.exists()}
-        mounts |= {path: ("--bind", str(path)) for path in opened if path.exists()}
-        for path in access.private:
-            disk.make_private_dirs(own := self.scratch / "private" / path.name)
-            mounts[path] = ("--bind", str(own))
-        for path in (path.resolve() for path in guarded if path.exists()):
-            if _is_under(path, opened):  # a planted link must not uncover what is hidden
-                mounts[path] = ("--ro-bind", str(path))
-        for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
-            if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
-                mounts[path] = _cover(path)
-        for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
-            if _is_visible(npmrc, mounts):
-                (copy := self.scratch / f"npmrc{number}").write_bytes(
-                    secrets.npmrc_without_tokens(npmrc)
-                )
-                mounts[npmrc] = ("--ro-bind", str(copy))
-        exclude = self.workspace / ".git/info/exclude"
-        has_config = self.writable and (self.workspace / ".wakeline").exists()
-        if has_config and exclude.resolve() == exclude and exclude.is_file():
-            # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
-            (self.scratch / "exclude").write_bytes(exclude.read_bytes() + b"\n/.wakeline/\n")
-            mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))
-        return mounts
-
-
-def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
-    """Return the paths inside the emptied folders that commands still need."""
-    names = [os.path.expanduser("~"), "/etc/resolv.conf", "/run/current-system"]
-    for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
-        venv = os.path.dirname(entry)
-        names.append(venv if os.path.exists(f"{venv}/pyvenv.cfg") else entry)
-    names += secrets.sockets(env) if access.credentials else []
-    roots = tuple(f"{root}/" for root in _EMPTIED)
-    spellings = {spelling for name in names for spelling in (name, os.path.realpath(name))}
-    return [Path(name) for name in spellings if name.startswith(roots) and os.path.exists(name)]
-
-
-def _cover(path: Path) -> tuple[str, ...]:
-    return ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
-
-
-def _anchors(paths: Sequence[Path], opened: Sequence[Path], mounts: Mounts) -> Mounts:
-    """Mount the writable folders above some paths, since renaming one would uncover the path."""
-    above = {folder for path in paths if _is_under(path, opened) for folder in path.parents}
-    return {
-        folder: ("--bind", str(folder))
-        for folder in above
-        if _mount_of(folder, mounts) in opened and folder.is_dir() and folder.resolve() == folder
-    }
-
-
-def _mount_of(path: Path, mounts: Mounts) -> Path | None:
-    return next((parent for parent in (path, *path.parents) if parent in mounts), None)
-
-
-def _is_visible(path: Path, mounts: Mounts) -> bool:
-    above = _mount_of(path, mounts)
-    return above is None or mounts[above][1:] == (str(above),)
-
-
-def _is_within(entry: str, roots: Sequence[Path]) -> bool:
-    return not os.path.isabs(entry) or _is_under(Path(entry).resolve(), roots)
-
-
-def _is_under(path: Path, roots: Sequence[Path]) -> bool:
-    return any(is_under(path, root) for root in roots)
+    def _restore(self, unmounted: Unmounted, command: Command) -> None:
+        for path in unmounted.restore(self._aside, self._is_the_users):
+            self._notify(f"{path} appeared during a command; it is now in {self._aside}")
+            command.on_output(
+                os.fsencode(f"\n{path}: Read-only file system; the change was undone\n")
+            )

@@ -2,7 +2,7 @@
 
 import re
 
-from wakeline.tools.system.sandbox.bubblewrap import Access
+from wakeline.tools.system.sandbox.base import Access
 
 _WRITE = re.compile(
     r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"

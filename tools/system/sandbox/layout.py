@@ -1,0 +1,183 @@
+"""What a sandbox looks like from inside: all is read-only, and a few mounts open or hide parts."""
+
+import os
+import sys
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.events import disk
+from wakeline.tools.system.files import is_under
+from wakeline.tools.system.hidden import HiddenPaths
+from wakeline.tools.system.sandbox import refmounts, secrets
+from wakeline.tools.system.sandbox.base import Access
+from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
+
+# These are replaced by empty folders, since sockets live there.
+_EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))
+_CACHE = Path("/run/wakeline-cache")
+_CACHE_VARIABLES = (
+    "PIP_CACHE_DIR",
+    "UV_CACHE_DIR",
+    "POETRY_CACHE_DIR",
+    "npm_config_cache",
+    "YARN_CACHE_FOLDER",
+    "BUN_INSTALL_CACHE_DIR",
+    "GOCACHE",
+)
+
+Mounts = dict[Path, tuple[str, ...]]  # This maps each target to its option and any source.
+
+
+class Plan(NamedTuple):
+    mounts: Mounts
+    guarded: list[Path]  # They must not be created either, which no mount can prevent.
+
+    @property
+    def words(self) -> list[str]:
+        """The mounts as bubblewrap's options."""
+        words = []
+        for target in sorted(self.mounts, key=lambda path: len(path.parts)):  # the deeper one wins
+            words += [*self.mounts[target], str(target)]
+        for target, how in self.mounts.items():
+            if how == ("--tmpfs",) and target not in _EMPTIED:
+                words += ["--remount-ro", str(target)]  # a write that vanishes would mislead
+        return words
+
+
+@dataclass(frozen=True)
+class Layout:
+    workspace: Path
+    home: Path  # This is wakeline's home, which is hidden.
+    writable: Sequence[Path]  # empty in read-only mode; else the workspace comes first
+    scratch: Path  # the session's; it holds what the command sees as /tmp
+    cache: Path
+    hidden: HiddenPaths
+    guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
+
+    def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
+        inside = dict(env) if access.credentials else secrets.without_credentials(env)
+        if access.credentials:  # A `git` planted in the workspace must not get the credentials.
+            entries = env.get("PATH", os.defpath).split(os.pathsep)
+            entries.sort(key=lambda entry: is_within(entry, self.writable))
+            inside["PATH"] = os.pathsep.join(entries)
+        inside |= {name: f"{_CACHE}/{name.lower()}" for name in _CACHE_VARIABLES}
+        return inside | {"TMPDIR": "/tmp"}
+
+    def plan(self, env: Mapping[str, str], access: Access) -> Plan:
+        """Work out the mounts from the files as they are now. `env` is the host's environment."""
+        repository, guarded, named = git_paths(self.workspace)
+        opened = [*self.writable, *repository] if self.writable else []
+        opened += access.opened
+        guarded = [self.workspace / ".wakeline", *guarded, *access.guarded]
+        guarded = [path for path in guarded if _is_under(path, opened)]
+        mounts = self._mounts(env, access, repository, opened, guarded)
+        mounts |= self._ref_mounts(access)
+        hidden = self.hidden.existing()
+        mounts = _anchors([*named, *hidden], opened, mounts) | mounts
+        for path in hidden:
+            if _is_visible(path, mounts):
+                mounts[path] = _cover(path)
+        return Plan(mounts, guarded)
+
+    def changes_mounts(self, access: Access) -> bool:
+        has_more_refs = self.guards_refs and (access.all_refs or access.new_refs)
+        more_paths = (access.shown, access.opened, access.guarded, access.private)
+        return bool(access.credentials or access.nests or has_more_refs or any(more_paths))
+
+    def shown_as_they_are(self, env: Mapping[str, str]) -> list[Path]:
+        """Return the paths that commands see although they may lie in a folder that is emptied."""
+        return [self.workspace, self.home, *self.writable, *_still_needed(env, Access())]
+
+    def _ref_mounts(self, access: Access) -> Mounts:
+        is_guarded = self.guards_refs and self.writable and not access.all_refs
+        if not (is_guarded and (own := linked_git_folder(self.workspace))):
+            return {}
+        mounts = refmounts.for_worktree(own, access.new_refs, self.scratch)
+        return {target: how for target, how in mounts.items() if os.path.exists(how[1])}
+
+    def _mounts(
+        self,
+        env: Mapping[str, str],
+        access: Access,
+        repository: list[Path],
+        opened: list[Path],
+        guarded: list[Path],
+    ) -> Mounts:
+        disk.make_private_dirs(self.scratch / "tmp")
+        disk.make_private_dirs(self.cache)
+        mounts: Mounts = {path: ("--tmpfs",) for path in _EMPTIED if not path.is_symlink()}
+        if not access.nests:  # Codex would look for the mount's source, which is hidden
+            mounts[Path("/tmp")] = ("--bind", str(self.scratch / "tmp"))
+        mounts[_CACHE] = ("--bind", str(self.cache))
+        mounts |= {path: ("--ro-bind", str(path)) for path in _still_needed(env, access)}
+        mounts |= {path: ("--ro-bind", str(path)) for path in (self.workspace, *repository)}
+        mounts |= {path: ("--ro-bind", str(path)) for path in access.shown if path.exists()}
+        mounts |= {path: ("--bind", str(path)) for path in opened if path.exists()}
+        for path in access.private:
+            disk.make_private_dirs(own := self.scratch / "private" / path.name)
+            mounts[path] = ("--bind", str(own))
+        for path in (path.resolve() for path in guarded if path.exists()):
+            if _is_under(path, opened):  # a planted link must not uncover what is hidden
+                mounts[path] = ("--ro-bind", str(path))
+        for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
+            if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
+                mounts[path] = _cover(path)
+        for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
+            if _is_visible(npmrc, mounts):
+                (copy := self.scratch / f"npmrc{number}").write_bytes(
+                    secrets.npmrc_without_tokens(npmrc)
+                )
+                mounts[npmrc] = ("--ro-bind", str(copy))
+        exclude = self.workspace / ".git/info/exclude"
+        has_config = self.writable and (self.workspace / ".wakeline").exists()
+        if has_config and exclude.resolve() == exclude and exclude.is_file():
+            # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
+            (self.scratch / "exclude").write_bytes(exclude.read_bytes() + b"\n/.wakeline/\n")
+            mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))
+        return mounts
+
+
+def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
+    """Return the paths inside the emptied folders that commands still need."""
+    names = [os.path.expanduser("~"), "/etc/resolv.conf", "/run/current-system"]
+    names += [sys.base_prefix, os.path.realpath(sys.executable)]  # for the supervisor
+    for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
+        venv = os.path.dirname(entry)
+        names.append(venv if os.path.exists(f"{venv}/pyvenv.cfg") else entry)
+    names += secrets.sockets(env) if access.credentials else []
+    roots = tuple(f"{root}/" for root in _EMPTIED)
+    spellings = {spelling for name in names for spelling in (name, os.path.realpath(name))}
+    return [Path(name) for name in spellings if name.startswith(roots) and os.path.exists(name)]
+
+
+def _cover(path: Path) -> tuple[str, ...]:
+    return ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
+
+
+def _anchors(paths: Sequence[Path], opened: Sequence[Path], mounts: Mounts) -> Mounts:
+    """Mount the writable folders above some paths, since renaming one would uncover the path."""
+    above = {folder for path in paths if _is_under(path, opened) for folder in path.parents}
+    return {
+        folder: ("--bind", str(folder))
+        for folder in above
+        if _mount_of(folder, mounts) in opened and folder.is_dir() and folder.resolve() == folder
+    }
+
+
+def _mount_of(path: Path, mounts: Mounts) -> Path | None:
+    return next((parent for parent in (path, *path.parents) if parent in mounts), None)
+
+
+def _is_visible(path: Path, mounts: Mounts) -> bool:
+    above = _mount_of(path, mounts)
+    return above is None or mounts[above][1:] == (str(above),)
+
+
+def is_within(entry: str, roots: Sequence[Path]) -> bool:
+    return not os.path.isabs(entry) or _is_under(Path(entry).resolve(), roots)
+
+
+def _is_under(path: Path, roots: Sequence[Path]) -> bool:
+    return any(is_under(path, root) for root in roots)
