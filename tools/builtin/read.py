@@ -12,6 +12,7 @@ from msgspec import Meta, Struct, structs
 from wakeline.events.secrets.stream import NOTE
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, reading
+from wakeline.tools.system.files import is_binary
 from wakeline.tools.system.threads import in_thread
 
 PAGE_LINES = 2000
@@ -31,13 +32,6 @@ class Page(Struct, frozen=True, omit_defaults=True):
     lines: list[str]
     more: bool  # the file goes on after these
     masked: bool = False  # secret values were replaced in these lines
-
-
-def is_binary(file: BinaryIO) -> bool:
-    """Apply git's test for a binary file: there is a NUL near the start."""
-    start = file.read(8000)
-    file.seek(0)
-    return b"\0" in start
 
 
 async def _run(args: ReadArguments, context: Context) -> Page:

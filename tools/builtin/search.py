@@ -1,29 +1,26 @@
 """`glob` and `grep`. Both see only the files that .gitignore leaves visible."""
 
-import asyncio
 import os
-import threading
-from collections.abc import Iterator
+from collections.abc import Callable
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from threading import Event
+from typing import TYPE_CHECKING, Annotated, TypeVar
 
 from msgspec import Meta, Struct
 
-from wakeline.events.disk import open_regular
-from wakeline.events.secrets import MASK
+from wakeline.events.errors import WakelineError
 from wakeline.events.secrets.stream import NOTE
 from wakeline.tools.builtin.masking import FileMasking
-from wakeline.tools.builtin.read import is_binary
 from wakeline.tools.contract import Arguments, Context, Tool, ToolError, reading
-from wakeline.tools.system.files import Files
+from wakeline.tools.system.files import spelt
 from wakeline.tools.system.threads import in_thread
 
 if TYPE_CHECKING:
-    import regex
+    from wakeline.tools.system.finder import Glob
+
+T = TypeVar("T")
 
 MAX_MATCHES = 10_000
-_BLOCK = 1 << 20
-_SECONDS_PER_BLOCK = 2.0  # a pattern that backtracks without end must not hang the session
 _LINE_CHARS = 400
 
 Folder = Annotated[str, Meta(description="Where to look; the working directory if left out.")]
@@ -48,104 +45,86 @@ class Found(Struct, frozen=True):
 
 
 async def _glob(args: GlobArguments, context: Context) -> Found:
-    files = context.files
-    paths = await asyncio.to_thread(_paths, files, files.resolve(args.path), args.pattern)
-    return Found(len(paths), context.clipper().clip("\n".join(map(files.display, paths))))
+    from wakeline.tools.system.finder import Finder
 
-
-def _paths(files: Files, root: Path, pattern: str) -> list[str]:
-    from wcmatch import glob
-
-    root.stat()  # a path that is not there is an error, not "no matches"
-    if not root.is_dir():
-        return [str(root)]
-    anchored = pattern.removeprefix(f"{root}/")
-    if anchored.startswith(("/", "../", "~/")):
-        raise ToolError("A pattern is relative to `path`; give the folder there.")
-    flags = glob.GLOBSTAR | glob.BRACE | glob.DOTGLOB | glob.NEGATE | glob.NEGATEALL
-    if "/" not in pattern:
-        flags |= glob.MATCHBASE
-    names = glob.globfilter(files.list(root), anchored.removeprefix("./"), flags=flags)
-    return [os.path.join(root, name) for name in names]
+    files, root = context.files, context.files.resolve(args.path)
+    if not _is_folder(root):
+        return Found(1, files.display(root))
+    glob = _glob_in(root, args.pattern)
+    names = await _search(lambda cancelled: Finder(root, cancelled).files(glob))
+    prefix = files.display(os.path.join(root, ""))
+    text = prefix + spelt(f"\n{prefix}".join(names)) if names else ""
+    return Found(len(names), context.clipper().clip(text))
 
 
 async def _grep(args: GrepArguments, context: Context) -> Found:
-    import regex
+    from wakeline.tools.system.finder import Finder, search_options
 
-    try:
-        flags = regex.MULTILINE | (regex.IGNORECASE if args.ignore_case else 0)
-        pattern = regex.compile(args.pattern, flags)
-    except regex.error as error:
-        raise ToolError(f"The pattern is not a valid regular expression: {error}.") from None
     files, mask = context.files, context.service(FileMasking).mask_for(args.path)
-    is_masked = False
+    root = files.resolve(args.path)
+    glob = _glob_in(root, args.include) if _is_folder(root) else None
+    folder = root if glob else root.parent
+    base = os.path.join(folder, "")
+    search = search_options(args.pattern, ignore_case=args.ignore_case, most=MAX_MATCHES)
 
-    def search(cancelled: threading.Event) -> list[str]:
-        nonlocal is_masked
-        rows: list[str] = []
-        root = files.resolve(args.path)
-        for path in _paths(files, root, args.include):
-            if path != str(root) and files.is_protected(path):  # The gate checked only the root.
-                continue
-            for number, line in _matches(path, pattern, cancelled):
-                shown = mask(line)  # This comes first, since the excerpt may cut a secret in two.
-                is_masked |= shown != line
-                rows.append(f"{files.display(path)}:{number}:{_excerpt(shown, pattern)}")
-                if len(rows) == MAX_MATCHES:
-                    return rows
-        return rows
+    def find(cancelled: Event) -> tuple[list[str], bool]:
+        # Ripgrep's order varies. Counting comes first, so that the limit keeps the same matches.
+        finder = Finder(folder, cancelled)
+        counts = finder.count(glob, search) if glob else finder.count_in([root.name], search)
+        names, total = [], 0
+        for name in sorted(counts):
+            if total >= MAX_MATCHES:
+                break
+            if not (glob and files.is_protected(base + name)):  # The gate checked only the root.
+                names.append(name)
+                total += counts[name]
+        found = []
+        for line in finder.lines(names, search):
+            shown = mask(line.text)  # This comes first, since the excerpt may cut a secret in two.
+            is_masked = shown != line.text
+            if len(shown) > _LINE_CHARS:
+                shown = _excerpt(shown, mask(line.before_match))
+            found.append((line.name, line.number, shown, is_masked))
+        found = sorted(found)[:MAX_MATCHES]
+        labels = {name: files.display(base + name) for name in names}
+        rows = [f"{labels[name]}:{number}:{shown}" for name, number, shown, _ in found]
+        return rows, any(is_masked for _, _, _, is_masked in found)
 
-    try:
-        rows = await in_thread(search)
-    except TimeoutError:
-        raise ToolError("The pattern takes too long to match; use a simpler one.") from None
+    rows, is_masked = await _search(find)
     text = "\n".join([*rows, NOTE] if is_masked else rows)
     return Found(len(rows), context.clipper().clip(text), len(rows) == MAX_MATCHES)
 
 
-def _excerpt(line: str, pattern: "regex.Pattern[str]") -> str:
-    if len(line) <= _LINE_CHARS:
-        return line
-    match = pattern.search(line, timeout=_SECONDS_PER_BLOCK)
-    at = match.start() if match else line.find(MASK)  # The match may have been in a secret.
+async def _search(work: Callable[[Event], T]) -> T:
+    try:
+        return await in_thread(work)
+    except WakelineError as error:
+        raise ToolError(str(error)) from None
+
+
+def _is_folder(root: Path) -> bool:
+    root.stat()  # a path that is not there is an error, not "no matches"
+    return root.is_dir()
+
+
+def _glob_in(root: Path, pattern: str) -> "Glob":
+    from wakeline.tools.system.finder import Glob
+
+    anchored = pattern.removeprefix(f"{root}/")
+    if anchored.startswith(("/", "../", "~/")):
+        raise ToolError("A pattern is relative to `path`; give the folder there.")
+    try:
+        return Glob(anchored.removeprefix("./"), any_depth="/" not in pattern)
+    except ValueError as error:
+        raise ToolError(str(error)) from None
+
+
+def _excerpt(line: str, before_match: str) -> str:
+    # The line has the mask where `before_match` ends, if the match is inside a secret.
+    at = len(os.path.commonprefix([line, before_match]))  # noqa: RUF071
     left = max(0, min(at - _LINE_CHARS // 4, len(line) - _LINE_CHARS))
     right = left + _LINE_CHARS
     return ("..." if left else "") + line[left:right] + ("..." if right < len(line) else "")
-
-
-def _matches(
-    path: str, pattern: "regex.Pattern[str]", cancelled: threading.Event
-) -> Iterator[tuple[int, str]]:
-    number = 1
-    for block in _blocks(path, cancelled):
-        at = 0
-        # Searching a block at a time is many times faster than a line at a time.
-        while at < len(block) and (match := pattern.search(block, at, timeout=_SECONDS_PER_BLOCK)):
-            start = block.rfind("\n", 0, match.start()) + 1
-            end = block.find("\n", start)
-            if end < 0:
-                break
-            number += block.count("\n", at, start)
-            if match.end() <= end or pattern.search(block[start:end], timeout=_SECONDS_PER_BLOCK):
-                yield number, block[start:end]
-            at, number = end + 1, number + 1
-        number += block.count("\n", at)
-
-
-def _blocks(path: str, cancelled: threading.Event) -> Iterator[str]:
-    """Yield a text file in blocks of whole lines. Links are skipped, as they may lead anywhere."""
-    if cancelled.is_set() or os.path.islink(path):
-        return
-    try:
-        file = open_regular(path)
-    except OSError:
-        return
-    with file:
-        if is_binary(file):
-            return
-        while not cancelled.is_set() and (data := file.read(_BLOCK) + file.readline(16 * _BLOCK)):
-            text = data.decode(errors="replace").replace("\r\n", "\n")
-            yield text if text.endswith("\n") else text + "\n"
 
 
 def _render(found: Found) -> str:

@@ -29,6 +29,13 @@ def is_under(path: Path | str, root: Path) -> bool:
     return f"{path}/".startswith(os.path.join(root, ""))
 
 
+def is_binary(file: BinaryIO) -> bool:
+    """Apply git's test for a binary file: there is a NUL near the start."""
+    start = file.read(8000)
+    file.seek(0)
+    return b"\0" in start
+
+
 def spelt(name: str) -> str:
     """A file name as valid UTF-8, with a stray byte as `\\xe9`."""
     return os.fsencode(name).decode(errors="backslashreplace")

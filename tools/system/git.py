@@ -127,6 +127,21 @@ def visible_files(folder: Path, *, links: bool = False) -> list[str]:
     return sorted(found)
 
 
+def rules_apply(folder: Path) -> bool:
+    """Tell whether a repository decides what is visible in a folder, as in `visible_files`.
+
+    None does outside git, or in a folder that is ignored as a whole and was asked for by name.
+    """
+    try:
+        inside, _, prefix = run(
+            folder, "rev-parse", "--is-inside-work-tree", "--show-prefix"
+        ).partition("\n")
+        is_ignored = prefix != "\n" and _is_ignored(folder) and run(folder, *_LIST) in ("", "./\0")
+    except GitError:
+        return False
+    return inside == "true" and not is_ignored
+
+
 def _is_ignored(folder: Path) -> bool:
     try:
         return bool(run(folder, "check-ignore", "."))
