@@ -12,6 +12,7 @@ SUITES = (
     "snapshots",
     "reading",
     "searching",
+    "finding",
     "serving",
     "dashboard",
     "masking",
