@@ -2,6 +2,7 @@
 
 import os
 import sys
+from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache
@@ -29,9 +30,22 @@ _BUILT_IN: tuple[AnyTool, ...] = (
 )
 TOOLS = {tool.name: tool for tool in _BUILT_IN}
 
+_NAMES_IN_0_1_0 = """
+    read glob grep write edit bash todo_write sightline web_fetch remember recall subagent
+    list_subagent_templates list_subagents message_subagent interrupt_subagent delete_subagent
+    ask_parent dispatch_worker start_workflow list_runs run_status steer_run cancel_run finish human
+"""
+# The tools of the first release. Never add to them: users may have taken any other name.
+ORIGINAL = frozenset(_NAMES_IN_0_1_0.split())
+
 
 def available() -> dict[str, AnyTool]:
     return TOOLS | _installed()
+
+
+def built_in_names(tools: Mapping[str, AnyTool]) -> tuple[str, ...]:
+    """Return the names of the built-in tools that no tool of the user's has replaced."""
+    return tuple(tool.name for tool in _BUILT_IN if tools.get(tool.name) is tool)
 
 
 @cache
@@ -51,7 +65,7 @@ def _installed() -> dict[str, AnyTool]:
                 f"the installed tool {entry.value} does not load ({error!r}); fix or uninstall it"
             ) from None
     return {
-        name: replace(tool, group=INSTALLED) for name, tool in tools_of(functions, TOOLS).items()
+        name: replace(tool, group=INSTALLED) for name, tool in tools_of(functions, ORIGINAL).items()
     }
 
 

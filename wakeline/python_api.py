@@ -87,6 +87,7 @@ def options_from(choices: Choices, worktree: bool = False) -> Options:
     except msgspec.ValidationError as error:
         raise UsageError(f"bad choice: {error}") from None
     tools = registry.available()
+    taken = registry.ORIGINAL | (tools.keys() - registry.built_in_names(tools))
     return Options(
         choices.get("model"),
         flags,
@@ -94,7 +95,7 @@ def options_from(choices: Choices, worktree: bool = False) -> Options:
         worktree=worktree,
         wait_for_approval=choices.get("wait_for_approval", False),
         no_wait=choices.get("no_wait", False),
-        tools=tools | tools_of(choices.get("tools", ()), tools),
+        tools=tools | tools_of(choices.get("tools", ()), taken),
         after_tool=choices.get("after_tool"),
     )
 

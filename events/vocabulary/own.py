@@ -53,6 +53,17 @@ class Bound(Record, frozen=True, kw_only=True):
     programs: tuple[str, ...] = ()  # if its role lists any
 
 
+class BuiltIns(Record, frozen=True, kw_only=True):
+    """What tells wakeline's part of the prompt and the tools from the user's part."""
+
+    tools: tuple[str, ...] = ()  # every built-in tool, whether or not the session has it
+    prompt_role: str | None = None  # the built-in role whose prompt begins the system prompt
+    prompt_length: int = 0  # characters
+    # The descriptions of built-in tools list these two settings of the user's.
+    allowed_workers: dict[str, bool] = {}  # noqa: RUF012
+    user_workflows: dict[str, str] = {}  # noqa: RUF012
+
+
 class Terms(OwnPayload, frozen=True):
     """What the session runs under from here on, and the flags that had a part in that."""
 
@@ -71,6 +82,7 @@ class Terms(OwnPayload, frozen=True):
     wire: WireOptions | None = None
     permissions: Bound | None = None
     hidden_paths: tuple[str, ...] = ()
+    built_ins: BuiltIns | None = None
 
 
 class CancelRequested(OwnPayload, frozen=True):

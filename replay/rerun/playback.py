@@ -6,7 +6,6 @@ from collections.abc import Awaitable, Callable, Mapping, Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message, Text
 from wakeline.events.position import OpenCall
@@ -14,6 +13,7 @@ from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.replay import render
 from wakeline.replay.diff import spelt
 from wakeline.replay.labels import call_label
+from wakeline.replay.rerun.built_ins import Releases, spelt_result
 from wakeline.replay.rerun.recording import Step
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.calls.approvals import Approvals, Asker
@@ -63,6 +63,7 @@ class Player(Model):
     _steps: Sequence[Step]
     _steady: Callable[[str, str | None], str]
     _relocate: Callable[[str], str]
+    built_ins: v.BuiltIns = dataclasses.field(default_factory=v.BuiltIns)  # as they are today
     played: int = 0
     _compared: int = 0  # messages
 
@@ -78,10 +79,10 @@ class Player(Model):
         step = self.upcoming
         assert step is not None
         said = [m for m in self.check_results(request.messages) if m.role != "assistant"]
-        self._expect(self.played, "the system prompt", step.system, request.system)
-        self._expect(
-            self.played, "the tools", _spelt_tools(step.tools), _spelt_tools(request.tools)
-        )
+        releases = Releases(step.built_ins, self.built_ins)
+        prompts = releases.prompts(step.system, request.system)
+        self._expect(self.played, "the system prompt", *prompts)
+        self._expect(self.played, "the tools", *releases.tools(step.tools, request.tools))
         recorded = (message for message in step.inputs if message.content)
         texts = ("\n".join(map(spelt, messages)) for messages in (recorded, said))
         self._expect(
@@ -103,7 +104,8 @@ class Player(Model):
             if recorded:
                 (call,) = (c for c in self.current.reply.calls if c.id == message.tool_call_id)
                 texts = (
-                    self._steady(spelt(said), call.name) for said in (recorded.message, message)
+                    self._steady(spelt_result(said), call.name)
+                    for said in (recorded.message, message)
                 )
                 self._expect(
                     self.played - 1,
@@ -116,10 +118,6 @@ class Player(Model):
         if recorded != today:
             diff = unified_diff(recorded, today) or "only the line ends differ"
             raise Diverged(Divergence(index + 1, self._steps[index].seq, what, diff))
-
-
-def _spelt_tools(tools: Sequence[v.ToolSchema]) -> str:
-    return "\n".join(jsontext.as_text(tool, indent=2) for tool in tools)
 
 
 class RecordedLimits(Limits):

@@ -11,6 +11,7 @@ from wakeline.events.frames import Damage
 from wakeline.events.messages import Message
 from wakeline.events.reader import Reader
 from wakeline.projections.state import State
+from wakeline.replay.rerun.built_ins import recorded_built_ins
 
 
 @dataclass
@@ -20,6 +21,7 @@ class Step:
     route: v.Route
     system: str
     tools: tuple[v.ToolSchema, ...]
+    built_ins: v.BuiltIns
     inputs: list[v.UserMessage]  # since the reply before
     reply: Message
     results: dict[str, v.ToolResult] = field(default_factory=dict)  # by call id
@@ -83,4 +85,5 @@ def _step(state: State, seq: int, inputs: list[v.UserMessage], reply: Message) -
     route = settings.config if settings else v.Route("unknown", "unknown")
     system = (settings and settings.system) or state.surface.system
     tools = (settings and settings.tools) or ()
-    return Step(seq, terms.flags.role if terms else None, route, system, tools, inputs, reply)
+    role, built_ins = terms.flags.role if terms else None, recorded_built_ins(terms, system, tools)
+    return Step(seq, role, route, system, tools, built_ins, inputs, reply)

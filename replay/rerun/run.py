@@ -163,6 +163,7 @@ class _Run:
 
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
+        player.built_ins = setup.built_ins
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
         tools = setup.toolset(self._options)
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)

@@ -72,7 +72,8 @@ def resolve(
     in_worktree = worktree_of is not None or bool(origin and origin.in_worktree)
     place = Workspace(workspace, cwd, project, options.home, in_worktree)
     sandbox = _sandbox(ToolPolicy(role, (), config, origin), workspace)
-    return Setup(place, model, sandbox, role, config, flags, loaded, origin)
+    built_in = registry.built_in_names(options.tools)
+    return Setup(place, model, sandbox, role, config, flags, loaded, origin, built_in)
 
 
 def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:

@@ -16,7 +16,7 @@ from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.config import providers
 from wakeline.runtime.config.loader import Loaded
-from wakeline.runtime.config.roles import Role
+from wakeline.runtime.config.roles import BUILT_IN, Role
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.gate import GatePolicy
@@ -50,6 +50,7 @@ class Setup:
     flags: v.Flags
     loaded: Loaded  # its children use this too, even if the files change
     origin: v.Origin | None  # if it is a child
+    built_in_tools: tuple[str, ...]
 
     @property
     def bounds(self) -> tuple[v.Bound, ...]:
@@ -87,6 +88,20 @@ class Setup:
             model.wire,
             self.bounds[-1],
             config.hidden_paths,
+            self.built_ins,
+        )
+
+    @property
+    def built_ins(self) -> v.BuiltIns:
+        prompt = self.loaded.roles.get(self.role.role, self.role).system_prompt
+        role = next((name for name, r in BUILT_IN.items() if r.system_prompt == prompt), None)
+        allowed, written = allowed_workers(self.role, self.config), self.loaded.workflows.values()
+        return v.BuiltIns(
+            tools=self.built_in_tools,
+            prompt_role=role,
+            prompt_length=len(prompt) if role else 0,
+            allowed_workers={name: name in allowed for name in workers.NAMES},
+            user_workflows={w.workflow: w.description for w in written if not w.speaker},
         )
 
     def summary_models(self) -> Iterator[ModelChoice]:

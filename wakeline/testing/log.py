@@ -19,6 +19,7 @@ from wakeline.python_api import Choices, options_from
 from wakeline.replay.labels import describe, type_filter, type_fits
 from wakeline.replay.log import open_log
 from wakeline.testing.patterns import camel, closeness, containing, matches
+from wakeline.tools.registry import ORIGINAL
 
 Row = dict[str, Any]
 Expected = str | tuple[str, Row]  # a type, or a type and a pattern for its data
@@ -175,7 +176,8 @@ class SessionLog:
     ) -> None:
         """Check the `request/header` at this index, from 0.
 
-        `tools` must list all tools, in any order.
+        `tools` must list all tools, in any order. It may leave out the built-in tools that are
+        newer than 0.1.0, so that a new release does not break the test.
         """
         __tracebackhide__ = True
         requests = self.requests()
@@ -184,7 +186,8 @@ class SessionLog:
             seq = requests[-1].seq if requests else None
             self._fail(expected, f"there are {len(requests)}", seq)
         found = requests[index]
-        has_tools = tools is None or set(tools) == set(found.tools)
+        offered, optional = set(found.tools), self._newer_built_ins(found.seq)
+        has_tools = tools is None or offered - optional <= set(tools) <= offered
         if not (matches(model or found.model, found.model) and has_tools):
             self._fail(expected, repr(found), found.seq)
 
@@ -271,6 +274,12 @@ class SessionLog:
                 if place is not None:
                     records[place] = _with_result(records[place], data, event.seq)
         return records
+
+    def _newer_built_ins(self, seq: int) -> set[str]:
+        """The log says which they are, since a tool of dsh or the user may have the same name."""
+        terms = [e.data for e in self._events if e.seq < seq and isinstance(e.data, v.Terms)]
+        built_ins = terms[-1].built_ins if terms else None
+        return set(built_ins.tools) - ORIGINAL if built_ins else set()
 
     def _check_spelling(self, type_: str, data: Row) -> None:
         """Reject a misspelt type or key, which would match nothing and so prove any absence."""
