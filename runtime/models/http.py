@@ -3,11 +3,10 @@
 import asyncio
 import re
 import time
-from collections.abc import AsyncIterator, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
-import httpx2
 from msgspec import structs
 
 from wakeline.events import jsontext
@@ -16,14 +15,21 @@ from wakeline.events.vocabulary import RequestAdapted, Route
 from wakeline.runtime.models import compatibility, errors
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.errors import ModelError
-from wakeline.runtime.models.silence import SilenceLimit
+from wakeline.runtime.models.sse import EventReader
 from wakeline.runtime.models.window_probe import WindowProbe
 from wakeline.runtime.models.wire import Adapter, Assembler
 from wakeline.tools.system import awake
+from wakeline.tools.system.http import urls
+from wakeline.tools.system.http.client import Client, HttpError, NotConnected, Response, TimedOut
 
 _KEEP_ALIVE_FACTOR = 2  # a server that sends only keep-alives gets this many timeouts
-_MAX_EVENT = 64 * 1024 * 1024  # some servers send a whole file's worth of arguments at once
+_HEADERS = {
+    "content-type": "application/json",
+    "accept": "text/event-stream, application/json",
+    "cache-control": "no-store",
+}
 _LINGER = 1.0  # seconds to wait for the end of a response after its last event
+_MAX_UNUSED = 1 << 17  # bytes to read of an error, or after the last event
 _MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
 # The words of an error, and the setting that cures it.
 _REMEDIES = {
@@ -50,15 +56,18 @@ class HttpModel(Model):
     def __init__(self, endpoint: Endpoint, adapter: Adapter) -> None:
         self._endpoint = endpoint
         self._adapter = adapter
-        base = httpx2.URL(endpoint.base_url)
+        try:
+            base = urls.parse(endpoint.base_url)
+        except ValueError as error:
+            raise UsageError(f"the provider's base URL cannot be used: {error}") from None
         path = base.path.rstrip("/")
         if adapter.PATH.startswith("/v1/"):  # people write the base with and without it
             path = path.removesuffix("/v1")
-        self._url = base.copy_with(path=path + adapter.PATH)
-        self._host = base.netloc.decode()
-        headers = {**adapter.headers(endpoint.key), **endpoint.headers}
-        self._client = _client(base, headers)
-        api_root = base.copy_with(path=f"{path}/v1") if adapter.PATH.startswith("/v1/") else base
+        self._url = base._replace(path=path + adapter.PATH)
+        self._host = base.netloc.rpartition("@")[2]
+        headers = {**_HEADERS, **adapter.headers(endpoint.key), **endpoint.headers}
+        self._client = Client(base, headers)
+        api_root = base._replace(path=f"{path}/v1") if adapter.PATH.startswith("/v1/") else base
         self._probe = WindowProbe(self._client, api_root, endpoint.timeout)
 
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
@@ -84,33 +93,23 @@ class HttpModel(Model):
 
     async def _exchange(self, body: bytes, assembler: Assembler) -> None:
         patience = _KEEP_ALIVE_FACTOR * self._endpoint.timeout
-        silence = SilenceLimit(self._endpoint.timeout)
-        exchange = self._client.sse(
-            self._url,
-            method="POST",
-            content=body,
-            max_event_size=_MAX_EVENT,
-            extensions={"trace": silence.on_step},
-        )
+        exchange = self._client.request(self._url, body, silence=self._endpoint.timeout)
         try:
-            async with silence.enforced(), exchange as source:
-                silence.watch(source.response)
-                async with awake.timeout(patience) as deadline:
-                    await _check(source.response)
-                    await _consume(aiter(source), assembler, deadline, patience)
+            async with exchange as response, awake.timeout(patience) as deadline:
+                await _check(response)
+                await _consume(response, assembler, deadline, patience)
         except TimeoutError:
             if not assembler.finished:
                 message = f"only keep-alives for {patience:g} seconds; see `timeout_sec`"
                 raise ModelError("TIMEOUT", message) from None
-        except httpx2.TimeoutException as error:
+        except TimedOut as error:
             if not assembler.finished:
-                raise ModelError("TIMEOUT", str(error) or "the connection timed out") from None
-        except httpx2.ConnectError as error:
+                raise ModelError("TIMEOUT", str(error)) from None
+        except NotConnected as error:
             raise ModelError("TRANSPORT", f"cannot connect ({error}); check the base URL") from None
-        except httpx2.RequestError as error:
+        except HttpError as error:
             if not assembler.finished and not assembler.inside_call:
-                cause = str(error) or type(error).__name__
-                raise ModelError("TRANSPORT", f"the connection broke ({cause})") from None
+                raise ModelError("TRANSPORT", f"the connection broke ({error})") from None
 
     def _adaptation(self, request: Request, refusal: str) -> RequestAdapted | None:
         """The first change that the refusal calls for and that gives another body."""
@@ -141,69 +140,46 @@ class HttpModel(Model):
         return ModelError(failure.code, message, failure.status, error.retry_after)
 
 
-def _client(base: httpx2.URL, headers: dict[str, str]) -> httpx2.AsyncClient:
-    try:
-        return httpx2.AsyncClient(
-            headers={"content-type": "application/json", "user-agent": "wakeline", **headers},
-            timeout=None,  # `SilenceLimit` takes its place.
-            # Loading the trust store is slow, and redirects are not followed.
-            verify=base.scheme == "https",
-            trust_env=base.host not in ("localhost", "127.0.0.1", "::1"),  # no proxy for these
-        )
-    except (ImportError, ValueError, httpx2.InvalidURL):
-        raise UsageError(
-            "the proxy in ALL_PROXY, HTTPS_PROXY or HTTP_PROXY cannot be used; it must be like "
-            "http://HOST:PORT, or socks5://HOST:PORT after `pip install socksio`"
-        ) from None
-    except OSError as error:
-        raise UsageError(f"cannot load certificates ({error}); check SSL_CERT_FILE") from None
-
-
 async def _consume(
-    events: AsyncIterator[httpx2.ServerSentEvent],
-    assembler: Assembler,
-    deadline: awake.Countdown,
-    patience: float,
+    response: Response, assembler: Assembler, deadline: awake.Countdown, patience: float
 ) -> None:
     """Feed a stream to the assembler. Only real output moves the deadline on."""
-    async for event in events:
+    reader = EventReader()
+    async for chunk in response:
         size = assembler.size
-        if event.data == "[DONE]":
-            assembler.feed_done()
-        elif event.data:
-            try:
-                assembler.feed(jsontext.decode(event.data))
-            except _MISSHAPEN:
-                if assembler.inside_call and jsontext.is_cut_short(event.data):
-                    return
-                raise ModelError("SERVER", f"malformed event {event.data[:200]!r}") from None
-        if assembler.closed:
-            deadline.stop()
-            # Reading to the end lets the connection be used again.
-            with suppress(TimeoutError):
-                async with asyncio.timeout(_LINGER):
-                    await anext(events, None)
-            return
+        for data in reader.feed(chunk):
+            if data == "[DONE]":
+                assembler.feed_done()
+            elif data:
+                try:
+                    assembler.feed(jsontext.decode(data))
+                except _MISSHAPEN:
+                    if assembler.inside_call and jsontext.is_cut_short(data):
+                        return
+                    raise ModelError("SERVER", f"malformed event {data[:200]!r}") from None
+            if assembler.closed:
+                deadline.stop()
+                # Reading to the end lets the connection be used again.
+                with suppress(TimeoutError):
+                    async with asyncio.timeout(_LINGER):
+                        await response.read(_MAX_UNUSED)
+                return
         if assembler.size != size:
             deadline.restart(patience)
 
 
-async def _check(response: httpx2.Response) -> None:
+async def _check(response: Response) -> None:
     streams = "text/event-stream" in response.headers.get("content-type", "").lower()
     if response.is_success and streams:
         return
-    body = b""
-    async for chunk in response.aiter_bytes():
-        body += chunk
-        if len(body) > 1 << 16:
-            break
+    body = await response.read(_MAX_UNUSED)
     if response.is_success:
         cause = errors.cause_in(body.decode(errors="replace"))
         raise ModelError("INVALID_RESPONSE", f"not an event stream; check the base URL: {cause}")
-    raise errors.from_response(response.status_code, body, _retry_after(response))
+    raise errors.from_response(response.status, body, _retry_after(response))
 
 
-def _retry_after(response: httpx2.Response) -> float | None:
+def _retry_after(response: Response) -> float | None:
     from email.utils import parsedate_to_datetime
 
     with suppress(KeyError, ValueError):

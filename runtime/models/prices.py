@@ -16,6 +16,7 @@ import msgspec
 from msgspec import Struct
 
 from wakeline.events import disk
+from wakeline.events.errors import UsageError
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
 from wakeline.runtime.config.providers import SCRIPT, Provider
@@ -113,23 +114,15 @@ class _NoListing(Exception):
 
 
 def _listed(url: str, model: str) -> _Entry:
-    import httpx2
+    from wakeline.tools.system.http import client, urls
 
     try:
-        listed = httpx2.get(url, timeout=5).raise_for_status().json()["data"]
+        listed = msgspec.json.decode(client.get_blocking(urls.parse(url), 5))["data"]
         entry: Any = next((entry for entry in listed if entry["id"] == model), {})
         pricing, tokens = entry.get("pricing") or {}, int(entry.get("context_length") or 0)
         names = ("prompt", "completion", "input_cache_read", "input_cache_write")
         rates = [float(pricing[name]) * 1e6 if name in pricing else None for name in names]
-    except (
-        httpx2.HTTPError,
-        httpx2.InvalidURL,
-        OSError,
-        ImportError,
-        ValueError,
-        KeyError,
-        TypeError,
-    ):
+    except (client.HttpError, UsageError, ValueError, KeyError, TypeError):
         raise _NoListing from None
     price = _price(rates)
     window = Window(tokens, "OpenRouter") if tokens > 0 else None

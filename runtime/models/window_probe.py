@@ -2,11 +2,11 @@
 
 from contextlib import suppress
 from typing import Any
-
-import httpx2
+from urllib.parse import SplitResult, urlencode
 
 from wakeline.events import jsontext
 from wakeline.runtime.models.base import Window
+from wakeline.tools.system.http.client import Client, HttpError
 
 _TIMEOUT = 3.0  # seconds; the lookup is optional, so it must not hold a session up
 _MISSHAPEN = (ValueError, TypeError, LookupError, AttributeError)
@@ -15,7 +15,7 @@ _LISTED_AS = {"max_model_len": "vLLM", "context_length": "server", "max_input_to
 
 
 class WindowProbe:
-    def __init__(self, client: httpx2.AsyncClient, base: httpx2.URL, load_timeout: float) -> None:
+    def __init__(self, client: Client, base: SplitResult, load_timeout: float) -> None:
         self._client = client
         self._base = base
         self._load_timeout = load_timeout
@@ -23,7 +23,7 @@ class WindowProbe:
 
     async def window(self, model: str) -> Window | None:
         """Once the server has answered, only the lookup that worked is tried again."""
-        with suppress(httpx2.HTTPError):
+        with suppress(HttpError):
             for look_up in self._lookups.copy():
                 with suppress(*_MISSHAPEN):
                     found = await look_up(model)
@@ -51,8 +51,10 @@ class WindowProbe:
         if found := await self._loaded_in_ollama(model):
             return found
         # Without a prompt, this only loads the model, as the first request would do anyway.
-        url = self._base.copy_with(path=f"{self._root}/api/generate")
-        await self._client.post(url, json={"model": model}, timeout=self._load_timeout)
+        url = self._base._replace(path=f"{self._root}/api/generate")
+        body = jsontext.encode({"model": model})
+        async with self._client.request(url, body, silence=self._load_timeout) as response:
+            await response.read()
         return await self._loaded_in_ollama(model)
 
     async def _loaded_in_ollama(self, model: str) -> Window | None:
@@ -68,8 +70,10 @@ class WindowProbe:
         return self._base.path.rstrip("/").removesuffix("/v1")
 
     async def _get(self, path: str, **query: str) -> Any:
-        url = self._base.copy_with(path=path).copy_merge_params(query)
-        response = await self._client.get(url, timeout=_TIMEOUT)
-        if response.status_code == 503:  # llama.cpp is still loading its model
-            response.raise_for_status()
-        return jsontext.decode(response.content) if response.is_success else None
+        merged = "&".join(filter(None, [self._base.query, urlencode(query)]))
+        url = self._base._replace(path=path, query=merged)
+        async with self._client.request(url, silence=_TIMEOUT, connect=_TIMEOUT) as response:
+            body = await response.read()
+        if response.status == 503:
+            raise HttpError("llama.cpp is still loading its model")
+        return jsontext.decode(body) if response.is_success else None

@@ -71,7 +71,7 @@ def test_it_costs_nothing_unless_it_is_used(pytester):
         """
 import sys
 def test_it():
-    ours = {name for name in sys.modules if name.startswith(("wakeline", "msgspec", "httpx2"))}
+    ours = {name for name in sys.modules if name.startswith(("wakeline", "msgspec", "pycurl"))}
     assert ours == {"wakeline", "wakeline.testing", "wakeline.testing.plugin"}
 """
     )

@@ -14,10 +14,10 @@ import pytest
 from support.harness import call, until
 from support.wire import DONE, RawServer, delta, failure_of
 from support.workers import dispatch, install_stubs
-from wakeline.runtime.models import silence
 from wakeline.tools.builtin.web import client, guard
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system import awake
+from wakeline.tools.system.http import client as http
 
 LIMIT = 1  # seconds
 
@@ -148,7 +148,7 @@ def unanswered_port():
 
 
 def test_connecting_to_a_model_has_its_own_limit(monkeypatch, unanswered_port):
-    monkeypatch.setattr(silence, "_CONNECT_TIMEOUT", 0.05)
+    monkeypatch.setattr(http, "CONNECT_TIMEOUT", 0.05)
     failure = failure_of(f"http://127.0.0.1:{unanswered_port}")
     assert failure.code == "TIMEOUT" and "no answer for 0.05 seconds" in failure.message
 

@@ -82,7 +82,7 @@ def test_a_page_arrives_as_markdown_without_the_users_credentials_or_proxy(harne
     log = harness.play([call("web_fetch", url=url), "Done."], "--role", "reader")
     link = f"http://127.0.0.1:{site.server_port}/a"
     assert log.results[0].text == f"Fetched {page}\n\n# Hi\n\n[on]({link})"
-    assert {name for headers in site.seen for name in headers} == {
+    assert {name.lower() for headers in site.seen for name in headers} == {
         "host", "user-agent", "accept", "accept-encoding",
     }  # fmt: skip
     harness.cli("rerun", "last")
@@ -221,5 +221,5 @@ def test_a_certificate_is_checked_against_the_name(site, tmp_path, monkeypatch):
     monkeypatch.setenv("SSL_CERT_FILE", str(tmp_path / "cert"))
     url = site.page(content_length="6").replace("http:", "https:")
     assert site.fetch(url).text == "Hello."
-    with pytest.raises(ToolError, match="mismatch"):
+    with pytest.raises(ToolError, match=r"no .*certificate subject name matches .*other\.test"):
         site.fetch(url.replace("site.test", "other.test"), ["other.test"])

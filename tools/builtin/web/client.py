@@ -1,48 +1,57 @@
 """A GET that follows redirects by hand, so that the guard sees each one.
 
-It uses a bare transport and not a client, which would bring cookies, .netrc and proxies along.
+Each request has a client of its own, which is pinned to a checked address and carries no cookie.
 """
 
 import asyncio
+import math
 from collections.abc import Sequence
 from contextlib import aclosing, suppress
+from email.message import Message
+from urllib.parse import SplitResult, urljoin
 
-import httpx2
-
+from wakeline.events.errors import UsageError
 from wakeline.tools.builtin.web import pages
 from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.builtin.web.page import LIMIT, Page
 from wakeline.tools.contract import ToolError
 from wakeline.tools.system import awake
+from wakeline.tools.system.http import urls
+from wakeline.tools.system.http.client import (
+    Client,
+    ConnectTimedOut,
+    HttpError,
+    NotConnected,
+    Response,
+)
 
 DEADLINE = 30.0  # This is in seconds for the whole fetch, since a server may send a byte at a time.
 
 _CONNECT_TIMEOUT = 8.0  # for each address, which leaves time for another
 _MAX_REDIRECTS = 10
+_REDIRECTS = (301, 302, 303, 307, 308)
 _HEADERS = {
-    "user-agent": "wakeline",
     "accept": "text/markdown, text/html;q=0.9, text/*;q=0.8, */*;q=0.5",
     "accept-encoding": "gzip",
 }
 
 
-def parse(text: str, base: httpx2.URL | None = None) -> httpx2.URL:
+def parse(text: str, base: SplitResult | None = None) -> SplitResult:
     try:
-        url = base.join(text) if base else httpx2.URL(text.strip())
-        usable = url.scheme in ("http", "https") and url.host and 0 < (url.port or 80) < 1 << 16
-    except (httpx2.InvalidURL, ValueError) as error:
+        url = urls.parse(urljoin(base.geturl(), text) if base else text.strip())
+    except ValueError as error:
         raise ToolError(f"Not a valid URL: {error}") from None
-    if url.userinfo:
+    if "@" in url.netloc:
         raise ToolError(
             "The URL has a user name or password in it, and credentials are never sent."
         )
-    if not usable:
-        raise ToolError(f"{str(url)[:200]!r} is not a URL like http://HOST/ or https://HOST/.")
+    if not urls.is_http(url):
+        raise ToolError(f"{url.geturl()[:200]!r} is not a URL like http://HOST/ or https://HOST/.")
     return url
 
 
-def host_of(url: httpx2.URL) -> str:
-    return url.raw_host.decode().lower().removesuffix(".")
+def host_of(url: SplitResult) -> str:
+    return (url.hostname or "").removesuffix(".")
 
 
 async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
@@ -58,78 +67,51 @@ async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
                 url = outcome
                 if host_of(url) != first and not guard.allows(host_of(url)):
                     raise ToolError(
-                        f"Refused: it redirects to {url}, and {host_of(url)} is not among the "
-                        "hosts in `permissions.network`."
+                        f"Refused: it redirects to {url.geturl()}, and {host_of(url)} is not "
+                        "among the hosts in `permissions.network`."
                     )
     except TimeoutError:
-        raise ToolError(f"{url} did not arrive within {deadline:g} seconds.") from None
-    except httpx2.RequestError as error:
-        raise ToolError(f"Cannot fetch {url}: {str(error) or type(error).__name__}") from None
-    raise ToolError(f"Gave up after {_MAX_REDIRECTS} redirects, at {url}.")
+        raise ToolError(f"{url.geturl()} did not arrive within {deadline:g} seconds.") from None
+    except ConnectTimedOut:
+        cause = f"no connection in {_CONNECT_TIMEOUT:g} seconds"
+        raise ToolError(f"Cannot fetch {url.geturl()}: {cause}") from None
+    except (HttpError, UsageError) as error:
+        raise ToolError(f"Cannot fetch {url.geturl()}: {error}") from None
+    raise ToolError(f"Gave up after {_MAX_REDIRECTS} redirects, at {url.geturl()}.")
 
 
-async def _get(url: httpx2.URL, addresses: Sequence[str]) -> Page | httpx2.URL:
-    """Return the page, or the URL that it redirects to."""
-    # Loading the trust store is slow, and plain HTTP has no use for it.
-    async with httpx2.AsyncHTTPTransport(verify=url.scheme == "https") as transport:
-        response = await _send(transport, url, addresses)
-        async with aclosing(response):
-            if response.has_redirect_location:
-                return parse(response.headers["location"], url)
-            return await _read(url, response)
+async def _get(url: SplitResult, addresses: Sequence[str]) -> Page | SplitResult:
+    """Return the page, or the URL that it redirects to. Each address is tried in turn."""
+    *others, last = addresses
+    for address in others:
+        with suppress(NotConnected):
+            return await _get_from(url, address)
+    return await _get_from(url, last)
 
 
-async def _send(
-    transport: httpx2.AsyncHTTPTransport, url: httpx2.URL, addresses: Sequence[str]
-) -> httpx2.Response:
-    """Send the request to each address in turn.
-
-    The host name is still used for the Host header and for checking the TLS certificate.
-    """
-    headers = {"host": url.netloc.decode(), **_HEADERS}
-    extensions = {"sni_hostname": host_of(url)}
-    *others, last = (
-        httpx2.Request("GET", url.copy_with(host=address), headers=headers, extensions=extensions)
-        for address in addresses
-    )
-    for request in others:
-        with suppress(httpx2.ConnectError, httpx2.ConnectTimeout):
-            return await _send_one(transport, request)
-    return await _send_one(transport, last)
+async def _get_from(url: SplitResult, address: str) -> Page | SplitResult:
+    async with (
+        aclosing(Client(url, _HEADERS, address)) as client,
+        client.request(
+            url, silence=math.inf, connect=_CONNECT_TIMEOUT, max_unread=LIMIT
+        ) as response,
+    ):
+        if response.status in _REDIRECTS and "location" in response.headers:
+            return parse(response.headers["location"], url)
+        return await _read(url.geturl(), response)
 
 
-async def _send_one(
-    transport: httpx2.AsyncHTTPTransport, request: httpx2.Request
-) -> httpx2.Response:
-    """Limit the time to connect. The transport's own limit would count a suspension."""
-    try:
-        async with awake.timeout(_CONNECT_TIMEOUT) as connecting:
-
-            async def on_step(name: str, _: object) -> None:
-                if name.endswith("send_request_headers.started"):
-                    connecting.stop()
-
-            request.extensions["trace"] = on_step
-            return await transport.handle_async_request(request)
-    except TimeoutError:
-        raise httpx2.ConnectTimeout(f"no connection in {_CONNECT_TIMEOUT:g} seconds") from None
-
-
-async def _read(url: httpx2.URL, response: httpx2.Response) -> Page:
-    kind = response.headers.get("content-type", "").partition(";")[0].strip().lower()
-    body = bytearray()
-    if pages.may_be_text(kind):
-        async for chunk in response.aiter_bytes():  # it inflates at most 1 MiB at a time
-            body += chunk
-            if len(body) > LIMIT:
-                break
-    text = await asyncio.to_thread(
-        pages.as_text, bytes(body[:LIMIT]), kind, response.charset_encoding, str(url)
-    )
+async def _read(url: str, response: Response) -> Page:
+    header = Message()
+    header["content-type"] = content_type = response.headers.get("content-type", "")
+    kind = content_type.partition(";")[0].strip().lower()
+    body = await response.read(LIMIT + 1) if pages.may_be_text(kind) else b""
+    charset = header.get_content_charset()
+    text = await asyncio.to_thread(pages.as_text, body[:LIMIT], kind, charset, url)
     if not response.is_success:
         words = " ".join((text or "").split())[:1000]
-        message = f"{url} answered HTTP {response.status_code}"
+        message = f"{url} answered HTTP {response.status}"
         raise ToolError(f"{message}: {words}" if words else message)
     if text is None:
         raise ToolError(f"{url} is not text ({kind or 'no type given'}), so it cannot be shown.")
-    return Page(str(url), kind, text, truncated=len(body) > LIMIT)
+    return Page(url, kind, text, truncated=len(body) > LIMIT)

@@ -1,18 +1,18 @@
 """The part of the Bot API that we use. Its URLs hold the token, so no error may quote one."""
 
 import asyncio
-import logging
 import re
 from collections.abc import Callable
 from contextlib import suppress
 from typing import Any
 
-import httpx2
 import msgspec
 from msgspec import Struct, field
 
 from wakeline.events import jsontext, secrets
-from wakeline.events.errors import WakelineError
+from wakeline.events.errors import UsageError, WakelineError
+from wakeline.tools.system.http import urls
+from wakeline.tools.system.http.client import Client, HttpError
 
 _SERVICE = "https://api.telegram.org"
 _LONG_POLL = 50  # seconds
@@ -75,28 +75,22 @@ class _Envelope(Struct):
 
 
 class Bot:
-    """A client for one bot. The constructor blocks while it loads the trust store."""
+    """A client for one bot."""
 
     def __init__(self, token: str, base_url: str) -> None:
         if not re.fullmatch(r"\d+:[\w-]+", token, re.ASCII):
             raise Unusable("TELEGRAM_BOT_TOKEN is not like 123456:ABC…; copy it from @BotFather")
         self.id, _, self._secret = token.partition(":")
-        self._url = f"{(base_url or _SERVICE).rstrip('/')}/bot{token}/"
         try:
-            url = httpx2.URL(self._url)
-            if url.scheme not in ("http", "https") or not url.host:
-                raise httpx2.InvalidURL("")
-            self._client = httpx2.AsyncClient(
-                timeout=httpx2.Timeout(_LONG_POLL + 15, connect=15),
-                verify=url.scheme == "https",  # loading the trust store is slow
-                trust_env=url.host not in ("localhost", "127.0.0.1", "::1"),
-            )
-        except (httpx2.InvalidURL, ImportError, OSError, ValueError):
+            self._url = urls.parse(f"{(base_url or _SERVICE).rstrip('/')}/bot{token}/")
+            if not urls.is_http(self._url):
+                raise ValueError
+            self._client = Client(self._url, {"content-type": "application/json"})
+        except (UsageError, ValueError):
             raise Unusable(
                 "TELEGRAM_BASE_URL must be like https://HOST; if it is, or is not set, "
                 "check HTTPS_PROXY and SSL_CERT_FILE"
             ) from None
-        logging.getLogger("httpx2").addFilter(self._is_fit_to_log)
 
     def mask(self, text: str) -> str:
         return secrets.mask(text).replace(self._secret, secrets.MASK)
@@ -114,16 +108,14 @@ class Bot:
 
     async def call(self, method: str, **given: Any) -> Any:
         body = jsontext.encode({name: value for name, value in given.items() if value is not None})
+        url = self._url._replace(path=self._url.path + method)
         try:
-            response = await self._client.post(
-                self._url + method, content=body, headers={"content-type": "application/json"}
-            )
-        except httpx2.HTTPError as error:
-            cause = str(error) or type(error).__name__
-            raise BotError(self.mask(f"cannot be reached ({cause})")) from None
-        status = response.status_code
+            async with self._client.request(url, body, silence=_LONG_POLL + 15) as response:
+                status, content = response.status, await response.read()
+        except HttpError as error:
+            raise BotError(self.mask(f"cannot be reached ({error})")) from None
         try:
-            answer = msgspec.convert(jsontext.decode(response.content), _Envelope)
+            answer = msgspec.convert(jsontext.decode(content), _Envelope)
         except (msgspec.ValidationError, ValueError):  # a proxy's page
             raise BotError(f"HTTP {status}, and no answer of the Bot API") from None
         if answer.ok:
@@ -142,10 +134,6 @@ class Bot:
 
     async def aclose(self) -> None:
         await self._client.aclose()
-        logging.getLogger("httpx2").removeFilter(self._is_fit_to_log)
-
-    def _is_fit_to_log(self, record: logging.LogRecord) -> bool:
-        return self._secret not in record.getMessage()
 
 
 class Backoff:

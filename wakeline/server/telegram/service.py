@@ -20,7 +20,7 @@ async def run(hub: Hub, token: str, base_url: str, say: Callable[[str], None]) -
             say(f"Telegram: {text}")
 
     try:
-        async with aclosing(await hub.call(Bot, token, base_url)) as bot:
+        async with aclosing(Bot(token, base_url)) as bot:
             backoff = Backoff(tell)
             while not hub.is_closing:
                 try:
