@@ -5,8 +5,9 @@ from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
 from dataclasses import dataclass, field, replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -25,8 +26,10 @@ from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.start import Opened
-from wakeline.runtime.workflows.start import RunRequest, prepare
 from wakeline.runtime.workspace import checkout, relocation, worktrees
+
+if TYPE_CHECKING:
+    from wakeline.runtime.workflows.start import RunRequest
 
 
 @dataclass(frozen=True)
@@ -35,12 +38,11 @@ class New:
 
     cwd: Path
     prompt: str | v.UserMessage | None
-    run: RunRequest | None = None
+    run: "RunRequest | None" = None
     id: str = field(default_factory=lambda: f"session-{new_id()}")
 
 
-@dataclass(frozen=True)
-class Resume:
+class Resume(Struct, frozen=True):
     """A stored session. One that has completed is left as it is, unless its tree has work left."""
 
     path: Path
@@ -86,7 +88,7 @@ async def open_session(
     return SessionHandle(session, driver, cleanup)
 
 
-def _as_conversation(target: New, run: RunRequest, options: Options) -> tuple[New, Options]:
+def _as_conversation(target: New, run: "RunRequest", options: Options) -> tuple[New, Options]:
     """A workflow that is only a conversation is an ordinary session, and not a run."""
     speaker = resolve(target.cwd, options, is_run=True).loaded.workflow(run.workflow).speaker
     if speaker is None or run.output_schema is not None:
@@ -102,6 +104,8 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
     first: Sequence[v.Payload] = ()
     facts: Sequence[v.Payload | None] = ()
     if target.run:
+        from wakeline.runtime.workflows.start import prepare
+
         setup, first, _ = prepare(target.id, target.run, setup, options)
     elif options.worktree:
         worktree, workspace = worktrees.plan(setup.workspace, target.id)

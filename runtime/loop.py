@@ -4,8 +4,9 @@ A step costs two syncs: one before the request and one before the tools run.
 """
 
 import asyncio
-from dataclasses import dataclass
 from typing import Protocol
+
+from msgspec import Struct
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
@@ -29,8 +30,7 @@ class Calls(Protocol):
         """Give each open call its result, or raise `Parked`."""
 
 
-@dataclass
-class Agent:
+class Agent(Struct):
     session: Session
     prompt: PromptBuilder
     replies: Replies

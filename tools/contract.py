@@ -12,6 +12,7 @@ from pathlib import Path
 from typing import Annotated, Any, Generic, Literal, Protocol, TypeVar, cast
 
 import msgspec
+from msgspec import Struct
 
 from wakeline.events import jsontext
 from wakeline.events.vocabulary import Payload, ToolSchema
@@ -43,8 +44,7 @@ class Interrupted(asyncio.CancelledError):
     """A cancellation that carries the text for the call's result."""
 
 
-@dataclass(frozen=True)
-class Needs:
+class Needs(Struct, frozen=True):
     """What one call is about to touch. The gate decides on this, and on the tool's effect."""
 
     reads: Sequence[Path] = ()  # real paths

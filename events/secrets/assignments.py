@@ -6,6 +6,7 @@ Every repetition in the patterns is bounded or consumed once, so the time is lin
 import re
 from collections.abc import Iterator
 
+from wakeline.events import patterns
 from wakeline.events.secrets import names, values
 from wakeline.events.secrets.names import Secrecy
 from wakeline.events.secrets.shapes import Found
@@ -13,9 +14,9 @@ from wakeline.events.secrets.shapes import Found
 KIND = "a value named as a secret"
 _NAME_CHARS = 80
 # One search for each stem is faster than one search for them all, since each starts with a literal.
-_NAME_ENDS = [re.compile(rf"{stem}[\w-]{{0,60}}+(?=[\"'\]:=>(\s])") for stem in names.STEMS]
-_NAME_START = re.compile(r"[\w.-]*")  # matched against reversed text
-_SEPARATOR = re.compile(
+_NAME_ENDS = [patterns.lazy(rf"{stem}[\w-]{{0,60}}+(?=[\"'\]:=>(\s])") for stem in names.STEMS]
+_NAME_START = patterns.lazy(r"[\w.-]*")  # matched against reversed text
+_SEPARATOR = patterns.lazy(
     r"""
       (?P<field> ["']? (?:,?\s{1,80}(?:\d{1,6}[:\t|]\s{0,80})?|,) ["']?[Vv]alue["']?[:=][ ]? )
     | (?P<typed> :[ ]?[&\w.\[\]| ]{1,40}?[ ]=[ ] | [ ]string[ ]=[ ] ) (?=["'`])
@@ -26,29 +27,31 @@ _SEPARATOR = re.compile(
     """,
     re.VERBOSE,
 )
-_SCHEME = re.compile(r"(?i:bearer|basic|token|bot|api-?key) ")
+_SCHEME = patterns.lazy(r"(?i:bearer|basic|token|bot|api-?key) ")
 # A value in quotes may be cut off by the end of its line, but never runs into the next JSON field.
-_QUOTED = re.compile(
+_QUOTED = patterns.lazy(
     r"""[bru@]?(["'`])(?![\s,;)])((?:(?!\1|"[,:]\s?"|"[}\]]|",\s?$).){1,4096}+)(?:\1(?!\w)|$)""",
     re.M,
 )
 # A value without quotes ends at a space, a closing tag, or the next setting of a list.
-_BARE = re.compile(r"""(?:[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+""")
+_BARE = patterns.lazy(
+    r"""(?:[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+"""
+)
 _LONG = 256
-_LINE_END = re.compile(r"""[ \t]{0,80}(?:$|["'`](?!\w)|\s\#)""", re.M)
-_CALL = re.compile(r"[(\[{&*!@-]*[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)\w++)*+!?[(\[<]|[(\[{]")
-_VARIABLE = re.compile(
+_LINE_END = patterns.lazy(r"""[ \t]{0,80}(?:$|["'`](?!\w)|\s\#)""", re.M)
+_CALL = patterns.lazy(r"[(\[{&*!@-]*[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)\w++)*+!?[(\[<]|[(\[{]")
+_VARIABLE = patterns.lazy(
     r"[&*!@:$]{0,2}(?:[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++[!?]?|[A-Za-z_]++"
     r"|_?[a-z]++\d{0,3}(?:_[a-z]++\d{0,3}|_\d{1,3})++|[A-Z]++\d{0,3}(?:_[A-Z]++\d{0,3})++)"
 )
-_OPERATOR = re.compile(r"[(){}\[\];,]|\|\||&&|\?\.|^!\d$|^\w{1,2}[=:?]")
-_TOKEN = re.compile(r"[\w+/=.~:|@!#$%^&*-]+")
-_WORD = re.compile(r"[a-z]{5,}")
-_NAME = re.compile(r"[A-Za-z]\w{3,}")
-_TYPE = re.compile(r"(?=[A-Z])\w*?(?:Str|String|Bytes|Type|Field|Key|Token|Secret|Error)\b")
-_NO_WORD = re.compile(r"[a-z]{16}|[A-Z]{16}")
-_CONSTANT = re.compile(r"[A-Z]++(?:_[A-Z]++)++")
-_ABOUT_SECRETS = re.compile(r"(?i)pass|pwd|secret|token|key|auth|cred")
+_OPERATOR = patterns.lazy(r"[(){}\[\];,]|\|\||&&|\?\.|^!\d$|^\w{1,2}[=:?]")
+_TOKEN = patterns.lazy(r"[\w+/=.~:|@!#$%^&*-]+")
+_WORD = patterns.lazy(r"[a-z]{5,}")
+_NAME = patterns.lazy(r"[A-Za-z]\w{3,}")
+_TYPE = patterns.lazy(r"(?=[A-Z])\w*?(?:Str|String|Bytes|Type|Field|Key|Token|Secret|Error)\b")
+_NO_WORD = patterns.lazy(r"[a-z]{16}|[A-Z]{16}")
+_CONSTANT = patterns.lazy(r"[A-Z]++(?:_[A-Z]++)++")
+_ABOUT_SECRETS = patterns.lazy(r"(?i)pass|pwd|secret|token|key|auth|cred")
 
 
 def find(text: str) -> Iterator[Found]:

@@ -7,16 +7,17 @@ from itertools import chain, pairwise
 from typing import NamedTuple
 from urllib.parse import quote, unquote
 
+from wakeline.events import patterns
 from wakeline.events.secrets import assignments, shapes, values, variables
 from wakeline.events.secrets.literals import HEAD, Literals
 
 MASK = "[secret]"
-_COLOUR = re.compile(r"\x1b\[[\d;]*[mK]")
-_BACKSLASHES = re.compile(r"\\\\+")
+_COLOUR = patterns.lazy(r"\x1b\[[\d;]*[mK]")
+_BACKSLASHES = patterns.lazy(r"\\\\+")
 _ESCAPES = (("\\n", "\n"), ("\\r", "\n"), ("\\t", "\t"), ('\\"', '"'), ("\\/", "/"))
-_CODE_POINT = re.compile(r"\\u([0-9a-fA-F]{4})")
-_CUT = re.compile(r"\Z|…|\.\.\.|\s?\[(?:…|\.\.\.)")
-_CUT_IN_JSON = re.compile(f'"|{_CUT.pattern}')
+_CODE_POINT = patterns.lazy(r"\\u([0-9a-fA-F]{4})")
+_CUT = patterns.lazy(r"\Z|…|\.\.\.|\s?\[(?:…|\.\.\.)")
+_CUT_IN_JSON = patterns.lazy(f'"|{_CUT.pattern}')
 _PIECE = 128  # A longer secret is matched in pieces, which bounds the work at each position.
 _LEAST = 8  # characters of a truncated secret that are masked
 _LEAST_UNMARKED = 16  # This many are masked without a sign of the cut, as `cut` leaves none.

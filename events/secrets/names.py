@@ -1,8 +1,9 @@
 """Judges a name by its words, so that `DB_PASS`, `dbPass` and `db-pass` are all alike."""
 
-import re
 from enum import IntEnum
 from functools import lru_cache
+
+from wakeline.events import patterns
 
 
 class Secrecy(IntEnum):
@@ -21,12 +22,12 @@ def _set(words: str) -> frozenset[str]:
 # Every secret name contains one of these.
 STEMS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "cookie", "sig", "psk")
 
-_WORD = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
-_CERTAIN = re.compile(
+_WORD = patterns.lazy(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
+_CERTAIN = patterns.lazy(
     r".*(?:password|passwd|passphrase|passcode|secret|(?<!old)pwd)"
     r"|(?:db|pg|ssh|smtp|mail|user|admin|root|store|key|require)?(?:pass|pw)|psk"
 )
-_CERTAIN_PAIR = re.compile(
+_CERTAIN_PAIR = patterns.lazy(
     r"(?:api|access|secret|private|account|auth|master|encryption|signing|license|licence|app"
     r"|client|consumer|subscription|shared|hmac)key$"
     r"|(?:api|access|auth|refresh|bearer|bot|session|security|private|secret)token$"

@@ -2,13 +2,15 @@
 
 import re
 
+from wakeline.events import patterns
+
 _NOT_SECRET = """
     true false yes no on off none null nil undefined empty unset default auto required optional
     enabled disabled always never include omit same-origin redacted hidden masked todo n/a
     str string bytes text bool boolean int integer number any object unknown value
 """
 _ORDINARY = frozenset(_NOT_SECRET.split())
-_PLACEHOLDER = re.compile(
+_PLACEHOLDER = patterns.lazy(
     r"""
       \$[{(] | \$(?:[A-Z_][A-Z\d_]*|[a-z_]+|\d|env:\w+)$ | \#?\{ | %[({] | %\w+%$ | %[a-z](?:\W|$)
     | <.*>$ | <[%?] | <[a-z-]+$ | \[[\w ]*\]$ | \[secret
@@ -16,15 +18,15 @@ _PLACEHOLDER = re.compile(
     """,
     re.VERBOSE,
 )
-_REFERENCE = re.compile(r"\$\{\w+\}|\$[A-Z_]+|\$\(.*\)|[01]")
-_PATH_OR_TIME = re.compile(
+_REFERENCE = patterns.lazy(r"\$\{\w+\}|\$[A-Z_]+|\$\(.*\)|[01]")
+_PATH_OR_TIME = patterns.lazy(
     r"(?:~|\.{1,2})/|/[a-z.]{2,}(?:/|$)|/Users/|[A-Z]:\\|\w+://|arn:|\d{4}-\d\d-\d\d(?:$|[T ]\d\d:)"
     r"|[\w./-]+\.(?:key|pem|crt|json|txt|ya?ml|env)$|\d{10}\.\d+$"
 )
-_WORDS = re.compile(r"[A-Za-z_./: -]*")
-_CASE_CHANGE = re.compile(r"[a-z][A-Z]")
+_WORDS = patterns.lazy(r"[A-Za-z_./: -]*")
+_CASE_CHANGE = patterns.lazy(r"[a-z][A-Z]")
 # A change between digits and letters, or to a capital, is rare in a name and common in a key.
-_CHANGE = re.compile(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
+_CHANGE = patterns.lazy(r"[a-z](?=[A-Z\d])|[A-Z](?=\d)|\d(?=[A-Za-z])")
 
 
 def is_placeholder(value: str) -> bool:

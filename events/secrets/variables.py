@@ -3,17 +3,18 @@
 import re
 from collections.abc import Iterator
 
+from wakeline.events import patterns
 from wakeline.events.secrets import assignments, names, values
 
 _LEAST = 12  # characters of a value that is masked only because it looks generated
-_ITEM = re.compile(r"""[^\s,;|"'\[\]{}]+""")
-_URL = re.compile(r"\w://(?:([^/]*)@)?[^/?#]*(.*)")
-_URL_PART = re.compile(r"[^/?#&=:@]+")
-_ADDRESS = re.compile(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,12}")  # of a host or a mailbox
-_HEX = re.compile(r"(?=.*\d)(?=.*[a-f])[\da-f-]{16,}", re.IGNORECASE)
-_SIGN = re.compile(r"[!#$%^&*@+]")
-_CONSONANTS = re.compile(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
-_CLASS_NAME = re.compile(r"(?:[A-Z]{1,4}[a-z]{3,}+\d{0,4})+")
+_ITEM = patterns.lazy(r"""[^\s,;|"'\[\]{}]+""")
+_URL = patterns.lazy(r"\w://(?:([^/]*)@)?[^/?#]*(.*)")
+_URL_PART = patterns.lazy(r"[^/?#&=:@]+")
+_ADDRESS = patterns.lazy(r"(?:[\w.+-]+@)?(?:[a-z\d-]+\.)+[a-z]{2,12}")  # of a host or a mailbox
+_HEX = patterns.lazy(r"(?=.*\d)(?=.*[a-f])[\da-f-]{16,}", re.IGNORECASE)
+_SIGN = patterns.lazy(r"[!#$%^&*@+]")
+_CONSONANTS = patterns.lazy(r"[b-df-hj-np-tv-xz]{6}", re.IGNORECASE)
+_CLASS_NAME = patterns.lazy(r"(?:[A-Z]{1,4}[a-z]{3,}+\d{0,4})+")
 
 
 def is_secret(name: str, value: str) -> bool:

@@ -7,8 +7,10 @@ import asyncio
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Protocol
+
+from msgspec import Struct
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError
@@ -40,8 +42,7 @@ class RequestLog(Protocol):
         """Change the form of the next attempt, since the server refused this one."""
 
 
-@dataclass(frozen=True)
-class Sender:
+class Sender(Struct, frozen=True):
     session: Session
     choice: ModelChoice
     model: Model

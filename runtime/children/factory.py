@@ -1,9 +1,9 @@
 """Creates or reopens a child's session, with the limits that it inherits from its parent."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
-from msgspec import structs
+from msgspec import Struct, structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -18,8 +18,7 @@ from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.setup.start import Opened
 
 
-@dataclass(frozen=True)
-class ChildFactory:
+class ChildFactory(Struct, frozen=True):
     parent: Session
     setup: Setup  # the parent's
     options: Options  # the parent's

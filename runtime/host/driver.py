@@ -23,7 +23,7 @@ from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.start import Opened
 from wakeline.runtime.snapshots.recorder import Recorder
-from wakeline.runtime.workspace import smudge, worktrees
+from wakeline.runtime.workspace import worktrees
 
 
 @dataclass(frozen=True)
@@ -180,6 +180,8 @@ class Driver:
             recovery.reopen(session)
         if worktree := session.state.terms.worktree:
             worktrees.ensure(session, worktree, setup.workspace.cwd)
+            from wakeline.runtime.workspace import smudge
+
             await smudge.apply(session, worktree, setup.workspace, setup.sandbox)
             command = setup.config.setup_command
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):

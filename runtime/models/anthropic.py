@@ -1,7 +1,8 @@
 """Anthropic Messages, with prompt caching and signed thinking blocks."""
 
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct, field
 
 from wakeline.events import jsontext
 from wakeline.events.messages import Block, Call, Message, Reasoning, Text, Usage
@@ -97,8 +98,7 @@ def _assistant_blocks(message: Message, request: Request, ids: wire.CallIds) -> 
     return blocks if any(block["type"] in ("text", "tool_use") for block in blocks) else []
 
 
-@dataclass(slots=True)
-class _Open:
+class _Open(Struct):
     start: Json
     parts: list[str] = field(default_factory=list)
     signature: list[str] = field(default_factory=list)

@@ -4,9 +4,9 @@ import re
 from abc import ABC, abstractmethod
 from base64 import b64encode
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, field
 from typing import Any, ClassVar
 
+from msgspec import Struct, field
 from msgspec.structs import replace
 
 from wakeline.events import attachments, jsontext
@@ -97,8 +97,7 @@ class Assembler(ABC):
                 call.parts = ["{}"]  # some servers send nothing for a call without arguments
 
 
-@dataclass(slots=True)
-class PartialCall:
+class PartialCall(Struct):
     id: str = ""
     name: str = ""
     parts: list[str] = field(default_factory=list)

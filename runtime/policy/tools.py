@@ -1,7 +1,8 @@
 """Decides which tools a session has, and which of them the model is offered in a step."""
 
 from collections.abc import Collection
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from wakeline.events.vocabulary import Origin
 from wakeline.projections.family import SUBAGENT, TASK
@@ -16,8 +17,7 @@ from wakeline.tools.contract import AnyTool
 from wakeline.tools.workers import tool as workers
 
 
-@dataclass(frozen=True)
-class ToolPolicy:
+class ToolPolicy(Struct, frozen=True):
     role: Role
     named: Collection[str]  # the installed tools that the role lists
     config: Config

@@ -14,7 +14,6 @@ from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.snapshots import recovery
 from wakeline.runtime.snapshots.history import History, next_order
 from wakeline.runtime.snapshots.tracker import Difference, Tracker, file_time
 from wakeline.runtime.workspace.location import Workspace
@@ -56,6 +55,8 @@ class Recorder:
     async def recover(self, session: Session) -> None:
         """Finish a restore that was killed, and record the changes of calls that were."""
         if session is self._session and session.position.turn:
+            from wakeline.runtime.snapshots import recovery
+
             await recovery.recover(session, self.root, self._home, self._is_enabled)
 
     async def begin_turn(self, session: Session) -> None:

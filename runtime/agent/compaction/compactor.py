@@ -1,7 +1,8 @@
 """Compacts a session through dsh's events. The log keeps everything; only the surface changes."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -19,8 +20,7 @@ from wakeline.runtime.session.log import Session
 _NO_MODEL = v.Route("wakeline", "digest")
 
 
-@dataclass(frozen=True)
-class Compactor:
+class Compactor(Struct, frozen=True):
     """In each method, `limit` is the size to stay under and `window` the model's, in tokens."""
 
     session: Session

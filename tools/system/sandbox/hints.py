@@ -2,25 +2,28 @@
 
 import re
 
+from wakeline.events import patterns
 from wakeline.tools.system.sandbox.base import Access
 
-_WRITE = re.compile(
+_WRITE = patterns.lazy(
     r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"
 )
-_REFS = re.compile(r"(?i)(refs/|packed-refs).*(read-only file system|resource busy)")
-_NETWORK = re.compile(
+_REFS = patterns.lazy(r"(?i)(refs/|packed-refs).*(read-only file system|resource busy)")
+_NETWORK = patterns.lazy(
     r"(?i)network is unreachable|(not|n't|unable to) resolve (host|proxy)|name resolution"
     r"|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|connection refused"
     r"|(failed to|could not|couldn't) connect|failed to establish a new connection|dns error"
 )
-_CREDENTIALS = re.compile(
+_CREDENTIALS = patterns.lazy(
     r"(?i)permission denied \(publickey|could not read username|authentication failed"
     r"|host key verification failed|gh auth login|ENEEDAUTH|unable to locate credentials"
     r"|gpg failed to sign|connect to the docker daemon|connection to your authentication agent"
     r"|/\.(ssh|aws|kube|docker|gnupg|netrc|wakeline)\b.*(no such file|permission denied)"
 )
-_FILTER = re.compile(r"(clean|smudge) filter \S+ failed")
-_PRIVILEGES = re.compile(r'(?i)operation not permitted|"no new privileges"|^bwrap: ', re.MULTILINE)
+_FILTER = patterns.lazy(r"(clean|smudge) filter \S+ failed")
+_PRIVILEGES = patterns.lazy(
+    r'(?i)operation not permitted|"no new privileges"|^bwrap: ', re.MULTILINE
+)
 
 
 def hints(output: str, access: Access) -> list[str]:
