@@ -37,13 +37,23 @@ class Page(Struct, frozen=True, omit_defaults=True):
 async def _run(args: ReadArguments, context: Context) -> Page:
     path = context.files.resolve(args.file_path)
     try:
-        page = await in_thread(partial(_read, context, path, max(args.offset, 1), args.limit))
+        read = partial(_read, context, path, max(args.offset, 1), args.limit)
+        # Handing a small file to a thread would take longer than reading it.
+        page = read(Event()) if _is_small(path) else await in_thread(read)
     except FileNotFoundError:
         context.freshness.saw(path, None)
         raise
     text = "\n".join(page.lines)
     shown = context.service(FileMasking).mask_for(args.file_path)(text)
     return page if shown == text else structs.replace(page, lines=shown.split("\n"), masked=True)
+
+
+def _is_small(path: Path) -> bool:
+    """A file that claims to be empty may be endless, as some under /proc are."""
+    try:
+        return 0 < path.stat().st_size <= PAGE_CHARS
+    except OSError:
+        return False
 
 
 def _read(context: Context, path: Path, offset: int, limit: int, cancelled: Event) -> Page:
