@@ -1,8 +1,9 @@
 """What the model saw at one point of a log."""
 
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, NamedTuple
+
+from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v

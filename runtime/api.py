@@ -3,11 +3,11 @@
 import asyncio
 from collections.abc import Sequence
 from contextlib import AsyncExitStack, ExitStack
-from dataclasses import dataclass, field, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING
 
-from msgspec import Struct, structs
+from msgspec import Struct, field, structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -32,8 +32,7 @@ if TYPE_CHECKING:
     from wakeline.runtime.workflows.start import RunRequest
 
 
-@dataclass(frozen=True)
-class New:
+class New(Struct, frozen=True):
     """A new session in a folder. With `run`, it is a run of a workflow."""
 
     cwd: Path
@@ -92,10 +91,10 @@ def _as_conversation(target: New, run: "RunRequest", options: Options) -> tuple[
     """A workflow that is only a conversation is an ordinary session, and not a run."""
     speaker = resolve(target.cwd, options, is_run=True).loaded.workflow(run.workflow).speaker
     if speaker is None or run.output_schema is not None:
-        return replace(target, prompt=None), options
+        return structs.replace(target, prompt=None), options
     role = options.flags.role or speaker.role
     flags = structs.replace(options.flags, role=role, conversation=True, workflow=run.workflow)
-    target = replace(target, prompt=target.prompt or run.request, run=None)
+    target = structs.replace(target, prompt=target.prompt or run.request, run=None)
     return target, replace(options, flags=flags)
 
 

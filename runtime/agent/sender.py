@@ -7,10 +7,10 @@ import asyncio
 import random
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from typing import Protocol
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError

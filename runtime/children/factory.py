@@ -98,7 +98,7 @@ class ChildFactory(Struct, frozen=True):
     def _observers_of(self, child_id: str) -> Observers:
         name = self.parent.state.family.children[child_id].name or child_id
         watchers = [watcher.for_child(name, child_id) for watcher in self.observers.watchers]
-        return replace(self.observers, watchers=watchers)
+        return structs.replace(self.observers, watchers=watchers)
 
 
 def first_events(setup: Setup, brief: v.UserMessage) -> list[v.Payload]:

@@ -7,9 +7,10 @@ reported in the same frame as the report. So after any crash, the two logs say w
 import asyncio
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
+
+from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, UsageError, WakelineError

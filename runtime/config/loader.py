@@ -2,11 +2,11 @@
 
 import os
 from collections.abc import Collection, Iterator
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import msgspec
+from msgspec import Struct, field
 
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import providers, roles, trust, yamlfile
@@ -24,8 +24,7 @@ BUILT_IN = "built-in"
 Key = tuple[str, ...]
 
 
-@dataclass
-class Loaded:
+class Loaded(Struct):
     config: Config = field(default_factory=Config)
     roles: dict[str, Role] = field(default_factory=roles.BUILT_IN.copy)
     origins: dict[Key, str] = field(default_factory=dict)  # of all that is not built in

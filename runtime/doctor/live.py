@@ -54,7 +54,7 @@ async def try_model(
 
 async def _checks(loaded: loader.Loaded, model: str) -> AsyncIterator[Check]:
     config = structs.replace(loaded.config, budget_usd=None, setup_command=None, tiers={})
-    loaded = replace(loaded, config=config, roles={_ROLE.role: _ROLE})
+    loaded = structs.replace(loaded, config=config, roles={_ROLE.role: _ROLE})
     observer, known, summary = _Observer(), registry.available(), None
     with tempfile.TemporaryDirectory(prefix="wakeline-doctor-") as scratch:
         workspace, word = Path(scratch, "work").resolve(), os.urandom(2).hex()

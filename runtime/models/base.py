@@ -1,8 +1,9 @@
 """A model takes a request and streams a reply."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, Literal, NamedTuple, Protocol
+
+from msgspec import Struct
 
 from wakeline.events.messages import Block, Message, Usage
 from wakeline.events.store import Store
@@ -15,8 +16,7 @@ OnDelta = Callable[[DeltaKind, str], None]
 _DEFAULT_WIRE = WireOptions()
 
 
-@dataclass(frozen=True, slots=True)
-class Request:
+class Request(Struct, frozen=True):
     route: Route
     system: str
     tools: Sequence[ToolSchema]
@@ -38,8 +38,7 @@ class Request:
         return self.route.reasoning_effort if self.wire.reasoning_effort else None
 
 
-@dataclass(frozen=True, slots=True)
-class Reply:
+class Reply(Struct, frozen=True):
     content: tuple[Block, ...]
     usage: Usage | None = None
     cut_off: bool = False  # by a token limit

@@ -1,10 +1,10 @@
 """A chosen model, with what the config and the catalog say about it."""
 
 import time
-from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from msgspec import Struct
 from msgspec.structs import replace
 
 from wakeline.events import jsontext
@@ -21,8 +21,7 @@ _ASSUMED_WINDOW = 128_000
 _CHARS_PER_TOKEN = 3  # on the low side, so that an estimate errs towards spending less
 
 
-@dataclass(frozen=True)
-class ModelChoice:
+class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs the dict.
     route: v.Route
     config: Config
     home: Path

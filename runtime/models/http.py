@@ -5,7 +5,7 @@ import re
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field, replace
+from dataclasses import dataclass, field
 
 from msgspec import structs
 
@@ -120,7 +120,7 @@ class HttpModel(Model):
                     structs.replace(m, source=structs.replace(m.source, replay_state=None))
                     for m in messages
                 ]
-            changed = replace(request, wire=adapted.options, messages=messages)
+            changed = structs.replace(request, wire=adapted.options, messages=messages)
             if self._adapter.body(changed) != self._adapter.body(request):
                 return adapted
         return None

@@ -2,9 +2,10 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Literal, Self
+
+from msgspec import Struct, field
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
@@ -33,8 +34,7 @@ class Watcher:
         return self
 
 
-@dataclass(frozen=True)
-class Observers:
+class Observers(Struct, frozen=True):
     """Everything that a session tells about its events."""
 
     watchers: Sequence[Watcher] = ()

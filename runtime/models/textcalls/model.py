@@ -1,6 +1,6 @@
 """A model whose written calls come back as real ones."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events.messages import Block, Call, Text

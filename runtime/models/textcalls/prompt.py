@@ -1,7 +1,5 @@
 """A request for a server that takes no `tools` field: schemas, calls and results are all text."""
 
-import dataclasses
-
 from msgspec.structs import replace
 
 from wakeline.events import jsontext
@@ -45,7 +43,7 @@ class AsText:
         schemas = "\n".join(map(jsontext.as_text, request.tools))
         parts = (request.system, schemas and _INSTRUCTIONS.format(schemas=schemas))
         system = "\n\n".join(filter(None, parts))
-        return dataclasses.replace(request, system=system, tools=(), messages=self._written.copy())
+        return replace(request, system=system, tools=(), messages=self._written.copy())
 
     def _add(self, message: Message) -> None:
         if message.role == "assistant":
