@@ -1,5 +1,6 @@
 """Encodes an event as one line of JSON, and decodes it again."""
 
+import re
 from collections.abc import Callable
 from functools import lru_cache
 from typing import Annotated, Any, Literal
@@ -34,6 +35,9 @@ class _Envelope(Record, frozen=True, forbid_unknown_fields=True, gc=False):
 
 
 _decode_envelope = msgspec.json.Decoder(_Envelope).decode
+_has_surrogate = re.compile(rb"\\u[dD]").search
+_BEFORE_SEQ = len('{"type":""')
+_encode_envelope = msgspec.json.Encoder().encode
 
 
 def encode_event(
@@ -49,6 +53,36 @@ def encode_event(
     payload = Raw(jsontext.encode(data))
     return jsontext.encode(
         _Envelope(data.TYPE, seq, time, payload, surface_op, source_seqs, ignorable)
+    )
+
+
+def renumbered(event: Event, seq: int, source_seqs: SeqRanges | None) -> Event:
+    """Return an event with other seqs. Its payload is neither parsed nor encoded again.
+
+    Raises ValueError if the line does not start as ours and dsh's do, or may not be strict JSON.
+    """
+    before, key, rest = event.line.partition(b',"seq":%d,' % event.seq)
+    # If only the type stands before the key, the key is not one of the payload's.
+    if not key or len(before) != len(event.type) + _BEFORE_SEQ or _has_surrogate(rest):
+        raise ValueError("the line must be parsed")
+    if source_seqs == event.source_seqs:
+        line = b'%b,"seq":%d,%b' % (before, seq, rest)
+    else:
+        data, ignorable = _decode_envelope(event.line).data, event.ignorable or UNSET
+        line = _encode_envelope(
+            _Envelope(event.type, seq, event.time, data, event.surface_op, source_seqs, ignorable)
+        )
+    return Event(
+        event.type,
+        seq,
+        event.time,
+        event.data,
+        event.surface_op,
+        source_seqs,
+        event.ignorable,
+        line,
+        0,
+        event.flaw,
     )
 
 

@@ -4,6 +4,7 @@ import errno
 import fcntl
 import os
 import stat
+from collections.abc import Iterable
 from contextlib import suppress
 from io import BufferedReader
 from pathlib import Path
@@ -60,7 +61,7 @@ def write_all(fd: int, data: bytes) -> None:
         view = view[os.write(fd, view) :]
 
 
-def write_private(path: Path, data: bytes) -> None:
+def write_private(path: Path, data: bytes | Iterable[bytes]) -> None:
     """Write a file atomically, with mode 0600."""
     write_atomically(path, data, 0o600)
 
@@ -70,13 +71,14 @@ def temporary_beside(path: Path) -> Path:
 
 
 def write_atomically(
-    path: Path, data: bytes, mode: int, like: os.stat_result | None = None
+    path: Path, data: bytes | Iterable[bytes], mode: int, like: os.stat_result | None = None
 ) -> None:
     """Replace a file atomically and sync it. With `like`, it gets that file's owner and mode."""
     temporary = temporary_beside(path)
     fd = os.open(temporary, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode)
     try:
-        write_all(fd, data)
+        for piece in [data] if isinstance(data, bytes) else data:
+            write_all(fd, piece)
         if like:
             with suppress(PermissionError):
                 os.fchown(fd, like.st_uid, like.st_gid)

@@ -78,6 +78,13 @@ def walk(file: BinaryIO, offset: int = 0) -> Iterator[Frame | Damage]:
             offset = file.seek(resumed)
 
 
+def inflate_all(raw: bytes) -> Iterator[bytes]:
+    """Decompress frames that are known to be intact. This is several times faster than `walk`."""
+    with zstandard.ZstdDecompressor().stream_reader(raw, read_across_frames=True) as reader:
+        while piece := reader.read(_MAX_BLOCK):
+            yield piece
+
+
 def _get_past(
     bad: _BadFrame, file: BinaryIO, offset: int, decompressor: zstandard.ZstdDecompressor
 ) -> Generator[Frame | Damage, None, int | None]:

@@ -2,6 +2,7 @@
 
 import os
 from contextlib import suppress
+from hashlib import sha256
 from pathlib import Path
 from time import time_ns
 
@@ -25,6 +26,10 @@ class LogFile:
     @property
     def length(self) -> int:
         return len(self._intact)
+
+    @property
+    def digest(self) -> bytes:
+        return sha256(self._intact).digest()
 
     def append(self, data: bytes) -> None:
         """Write and sync. After an `OSError`, the file is as it was before.

@@ -134,7 +134,7 @@ class Position:
             open_call.seq = event.seq
 
     def _result(self, data: v.ToolResult, event: Event) -> None:
-        if not isinstance(event.surface_op, Replace):
+        if type(event.surface_op) is not Replace:
             self.calls.pop(data.message.tool_call_id or "", None)
 
     def _asked(self, data: v.ApprovalAsked, _: Event) -> None:

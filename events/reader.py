@@ -62,6 +62,10 @@ class Reader:
             return self._transcript.converter.FORMAT
         return f"dsh-v{self.header.version}" if self.header else None
 
+    def skip(self, header: Header, offset: int, next_seq: int) -> None:
+        """Start at a later frame of a v4 log. The caller must add the earlier bytes to `chain`."""
+        self.header, self.cursor, self._next_seq = header, offset, next_seq
+
     def held_back(self) -> list[Event]:
         """Return the events that a live reader is buffering in case the file grows."""
         return self._transcript.converter.finish(may_grow=False) if self._transcript else []

@@ -6,7 +6,7 @@ and the tests check stored logs against them. A violation's code is stable.
 
 import re
 from bisect import bisect_right
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable
 from hashlib import sha1
 from typing import Any, NamedTuple
 
@@ -24,20 +24,28 @@ class Violation(NamedTuple):
 # This is the SHA-1 of the exact sentence that dsh requires.
 _DSH_WORDING = "3879aa863822558e27aa1cbfa79c683be59c59c3"
 
-Found = Iterator[Violation]
+Found = Iterable[Violation]
+_has_null = re.compile(b"null").search
+_MESSAGES = frozenset(v.SURFACE_PAYLOADS)
 
 
-def violations(at: Position, event: Event) -> Found:
-    """Yield the rules that `event` would break if it came next at this position."""
-    yield from _envelope(at, event)
-    data = event.data
-    if isinstance(data, v.SURFACE_PAYLOADS):
-        yield from _message(data.message, event)
-        yield from _surface(at, event)
-    elif not isinstance(data, v.Opaque) and (event.surface_op or event.source_seqs is not None):
-        yield Violation("bad-surface", f"{event.type} is no message, but has surface keys")
-    if rule := _RULES.get(type(data)):
-        yield from rule(at, data, event)
+def violations(at: Position, event: Event) -> list[Violation]:
+    """Return the rules that `event` would break if it came next at this position."""
+    found: list[Violation] = []
+    data: Any = event.data
+    kind = type(data)
+    # This runs for every event of a long log, so the usual case makes few calls.
+    if event.seq != at.next_seq or event.flaw or kind is v.Opaque or _has_null(event.line):
+        found += _envelope(at, event)
+    if kind in _MESSAGES:
+        found += _message(data.message, event)
+        if event.surface_op != "append" or event.source_seqs is not None or not at.surface.seqs:
+            found += _surface(at, event)
+    elif (event.surface_op or event.source_seqs is not None) and kind is not v.Opaque:
+        found.append(Violation("bad-surface", f"{event.type} is no message, but has surface keys"))
+    if rule := _RULES.get(kind):
+        found += rule(at, data, event)
+    return found
 
 
 def _envelope(at: Position, event: Event) -> Found:
@@ -78,7 +86,7 @@ def _message(message: Message, event: Event) -> Found:
 
 
 def _surface(at: Position, event: Event) -> Found:
-    op, is_system = event.surface_op, isinstance(event.data, v.SystemMessage)
+    op, is_system = event.surface_op, type(event.data) is v.SystemMessage
     if event.source_seqs is not None and not _are_valid_sources(event.source_seqs, event):
         yield Violation("bad-surface", "sourceEventSeqs must name earlier events, each once")
     if op is None:
@@ -103,6 +111,8 @@ def _ranges(seqs: SeqRanges) -> list[tuple[int, int]]:
 
 
 def _are_valid_sources(seqs: SeqRanges, event: Event) -> bool:
+    if len(seqs) == 1 and isinstance(seqs[0], int):  # A result cites only its call.
+        return 0 <= seqs[0] < event.seq and type(event.data) is not v.AssistantMessage
     ranges = _ranges(seqs)
     if all(isinstance(entry, int) for entry in seqs):
         ranges.sort()  # only a list that holds pairs must ascend
@@ -147,9 +157,10 @@ def _step_start(at: Position, data: v.StepStart, _: Event) -> Found:
 
 
 def _in_step(at: Position, data: v.InStep, event: Event) -> Found:
-    if not at.in_step or data.step != at.step or data.turn != at.turn:
-        named = f"{data.turn}.{data.step}"
-        yield Violation("bad-step", f"{event.type} names step {named}, after {_place(at)}")
+    if at.in_step and data.step == at.step and data.turn == at.turn:
+        return ()
+    named = f"{data.turn}.{data.step}"
+    return [Violation("bad-step", f"{event.type} names step {named}, after {_place(at)}")]
 
 
 def _place(at: Position) -> str:
@@ -213,7 +224,7 @@ def _tool_call(at: Position, data: v.ToolCall, event: Event) -> Found:
 def _tool_result(at: Position, data: v.ToolResult, event: Event) -> Found:
     if data.error and not data.message.is_error:
         yield Violation("bad-message", "tool/result has an error, but not isError")
-    if isinstance(event.surface_op, Replace):
+    if type(event.surface_op) is Replace:
         yield from _in_turn(at, data, event)
         return
     yield from _in_step(at, data, event)

@@ -15,6 +15,10 @@ class Chain:
         self._hash.update(line)
         self._hash.update(b"\n")
 
+    def add_text(self, text: bytes) -> None:
+        """Add decompressed bytes as they are, with their newlines."""
+        self._hash.update(text)
+
     @property
     def head(self) -> str:
         """The hash that a seal must hold if it is the next event."""

@@ -6,10 +6,11 @@ one checksummed frame and syncs it. Nothing may depend on an event until it is c
 
 import itertools
 import time
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import ExitStack, closing, contextmanager
+from hashlib import sha256
 from pathlib import Path
-from typing import Self
+from typing import NamedTuple, Self
 
 from wakeline.events import disk, frames, jsontext, rules
 from wakeline.events import vocabulary as v
@@ -21,13 +22,25 @@ from wakeline.events.logfile import LogFile
 from wakeline.events.position import Position
 from wakeline.events.reader import Reader, refuse_if_foreign
 from wakeline.events.seals import Chain
+from wakeline.events.spool import Spool
 from wakeline.events.vocabulary import Event, Header
-
-_EVENTS_PER_FRAME = 64  # This applies to a log that is written whole. Damage loses one frame.
 
 
 class InvalidEvent(Exception):
     """The caller tried to append an event that breaks the log's rules. This is a bug."""
+
+
+class Mark(NamedTuple):
+    """A place after a seal, up to which a writer has checked the log."""
+
+    header: Header
+    length: int  # of the file
+    digest: bytes  # the SHA-256 of those bytes
+    position: Position
+
+
+class StaleMark(Exception):
+    """The log no longer starts with the bytes that a mark was made for."""
 
 
 def now_ms() -> int:
@@ -82,16 +95,25 @@ class Writer:
         return writer
 
     @classmethod
-    def reopen(cls, path: Path, fold: Callable[[Event], None], patience: float = PATIENCE) -> Self:
+    def reopen(
+        cls,
+        path: Path,
+        fold: Callable[[Event], None],
+        patience: float = PATIENCE,
+        after: Mark | None = None,
+    ) -> Self:
         """Lock a log, check it, and hand each event to `fold`. The file is not changed yet.
 
         The whole lines of a torn last frame are staged again, and the first commit puts them in
         that frame's place. Any other damage is refused.
+
+        With `after`, only the later events are checked and folded. The earlier bytes are compared
+        with the mark's digest instead, and `StaleMark` is raised if they differ.
         """
         refuse_if_foreign(path)
         writer = cls(path, patience)
         with writer._closed_on_error():
-            writer._load(fold)
+            writer._load(fold, after)
         return writer
 
     def append(
@@ -135,6 +157,11 @@ class Writer:
         self._frames.clear()
         self._offset = self._file.length
 
+    def mark(self) -> Mark:
+        """Mark the seal that was just committed. The mark holds until the next `append`."""
+        assert self.is_sealed and not (self._lines or self._frames)
+        return Mark(self.header, self._file.length, self._file.digest, self.position)
+
     def close(self) -> None:
         """Release the log. What was not committed is dropped."""
         self._resources.close()
@@ -152,9 +179,11 @@ class Writer:
         self._file = self._resources.enter_context(closing(LogFile(self.path, intact_length)))
         self.header, self._offset = header, self._file.length
 
-    def _load(self, fold: Callable[[Event], None]) -> None:
+    def _load(self, fold: Callable[[Event], None], after: Mark | None) -> None:
         reader = Reader(self.path, hashed=True)
         self.path.stat()  # the error for a missing file should not be one about damage
+        if after:
+            self._skip(reader, after)
         intact_length = -1
         last_frame: list[Event] = []
         for record in reader:
@@ -174,6 +203,17 @@ class Writer:
         assert reader.header is not None
         self._chain = reader.chain
         self._open(reader.header, intact_length)
+
+    def _skip(self, reader: Reader, mark: Mark) -> None:
+        with disk.open_regular(self.path) as file:
+            checked = file.read(mark.length)
+        if sha256(checked).digest() != mark.digest:
+            raise StaleMark
+        # The state of a hash cannot be saved, and the next seal must cover these bytes too.
+        for text in frames.inflate_all(checked):
+            reader.chain.add_text(text)
+        reader.skip(mark.header, mark.length, mark.position.next_seq)
+        self.position, self.is_sealed = mark.position, True
 
     def _check_format(self, reader: Reader) -> None:
         if reader.header and (reader.is_plain or not reader.is_native):
@@ -207,19 +247,37 @@ class Writer:
             raise
 
 
-def write_whole(path: Path, header: Header, events: Sequence[Event], plain: bool = False) -> None:
+class Draft:
+    """The events of a log that is written whole, once its header is known."""
+
+    def __init__(self, events: Iterable[Event] = ()) -> None:
+        self.spool = Spool()
+        self.count = 0
+        self.time = now_ms()  # of the last event
+        for event in events:
+            self.add(event)
+
+    def add(self, event: Event) -> None:
+        self.spool.add(event.line)
+        self.count += 1
+        self.time = event.time
+
+    def __iter__(self) -> Iterator[Event]:
+        return map(decode_event, self.spool.lines())
+
+
+def write_whole(path: Path, header: Header, events: Iterable[Event], plain: bool = False) -> None:
     """Put a whole log in place, with a seal at its end, or leave the path as it was."""
-    chain, batches = Chain(), [[jsontext.encode(header)]]
-    for start in range(0, len(events), _EVENTS_PER_FRAME):
-        batches.append([event.line for event in events[start : start + _EVENTS_PER_FRAME]])
-    for line in itertools.chain.from_iterable(batches):
-        chain.add(line)
-    time = events[-1].time if events else now_ms()
-    batches.append([encode_event(v.Seal(chain.head), len(events), time)])
+    draft = events if isinstance(events, Draft) else Draft(events)
+    chain, first = Chain(), jsontext.encode(header) + b"\n"
+    for text in itertools.chain([first], draft.spool.texts()):
+        chain.add_text(text)
+    last = encode_event(v.Seal(chain.head), draft.count, draft.time) + b"\n"
     pack = bytes if plain else frames.compressor().compress
+    body = draft.spool.texts() if plain else draft.spool.frames()
     try:
         disk.make_private_dirs(path.parent)
-        disk.write_private(path, b"".join(pack(b"\n".join([*batch, b""])) for batch in batches))
+        disk.write_private(path, itertools.chain([pack(first)], body, [pack(last)]))
     except OSError as error:
         raise LogWriteError(f"cannot write {path}: {error.strerror}; nothing was changed") from None
 

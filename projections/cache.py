@@ -76,7 +76,14 @@ def code_stamp() -> int:
 
     It fits SQLite's `user_version`, and is never 0.
     """
-    parts = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
-    sources = [source for part in parts for source in Path(part).glob("**/*.py")]
-    times = sorted(source.stat().st_mtime_ns for source in sources)
+    times = sorted(source.st_mtime_ns for source in _sources())
     return int.from_bytes(sha256(f"{sys.version} {times}".encode()).digest()[:4]) >> 1 or 1
+
+
+def code_changed_since(time_ns: int) -> bool:
+    return any(source.st_ctime_ns > time_ns for source in _sources())
+
+
+def _sources() -> list[os.stat_result]:
+    parts = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
+    return [source.stat() for part in parts for source in Path(part).glob("**/*.py")]

@@ -67,13 +67,15 @@ def rename_calls(message: Row) -> Iterator[tuple[str, str]]:
             yield old, block["id"]
 
 
-def renumber(row: Row, seqs: Mapping[int, int], events: Sequence[v.Event], at: Position) -> None:
+def renumber(
+    row: Row, seqs: Mapping[int, int], call_counts: Mapping[int, int], at: Position
+) -> None:
     """Update the event's references to earlier events. References to lost events are dropped."""
     data = row["data"]
     cited = sorted({seqs[old] for old in _expand(row.pop("sourceEventSeqs", ()), seqs)})
     if isinstance(op := row.get("surfaceOp"), dict):
         ends = [seqs[op[key]] for key in ("startSeq", "endSeq") if op[key] in seqs]
-        if span := _span(ends if len(ends) == 2 else cited + ends, events, at, row["type"]):
+        if span := _span(ends if len(ends) == 2 else cited + ends, call_counts, at, row["type"]):
             row["surfaceOp"] = {"op": "replace", "startSeq": span[0], "endSeq": span[-1]}
             cited = sorted({*cited, *span})
         else:
@@ -86,7 +88,7 @@ def renumber(row: Row, seqs: Mapping[int, int], events: Sequence[v.Event], at: P
         data["headerSeq"] = seqs[data["headerSeq"]]
     with suppress(KeyError, TypeError, IndexError):
         survivors = [seqs[old] for old in data["shadowedSeqs"] if old in seqs]
-        data["shadowedSeqs"] = span = _span(survivors, events, at, row["type"])
+        data["shadowedSeqs"] = span = _span(survivors, call_counts, at, row["type"])
         data["shadowedRange"] = {"start": span[0], "end": span[-1]}
 
 
@@ -97,7 +99,9 @@ def _expand(entries: Sequence[Any], known: Mapping[int, int]) -> Iterator[int]:
         yield from (seq for seq in candidates if seq in known and low <= seq <= high)
 
 
-def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_: str) -> list[int]:
+def _span(
+    members: Sequence[int], call_counts: Mapping[int, int], at: Position, type_: str
+) -> list[int]:
     """Return the range of the surface that holds these seqs.
 
     A summary's range never separates a call from its result.
@@ -111,10 +115,9 @@ def _span(members: Sequence[int], events: Sequence[v.Event], at: Position, type_
         # Widen the range to positions where no call is open. There is one between any two steps.
         open_calls, edges = 0, [0]
         for place, seq in enumerate(surface, 1):
-            data = events[seq].data
-            if isinstance(data, v.AssistantMessage):
-                open_calls = len(data.message.calls)
-            open_calls -= isinstance(data, v.ToolResult)
+            count = call_counts.get(seq)
+            if count is not None:
+                open_calls = count if count >= 0 else open_calls - 1
             if open_calls <= 0:
                 edges.append(place)
         first = max(edge for edge in edges if edge <= first)

@@ -20,7 +20,10 @@ from wakeline.tools.system import git
 
 
 class Fork(NamedTuple):
+    id: str
     path: Path
+    cwd: Path
+    worktree: str | None
     lost: list[str]  # These parts of the prefix were lost to damage.
     moved_from: str | None  # This is the source's folder, if the fork could not use it.
     unstored: list[str]  # Its worktree lacks these files, which no snapshot holds.
@@ -40,31 +43,32 @@ def fork(
     `with_files`, it works in a new worktree that has the files as they were at the cut.
     """
     source_id = Log(source).id
-    reader, rebuilder = Reader(source, live=is_locked(source.parent)), Rebuilder()
+    terms, inherited = CurrentTerms(), rewind.Inherited()
+    reader, rebuilder = Reader(source, live=is_locked(source.parent)), Rebuilder(terms, inherited)
     kept = salvage(reader, rebuilder, at)
     if at is not None and at > kept.last_seq and not kept.lost:
         raise UsageError(f"there is no seq {at}: the log ends at {kept.last_seq}")
     assert reader.header is not None
-    terms = CurrentTerms()
-    for event in rebuilder.events:
-        terms.apply(event)
+    folder, theirs = terms.cwd(reader.header), terms.worktree
     rebuilder.cut()
     rebuilder.add(v.Forked(source_id, str(source), kept.last_seq, kept.head))
 
-    session_id, folder = f"session-{new_id()}", terms.cwd(reader.header)
+    session_id = f"session-{new_id()}"
     rewound = rewind.to_worktree(source, kept.last_seq, home, session_id) if with_files else None
     if rewound:
         rebuilder.add(rewound.worktree)
         cwd = rewound.cwd
-    elif cwd is None and terms.worktree and folder:
-        cwd = _own_worktree(rebuilder, terms.worktree, home, session_id, folder)
+    elif cwd is None and theirs and folder:
+        cwd = _own_worktree(rebuilder, theirs, home, session_id, folder)
     elif cwd is None and folder and Path(folder).is_dir():
         cwd = Path(folder)
     header = v.Header(v.FORMAT_VERSION, session_id, now_ms(), True, 0, str(cwd or here))
     path = Store(home / "sessions").path_for(header)
     write_whole(path, header, rebuilder.events)
-    rewind.adopt(path, home, rewound)
-    return Fork(path, kept.lost, None if cwd else folder, rewound.unstored if rewound else [])
+    rewind.adopt(path, session_id, inherited, home, rewound)
+    worktree = terms.worktree.path if terms.worktree else None
+    moved_from, unstored = None if cwd else folder, rewound.unstored if rewound else []
+    return Fork(session_id, path, cwd or here, worktree, kept.lost, moved_from, unstored)
 
 
 def _own_worktree(

@@ -89,7 +89,8 @@ def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: S
     lost = salvage(reader, rebuilder).lost
     rebuilder.finish(recovery.INTERRUPTED)
     ended = max((event.time for event in rebuilder.events), default=0)
-    rebuilder.add(stamp, time=ended)  # With the current time, the session would seem active today.
+    # With the current time, the session would seem active today.
+    rebuilder.add(stamp, time=ended)
     assert reader.header is not None
     header = replace(
         (old and header_of(old)) or reader.header,

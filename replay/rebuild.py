@@ -4,14 +4,15 @@ Each event is renumbered and then checked against the rules. Missing events arou
 event that still breaks a rule is kept inside a `set-aside` event, where it has no effect.
 """
 
-from collections import Counter, deque
+from collections import Counter
 
 from wakeline.events import jsontext, rules
 from wakeline.events import vocabulary as v
-from wakeline.events.codec import decode_event, encode_event
+from wakeline.events.codec import decode_event, encode_event, renumbered
 from wakeline.events.messages import Call, Message, Source, Text, new_id
 from wakeline.events.position import Position
-from wakeline.events.writer import now_ms
+from wakeline.events.writer import Draft, now_ms
+from wakeline.projections.base import Fold, Projection
 from wakeline.projections.inbox import Inbox
 from wakeline.replay import fixes
 from wakeline.replay.fixes import Row
@@ -26,13 +27,19 @@ _IN_STEP = (
     v.ToolCall,
     v.ToolResult,
 )
+_DROPPED = (v.CHUNK, v.Seal.TYPE)
+_PAIRED = (v.ToolCall, v.ToolResult)
 # dsh checks these against earlier events that wakeline has no rules for.
 _FRAGILE = ("command/", "tool/ptc-", "image/offload", "session-log-deepseek/", "session/title-llm")
 
 
 class Rebuilder:
-    def __init__(self) -> None:
-        self.events: list[v.Event] = []
+    """It applies the new log to `projections`, and keeps only its compressed lines."""
+
+    def __init__(self, *projections: Projection) -> None:
+        self.events = Draft()
+        # This has the number of calls that each reply opens, and -1 for each result, by new seq.
+        self._call_counts: dict[int, int] = {}
         self.changes: Counter[str] = Counter()
         self.position = Position()
         self._seqs: dict[int, int] = {}  # This maps old seqs to new ones.
@@ -41,11 +48,13 @@ class Rebuilder:
         # These are the old numbers of the open turn and step, or None if the rebuilder added them.
         self._old_turn: int | None = None
         self._old_step: int | None = None
-        self._ids: dict[tuple[type, str], deque[str]] = {}  # the new ids of blank or repeated calls
+        self._ids: dict[tuple[type, str], list[str]] = {}  # the new ids of blank or repeated calls
         # These are calls whose reply is lost.
         self._orphans: dict[str, tuple[Call, Row | None]] = {}
         self._system: str | None = None
         self._inbox = Inbox()
+        self._fold = Fold()
+        self._fold.include(self._inbox, *projections)
         self._turn_seq = 0
         self._time = 0
         self._uncertain = False  # events of the open step may be lost
@@ -63,9 +72,11 @@ class Rebuilder:
             self._uncertain = self._owes_notice = self._had_loss = True
 
     def feed(self, event: v.Event) -> None:
-        if event.type in (v.CHUNK, v.Seal.TYPE):
+        if event.type in _DROPPED:
             return
         self._time = event.time or self._time
+        if self._copy(event):
+            return
         row, notes = fixes.tidy(event, self._time)
         self.changes.update(notes)
         data = decode_event(jsontext.encode(row)).data
@@ -98,8 +109,71 @@ class Rebuilder:
         """Add an event that the original log does not have."""
         self._time = time or self._time
         sources = (replace.start_seq,) if replace else None
-        problem = self._take(encode_event(data, len(self.events), self._time, replace, sources))
+        problem = self._take(encode_event(data, self.events.count, self._time, replace, sources))
         assert problem is None, problem
+
+    # Events that need no repair
+
+    def _copy(self, event: v.Event) -> bool:
+        """Take an event that needs only new seqs, as nearly all do. Returns whether it was taken.
+
+        This is a shortcut: the general path writes the same event, but parses its JSON four times.
+        """
+        at, data = self.position, event.data
+        if self._had_loss or self._uncertain or self._orphans or self._old_turn != at.turn:
+            return False
+        if type(data) is v.StepStart:
+            if is_taken := self._admit_renumbered(event):
+                self._old_step, self._places[data.turn, data.step] = data.step, (at.turn, at.step)
+            return is_taken
+        if self._old_step != at.step:
+            return False
+        if type(data) is v.StepEnd:
+            if is_taken := self._admit_renumbered(event):
+                self._ids = {}
+            return is_taken
+        if type(data) is v.AssistantMessage:
+            is_taken = self._copy_reply(data, event)
+        elif type(data) is v.ToolCall:
+            is_taken = self._copy_paired(data.call_id, event)
+        elif type(data) is v.ToolResult and event.surface_op == "append":
+            call = at.calls.get(call_id := data.message.tool_call_id or "")
+            is_taken = bool(call and call.seq is not None) and self._copy_paired(call_id, event)
+        else:
+            is_taken = type(data) is v.Snapshot and self._admit_renumbered(event)
+        if is_taken:
+            self._seqs[event.seq] = at.next_seq - 1
+        return is_taken
+
+    def _copy_reply(self, data: v.AssistantMessage, event: v.Event) -> bool:
+        calls = self.position.calls
+        if calls or event.surface_op != "append":
+            return False
+        for block in data.message.content:
+            if type(block) is Call and not block.name:
+                return False
+        if is_taken := self._admit_renumbered(event):
+            self._ids = {(kind, id_): [id_] for id_ in calls for kind in _PAIRED}
+        return is_taken
+
+    def _copy_paired(self, call_id: str, event: v.Event) -> bool:
+        waiting = self._ids.get((type(event.data), call_id))
+        if waiting == [call_id] and self._admit_renumbered(event):
+            waiting.clear()
+            return True
+        return False
+
+    def _admit_renumbered(self, event: v.Event) -> bool:
+        sources = event.source_seqs
+        if sources is not None:
+            if len(sources) != 1 or sources[0] not in self._seqs:
+                return False
+            sources = (self._seqs[sources[0]],)
+        try:
+            copy = renumbered(event, self.position.next_seq, sources)
+        except (ValueError, RecursionError):
+            return False
+        return event.time > 0 and self._admit(copy) is None
 
     # Turns and steps
 
@@ -134,7 +208,7 @@ class Rebuilder:
         # Otherwise the open turn was added early, and is this same turn.
         if not (at.in_turn and self._old_turn is None):
             self._close_turn(recovery.INTERRUPTED)
-            self._turn_seq = len(self.events)
+            self._turn_seq = self.events.count
             self._frame(v.TurnStart(at.turn + 1), row)
         self._old_turn = old
 
@@ -218,8 +292,8 @@ class Rebuilder:
             self._ids = {}
             for old, new in fixes.rename_calls(payload["message"]):
                 self.changes["gave an id to a blank or repeated call"] += old != new
-                for kind in (v.ToolCall, v.ToolResult):
-                    self._ids.setdefault((kind, old), deque()).append(new)
+                for kind in _PAIRED:
+                    self._ids.setdefault((kind, old), []).append(new)
         elif isinstance(data, v.ToolCall):
             call_id = payload["callId"] = self._id(data, data.call_id)
             if call_id not in at.calls:
@@ -230,7 +304,7 @@ class Rebuilder:
             payload |= {"name": call.name, "arguments": call.arguments}
         elif isinstance(data, v.ToolResult) and not fixes.is_trimmed_copy(row):
             old = data.message.tool_call_id or ""
-            if self._ids.get((v.ToolResult, old)) == deque():
+            if self._ids.get((v.ToolResult, old)) == []:
                 return True  # a second result for one call, which the rules will set aside
             call_id = self._id(data, old)
             source = {"kind": "tool", "callId": call_id}
@@ -245,7 +319,7 @@ class Rebuilder:
 
     def _id(self, data: v.Payload, old: str) -> str:
         waiting = self._ids.get((type(data), old))
-        return waiting.popleft() if waiting else old or "call_unnamed"
+        return waiting.pop(0) if waiting else old or "call_unnamed"
 
     # Everything else
 
@@ -266,13 +340,13 @@ class Rebuilder:
             row["data"]["turn"] = at.turn if at.in_turn else None
         if not self._pair(data, row):
             return
-        moved = self._had_loss or old_seq != len(self.events)
+        moved = self._had_loss or old_seq != self.events.count
         if moved and row["type"].startswith(_FRAGILE):
             self._set_aside(row, "it refers to events that may have moved")
             return
-        fixes.renumber(row, self._seqs, self.events, at)
+        fixes.renumber(row, self._seqs, self._call_counts, at)
         if self._write(row):
-            self._seqs[old_seq] = len(self.events) - 1
+            self._seqs[old_seq] = self.events.count - 1
 
     def _restore_prompt(self) -> None:
         """Restore a lost prompt from the queue.
@@ -312,14 +386,20 @@ class Rebuilder:
         self.add(v.SetAside(reason, row))
 
     def _try(self, row: Row) -> str | None:
-        return self._take(jsontext.encode(row | {"seq": len(self.events)}))
+        return self._take(jsontext.encode(row | {"seq": self.events.count}))
 
     def _take(self, line: bytes) -> str | None:
+        return self._admit(decode_event(line))
+
+    def _admit(self, event: v.Event) -> str | None:
         """Append the event. If it breaks a rule, return that rule's message instead."""
-        event = decode_event(line)
         for violation in rules.violations(self.position, event):
             return violation.message
         self.position.advance(event)
-        self._inbox.apply(event)
-        self.events.append(event)
+        if type(event.data) is v.AssistantMessage:
+            self._call_counts[event.seq] = len(self.position.calls)
+        elif type(event.data) is v.ToolResult:
+            self._call_counts[event.seq] = -1
+        self.events.add(event)
+        self._fold.apply(event)
         return None

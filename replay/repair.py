@@ -3,6 +3,7 @@
 import os
 import re
 import time
+from collections.abc import Iterable
 from contextlib import ExitStack
 from hashlib import sha256
 from pathlib import Path
@@ -88,13 +89,13 @@ def _header(old: v.Header, path: Path, rebuilder: Rebuilder) -> v.Header:
         old,
         version=v.FORMAT_VERSION,
         id=old.id or store.name_of(path),
-        created_at=old.created_at or rebuilder.events[0].time,
+        created_at=old.created_at or next(iter(rebuilder.events)).time,
         is_seeded=rebuilder.position.inherited,
         cwd=old.cwd if dsh.is_absolute(old.cwd or "") else _lost_cwd(path, rebuilder.events),
     )
 
 
-def _lost_cwd(path: Path, events: list[v.Event]) -> str | None:
+def _lost_cwd(path: Path, events: Iterable[v.Event]) -> str | None:
     """Recover a lost cwd from the log's text or a sibling's header.
 
     The project key is lossy, but it can confirm a candidate.

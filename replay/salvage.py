@@ -1,7 +1,6 @@
 """Feeds a rebuilder everything that can be read of a log, and lists what cannot."""
 
 from collections.abc import Iterator
-from itertools import chain, pairwise
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -25,7 +24,7 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
     lost: list[str] = []
     head, due, seen = None, 0, set[int]()
     for record in _with_stray_seqs_mended(reader):
-        if isinstance(record, Damage):
+        if type(record) is Damage:
             is_loss = record.code in (*_UNREADABLE, "torn-tail", "no-header")
             if is_loss and len(lost) < catalog.MAX_DAMAGE:
                 lost.append(str(record))
@@ -34,16 +33,17 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
             continue
         if upto is not None and record.seq > upto:
             break
-        if hash(record.line) in seen:
+        if (digest := hash(record.line)) in seen:
             rebuilder.changes["dropped an event that was written twice"] += 1
             continue
-        seen.add(hash(record.line))
+        seen.add(digest)
         if record.seq > due:
             last = record.seq - 1
             lost.append(f"seq {due}" if last == due else f"seqs {due} to {last}")
-        rebuilder.changes["renumbered from a wrong seq"] += record.seq != due
+        if record.seq != due:
+            rebuilder.changes["renumbered from a wrong seq"] += 1
         rebuilder.settle_loss(record.seq > due)
-        head = record.data.hash if isinstance(record.data, v.Seal) else head
+        head = record.data.hash if type(record.data) is v.Seal else head
         due = record.seq + 1
         rebuilder.feed(record)
         if record.seq == upto:
@@ -53,12 +53,20 @@ def salvage(reader: Reader, rebuilder: Rebuilder, upto: int | None = None) -> Sa
 
 def _with_stray_seqs_mended(reader: Reader) -> Iterator[v.Event | Damage]:
     """Correct a single wrong seq between two right ones. No events are lost in that case."""
-    records = (r for r in reader if not (isinstance(r, Damage) and r.code.startswith("seq-")))
-    last = -1
-    for record, following in pairwise(chain(records, [None])):
-        assert record is not None
-        if isinstance(record, v.Event):
-            if isinstance(following, v.Event) and following.seq == last + 2:
-                record = replace(record, seq=last + 1)
-            last = record.seq
-        yield record
+    last, held = -1, None
+    for record in reader:
+        if type(record) is Damage:
+            if record.code.startswith("seq-"):
+                continue
+        elif held and record.seq == last + 2 and held.seq != last + 1:
+            held = replace(held, seq=last + 1)
+        if held:
+            last = held.seq
+            yield held
+        if type(record) is Damage:
+            held = None
+            yield record
+        else:
+            held = record
+    if held:
+        yield held

@@ -72,7 +72,9 @@ async def open_session(
             opened: Opened | None = (created := await _create(target, options, observers))
             session = on_error.enter_context(created.session)
         else:
-            session = on_error.enter_context(Session.open(target.path, observers))
+            session = on_error.enter_context(
+                Session.open(target.path, observers, home=options.home)
+            )
             if target.cwd:
                 relocation.move(session, target.cwd, options.home)
             opened = await _reopen(session, options, has_prompt=prompt is not None)
@@ -116,7 +118,7 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
     model = setup.model.connect()
     facts = [await looking] if looking else facts
     store = Store(place.home / "sessions")
-    session = Session.create(store, target.id, place.cwd, observers, first=first)
+    session = Session.create(store, target.id, place.cwd, observers, first=first, home=options.home)
     for fact in filter(None, facts):
         session.append(fact)
     return Opened(session, setup, model, turn_due=True)

@@ -12,7 +12,8 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.lock import PATIENCE
 from wakeline.events.store import Store
-from wakeline.events.writer import Writer, now_ms
+from wakeline.events.writer import StaleMark, Writer, now_ms
+from wakeline.projections import checkpoints
 from wakeline.projections.state import State
 from wakeline.projections.summary import Summary, summarize
 from wakeline.runtime.session.changes import ChangeSignal
@@ -51,8 +52,17 @@ def loggable(folder: Path) -> str:
 
 
 class Session:
-    def __init__(self, writer: Writer, state: State, observers: Observers | None) -> None:
+    def __init__(
+        self,
+        writer: Writer,
+        state: State,
+        observers: Observers | None,
+        home: Path | None,
+        saved_seq: int = -1,
+    ) -> None:
         self._writer = writer
+        self._home = home
+        self._saved_seq = saved_seq  # of the last checkpoint
         self.state = state
         self.header = writer.header
         self.path = writer.path
@@ -71,6 +81,7 @@ class Session:
         observers: Observers | None = None,
         preset: str | None = None,
         first: Sequence[v.Payload] = (),
+        home: Path | None = None,
     ) -> Self:
         """The new file appears with the header and the `first` events already in it."""
         header = v.Header(
@@ -78,15 +89,27 @@ class Session:
         )
         state = State()
         writer = Writer.create(store.path_for(header), header, first, state.apply)
-        return cls(writer, state, observers)
+        return cls(writer, state, observers, home)
 
     @classmethod
     def open(
-        cls, path: Path, observers: Observers | None = None, patience: float = PATIENCE
+        cls,
+        path: Path,
+        observers: Observers | None = None,
+        patience: float = PATIENCE,
+        home: Path | None = None,
     ) -> Self:
-        """Raises `SessionBusy` if the lock is not free within `patience` seconds."""
+        """Raises `SessionBusy` if the lock is not free within `patience` seconds.
+
+        With `home`, a long session keeps a checkpoint in the cache there, and starts from it.
+        """
+        if home and (saved := checkpoints.load(home, path)):
+            with suppress(StaleMark):
+                seq = saved.state.seq
+                writer = Writer.reopen(path, saved.state.apply, patience, saved.mark)
+                return cls(writer, saved.state, observers, home, seq)
         state = State()
-        return cls(Writer.reopen(path, state.apply, patience), state, observers)
+        return cls(Writer.reopen(path, state.apply, patience), state, observers, home)
 
     def __enter__(self) -> Self:
         return self
@@ -126,6 +149,10 @@ class Session:
         if not self.is_sealed:
             self._publish(self._writer.seal())
         self.commit()
+        if self._home and self.state.seq - self._saved_seq >= checkpoints.INTERVAL:
+            checkpoint = checkpoints.Checkpoint(self._writer.mark(), self.state)
+            checkpoints.save(self._home, self.path, checkpoint)
+            self._saved_seq = self.state.seq
         self.observers.on_seal(self)
 
     def enqueue(self, message: v.UserMessage, queue: v.Queue = "next-step") -> None:

@@ -2,13 +2,13 @@
 
 from contextlib import closing
 from pathlib import Path
-from typing import NamedTuple
+from typing import ClassVar, NamedTuple
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots import restore
-from wakeline.runtime.snapshots.history import PRUNED, History
+from wakeline.runtime.snapshots.history import PRUNED, History, repository_named
 from wakeline.runtime.workspace import unsmudged, worktrees
 from wakeline.tools.system import git, gitfilters
 from wakeline.tools.system.files import spelt
@@ -56,13 +56,35 @@ def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
     return Rewound(worktree, root / subject.cwd.relative_to(subject.root), unstored)
 
 
-def adopt(fork: Path, home: Path, rewound: Rewound | None) -> None:
+class Inherited:
+    """Collects the trees that a fork's events name."""
+
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (
+        v.SnapshotsStarted,
+        v.Snapshot,
+        v.RestoreStarted,
+    )
+
+    def __init__(self) -> None:
+        self.repository = ""
+        self.trees: dict[str, None] = {}
+
+    def apply(self, event: v.Event) -> None:
+        data = event.data
+        assert isinstance(data, v.SnapshotsStarted | v.Snapshot | v.RestoreStarted)
+        self.repository = self.repository or data.repository
+        if not isinstance(data, v.SnapshotsStarted):
+            self.trees[data.base] = None
+        self.trees[data.tree] = None
+
+
+def adopt(
+    fork: Path, session_id: str, inherited: Inherited, home: Path, rewound: Rewound | None
+) -> None:
     """Keep the snapshots that a fork has inherited for as long as the fork's own."""
-    history = History.read(fork, home)
-    events = [record.data for _, record in history.records()]
-    if events and history.repository.folder.is_dir():
-        bases = [data.base for data in events if not isinstance(data, v.SnapshotsStarted)]
-        retention.keep(history.repository, history.subject.id, [*bases, *(d.tree for d in events)])
+    repository = repository_named(inherited.repository, fork, home)
+    if inherited.trees and repository.folder.is_dir():
+        retention.keep(repository, session_id, list(inherited.trees))
     if rewound:
         with Session.open(fork) as session:
             worktrees.ensure(session, rewound.worktree, rewound.cwd)

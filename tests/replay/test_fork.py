@@ -3,8 +3,12 @@ from pathlib import Path
 import pytest
 
 from support.harness import call
+from wakeline.events.reader import Reader
+from wakeline.replay.rebuild import Rebuilder
+from wakeline.replay.salvage import salvage
 
 SCRIPT = [call("bash", command="echo ran >> count"), {"text": "Done.", "usage": {"input": 700}}]
+LOGS = sorted((Path(__file__).parents[2] / "fixtures").glob("**/session*.jsonl.zstd"))
 
 
 def test_a_fork_goes_on_from_a_prefix_with_any_model_and_leaves_its_source_alone(harness):
@@ -81,3 +85,15 @@ def test_diff_shows_where_sessions_part_and_how_they_differ(harness):
     shown = harness.cli("diff", a, b.id, expect=1).stdout
     for part in ("-Done.", '+call read {"file_path":"no"}', "1 (1 failed)", "1,234"):
         assert part in shown
+
+
+@pytest.mark.parametrize("path", LOGS, ids=lambda path: path.parent.name[-12:])
+def test_copying_an_event_gives_what_repairing_it_would(path, monkeypatch):
+    def rebuilt():
+        salvage(Reader(path), rebuilder := Rebuilder())
+        return [event.as_dict() for event in rebuilder.events], +rebuilder.changes
+
+    monkeypatch.setattr("os.urandom", bytes)
+    copied = rebuilt()
+    monkeypatch.setattr(Rebuilder, "_copy", lambda *_: False)
+    assert copied == rebuilt()

@@ -35,11 +35,10 @@ def fork(
     made = forks.fork(
         lookup.for_reading(root, session), at, home(), Path.cwd(), cwd and cwd.resolve(), worktree
     )
-    summary = catalog.summary_of(made.path)
     if made.moved_from:
-        terminal.note(f"{made.moved_from} is gone, so the fork works in {summary.cwd}", "yellow")
+        terminal.note(f"{made.moved_from} is gone, so the fork works in {made.cwd}", "yellow")
     if worktree:
-        terminal.note(f"the files as they were then are in {summary.worktree}", "dim")
+        terminal.note(f"the files as they were then are in {made.worktree}", "dim")
     for name in made.unstored:
         terminal.note(
             f"{name} was too large to store, so the worktree lacks that version", "yellow"
@@ -47,8 +46,8 @@ def fork(
     for loss in made.lost:
         terminal.error(f"the source is damaged, and the fork lacks: {loss}")
     if json:
-        terminal.print_json(summary)
+        terminal.print_json(catalog.summary_of(made.path))
     else:
-        terminal.out(summary.id)
-        terminal.note(f"go on with: wakeline resume {summary.id} PROMPT", "dim")
+        terminal.out(made.id)
+        terminal.note(f"go on with: wakeline resume {made.id} PROMPT", "dim")
     return int(bool(made.lost))
