@@ -2,7 +2,7 @@
 
 import os
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from itertools import chain
 from pathlib import Path
 
@@ -50,7 +50,7 @@ def state_of(store: Store, session_id: str) -> State | None:
     return state
 
 
-def tree_of(path: Path) -> Tree:
+def tree_of(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Tree:
     """One session and its descendants, without reading the rest of the store."""
     store = Store.around(path)
     links = template_links(store.root)
@@ -59,9 +59,9 @@ def tree_of(path: Path) -> Tree:
         ids = [child.id for child in parent.children] + linked_children(links, parent.id)
         logs = [log for log in map(store.log_of, ids) if log]
         logs += children_by_header(Path(parent.path), parent.id) if parent.tool_calls else []
-        return (_leaf(_read(log), links) for log in dict.fromkeys(logs))
+        return (_leaf(_read(log, reader_of), links) for log in dict.fromkeys(logs))
 
-    return build(_leaf(_read(path), links), children_of)
+    return build(_leaf(_read(path, reader_of), links), children_of)
 
 
 def summary_of(path: Path) -> Summary:
@@ -143,9 +143,9 @@ def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
             yield log
 
 
-def _read(path: Path) -> Entry:
+def _read(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Entry:
     stamp = stamp_of(str(path)) or (0, 0, 0)  # taken first: a later change must not match it
-    reader, seen = Reader(path), Overview()
+    reader, seen = reader_of(path), Overview()
     damage = fold_log(reader, seen)
     summary = summarize(
         path, reader.header, seen, locked=False, damage=damage, format_=reader.format

@@ -12,7 +12,7 @@ from wakeline.events.secrets.names import Secrecy
 from wakeline.events.secrets.shapes import Found
 
 KIND = "a value named as a secret"
-_NAME_CHARS = 80
+NAME_CHARS = 80
 # One search for each stem is faster than one search for them all, since each starts with a literal.
 _NAME_ENDS = [patterns.lazy(rf"{stem}[\w-]{{0,60}}+(?=[\"'\]:=>(\s])") for stem in names.STEMS]
 _NAME_START = patterns.lazy(r"[\w.-]*")  # matched against reversed text
@@ -61,7 +61,7 @@ def find(text: str) -> Iterator[Found]:
     for end in sorted({match.end() for stem in _NAME_ENDS for match in stem.finditer(lower)}):
         if end <= done or not (separator := _SEPARATOR.match(text, end)):
             continue
-        before = text[max(0, end - _NAME_CHARS) : end]
+        before = text[max(0, end - NAME_CHARS) : end]
         name = before[len(before) - _matched_length(_NAME_START, before[::-1]) :]
         if not (secrecy := names.secrecy(name)):
             continue

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -18,6 +18,8 @@ _ESCAPES = (("\\n", "\n"), ("\\r", "\n"), ("\\t", "\t"), ('\\"', '"'), ("\\/", "
 _CODE_POINT = patterns.lazy(r"\\u([0-9a-fA-F]{4})")
 _CUT = patterns.lazy(r"\Z|…|\.\.\.|\s?\[(?:…|\.\.\.)")
 _CUT_IN_JSON = patterns.lazy(f'"|{_CUT.pattern}')
+# This keeps the end of one text out of what is examined before a name in the next.
+_BETWEEN = "\n" * assignments.NAME_CHARS
 _PIECE = 128  # A longer secret is matched in pieces, which bounds the work at each position.
 _LEAST = 8  # characters of a truncated secret that are masked
 _LEAST_UNMARKED = 16  # This many are masked without a sign of the cut, as `cut` leaves none.
@@ -72,6 +74,7 @@ class Masker:
     def __init__(self) -> None:
         self._spellings: dict[str, _Spelling] = {}  # by each text that reveals a secret
         self._index: Literals | None = None
+        self._learnt: set[shapes.Found] = set()
 
     def __bool__(self) -> bool:
         return bool(self._spellings)
@@ -114,7 +117,11 @@ class Masker:
     def learn(self, text: str) -> None:
         """Learn the secrets in plain text, or in JSON that was encoded any number of times."""
         text = _unescaped(text)
-        for kind, value, label in dict.fromkeys(chain(shapes.find(text), assignments.find(text))):
+        for found in _found(text):
+            if found in self._learnt:
+                continue
+            self._learnt.add(found)
+            kind, value, label = found
             if kind == shapes.PRIVATE_KEY or value.startswith("-----BEGIN"):
                 continue
             self.add(value, "" if values.is_distinctive(value) else label)
@@ -123,6 +130,13 @@ class Masker:
         for lines in shapes.private_keys(text):
             for line in lines:
                 self.add(line, secret=lines[0])
+
+    def learn_each(self, texts: Sequence[str]) -> None:
+        """Learn from many texts. Most hold nothing new, which one search of them all shows."""
+        joined = _unescaped(_BETWEEN.join(texts))
+        if any(f.kind == shapes.PRIVATE_KEY or f not in self._learnt for f in _found(joined)):
+            for text in texts:
+                self.learn(text)
 
     def learn_variable(self, name: str, value: str, label: str = "") -> None:
         """Learn a variable's value if it is a secret. `label` is how its file introduces it."""
@@ -197,6 +211,10 @@ class Masker:
                 if not (label_length and text[end : end + 1].isalnum()):
                     yield Span(start, start + label_length, end, secret)
                     break
+
+
+def _found(text: str) -> Iterator[shapes.Found]:
+    return chain(shapes.find(text), assignments.find(text))
 
 
 def _is_cut(text: str, end: int, length: int, cut: re.Pattern[str]) -> bool:

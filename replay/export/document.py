@@ -1,10 +1,12 @@
 """The content of an export. Events are masked before anything renders or shortens them."""
 
 import os
+from collections import deque
 from collections.abc import Iterator, Mapping
 from functools import cached_property
+from itertools import chain
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import Any, NamedTuple, Self
 
 import msgspec
 from msgspec.structs import replace
@@ -13,13 +15,17 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.codec import decode_event
 from wakeline.events.frames import Damage
+from wakeline.events.lock import is_locked
+from wakeline.events.reader import Reader
 from wakeline.events.secrets import Masker
+from wakeline.projections import catalog
 from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
+from wakeline.replay.export.frozen import FrozenLog
 from wakeline.replay.labels import count
 from wakeline.replay.patches import CallDiffs
-from wakeline.replay.transcript import Entry, stored, transcript, worker_tree
+from wakeline.replay.transcript import Entry, transcript, worker_tree
 from wakeline.tools import registry
 from wakeline.tools.system.files import workspace_of
 from wakeline.tools.system.secretfiles import SecretFiles
@@ -41,21 +47,39 @@ class Member(NamedTuple):
 class Document:
     """A session tree to export.
 
-    Each log is read only once, so nothing that a running session appends can escape the masking.
-    The secret values of `env` and of the workspaces' `.env` files are masked too.
+    It works on a frozen copy of each log, so nothing that a running session appends can escape the
+    masking. The secret values of `env` and of the workspaces' `.env` files are masked too.
     """
 
     def __init__(
-        self, tree: Tree, masked: bool = True, env: Mapping[str, str] | None = None
+        self,
+        tree: Tree,
+        masked: bool = True,
+        env: Mapping[str, str] | None = None,
+        logs: Mapping[str, FrozenLog] | None = None,
     ) -> None:
         self._tree = tree
         self._masker = Masker() if masked else None
-        self._logs: dict[str, list[v.Event | Damage]] = {}  # by path
+        self._logs = dict(logs or {})  # by path
+        self._learnt: set[str] = set()  # the paths of the logs whose secrets are known
         self._diffs: dict[tuple[str, int], str] = {}  # by a log's path and a snapshot's order
         self._found = list(self._gather(tree, 0, set()))
         self.summaries = [member.summary for member in self._found if member.summary]  # unmasked
         if self._masker is not None:
             self._learn_known_values(self._masker, env or {})
+
+    @classmethod
+    def read(cls, path: Path, masked: bool = True, env: Mapping[str, str] | None = None) -> Self:
+        """Read a session and its descendants. One pass over a log both sums it up and copies it."""
+        logs: dict[str, FrozenLog] = {}
+
+        def reader_of(log: Path) -> Reader:
+            frozen = FrozenLog(log)
+            if is_locked(log.parent):  # A summary needs the half-written end that a copy omits.
+                return Reader(log)
+            return frozen if logs.setdefault(str(log), frozen) is frozen else Reader(log)
+
+        return cls(catalog.tree_of(path, reader_of), masked, env, logs)
 
     @property
     def masking(self) -> str:
@@ -76,25 +100,26 @@ class Document:
             for member in self._found
         ]
 
-    @cached_property
-    def entries(self) -> list[Entry]:
-        told = transcript(self._tree, registry.available(), self.records, self._diff)
-        return [self._unlogged(e) if e.kind in ("session", "damage") else e for e in told]
+    def entries(self) -> Iterator[Entry]:
+        for entry in transcript(self._tree, registry.available(), self.records, self._diff):
+            yield self._unlogged(entry) if entry.kind in ("session", "damage") else entry
 
-    @property
-    def steps(self) -> list[Entry]:
-        """The `usage` entries, except those that a fork inherited and did not pay for."""
-        forked_at = {
-            summary.id: record.seq
+    def is_paid_step(self, entry: Entry) -> bool:
+        """Whether this is a `usage` entry, and not one that a fork inherited."""
+        return bool(entry.usage) and (entry.seq or 0) > self._forked_at.get(entry.session, -1)
+
+    @cached_property
+    def _forked_at(self) -> dict[str, int]:
+        return {
+            summary.id: seq
             for summary in self.summaries
-            for record in self._logs[summary.path]
-            if isinstance(record, v.Event) and record.data == v.EndSeed(inherited=True)
+            for seq, data in self._logs[summary.path].noted
+            if data == v.EndSeed(inherited=True)
         }
-        return [e for e in self.entries if e.usage and (e.seq or 0) > forked_at.get(e.session, -1)]
 
     def records(self, summary: Summary) -> Iterator[v.Event | Damage]:
-        for record in self._load(summary):
-            if isinstance(record, Damage):
+        for record in self._load(summary).records():
+            if type(record) is Damage:
                 yield replace(record, message=self._masked(record.message))
             else:
                 yield self._event(record)
@@ -107,7 +132,7 @@ class Document:
 
     def _gather(self, tree: Tree, depth: int, opened: set[str]) -> Iterator[Member]:
         s = tree.summary
-        events = [record.data for record in self._load(s) if isinstance(record, v.Event)]
+        events = [data for _, data in self._load(s).noted]
         yield Member(depth, s.name or s.title or s.id, s.kind, s.status, s)
         logs = {child.summary.id: child for child in tree.children}
         for data in events:
@@ -124,22 +149,28 @@ class Document:
         for inherited in logs.values():
             yield from self._gather(inherited, depth + 1, opened)
 
-    def _load(self, summary: Summary) -> list[v.Event | Damage]:
+    def _load(self, summary: Summary) -> FrozenLog:
         if summary.path not in self._logs:
-            records = self._logs[summary.path] = list(stored(summary))
-            diff_of = CallDiffs()
-            for data in (record.data for record in records if isinstance(record, v.Event)):
-                if isinstance(data, v.Snapshot) and not data.certain:
-                    self._diffs[summary.path, data.order] = diff = diff_of(summary.path, data)
-                    if self._masker is not None:
-                        self._masker.learn(_without_signs(diff))
-            if self._masker is not None:
-                for record in records:
-                    self._masker.learn(_line(record))
-                # The title is left out, because it may end in part of a secret that would count as
-                # a new one.
-                self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
+            self._logs[summary.path] = FrozenLog(Path(summary.path))
+            deque(self._logs[summary.path], maxlen=0)
+        if summary.path not in self._learnt:
+            self._learnt.add(summary.path)
+            self._learn(summary, self._logs[summary.path])
         return self._logs[summary.path]
+
+    def _learn(self, summary: Summary, log: FrozenLog) -> None:
+        diff_of = CallDiffs()
+        for _, data in log.noted:
+            if isinstance(data, v.Snapshot) and not data.certain:
+                self._diffs[summary.path, data.order] = diff = diff_of(summary.path, data)
+                if self._masker is not None:
+                    self._masker.learn(_without_signs(diff))
+        if self._masker is not None:
+            for texts in log.texts():
+                self._masker.learn_each(texts)
+            # The title is left out, because it may end in part of a secret that would count as a
+            # new one.
+            self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
 
     def _diff(self, log: str, data: v.Snapshot) -> str:
         names = (f"{change.path} was {change.status}" for change in data.files)
@@ -147,8 +178,8 @@ class Document:
 
     def _learn_known_values(self, masker: Masker, env: Mapping[str, str]) -> None:
         """Only the values that occur are learnt, so that the count of masked secrets is true."""
-        records = [record for log in self._logs.values() for record in log]
-        events = (record.data for record in records if isinstance(record, v.Event))
+        logs = [self._logs[path] for path in self._learnt]
+        events = (data for log in logs for _, data in log.noted)
         folders = {data.repository for data in events if isinstance(data, v.Worktree)}
         folders |= {summary.cwd for summary in self.summaries if summary.cwd}
         roots = [workspace_of(Path(folder)) for folder in folders if os.path.isdir(folder)]
@@ -156,9 +187,11 @@ class Document:
         for name, value in env.items():
             known.learn_variable(name, value)
         if known:
-            lines = [_line(record) for record in records]
-            lines += self._diffs.values()
-            lines += [jsontext.encode(summary).decode() for summary in self.summaries]
+            lines = chain(
+                (line for log in logs for texts in log.texts() for line in texts),
+                self._diffs.values(),
+                (jsontext.encode(summary).decode() for summary in self.summaries),
+            )
             masker.include(known, {secret for line in lines for secret in known.found_in(line)})
 
     def _event(self, event: v.Event) -> v.Event:
@@ -166,7 +199,8 @@ class Document:
             return event
         data = event.data
         streamed = isinstance(data, v.AssistantMessage | v.AssistantAttempt) and bool(data.stream)
-        if not (streamed or event.type == v.CHUNK or self._masker.is_in(_line(event))):
+        line = event.line.decode(errors="replace")
+        if not (streamed or event.type == v.CHUNK or self._masker.is_in(line)):
             return event
         row = event.as_dict()
         # A stream splits a secret into unrecognisable pieces. It is dropped, since the message has
@@ -197,7 +231,3 @@ class Document:
 def _without_signs(diff: str) -> str:
     """Some secrets are known by how their line starts, which a diff's first column hides."""
     return "\n".join(row[1:] for row in diff.split("\n"))
-
-
-def _line(record: v.Event | Damage) -> str:
-    return record.message if isinstance(record, Damage) else record.line.decode(errors="replace")

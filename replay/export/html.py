@@ -3,15 +3,17 @@
 import base64
 import hashlib
 import zlib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, reduce
+from itertools import groupby, islice
 from pathlib import Path
 
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
 from wakeline.events.messages import Usage, plus
+from wakeline.events.spool import Spool
 from wakeline.projections.summary import moment
 from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
@@ -19,6 +21,7 @@ from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry
 
 _FOLDER = Path(__file__).with_name("templates")
+_RUN = 50  # A browser lays out this many rows at a time, when they come into view.
 _BARS = 120  # This is the most bars in the chart. With more steps, each bar covers several.
 
 
@@ -30,19 +33,32 @@ class _Row:
     approvals: list[Entry] = field(default_factory=list)
     result: Entry | None = None
     diff: Entry | None = None
-    rows: list["_Row"] = field(default_factory=list)  # of a child
 
 
-def page(document: Document) -> str:
+def page(document: Document) -> Iterator[str]:
+    steps: list[Entry] = []
+    names: dict[str, str] = {}
+
+    def noted() -> Iterator[Entry]:
+        for entry in document.entries():
+            if entry.kind == "session":
+                names[entry.session] = entry.text or entry.label
+            elif entry.usage and document.is_paid_step(entry):
+                steps.append(entry)
+            yield entry
+
+    # The chart stands before the timeline, but needs all of its steps.
+    timeline = Spool(per_frame=1)
+    for piece in _timeline(noted()):
+        timeline.add(piece.removesuffix("\n").encode())
     style, script = asset("timeline.css") + asset("page.css"), asset("page.js")
-    steps = document.steps
     sources = f"style-src {_source(style)}; script-src {_source(script)}"
     template = templates().get_template("page.html")
-    return template.render(
+    return template.generate(
         document=document,
-        timeline=fragment(document.entries),
+        timeline=(Markup(text.decode()) for text in timeline.texts()),
         steps=steps,
-        names={e.session: e.text or e.label for e in document.entries if e.kind == "session"},
+        names=names,
         bars=_bars(steps),
         style=Markup(style),
         script=Markup(script),
@@ -55,7 +71,7 @@ def fragment(entries: Iterable[Entry]) -> Markup:
 
     Fragments can be appended to one another. Nothing is masked here.
     """
-    return Markup(templates().get_template("timeline.html").render(rows=_rows(entries)))
+    return Markup("".join(_timeline(entries)))
 
 
 @cache
@@ -69,27 +85,43 @@ def anchor(session: str, seq: int | None = None) -> str:
     return prefix if seq is None else f"{prefix}-{seq}"
 
 
-def _rows(entries: Iterable[Entry]) -> list[_Row]:
-    levels: list[list[_Row]] = [[]]
+def _timeline(entries: Iterable[Entry]) -> Iterator[str]:
+    """Render a few rows at a time. A child's rows go between the two halves of its heading."""
+    template, depth = templates().get_template("timeline.html"), 0
+    for (level, is_heading), rows in groupby(_rows(entries), _place):
+        while run := list(islice(rows, 1 if is_heading else _RUN)):
+            closed = max(depth - level, 0)
+            yield template.render(closed=closed, rows=run, is_full=len(run) == _RUN)
+            depth += is_heading - closed
+    yield template.render(closed=depth, rows=())
+
+
+def _place(row: _Row) -> tuple[int, bool]:
+    """Return how many children enclose a row, and whether it is the heading of another."""
+    is_heading = row.entry.kind == "session"
+    return row.entry.depth - is_heading, is_heading
+
+
+def _rows(entries: Iterable[Entry]) -> Iterator[_Row]:
+    last: _Row | None = None
     for entry in entries:
-        opens = entry.kind == "session"
-        if opens and not entry.depth:
+        kind = entry.kind
+        if kind == "session" and not entry.depth:
             continue
-        del levels[entry.depth + 1 - opens :]
-        rows = levels[-1]
-        last = rows[-1] if rows else None
-        unanswered = last and last.entry.kind == "call" and not last.result
-        if last and unanswered and entry.kind == "approval":
-            last.approvals.append(entry)
-        elif last and unanswered and entry.kind == "result":
-            last.result = entry
-        elif last and last.result and entry.kind == "diff":
-            last.diff = entry
+        beside = last if last and last.entry.depth == entry.depth else None
+        unanswered = beside and beside.entry.kind == "call" and not beside.result
+        if beside and unanswered and kind == "approval":
+            beside.approvals.append(entry)
+        elif beside and unanswered and kind == "result":
+            beside.result = entry
+        elif beside and beside.result and kind == "diff":
+            beside.diff = entry
         else:
-            rows.append(_Row(entry, result=entry if entry.kind == "result" else None))
-            if opens:
-                levels.append(rows[-1].rows)
-    return levels[0]
+            if last:
+                yield last
+            last = _Row(entry, result=entry if kind == "result" else None)
+    if last:
+        yield last
 
 
 def _bars(steps: list[Entry]) -> list[tuple[list[Entry], Usage]]:
@@ -104,6 +136,14 @@ def _total(parts: list[Usage]) -> Usage:
 
 def _source(content: str) -> str:
     return f"'sha256-{base64.b64encode(hashlib.sha256(content.encode()).digest()).decode()}'"
+
+
+def _stamp(entry: Entry) -> Markup:
+    """Render an entry's time. It holds only numbers, so nothing needs escaping."""
+    if not entry.time:
+        return Markup()
+    when = moment(entry.time).isoformat(timespec="seconds")
+    return Markup(f'<time datetime="{when}" title="seq {entry.seq}, UTC">{when[11:19]}</time>')
 
 
 def _printable(value: object) -> object:
@@ -130,6 +170,7 @@ def templates() -> Environment:
         "facts": text.facts,
         "gist": text.gist,
         "moment": moment,
+        "stamp": _stamp,
         "number": "{:,}".format,
         "prose": lambda words: prose.as_html(text.printable(words)),
         "tokens": lambda usage: usage.prompt_tokens + usage.output_tokens,

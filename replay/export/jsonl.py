@@ -9,9 +9,10 @@ from wakeline.replay.export.document import Document
 from wakeline.replay.export.text import CONTROLS
 
 
-def lines(document: Document) -> str:
-    text = "".join(jsontext.encode(row).decode() + "\n" for row in _rows(document))
-    return CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
+def lines(document: Document) -> Iterator[str]:
+    for row in _rows(document):
+        text = jsontext.encode(row).decode()
+        yield CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text) + "\n"
 
 
 def _rows(document: Document) -> Iterator[dict[str, Any]]:

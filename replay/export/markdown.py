@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Iterator
-from itertools import groupby
+from itertools import islice
 
 from wakeline.replay.export import prose
 from wakeline.replay.export.document import Document
@@ -12,11 +12,18 @@ from wakeline.replay.transcript import Entry
 _FOLDED = {"context": "", "reasoning": "", "opaque": "unknown event "}
 
 
-def text(document: Document) -> str:
-    return "\n\n".join(_blocks(document)) + "\n"
+def text(document: Document) -> Iterator[str]:
+    yield "\n\n".join(_heading(document)) + "\n"
+    last_depth = None
+    for entry in islice(document.entries(), 1, None):
+        for block in _entry(entry):
+            # A blank line inside a child's quote must be quoted too.
+            gap = _quoted("", entry.depth) if entry.depth == last_depth else ""
+            yield f"{gap}\n{_quoted(block, entry.depth)}\n"
+            last_depth = entry.depth
 
 
-def _blocks(document: Document) -> Iterator[str]:
+def _heading(document: Document) -> Iterator[str]:
     summary = document.summary
     yield f"# {_words(summary.title or summary.id)}"
     rows = [*facts(summary), ("Export", document.masking)]
@@ -30,8 +37,6 @@ def _blocks(document: Document) -> Iterator[str]:
             for child in children
         )
     yield "## Timeline"
-    for depth, entries in groupby(document.entries[1:], lambda entry: entry.depth):
-        yield _quoted("\n\n".join(block for entry in entries for block in _entry(entry)), depth)
 
 
 def _entry(entry: Entry) -> Iterator[str]:

@@ -10,6 +10,8 @@ from markdown_it.token import Token
 from markupsafe import Markup
 
 _WEB = re.compile(r"(?i)https?://|mailto:")
+# Most remarks between calls are one line with no character that Markdown or HTML acts on.
+_SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 .,:;'?!()/-]*(?<! )")
 _LONGEST = 100_000  # characters; beyond this it is data, and parsing it is slow
 
 
@@ -28,6 +30,8 @@ class _Permissive(MarkdownIt):
 def as_html(text: str) -> Markup:
     if len(text) > _LONGEST:
         return Markup("<pre>{}</pre>").format(text)
+    if _SENTENCE.fullmatch(text):
+        return Markup(f"<p>{text}</p>\n")
     tokens = _restricted().parse(text)
     for token in _all(tokens):
         if token.type == "link_open":

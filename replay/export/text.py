@@ -11,10 +11,13 @@ from wakeline.replay.labels import count
 
 # These characters control a terminal or reorder the text on screen.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
+_PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def printable(text: str) -> str:
     """Remove colour codes, and escape other control characters."""
+    if text.isascii() and (text.isprintable() or not text.encode().translate(None, _PLAIN)):
+        return text
     return escape_controls(without_colour(jsontext.well_formed(text)).replace("\r\n", "\n"))
 
 

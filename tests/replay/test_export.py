@@ -4,6 +4,7 @@ import base64
 import hashlib
 import json
 import re
+from contextlib import nullcontext
 from html.parser import HTMLParser
 
 import pytest
@@ -21,12 +22,14 @@ from support.logs import (
     user,
 )
 from wakeline.events import vocabulary as v
+from wakeline.events.messages import Source
 from wakeline.events.reader import Reader
 from wakeline.events.secrets import Masker
 from wakeline.projections.catalog import tree_of
-from wakeline.replay.export import html, jsonl, markdown
+from wakeline.replay.export import html, jsonl, markdown, prose
 from wakeline.replay.export.document import Document
 from wakeline.replay.transcript import Narrator, transcript
+from wakeline.runtime.session.log import Session
 
 WRITERS = {"markdown": markdown.text, "html": html.page, "jsonl": jsonl.lines}
 KEY = "sk-" + "Zq7w" * 8
@@ -59,7 +62,7 @@ class Page(HTMLParser):
 
 
 def exported(path, format, masked=True):
-    return WRITERS[format](Document(tree_of(path), masked))
+    return "".join(WRITERS[format](Document.read(path, masked)))
 
 
 def family(harness, parent_says="Go.", child_sees="ok"):
@@ -97,7 +100,8 @@ def test_children_and_steps_are_linked(harness):
 def test_a_fork_lists_only_the_steps_that_it_paid_for(harness):
     seed = row("session/end-seed", {"inherited": True})
     path = stored(harness, [*opening(), assistant(**PRICED), seed, assistant(**PRICED)])
-    assert [step.seq for step in Document(tree_of(path)).steps] == [6]
+    document = Document.read(path)
+    assert [step.seq for step in filter(document.is_paid_step, document.entries())] == [6]
 
 
 @pytest.mark.parametrize("format", WRITERS)
@@ -239,3 +243,29 @@ def test_a_workers_transcript_is_nested_once(harness, agent, samples):
     assert nested == [worker.id]
     assert exported(path, "jsonl").count('"export/session"') == 2
     assert f'id="{html.anchor(worker.id)}"' in exported(path, "html")
+
+
+@pytest.mark.parametrize("format", WRITERS)
+def test_a_secret_is_masked_long_before_it_is_recognised(harness, format):
+    filler = [user(f"Line {number}.") for number in range(200)]
+    path = stored(harness, [*opening(), user(f"Use {BARE}."), *filler, user(f"DB_PASS={BARE}")])
+    text = exported(path, format)
+    assert BARE not in text and "Use [secret]." in text and "Line 199." in text
+
+
+@pytest.mark.parametrize("format", WRITERS)
+@pytest.mark.parametrize("is_running", [False, True])
+def test_what_is_logged_during_an_export_is_left_out(harness, format, is_running):
+    path = stored(harness, [*opening(), assistant("Early."), *closing()])
+    with Session.open(path) if is_running else nullcontext() as running:
+        document = Document.read(path)
+        with running or Session.open(path) as session:
+            session.append(v.UserMessage.of(f"Late {KEY}", Source("user")))
+            session.commit()
+            text = "".join(WRITERS[format](document))
+    assert "Early." in text and "Late" not in text and KEY not in text
+
+
+@pytest.mark.parametrize("text", ["I'll look (again) at a/b: 1, 2!", "A. b", "See a.com", "a  "])
+def test_a_plain_sentence_is_rendered_as_markdown_would(text):
+    assert prose.as_html(text) == MarkdownIt("js-default").render(text)

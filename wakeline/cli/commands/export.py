@@ -3,6 +3,7 @@
 import io
 import os
 import sys
+from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
 
@@ -11,6 +12,7 @@ from typer import Option
 from wakeline.cli import options, terminal
 from wakeline.events.errors import UsageError, WakelineError
 
+_BATCH_CHARS = 1 << 16
 _SUFFIXES = {".html": "html", ".htm": "html", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
@@ -33,26 +35,39 @@ def export(
     """Write a session and its children as Markdown, one HTML page or JSON lines."""
     from wakeline.cli import lookup
     from wakeline.cli.views.sessions import report_damage
-    from wakeline.projections import catalog
     from wakeline.replay.export import html, jsonl, markdown
     from wakeline.replay.export.document import Document
 
-    tree = catalog.tree_of(lookup.for_reading(root, session))
-    if not tree.summary.format:
-        return report_damage([tree.summary])
+    log = lookup.for_reading(root, session)
     target = None if output is None or str(output) == "-" else _writable(output)
-    document = Document(tree, masked=not no_mask, env=os.environ)
+    document = Document.read(log, masked=not no_mask, env=os.environ)
+    if not document.summaries[0].format:
+        return report_damage(document.summaries[:1])
     writers = {"markdown": markdown.text, "html": html.page, "jsonl": jsonl.lines}
     implied = _SUFFIXES.get(output.suffix.lower() if output else "", "markdown")
-    text = writers[format_ or implied](document)
+    pieces = _in_batches(writers[format_ or implied](document))
     if target:
-        _write(target, text)
+        _write(target, pieces)
     else:
         if isinstance(sys.stdout, io.TextIOWrapper):
             sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
-        terminal.out(text.removesuffix("\n"))
+        for piece in pieces:
+            terminal.out(piece.removesuffix("\n"))
     terminal.note(f"wrote {output}; {document.masking}" if target else document.masking, "dim")
     return report_damage(document.summaries)
+
+
+def _in_batches(pieces: Iterable[str]) -> Iterator[str]:
+    """Join small pieces into larger ones that end with a line."""
+    batch, size = [], 0
+    for piece in pieces:
+        batch.append(piece)
+        size += len(piece)
+        if size >= _BATCH_CHARS and piece.endswith("\n"):
+            yield "".join(batch)
+            batch, size = [], 0
+    if size:
+        yield "".join(batch)
 
 
 def _writable(output: Path) -> Path:
@@ -69,10 +84,10 @@ def _writable(output: Path) -> Path:
     return target
 
 
-def _write(target: Path, text: str) -> None:
+def _write(target: Path, pieces: Iterable[str]) -> None:
     from wakeline.events import disk
 
     try:
-        disk.write_private(target, text.encode())
+        disk.write_private(target, map(str.encode, pieces))
     except OSError as error:
         raise WakelineError(f"cannot write {target}: {error.strerror}") from None
