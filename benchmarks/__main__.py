@@ -11,6 +11,7 @@ SUITES = (
     "running",
     "snapshots",
     "reading",
+    "long_sessions",
     "searching",
     "finding",
     "serving",

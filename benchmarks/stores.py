@@ -15,18 +15,24 @@ from wakeline.events.writer import Writer, now_ms
 from wakeline.runtime.session import results
 
 _STEPS_PER_TURN = 50
+_MESSAGES_PER_WINDOW = 1000
 _SKIPPED = {"site-packages", "test", "encodings"}
 _MODEL = Source("model", provider="acme", model="m1")
 
 
-def write_log(root: Path, events: int) -> Path:
-    """Write a log whose steps each run a command that prints source code. A step has two frames."""
+def write_log(root: Path, events: int, cwd: str = "/app", compacts: bool = False) -> Path:
+    """Write a log whose steps each run a command that prints source code. A step has two frames.
+
+    With `compacts`, a summary replaces the conversation whenever it has about 100,000 tokens.
+    """
     code = Path(sysconfig.get_path("stdlib"), "argparse.py").read_text()
     seeded = random.Random(events)
-    with _new_log(root, "/app") as writer:
+    with _new_log(root, cwd) as writer:
         at = writer.position
         while at.next_seq < events:
             writer.append(v.TurnStart(at.turn + 1))
+            if compacts and len(at.surface.seqs) > _MESSAGES_PER_WINDOW:
+                _compact(writer, code[:4000])
             while at.step < _STEPS_PER_TURN and at.next_seq < events:
                 start = seeded.randrange(len(code) - 1000)
                 _step(writer, code[start : start + 570])
@@ -61,6 +67,17 @@ def _end_turn(writer: Writer) -> None:
     writer.append(v.TurnEnd(writer.position.turn, v.EndReason("completed")))
     writer.seal()
     writer.commit()
+
+
+def _compact(writer: Writer, summary: str) -> None:
+    id_, turn, seqs = new_id(), writer.position.turn, tuple(writer.position.surface.seqs[1:])
+    span, usage = v.SeqRange(seqs[0], seqs[-1]), Usage(100_000, 1000, cost_usd=0.1)
+    start = writer.append(v.CompactionStart(id_, turn))
+    summed_up = v.CompactionSummary(id_, (Text(summary),), span, seqs, usage, 100_000, "acme", "m1")
+    sources = (start.seq, writer.append(summed_up).seq, *seqs)
+    message = v.UserMessage.of(summary, Source("compact-checkpoint", compaction_id=id_))
+    writer.append(message, replace=v.Replace(span.start, span.end), sources=sources)
+    writer.append(v.CompactionEnd(id_, turn))
 
 
 def _step(writer: Writer, output: str) -> None:
