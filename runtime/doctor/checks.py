@@ -18,7 +18,7 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models import prices
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.program import Unavailable, find_program, which
 from wakeline.tools.workers import terminal
 from wakeline.tools.workers.availability import troubles
 
@@ -90,10 +90,8 @@ def _sandbox(config: Config, workspace: Path) -> Check:
     if config.sandbox == "danger-full-access":
         return Check("sandbox", "warning", f"switched off, so {otherwise}")
     try:
-        return Check(
-            "sandbox", "ok", f"{config.sandbox}, with {bubblewrap.find_program(workspace)}"
-        )
-    except bubblewrap.Unavailable as error:
+        return Check("sandbox", "ok", f"{config.sandbox}, with {find_program(workspace)}")
+    except Unavailable as error:
         message = f"{error.cause}, so {otherwise}"
         return Check("sandbox", "warning", f"{message}. {error.cure}" if error.cure else message)
 
@@ -109,7 +107,7 @@ def _hidden_paths(hidden: HiddenPaths) -> Iterator[Check]:
 
 
 def _workers(config: Config, workspace: Path) -> Iterator[Check]:
-    found = [name for name in config.workers.allow if bubblewrap.which(name, workspace)]
+    found = [name for name in config.workers.allow if which(name, workspace)]
     usable = found and not terminal.trouble()
     for trouble in troubles(config.workers.allow, workspace):
         yield Check("workers", "warning" if usable else "error", trouble)

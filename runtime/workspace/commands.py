@@ -24,9 +24,10 @@ from wakeline.runtime.workspace.ports import ExposedPorts
 from wakeline.tools.system import git, gitfilters, processes, refs
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox.base import Access, Command, Sandbox
-from wakeline.tools.system.sandbox.bubblewrap import Bubblewrap, which
+from wakeline.tools.system.sandbox.bubblewrap import Bubblewrap
 from wakeline.tools.system.sandbox.layout import Layout
 from wakeline.tools.system.sandbox.none import NoSandbox
+from wakeline.tools.system.sandbox.program import which
 from wakeline.tools.system.sandbox.repository import linked_git_folder
 from wakeline.tools.system.sandbox.tmpfolder import PrivateTmp
 from wakeline.tools.system.secretfiles import SecretFiles, is_env_file

@@ -22,8 +22,8 @@ from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system import changes, git, gitfilters
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox import bubblewrap
 from wakeline.tools.system.sandbox.base import Access
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 _TIMEOUT = 3600.0
 _CHECK_OUT = ("checkout-index", "--force", "-z", "--stdin")
@@ -93,8 +93,8 @@ class _Smudger:
         """Bubblewrap has not been looked for if the session's role runs no programs."""
         sandbox = self._sandbox
         if not (sandbox.program or sandbox.trouble or sandbox.mode == "danger-full-access"):
-            with suppress(bubblewrap.Unavailable):
-                sandbox = sandbox._replace(program=bubblewrap.find_program(self._workspace.root))
+            with suppress(Unavailable):
+                sandbox = sandbox._replace(program=find_program(self._workspace.root))
         return sandbox._replace(mode="workspace-write")
 
     async def _run(self, name: str, files: Sequence[str], sandbox: SandboxSettings) -> str | None:

@@ -18,7 +18,7 @@ import pytest
 from support.harness import Harness, call, until
 from support.peers import missing
 from support.processes import running_in
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 pytestmark = pytest.mark.interop
 
@@ -29,8 +29,8 @@ GIT = "git -c user.name=t -c user.email=t@example.invalid"
 def box(request, tmp_path):
     """The sandbox replaces /tmp, so a path there is stopped in another way than any other."""
     try:
-        bubblewrap.find_program(tmp_path)
-    except bubblewrap.Unavailable as error:
+        find_program(tmp_path)
+    except Unavailable as error:
         missing(str(error))
     base = tmp_path if "temp" in request.param else Path(sys.prefix)
     with tempfile.TemporaryDirectory(dir=base) as root:

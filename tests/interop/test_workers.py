@@ -8,7 +8,7 @@ import pytest
 from support.harness import call
 from support.peers import coding_cli, missing
 from support.workers import dispatch, install_stubs
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 pytestmark = pytest.mark.interop
 
@@ -31,8 +31,8 @@ def writing(name, path):
 
 def set_up(harness, sandbox):
     try:
-        bubblewrap.find_program(harness.workspace)
-    except bubblewrap.Unavailable as error:
+        find_program(harness.workspace)
+    except Unavailable as error:
         missing(str(error))
     harness.git("init")
     harness.write(

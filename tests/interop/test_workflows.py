@@ -5,7 +5,7 @@ import pytest
 from support.harness import call
 from support.peers import missing
 from support.workflows import at, define, finish, path, repository, shipped, start, write
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 pytestmark = pytest.mark.interop
 
@@ -13,8 +13,8 @@ pytestmark = pytest.mark.interop
 @pytest.fixture
 def repo(harness, tmp_path):
     try:
-        bubblewrap.find_program(tmp_path)
-    except bubblewrap.Unavailable as error:
+        find_program(tmp_path)
+    except Unavailable as error:
         missing(str(error))
     repository(harness).write_config(
         {"test_command": "test -e new.txt", "setup_command": "touch x"}

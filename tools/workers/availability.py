@@ -3,12 +3,12 @@
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 
-from wakeline.tools.system.sandbox import bubblewrap
+from wakeline.tools.system.sandbox.program import which
 from wakeline.tools.workers import terminal
 
 
 def troubles(names: Sequence[str], workspace: Path) -> Iterator[str]:
     if cause := terminal.trouble():
         yield f"workers cannot run: {cause}"
-    if missing := [name for name in names if not bubblewrap.which(name, workspace)]:
+    if missing := [name for name in names if not which(name, workspace)]:
         yield f"workers not found on the PATH: {', '.join(missing)}; see `workers.allow`"

@@ -8,7 +8,7 @@ from pathlib import Path
 from wakeline.events import disk
 from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.base import Access
-from wakeline.tools.system.sandbox.bubblewrap import which
+from wakeline.tools.system.sandbox.program import which
 from wakeline.tools.workers.base import Cli
 from wakeline.tools.workers.claude import Claude
 from wakeline.tools.workers.codex import Codex

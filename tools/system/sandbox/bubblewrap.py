@@ -7,9 +7,7 @@ more than the others gets a sandbox of its own, which ends with it.
 
 import asyncio
 import os
-import shutil
 import socket
-import subprocess
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
@@ -17,52 +15,12 @@ from pathlib import Path
 
 from wakeline.tools.system import processes
 from wakeline.tools.system.processes import Exit
-from wakeline.tools.system.sandbox import apparmor
 from wakeline.tools.system.sandbox.base import Access, Command
 from wakeline.tools.system.sandbox.hints import hints
 from wakeline.tools.system.sandbox.instance import Instance
-from wakeline.tools.system.sandbox.layout import Layout, Plan, is_within
+from wakeline.tools.system.sandbox.layout import Layout, Plan
+from wakeline.tools.system.sandbox.program import BASE, DEVICES
 from wakeline.tools.system.sandbox.undo import Unmounted
-
-_NAMESPACES = ("--unshare-user-try", "--unshare-pid", "--unshare-ipc")
-_BASE = ("--ro-bind", "/", "/", *_NAMESPACES, "--die-with-parent")
-_DEVICES = ("--dev", "/dev", "--proc", "/proc", "--cap-drop", "ALL")
-
-
-class Unavailable(Exception):
-    """Bubblewrap is missing, or cannot start here."""
-
-    def __init__(self, cause: str, cure: str | None = None) -> None:
-        super().__init__(
-            f"{cause} until you apply the cure in `wakeline doctor`" if cure else cause
-        )
-        self.cause, self.cure = cause, cure
-
-
-def which(name: str, workspace: Path) -> str | None:
-    """Find a program on the PATH, but not in the workspace, where one could be planted."""
-    path = [entry for entry in os.get_exec_path() if not is_within(entry, [workspace])]
-    return shutil.which(name, path=os.pathsep.join(path))
-
-
-def find_program(workspace: Path) -> str:
-    """Return the path of a working bubblewrap, or raise `Unavailable`."""
-    program = which("bwrap", workspace)
-    if program is None:
-        raise Unavailable("bubblewrap is not installed")
-    trial = [program, *_BASE, *_DEVICES, "--unshare-net", "/bin/sh", "-c", ":"]
-    try:
-        done = subprocess.run(
-            trial, capture_output=True, stdin=subprocess.DEVNULL, timeout=10, env={}
-        )
-    except (OSError, subprocess.TimeoutExpired) as error:
-        raise Unavailable(f"bubblewrap cannot start ({error})") from None
-    if done.returncode:
-        cause = " ".join(done.stderr.decode(errors="replace").split())
-        if apparmor.is_the_cause(cause):
-            raise Unavailable(f"AppArmor stops bubblewrap ({cause})", apparmor.cure(program))
-        raise Unavailable(f"bubblewrap cannot start ({cause})")
-    return program
 
 
 @dataclass
@@ -156,10 +114,10 @@ class Bubblewrap:
         await instance.end(why)
 
     def _words(self, plan: Plan, access: Access) -> list[str]:
-        words = [self._program, *_BASE, *([] if access.network else ["--unshare-net"])]
+        words = [self._program, *BASE, *([] if access.network else ["--unshare-net"])]
         if access.nests and os.getuid() == 0:
             words += ["--unshare-user", "--uid", "1000", "--gid", "1000"]
-        return [*words, *plan.words, *_DEVICES]
+        return [*words, *plan.words, *DEVICES]
 
     @contextmanager
     def _guarding(self, plan: Plan, command: Command) -> Iterator[None]:

@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import NamedTuple
 
@@ -12,6 +12,7 @@ from wakeline.tools.system.files import is_under
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import refmounts, secrets
 from wakeline.tools.system.sandbox.base import Access
+from wakeline.tools.system.sandbox.program import is_within
 from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
 
 # These are replaced by empty folders, since sockets live there.
@@ -55,6 +56,7 @@ class Layout:
     cache: Path
     hidden: HiddenPaths
     guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
+    _needed_by_path: dict[str, list[Path]] = field(default_factory=dict)
 
     def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
         inside = dict(env) if access.credentials else secrets.without_credentials(env)
@@ -88,7 +90,13 @@ class Layout:
 
     def shown_as_they_are(self, env: Mapping[str, str]) -> list[Path]:
         """Return the paths that commands see although they may lie in a folder that is emptied."""
-        return [self.workspace, self.home, *self.writable, *_still_needed(env, Access())]
+        return [self.workspace, self.home, *self.writable, *self._needed(env)]
+
+    def _needed(self, env: Mapping[str, str]) -> list[Path]:
+        """These are worked out once for each PATH. They only show things, and guard nothing."""
+        if (path := env.get("PATH", "")) not in self._needed_by_path:
+            self._needed_by_path[path] = _still_needed(path)
+        return [one for one in self._needed_by_path[path] if one.exists()]
 
     def _ref_mounts(self, access: Access) -> Mounts:
         is_guarded = self.guards_refs and self.writable and not access.all_refs
@@ -111,7 +119,8 @@ class Layout:
         if not access.nests:  # Codex would look for the mount's source, which is hidden
             mounts[Path("/tmp")] = ("--bind", str(self.scratch / "tmp"))
         mounts[_CACHE] = ("--bind", str(self.cache))
-        mounts |= {path: ("--ro-bind", str(path)) for path in _still_needed(env, access)}
+        sockets = _in_emptied(secrets.sockets(env)) if access.credentials else []
+        mounts |= {path: ("--ro-bind", str(path)) for path in (*self._needed(env), *sockets)}
         mounts |= {path: ("--ro-bind", str(path)) for path in (self.workspace, *repository)}
         mounts |= {path: ("--ro-bind", str(path)) for path in access.shown if path.exists()}
         mounts |= {path: ("--bind", str(path)) for path in opened if path.exists()}
@@ -139,17 +148,20 @@ class Layout:
         return mounts
 
 
-def _still_needed(env: Mapping[str, str], access: Access) -> list[Path]:
+def _still_needed(search_path: str) -> list[Path]:
     """Return the paths inside the emptied folders that commands still need."""
     names = [os.path.expanduser("~"), "/etc/resolv.conf", "/run/current-system"]
     names += [sys.base_prefix, os.path.realpath(sys.executable)]  # for the supervisor
-    for entry in filter(os.path.isabs, env.get("PATH", "").split(os.pathsep)):
+    for entry in filter(os.path.isabs, search_path.split(os.pathsep)):
         venv = os.path.dirname(entry)
         names.append(venv if os.path.exists(f"{venv}/pyvenv.cfg") else entry)
-    names += secrets.sockets(env) if access.credentials else []
+    return _in_emptied(names)
+
+
+def _in_emptied(names: Sequence[str]) -> list[Path]:
     roots = tuple(f"{root}/" for root in _EMPTIED)
     spellings = {spelling for name in names for spelling in (name, os.path.realpath(name))}
-    return [Path(name) for name in spellings if name.startswith(roots) and os.path.exists(name)]
+    return [Path(name) for name in spellings if name.startswith(roots)]
 
 
 def _cover(path: Path) -> tuple[str, ...]:
@@ -173,10 +185,6 @@ def _mount_of(path: Path, mounts: Mounts) -> Path | None:
 def _is_visible(path: Path, mounts: Mounts) -> bool:
     above = _mount_of(path, mounts)
     return above is None or mounts[above][1:] == (str(above),)
-
-
-def is_within(entry: str, roots: Sequence[Path]) -> bool:
-    return not os.path.isabs(entry) or _is_under(Path(entry).resolve(), roots)
 
 
 def _is_under(path: Path, roots: Sequence[Path]) -> bool:

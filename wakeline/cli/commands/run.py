@@ -25,6 +25,11 @@ def run(
     json: options.Json = False,
 ) -> int:
     """Start a session in this folder, and run it to its end."""
+    from wakeline.tools.system.files import workspace_of
+    from wakeline.tools.system.sandbox.program import try_early
+
+    try_early(workspace_of(Path.cwd()))
+
     from wakeline.cli import foreground
     from wakeline.cli.prompt import read_prompt
     from wakeline.runtime.api import New
