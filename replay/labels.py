@@ -134,6 +134,9 @@ def describe(event: v.Event) -> str:
             return f"`{data.command}` started"
         case v.WorktreeSetup():
             return f"setup `{data.command}` exited with {data.exit_code}"
+        case v.HostContacted():
+            why = f": {data.reason}" if data.reason else ""
+            return f"{data.host}, port {data.port}, was {data.outcome}{why}"
         case v.Origin():
             return f"{data.kind} {' > '.join(data.lineage)} of {data.parent}"
         case v.ChildStarted():

@@ -51,6 +51,7 @@ class Bound(Record, frozen=True, kw_only=True):
     gate_mode: GateMode
     sandbox: SandboxMode
     programs: tuple[str, ...] = ()  # if its role lists any
+    open_hosts: tuple[str, ...] = ()  # the `network` setting; `network` above is the role's
 
 
 class BuiltIns(Record, frozen=True, kw_only=True):
@@ -128,6 +129,16 @@ class WorktreeSetup(OwnPayload, frozen=True):
     exit_code: int
     output: str
     git_filter: str | None = None
+
+
+class HostContacted(OwnPayload, frozen=True):
+    """A sandboxed command asked the proxy for a host. Only the first of each outcome is logged."""
+
+    TYPE = OWN_PREFIX + "host-contacted"
+    host: str
+    port: int
+    outcome: Literal["reached", "refused", "unreachable"]
+    reason: str | None = None
 
 
 class Origin(OwnPayload, frozen=True, kw_only=True):

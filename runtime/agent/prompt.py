@@ -144,3 +144,11 @@ class PromptBuilder:
                 f"Commands are sandboxed: they can write only to {places}{network}. That /tmp is "
                 "this session's own. Your file tools see it too, but the user and subagents do not."
             )
+            is_online &= all(
+                ANY_HOST in bound.network for bound in (origin.bounds if origin else ())
+            )
+            if self.sandbox.open_hosts and not is_online:
+                yield (
+                    "Without asking, commands reach these hosts through the proxy in $HTTP_PROXY "
+                    f"and $HTTPS_PROXY, so do not set `network` for them: {self.sandbox.open_hosts}"
+                )

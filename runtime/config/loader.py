@@ -14,6 +14,7 @@ from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.tools import registry
+from wakeline.tools.system.network import hosts
 
 if TYPE_CHECKING:
     from wakeline.runtime.config.workflows import Workflow
@@ -180,6 +181,11 @@ def _check(loaded: Loaded, tools: Collection[str]) -> None:
     config = loaded.config
     for name in config.gate_policies:
         check_policy_name(name, tools, f"{loaded.origin('gate_policies', name)}: gate_policies")
+    for entry in config.network:
+        try:
+            hosts.parse(entry)
+        except ValueError as error:
+            raise UsageError(f"{loaded.origin('network')}: `network`: {error}") from None
     for name, provider in config.providers.items():
         files = [origin for key, origin in loaded.origins.items() if key[:2] == ("providers", name)]
         if files and os.path.isabs(files[-1]):  # a variable is checked when its provider is used

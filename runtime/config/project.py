@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import loader, trust
+from wakeline.runtime.config import loader, registries, trust
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -13,7 +13,13 @@ def initialize(home: Path, workspace: Path) -> list[Path]:
     folder = workspace / loader.PROJECT_FOLDER
     if loader.read_files(folder):
         raise UsageError(f"{folder} is set up already; read it, then run `wakeline trust`")
-    for name, data in loader.read_files(_STARTER).items():
+    files = loader.read_files(_STARTER)
+    if hosts := registries.hosts_for(
+        workspace
+    ):  # The line stays a comment, for the user to accept.
+        proposal = f"network: [{', '.join(hosts)}]".encode()
+        files["config.yaml"] = files["config.yaml"].replace(b"network: [example.com]", proposal)
+    for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     return pin(home, workspace)

@@ -87,6 +87,7 @@ class Config(Section, frozen=True, kw_only=True):
     sandbox: SandboxMode = "workspace-write"
     writable_paths: tuple[Annotated[str, Meta(pattern="^[^\0]+$")], ...] = ()
     hidden_paths: tuple[Annotated[str, Meta(pattern="^[^\0]+$")], ...] = ()
+    network: tuple[str, ...] = ()
     expose_ports: tuple[Annotated[int, Meta(ge=1, le=65535)], ...] = ()
     snapshots: bool = True
     budget_usd: Dollars | None = None

@@ -18,6 +18,7 @@ from wakeline.runtime.config.roles import Permissions, Role
 from wakeline.runtime.config.schema import GIT_REFS
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
+from wakeline.tools.system.network.hosts import LOOPBACK_NAMES, NO_HOSTS, OpenHosts
 from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.shell.hosts import ANY_HOST, is_allowed
 
@@ -37,6 +38,7 @@ class GatePolicy:
     in_worktree: bool
     protection: Protection
     ancestors: Sequence["GatePolicy"] = ()
+    open_hosts: OpenHosts = NO_HOSTS  # to the sandbox, through its proxy
 
     def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
         """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
@@ -125,7 +127,9 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
     for name in filter(protection.is_secret, map(str, named)):
         yield "protected", f"it uses the protected file {name}"
     for host in needs.hosts:
-        if not is_allowed(host, role.permissions.network):
+        if not (
+            is_allowed(host, role.permissions.network) or _is_left_to_proxy(policy, needs, host)
+        ):
             yield "network", "it uses the network" if host == ANY_HOST else f"it contacts {host}"
     if command is None:
         return
@@ -136,6 +140,18 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
         yield from (("execute", why) for why in command.unvouched)
     yield from (("deploy", why) for why in command.deploys)
     yield from (("push", why) for why in command.pushes)
+
+
+def _is_left_to_proxy(policy: GatePolicy, needs: Needs, host: str) -> bool:
+    """Return whether a command can do without the whole network, as far as this host goes.
+
+    An unknown host, such as an install's registry, needs no question, since the proxy refuses
+    those that are not open. A loopback name means the sandbox's own, unless it is open.
+    """
+    command, hosts = needs.command, policy.open_hosts
+    if not (command and hosts and policy.sandboxed) or command.bypasses_proxy:
+        return False
+    return host in (ANY_HOST, *LOOPBACK_NAMES) or hosts.has_host(host)
 
 
 def _by_category(policy: GatePolicy, category: Category, why: str) -> Decision:

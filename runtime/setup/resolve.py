@@ -21,6 +21,7 @@ from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools import registry
 from wakeline.tools.contract import AnyTool
 from wakeline.tools.system.files import workspace_of
+from wakeline.tools.system.network.hosts import OpenHosts
 from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 NONE = "none"  # given to --allow, it withdraws what earlier flags allowed
@@ -86,9 +87,11 @@ def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:
     if config.sandbox == "danger-full-access" or not (can_run or config.setup_command):
         return settings
     try:
-        return settings._replace(program=find_program(workspace))
+        program = find_program(workspace)
     except Unavailable as error:
         return settings._replace(trouble=str(error))
+    inherited = [bound.open_hosts for bound in policy.origin.bounds] if policy.origin else []
+    return settings._replace(program=program, open_hosts=OpenHosts([config.network, *inherited]))
 
 
 def _check_model(model: ModelChoice, role: Role, loaded: loader.Loaded) -> None:

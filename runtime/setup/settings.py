@@ -66,6 +66,7 @@ class Setup:
             gate_mode=config.gate_mode,
             sandbox=config.sandbox,
             programs=role.programs or (),
+            open_hosts=config.network,
         )
         return (*(self.origin.bounds if self.origin else ()), own)
 
@@ -160,6 +161,7 @@ class Setup:
             sandboxed=self.sandbox.program is not None,
             in_worktree=place.in_worktree,
             protection=protection,
+            open_hosts=self.sandbox.open_hosts,
         ).under(bounds[:-1])
         hides = self._protection_by_all(protection).hides_from_search
         files = Files(place.cwd, on_touch, hides, commands.tmp)

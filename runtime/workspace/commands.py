@@ -19,10 +19,12 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.recovery import process_mark
 from wakeline.runtime.workspace import unsmudged
+from wakeline.runtime.workspace.contacts import Contacts
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.runtime.workspace.ports import ExposedPorts
 from wakeline.tools.system import git, gitfilters, processes, refs
 from wakeline.tools.system.hidden import HiddenPaths
+from wakeline.tools.system.network.hosts import NO_HOSTS, OpenHosts
 from wakeline.tools.system.sandbox.base import Access, Command, Sandbox
 from wakeline.tools.system.sandbox.bubblewrap import Bubblewrap
 from wakeline.tools.system.sandbox.layout import Layout
@@ -60,6 +62,7 @@ class SandboxSettings(NamedTuple):
     hidden_variables: set[str]
     program: str | None = None  # bubblewrap, if commands are sandboxed
     trouble: str | None = None  # why they are not, although they should be
+    open_hosts: OpenHosts = NO_HOSTS  # It is empty unless commands are sandboxed.
 
 
 def output_folder(session: Session) -> Path:
@@ -102,11 +105,24 @@ class Commands:
         self._env = {k: value for k, value in os.environ.items() if k not in hidden} | _UNATTENDED
         self.sandbox: Sandbox = NoSandbox()
         self.tmp: PrivateTmp | None = None
+        self._contacts = Contacts(session)
         if settings.program:
+            proxy = None
+            if settings.open_hosts:
+                from wakeline.tools.system.network.proxy import Proxy  # Few sessions need h11.
+
+                proxy = Proxy(settings.open_hosts, self._env, self._contacts.record)
             layout, aside = _layout(session, workspace, settings), session.path.parent / "undone"
             is_the_users = partial(project.is_trusted, workspace.home)
             self.sandbox = Bubblewrap(
-                settings.program, layout, aside, is_the_users, session.notify, keeps, is_online
+                settings.program,
+                layout,
+                aside,
+                is_the_users,
+                session.notify,
+                keeps,
+                is_online,
+                proxy,
             )
             self.tmp = PrivateTmp(
                 layout.scratch.resolve() / "tmp", layout.shown_as_they_are(self._env)
@@ -153,7 +169,7 @@ class Commands:
         await self.sandbox.check()
 
     def hints(self, output: str, access: Access) -> list[str]:
-        return self.sandbox.hints(output, access)
+        return self._contacts.take_hints() + self.sandbox.hints(output, access)
 
     async def aclose(self) -> None:
         await self.sandbox.aclose()

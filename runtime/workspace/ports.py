@@ -2,17 +2,13 @@
 
 import asyncio
 import os
-import socket
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
 from dataclasses import dataclass, field
 from functools import partial
 
 from wakeline.tools.system.sandbox.base import Sandbox
-from wakeline.tools.system.streams import relay
-
-# A server that listens on `localhost` may have either.
-_LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
+from wakeline.tools.system.streams import connect_to_loopback, relay
 
 
 @dataclass
@@ -47,20 +43,8 @@ class ExposedPorts:
     ) -> None:
         self._connections.add(writer)
         try:
-            if inside := await self._connect(port):
-                await relay((reader, writer), await asyncio.open_connection(sock=inside))
+            if inside := await connect_to_loopback(self._sandbox.socket, port):
+                await relay((reader, writer), inside)
         finally:
             self._connections.discard(writer)
             writer.close()
-
-    async def _connect(self, port: int) -> socket.socket | None:
-        for family, address in _LOOPBACKS:
-            made = None
-            try:
-                if made := await self._sandbox.socket(family):
-                    await asyncio.get_running_loop().sock_connect(made, (address, port))
-                return made
-            except OSError:
-                if made:
-                    made.close()
-        return None

@@ -64,6 +64,14 @@ def test_dsh_resumes_a_log_with_snapshots_an_undo_and_a_refused_write(harness, d
     assert not (harness.workspace / "made").exists()
 
 
+def test_dsh_resumes_a_log_with_a_refused_host(harness, dsh):
+    harness.configure(network=["listed.test"])
+    log = turn(harness, call("bash", command="url=http://other.test; curl -s $url"))
+    assert [data["host"] for data in log.data("host-contacted")] == ["other.test"]
+    assert b"refused other.test" in dsh.resume_twice(log.id).requests[-1].body
+    turn(harness, prompt="More.").assert_clean_audit()
+
+
 @pytest.mark.parametrize("is_killed", [False, True])
 def test_dsh_resumes_a_log_with_background_jobs(harness, dsh, is_killed):
     jobs = [call("bash", command=line, run_in_background=True) for line in ("true", "sleep 60")]

@@ -2,8 +2,11 @@
 
 import io
 import json
+import os
 import shutil
 import socket
+import ssl
+import subprocess
 import sys
 import tarfile
 import tempfile
@@ -192,7 +195,21 @@ def test_credentials_show_only_to_an_approved_push_that_is_one_plain_command(box
     assert box.git("-C", "remote.git", "branch").split() == ["a", "b"]
 
 
-def test_an_approved_pip_install_works(box, server):
+@pytest.fixture(params=["approved", "by host"])
+def install(request, box, server):
+    """Runs a command that needs the server: with the whole network, or through the proxy."""
+
+    def by_host(command):
+        box.write_config({"network": [server.url.removeprefix("http://")]})
+        (result,) = run(box, command)
+        assert box.log().events("approval/asked") == []
+        assert [data["outcome"] for data in box.log().data("host-contacted")] == ["reached"]
+        return result
+
+    return by_host if request.param == "by host" else partial(approved, box)
+
+
+def test_pip_install_works(box, server, install):
     with zipfile.ZipFile(server.folder / "tiny-1.0-py3-none-any.whl", "w") as wheel:
         wheel.writestr("tiny.py", "")
         wheel.writestr(
@@ -205,11 +222,11 @@ def test_an_approved_pip_install_works(box, server):
         '<a href="/tiny-1.0-py3-none-any.whl">a</a>'
     )
     box.env |= {"PIP_CONFIG_FILE": "/dev/null", "PIP_INDEX_URL": f"{server.url}/simple"}
-    result = approved(box, "pip install --disable-pip-version-check --target lib tiny")
+    result = install("pip install --disable-pip-version-check --target lib tiny")
     assert (box.workspace / "lib/tiny.py").exists(), result.text
 
 
-def test_an_approved_npm_install_works(box, server):
+def test_npm_install_works(box, server, install):
     npm = shutil.which("npm") or missing("npm is not installed")
     manifest = {"name": "tiny", "version": "1.0.0"}
     with tarfile.open(server.folder / "tiny.tgz", "w:gz") as archive:
@@ -223,8 +240,32 @@ def test_an_approved_npm_install_works(box, server):
     )
     box.env["PATH"] = f"{Path(npm).parent}:{box.env['PATH']}"
     box.write("package.json", "{}")
-    result = approved(box, "npm install tiny")
+    result = install("npm install tiny && rm -r node_modules && npm ci --cache /tmp/empty")
     assert (box.workspace / "node_modules/tiny/package.json").exists(), result.text
+
+
+def test_git_clone_works(box, server, install):
+    box.git("commit", "--allow-empty", "-m", "first")
+    box.git("clone", "--bare", ".", server.folder / "r.git")
+    box.git("-C", server.folder / "r.git", "update-server-info")
+    result = install(f"git clone -q {server.url}/r.git copy && git -C copy log --format=%s")
+    assert result.text == "first"
+
+
+def test_https_is_tunnelled_and_the_certificate_is_the_servers_own(box, server):
+    openssl = shutil.which("openssl") or missing("openssl is not installed")
+    key, certificate = box.root / "key.pem", box.workspace / "ca.crt"
+    words = "req -x509 -newkey ec -pkeyopt ec_paramgen_curve:P-256 -nodes -subj /CN=localhost"
+    made = [openssl, *words.split(), "-keyout", key, "-out", certificate]
+    subprocess.run(made, check=True, capture_output=True)
+    context = ssl.SSLContext(ssl.PROTOCOL_TLS_SERVER)
+    context.load_cert_chain(certificate, key)
+    accept = server.get_request
+    server.get_request = lambda: (context.wrap_socket(accept()[0], server_side=True), ("", 0))
+    (server.folder / "big").write_bytes(data := os.urandom(8 << 20))
+    box.write_config({"network": ["localhost"]})
+    run(box, f"curl -sS --cacert ca.crt -O https://localhost:{server.server_address[1]}/big")
+    assert (box.workspace / "big").read_bytes() == data
 
 
 def test_git_works_in_a_worktree_and_the_checkout_stays_closed(box):

@@ -46,6 +46,7 @@ def _needs(args: BashArguments, files: Files) -> Needs:
 
     facts = analyze(args.command, files.cwd)
     facts.only_reads &= not args.run_in_background
+    facts.bypasses_proxy |= args.network
     has_it_anyway = facts.pushes or facts.deploys
     asked = [ANY_HOST] if args.network and not has_it_anyway else []
     return Needs(command=facts, hosts=facts.hosts + asked)

@@ -1,8 +1,28 @@
-"""Joins two TCP connections."""
+"""Opens and joins TCP connections."""
 
 import asyncio
+import socket
+from collections.abc import Awaitable, Callable
 
 Connection = tuple[asyncio.StreamReader, asyncio.StreamWriter]
+MakeSocket = Callable[[socket.AddressFamily], Awaitable[socket.socket | None]]
+
+# A server that listens on `localhost` may have either.
+_LOOPBACKS = ((socket.AF_INET, "127.0.0.1"), (socket.AF_INET6, "::1"))
+
+
+async def connect_to_loopback(make_socket: MakeSocket, port: int) -> Connection | None:
+    """Connect to a server in the network that the sockets of `make_socket` belong to."""
+    for family, address in _LOOPBACKS:
+        made = None
+        try:
+            if made := await make_socket(family):
+                await asyncio.get_running_loop().sock_connect(made, (address, port))
+                return await asyncio.open_connection(sock=made)
+        except OSError:
+            if made:
+                made.close()
+    return None
 
 
 async def relay(one: Connection, other: Connection) -> None:
@@ -13,7 +33,8 @@ async def relay(one: Connection, other: Connection) -> None:
             while data := await reader.read(1 << 16):
                 writer.write(data)
                 await writer.drain()
-            writer.write_eof()
+            # TLS cannot close one direction alone.
+            (writer.write_eof if writer.can_write_eof() else writer.close)()
         except OSError:
             one[1].transport.abort()
             other[1].transport.abort()

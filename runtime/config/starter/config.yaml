@@ -19,6 +19,7 @@
 # sandbox: workspace-write               # or read-only, or danger-full-access
 # writable_paths: [~/.cargo/registry, ~/.cargo/git, ~/go/pkg]   # besides the workspace
 # hidden_paths: [config/prod.yaml, "*.sqlite"]   # no tool or command may read these
+# network: [example.com]   # sandboxed commands reach these hosts without asking
 # expose_ports: [5173]                   # open a sandboxed dev server in your own browser
 
 # budget_usd: 5                          # for a session; no limit unless set

@@ -3,6 +3,7 @@
 import os
 import random
 import subprocess
+from dataclasses import replace
 
 import pytest
 
@@ -13,6 +14,7 @@ from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import Needs, Tool
 from wakeline.tools.registry import TOOLS
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.network.hosts import OpenHosts
 from wakeline.tools.system.sandbox.base import Access
 
 PROGRAMS = ("echo", "cat", "env", "find", "git", "python3", "node", "sh", "npx", "uvx", "sudo")
@@ -31,6 +33,7 @@ def judge(harness):
         protection = Protection(harness.workspace, harness.home, output, role.permissions.protected)
         sandbox = given.pop("sandbox", "workspace-write")
         policy = GatePolicy(role, mode, policies or {}, sandbox, sandboxed, worktree, protection)
+        policy = replace(policy, open_hosts=OpenHosts([given.pop("open_hosts", ())]))
         if isinstance(name, Tool):
             return decide(policy, name, Needs())
         tool = TOOLS[name]
@@ -361,3 +364,43 @@ def test_the_permissions_of_a_root_session_are_in_its_log(harness):
         ["example.test"],
         ["k"],
     ]
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "pip3 install x",
+        "npm ci",
+        "curl https://a.listed.test/x",
+        "curl $URL",
+        "curl localhost:3000",
+        "git clone https://listed.test/r",
+    ],
+)
+def test_what_the_proxy_can_serve_needs_no_question_and_gets_no_more(judge, command):
+    given = {"command": command, "open_hosts": ["listed.test"]}
+    decision = judge("bash", **given)
+    assert (decision.verdict, decision.access.network) == ("allow", False)
+    assert "network" in asks(judge("bash", sandboxed=False, **given))
+    assert "network" in asks(judge("bash", network=True, **given))
+    assert "network" in asks(judge("bash", command=command))
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        "curl https://other.test",
+        "npm ci && curl https://other.test",
+        "ssh listed.test",
+        "git clone git@listed.test:r",
+        "docker pull x",
+        "echo > /dev/tcp/listed.test/80",
+    ],
+)
+def test_what_the_proxy_cannot_serve_still_asks(judge, command):
+    decision = judge("bash", command=command, open_hosts=["listed.test"])
+    assert (asks(decision), decision.access.network) == ({"network"}, True)
+
+
+def test_the_network_setting_opens_nothing_to_web_fetch(judge):
+    assert asks(judge("web_fetch", url="http://listed.test", open_hosts=["*"])) == {"network"}

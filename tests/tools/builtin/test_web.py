@@ -15,8 +15,9 @@ import pytest
 
 from support.harness import call
 from wakeline.tools.builtin.web.client import fetch
-from wakeline.tools.builtin.web.guard import Guard, is_public
+from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.contract import ToolError
+from wakeline.tools.system.network.addresses import is_public
 
 
 class Handler(BaseHTTPRequestHandler):

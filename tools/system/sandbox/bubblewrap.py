@@ -12,6 +12,7 @@ from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.tools.system import processes
 from wakeline.tools.system.processes import Exit
@@ -21,6 +22,9 @@ from wakeline.tools.system.sandbox.instance import Instance
 from wakeline.tools.system.sandbox.layout import Layout, Plan
 from wakeline.tools.system.sandbox.program import BASE, DEVICES
 from wakeline.tools.system.sandbox.undo import Unmounted
+
+if TYPE_CHECKING:
+    from wakeline.tools.system.network.proxy import Proxy
 
 
 @dataclass
@@ -34,6 +38,7 @@ class Bubblewrap:
     _notify: Callable[[str], None]
     _keeps: bool = False
     _is_online: bool = False  # Every command has the whole network.
+    _proxy: "Proxy | None" = None  # It serves each instance that has a network of its own.
 
     def __post_init__(self) -> None:
         self._kept: Instance | None = None
@@ -50,6 +55,8 @@ class Bubblewrap:
             plan = self._layout.plan(env, access)
             instance = await (self._start if is_apart else self._fitting)(plan, env, access)
         inside = self._layout.environment(env, access) | {processes.MARK: command.mark}
+        if self._proxy and not access.network:
+            inside = self._proxy.environment(inside)
         with self._guarding(plan, command):
             try:
                 return await instance.run(command, inside)
@@ -83,7 +90,7 @@ class Bubblewrap:
         return await self._kept.socket(family)
 
     def hints(self, output: str, access: Access) -> list[str]:
-        return hints(output, access)
+        return hints(output, access, has_proxy=self._proxy is not None)
 
     async def aclose(self) -> None:
         for instance in list(self._instances):
@@ -106,6 +113,12 @@ class Bubblewrap:
     async def _start(self, plan: Plan, env: Mapping[str, str], access: Access) -> Instance:
         instance = await Instance.start([*self._words(plan, access), "--chdir", "/"], plan.mounts)
         self._instances[instance] = (plan, env, access)
+        if self._proxy and not access.network:
+            try:
+                await instance.resources.enter_async_context(self._proxy.serving(instance.socket))
+            except BaseException:
+                await self._end(instance, "did not start")
+                raise
         return instance
 
     async def _end(self, instance: Instance, why: str) -> None:

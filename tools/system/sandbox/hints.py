@@ -26,7 +26,7 @@ _PRIVILEGES = patterns.lazy(
 )
 
 
-def hints(output: str, access: Access) -> list[str]:
+def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
     found = []
     if _REFS.search(output):
         found.append(
@@ -41,8 +41,9 @@ def hints(output: str, access: Access) -> list[str]:
             "user to add the folder to `writable_paths`."
         )
     if not access.network and _NETWORK.search(output):
+        network = "no network but the proxy in $HTTPS_PROXY" if has_proxy else "no network"
         found.append(
-            "the sandbox has no network, and a loopback of its own. If the command needs the "
+            f"the sandbox has {network}, and a loopback of its own. If the command needs the "
             "network, run it again with `network: true`, which may need the user's approval."
         )
     if not access.credentials and _CREDENTIALS.search(output):

@@ -8,7 +8,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import suppress
+from contextlib import AsyncExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -28,6 +28,7 @@ _Reply = tuple[int, list[int]]  # a code, and descriptors
 class Instance:
     def __init__(self, process: "subprocess.Popen[bytes]", channel: socket.socket) -> None:
         self.ending: str | None = None  # why it has ended
+        self.resources = AsyncExitStack()  # These are closed when it ends.
         self._process, self._channel = process, channel
         self._loop = asyncio.get_running_loop()
         self._numbers = count(1)
@@ -141,6 +142,7 @@ class Instance:
                 os.close(self._mountinfo)
                 self._mountinfo = None
             self._fail_all()
+            await self.resources.aclose()
 
     async def _stop(self, number: int, ended: "asyncio.Future[_Reply | None]") -> None:
         """A second cancellation cuts the grace short, and so ends the whole sandbox."""

@@ -50,6 +50,7 @@ class _Analysis:
             self._command(command, depth)
         for target in parsed.redirected:
             if target.text.startswith(("/dev/tcp/", "/dev/udp/")):
+                self.facts.bypasses_proxy = True
                 self.facts.hosts.append(ANY_HOST)
             earlier = len(self.facts.files)
             self._file(target, created=True)
@@ -85,13 +86,15 @@ class _Analysis:
             program, arguments = module[0].text, module[1:]
         if deploys(program, arguments):
             facts.deploys.append(f"`{program}` publishes or changes something outside")
-        else:
-            facts.hosts += network.hosts_of(program, arguments)
+        elif hosts := network.hosts_of(program, arguments):
+            facts.hosts += hosts
+            facts.bypasses_proxy |= not network.uses_proxy(program)
 
     def _git(self, arguments: Sequence[Word], depth: int) -> None:
         use = gitcommands.examine(arguments, self._remote_url)
         self.facts.pushes += [use.push] if use.push else []
         self.facts.hosts += use.hosts
+        self.facts.bypasses_proxy |= use.bypasses_proxy
         if words := gitcommands.from_verb(arguments):
             folder = Path(
                 self._folders[-1], *map(_at_home, values(arguments[: -len(words)], ["-C"]))

@@ -16,6 +16,7 @@ class CommandFacts:
     new_refs: list[str] = field(default_factory=list)  # full names of those that it may create
     fetches: bool = False  # with git, which would bring new tags along
     hosts: list[str] = field(default_factory=list)  # `*` if the text does not say
+    bypasses_proxy: bool = False  # It needs more of the network than an HTTP proxy gives.
     files: list[str] = field(default_factory=list)  # absolute paths that it seems to name
     written: list[str] = field(default_factory=list)  # those of `files` that it plainly writes
     moved: list[str] = field(default_factory=list)  # those of `files` that `mv` is given

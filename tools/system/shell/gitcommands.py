@@ -4,7 +4,6 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wakeline.tools.system.shell.arguments import after_options, has_option, names, operands, values
-from wakeline.tools.system.shell.hosts import ANY_HOST
 from wakeline.tools.system.shell.network import host_of, is_remote
 from wakeline.tools.system.shell.parser import Word
 
@@ -25,6 +24,7 @@ _NOT_PUSHING = names(
 _GLOBAL_VALUED = names("-C -c --git-dir --work-tree --namespace --config-env")
 _FETCH_VALUED = names("-b -o -j --branch --origin --depth --filter --jobs")
 _RUNS_A_LINE = names("--exec --upload-pack --receive-pack --extcmd --open-files-in-pager")
+_UNKNOWN = Word("", literal=False)
 
 
 class GitUse(NamedTuple):
@@ -33,6 +33,7 @@ class GitUse(NamedTuple):
     lines: Sequence[str] = ()  # that git hands to a shell
     steered: bool = False  # Options or settings can make git run any program.
     elsewhere: bool = False  # in a repository other than the session's
+    bypasses_proxy: bool = False  # It fetches over ssh or git's own protocol.
 
 
 def from_verb(arguments: Sequence[Word]) -> Sequence[Word]:
@@ -59,8 +60,10 @@ def examine(arguments: Sequence[Word], remote_url: Callable[[str], str | None]) 
         push = "it pushes with git"
     elif verb not in _NOT_PUSHING:
         push = f"`git {verb}` may push"
-    hosts = _hosts(verb, found, rest, (lambda _: None) if elsewhere else remote_url)
-    return GitUse(push, hosts, lines if steered else (), steered, elsewhere)
+    sources = _sources(verb, found, rest, (lambda _: None) if elsewhere else remote_url)
+    hosts = [host_of(source) for source in sources]
+    is_direct = any(s.literal and not s.text.startswith(("http://", "https://")) for s in sources)
+    return GitUse(push, hosts, lines if steered else (), steered, elsewhere, is_direct)
 
 
 def _lines(verb: str, second: str, rest: Sequence[Word]) -> list[str]:
@@ -71,19 +74,20 @@ def _lines(verb: str, second: str, rest: Sequence[Word]) -> list[str]:
     return values(rest, [*_RUNS_A_LINE, *short])
 
 
-def _hosts(
+def _sources(
     verb: str, found: list[Word], rest: Sequence[Word], remote_url: Callable[[str], str | None]
-) -> list[str]:
+) -> list[Word]:
+    """Return the remote addresses that it fetches from."""
     second = found[0].text if found else ""
     if verb in ("submodule", "remote", "lfs", "subtree"):
         fetches = second in ("update", "pull", "fetch") or (verb, second) == ("submodule", "add")
-        return [ANY_HOST] if fetches else []
+        return [_UNKNOWN] if fetches else []
     if verb not in ("clone", "fetch", "pull", "ls-remote"):
         return []
     if has_option(rest, ["--all", "--multiple", "--recurse-submodules", "--recursive"]):
-        return [ANY_HOST]
+        return [_UNKNOWN]
     source = found[0] if found else Word("origin")
     if verb != "clone" and not is_remote(source.text) and not source.text.startswith((".", "/")):
         url = remote_url(source.text)
         source = Word(url or "", literal=url is not None)
-    return [host_of(source)] if is_remote(source.text) or not source.literal else []
+    return [source] if is_remote(source.text) or not source.literal else []

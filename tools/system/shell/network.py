@@ -82,6 +82,12 @@ def hosts_of(program: str, arguments: Sequence[Word]) -> list[str]:
     return []
 
 
+def uses_proxy(program: str) -> bool:
+    """Return whether a program that contacts hosts can do its work through an HTTP proxy."""
+    program = re.sub(r"^pip[\d.]+$", "pip", program)
+    return program in _DOWNLOADERS or (program in _INSTALLS and program not in ("docker", "podman"))
+
+
 def host_of(word: Word) -> str:
     """Return the host of a URL, of `user@host:path` or of a bare name."""
     text = word.text if "://" in word.text else "//" + re.sub(r":(?!\d+(/|$)).*", "", word.text)

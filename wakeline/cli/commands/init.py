@@ -1,10 +1,18 @@
 """`wakeline init`"""
 
-from wakeline.cli import options, project
+from wakeline.cli import options, project, terminal
 
 
 def init(json: options.Json = False) -> int:
     """Write a commented .wakeline/ for this project, and trust it."""
     from wakeline.runtime.config.project import initialize
+    from wakeline.runtime.config.registries import hosts_for
 
-    return project.list_files("wrote", initialize(*project.places()), json)
+    home, workspace = project.places()
+    code = project.list_files("wrote", initialize(home, workspace), json)
+    if hosts := hosts_for(workspace):
+        terminal.note(
+            f"to let installs reach {', '.join(hosts)} without a question, uncomment `network` in "
+            "config.yaml and run `wakeline trust`"
+        )
+    return code
