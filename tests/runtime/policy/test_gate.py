@@ -371,7 +371,7 @@ def test_the_permissions_of_a_root_session_are_in_its_log(harness):
     [
         "pip3 install x",
         "npm ci",
-        "curl https://a.listed.test/x",
+        "curl --proto =https --retry-delay 2 https://a.listed.test/x",
         "curl $URL",
         "curl localhost:3000",
         "git clone https://listed.test/r",

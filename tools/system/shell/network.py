@@ -51,7 +51,8 @@ _DOWNLOADERS = {
     "curl": (
         "-o -H -X -d -u -A -e -F -T -m -w -b -c -D -r --output --header --request --data "
         "--data-raw --data-binary --data-urlencode --json --user --user-agent --form --max-time "
-        "--connect-timeout --retry --write-out --upload-file --cacert",
+        "--connect-timeout --retry --write-out --upload-file --cacert --retry-delay "
+        "--retry-max-time --max-redirs --output-dir --proto --limit-rate --parallel-max",
         "-x -K --proxy --preproxy --socks5 --socks5-hostname --config --connect-to --resolve "
         "--unix-socket --url --doh-url",
     ),
