@@ -121,7 +121,9 @@ class CallRunner:
             if open_call.child:  # it passed the gate before it was parked or cut short
                 return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
             needs = tool.needs(arguments, self._files)
-            decision = gate.decide(self._services.policy, tool, needs)
+            policy = self._services.policy
+            policy = policy.with_jobs() if self._session.state.jobs.open else policy
+            decision = gate.decide(policy, tool, needs)
             return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))

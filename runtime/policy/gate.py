@@ -39,10 +39,14 @@ class GatePolicy:
     protection: Protection
     ancestors: Sequence["GatePolicy"] = ()
     open_hosts: OpenHosts = NO_HOSTS  # to the sandbox, through its proxy
+    has_jobs: bool = False  # One of them may be a server on the sandbox's loopback.
 
     def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
         """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
         return replace(self, ancestors=[self._as(bound) for bound in bounds])
+
+    def with_jobs(self) -> "GatePolicy":
+        return replace(self, has_jobs=True, ancestors=[one.with_jobs() for one in self.ancestors])
 
     def _as(self, bound: Bound) -> "GatePolicy":
         permissions = Permissions(network=bound.network, approval_required=bound.approval_required)
@@ -127,9 +131,8 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
     for name in filter(protection.is_secret, map(str, named)):
         yield "protected", f"it uses the protected file {name}"
     for host in needs.hosts:
-        if not (
-            is_allowed(host, role.permissions.network) or _is_left_to_proxy(policy, needs, host)
-        ):
+        is_inside = _is_left_to_proxy(policy, needs, host) or _is_a_jobs(policy, needs, host)
+        if not (is_inside or is_allowed(host, role.permissions.network)):
             yield "network", "it uses the network" if host == ANY_HOST else f"it contacts {host}"
     if command is None:
         return
@@ -140,6 +143,11 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
         yield from (("execute", why) for why in command.unvouched)
     yield from (("deploy", why) for why in command.deploys)
     yield from (("push", why) for why in command.pushes)
+
+
+def _is_a_jobs(policy: GatePolicy, needs: Needs, host: str) -> bool:
+    """A command with the whole network would run apart, where it could not reach a job's server."""
+    return bool(needs.command) and policy.sandboxed and policy.has_jobs and host in LOOPBACK_NAMES
 
 
 def _is_left_to_proxy(policy: GatePolicy, needs: Needs, host: str) -> bool:

@@ -54,6 +54,9 @@ def test_replay_prints_the_reason_and_then_the_stored_text(harness):
 RUN = {"id": "a", "workflow": "w", "status": "failed", "cost_usd": None}
 
 
+JOB = {"id": "a", "kind": "bash", "status": "running", "label": "x"}
+
+
 def arbitrary(seeded, keys, depth=3):
     atoms = [None, True, 0, -1, 2**70, 1.5, "", "x", "\x1b\u2028", "completed", "@@"]
     kind = seeded.randrange(4) if depth else 0
@@ -85,6 +88,9 @@ def test_no_json_makes_a_renderer_raise(name):
         "start_workflow": {"id": "a"},
         "cancel_run": RUN,
         "run_status": RUN | {"nodes": [], "questions": [], "error": None, "answer": 1},
+        "job_list": JOB,
+        "job_kill": JOB,
+        "job_output": {"job": JOB, "output": "x"},
         "todo_write": {"content": "x", "status": "pending"},
     }.get(name, {"count": 1, "text": "x"})
     keys, outcomes = [*good, "value", "old_string", "new_string", "content"], set()

@@ -15,6 +15,7 @@ from support.snapshots import bash, changed, project, read, turn, write
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.files import Files
 
+OFF = "danger-full-access"
 sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 both_ways = pytest.mark.parametrize(
     "mode", [pytest.param("workspace-write", marks=sandboxed), "danger-full-access"]
@@ -69,23 +70,23 @@ def serve(port):
 
 
 def fetch(port):
-    code = f"import urllib.request as u; print(u.urlopen('http://127.0.0.1:{port}/a').read())"
-    return bash(f'{sys.executable} -c "{code}"')
+    return bash(f"curl -sS http://localhost:{port}/a")
 
 
 @both_ways
 def test_a_server_is_started_used_and_stopped(harness, mode):
-    harness.configure(sandbox=mode)
+    # Without the sandbox, `localhost` is the user's own, and that asks.
+    harness.configure(sandbox=mode, gate_policies={"network": "ask" if mode != OFF else "auto"})
     harness.write("a", "served")
     port, kill = free_port(), lambda first: call("job_kill", job_id=first, reason="done")
     steps = [serve(port), output(until="Serving"), fetch(port), call("job_list"), kill]
-    log = play(harness, *steps, output(wait=True), fetch(port), kill)
-    started, ready, page, listed, _, ended, refused, again = (r.text for r in log.results)
+    log = play(harness, *steps, output(wait=True), bash(f"pgrep -cf '[h]ttp.server {port}'"), kill)
+    started, ready, page, listed, _, ended, left, again = (r.text for r in log.results)
     assert re.fullmatch("started background job bash-[0-9a-f]{16}", started)
-    assert ready.endswith("[status: running]") and page == "b'served'" and "running" in listed
+    assert ready.endswith("[status: running]") and page == "served" and "running" in listed
     assert "GET /a" in ended and "Serving" not in ended
     assert ended.endswith("[status: killed, signal: SIGTERM; done]")
-    assert "refused" in refused and "already ended" in again
+    assert left.startswith("0") and "already ended" in again
     log.assert_order("tool/call", "job/registered", "tool/result", "job/settled")
     assert log.messages("tool-jobs") == []
 
