@@ -8,6 +8,18 @@ from support.harness import Harness
 
 pytest_plugins = ["pytester"]
 
+# Snapshots cost each session several git processes, so they are off where no test is about files.
+WITHOUT_SNAPSHOTS = (
+    "runtime/agent",
+    "runtime/config",
+    "runtime/models",
+    "runtime/policy",
+    "tools/builtin",
+    "tools/sightline",
+    "events",
+    "projections",
+)
+
 
 def pytest_collection_finish():
     """The collector would otherwise walk through all that is imported, again and again."""
@@ -22,7 +34,8 @@ def pytest_xdist_auto_num_workers(config):
 
 @pytest.fixture
 def harness(tmp_path, request):
-    defaults = {}
+    is_elsewhere = any(f"/tests/{part}/" in str(request.path) for part in WITHOUT_SNAPSHOTS)
+    defaults = {"snapshots": False} if is_elsewhere else {}
     if request.node.get_closest_marker("no_sandbox"):
         defaults["sandbox"] = "danger-full-access"
     if request.node.get_closest_marker("writable_root"):

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Collection, Iterable
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 from tempfile import TemporaryFile
 from typing import NamedTuple
@@ -35,8 +36,10 @@ class Tracker:
         records = self._history.records(self._root)
         snapshots = (r.data for _, r in records if isinstance(r.data, v.Snapshot))
         changed = {unspelt(f.path) for data in snapshots if data.by == "call" for f in data.files}
-        self._scanner.open([n for n in {*changed, *wanted} if _is_plain(n)])
-        self.head = git.head(self._root)
+        with ThreadPoolExecutor(1) as pool:
+            asking = pool.submit(git.head, self._root)
+            self._scanner.open([n for n in {*changed, *wanted} if _is_plain(n)])
+            self.head = asking.result()
         is_stopped = any(m.snapshots.stopped for m in self._history.members if m.root == self._root)
         logged = None if is_stopped else self._history.tree_after(records)
         self._keep(logged or self._scanner.tree)

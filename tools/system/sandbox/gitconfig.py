@@ -33,11 +33,15 @@ def named_places(workspace: Path, own_files: Sequence[Path]) -> Iterator[Path]:
                 yield _path(workspace, value)
 
 
-def _general_files() -> list[Path]:
-    base = os.environ.get("XDG_CONFIG_HOME") or "~/.config"
-    given = map(os.environ.get, ("GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL"))
-    names = ("/etc/gitconfig", "~/.gitconfig", f"{base}/git/config", *filter(None, given))
-    return [_path(Path("/"), name) for name in names]
+def _general_files() -> tuple[Path, ...]:
+    variables = ("HOME", "XDG_CONFIG_HOME", "GIT_CONFIG_SYSTEM", "GIT_CONFIG_GLOBAL")
+    return _general_files_for(*map(os.environ.get, variables))
+
+
+@lru_cache(8)
+def _general_files_for(_home: str | None, base: str | None, *given: str | None) -> tuple[Path, ...]:
+    names = ("/etc/gitconfig", "~/.gitconfig", f"{base or '~/.config'}/git/config")
+    return tuple(_path(Path("/"), name) for name in (*names, *filter(None, given)))
 
 
 def _path(base: Path, name: str) -> Path:
@@ -46,6 +50,8 @@ def _path(base: Path, name: str) -> Path:
 
 
 def _settings(file: Path) -> Sequence[tuple[str, str]]:
+    if not os.access(file, os.R_OK):  # Most are missing, and this is quicker than an exception.
+        return ()
     try:
         with open_regular(file) as opened:
             content = opened.read(1 << 20)

@@ -5,7 +5,9 @@ Git runs what its hooks and config name, with the rights of whoever calls it nex
 
 import os
 import re
+from collections.abc import Callable
 from contextlib import suppress
+from functools import cache
 from pathlib import Path
 from typing import NamedTuple
 
@@ -27,13 +29,22 @@ def git_paths(workspace: Path) -> GitPaths:
     configs = [folder / name for folder in folders for name in ("config", "config.worktree")]
     places = [*gitconfig.named_places(workspace, configs), *(f / "hooks" for f in folders)]
     places += [link for place in places for link in _links_in(place)]
-    places += [Path(os.path.realpath(place)) for place in places]
+    real_folder = cache(os.path.realpath)  # This runs before each command.
+    places += filter(None, [_elsewhere(str(place), real_folder) for place in places])
+    above = os.path.dirname(workspace)
     named = [
         place
         for place in dict.fromkeys(places)
-        if place not in guarded and not is_under(workspace.parent, place)
+        if place not in guarded and not is_under(above, place)
     ]
     return GitPaths(folders, [*guarded, *named], named)
+
+
+def _elsewhere(path: str, real_folder: Callable[[str], str]) -> Path | None:
+    """Return the real path, if a link makes it another one."""
+    folder = os.path.dirname(path)
+    is_real = real_folder(folder) == folder and not os.path.islink(path)
+    return None if is_real else Path(os.path.realpath(path))
 
 
 def linked_git_folder(workspace: Path) -> Path | None:

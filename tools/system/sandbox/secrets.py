@@ -54,7 +54,7 @@ def hidden_paths(env: Mapping[str, str], with_credentials: bool) -> list[Path]:
     paths = [f"{home}/{name}" for table in tables for name in _in_home(table)]
     paths += [path for table in tables for _, path in _moved(table, env)]
     paths += [] if with_credentials else sockets(env)
-    real = (os.path.realpath(path) for path in paths if os.path.exists(path))
+    real = (os.path.realpath(path) for path in paths if os.access(path, os.F_OK))
     return list(map(Path, dict.fromkeys(real)))
 
 

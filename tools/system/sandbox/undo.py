@@ -7,6 +7,7 @@ repository.
 import os
 import shutil
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 from pathlib import Path
 
 from wakeline.events import disk
@@ -16,10 +17,11 @@ class Unmounted:
     """Records the state of such paths before a command runs."""
 
     def __init__(self, guarded: Iterable[Path]) -> None:
+        real = cache(os.path.realpath)  # Most of them are in one folder.
         self._before = {
-            path: (_link_of(path), os.path.realpath(path.parent))
+            path: (link, real(os.path.dirname(path)))
             for path in guarded
-            if path.is_symlink() or not os.path.lexists(path)
+            if (link := _link_of(path)) or not os.path.lexists(path)
         }
 
     def restore(self, aside: Path, is_the_users: Callable[[Path], bool]) -> Iterator[Path]:
