@@ -11,6 +11,7 @@ from msgspec.structs import asdict
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, WakelineError
 from wakeline.events.messages import Source, new_id
+from wakeline.events.secrets.masker import without_colour
 from wakeline.events.writer import now_ms
 from wakeline.projections.jobs import NOTICE_KIND, WITH_THE_HOST
 from wakeline.runtime.session.log import Session
@@ -97,21 +98,28 @@ class BackgroundJobs:
     async def read(self, job_id: str, seconds: float, until: str | None) -> Output:
         job = self._find(job_id)
         job.waiters += 1
+        timed_out = seconds > 0
         try:
             with suppress(TimeoutError):
                 async with awake.timeout(seconds):
-                    while not (job.settled or (until and until in job.unread.text())):
+                    while not (
+                        job.settled or (until and until in without_colour(job.unread.text()))
+                    ):
                         job.changed.clear()
                         await job.changed.wait()
+                timed_out = False
         finally:
             job.waiters -= 1
         text, job.unread = job.unread.text(), self._clipper(job_id)
-        return Output(job.listed, text, tuple(self._commands.hints(text, job.access)))
+        return Output(job.listed, text, tuple(self._commands.hints(text, job.access)), timed_out)
 
-    def kill(self, job_id: str, reason: str) -> Job:
+    async def kill(self, job_id: str, reason: str) -> Job:
         job = self._find(job_id)
         job.is_known_to_end = True
         self._stop(job, "kill", reason)
+        while not job.settled:  # The model may want to use the job's port next.
+            job.changed.clear()
+            await job.changed.wait()
         return job.listed
 
     async def stop_all(self, reason: str, cause: str = "kill") -> None:
@@ -170,12 +178,12 @@ class BackgroundJobs:
         else:
             ending = ("completed", "producer", f"exit code: {command.result()}")
         job.settled = _settled(job.registered, *ending)
+        job.changed.set()
         session.append(job.settled)
         is_closing = job.stop is not None and job.stop[0] == WITH_THE_HOST
         if self._notifies and not (job.waiters or job.is_known_to_end or is_closing):
             session.enqueue(_notice(job.settled))
         (session.commit if session.position.in_turn else session.seal)()
-        job.changed.set()
 
     async def _watch(self) -> None:
         """While jobs run, keep their ports open and the sandbox's guards checked."""

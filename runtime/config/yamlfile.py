@@ -58,6 +58,8 @@ def document(data: bytes, name: str) -> Any:
             problem += "; put a value with ${NAME} in quotes"
         elif "undefined alias" in problem or "scanning an alias" in str(error):
             problem += "; put a value that starts with * in quotes"
+        elif b"[::" in data and "expected" in problem:
+            problem += "; put an IPv6 address in quotes"
         elif data.lstrip().startswith(b"```"):
             problem += "; take away the Markdown fence around it"
         elif "\u00a0".encode() in data:

@@ -39,7 +39,7 @@ class GatePolicy:
     protection: Protection
     ancestors: Sequence["GatePolicy"] = ()
     open_hosts: OpenHosts = NO_HOSTS  # to the sandbox, through its proxy
-    has_jobs: bool = False  # One of them may be a server on the sandbox's loopback.
+    has_jobs: bool = False  # One of them may be a server on the loopback.
 
     def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
         """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
@@ -147,7 +147,7 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
 
 def _is_a_jobs(policy: GatePolicy, needs: Needs, host: str) -> bool:
     """A command with the whole network would run apart, where it could not reach a job's server."""
-    return bool(needs.command) and policy.sandboxed and policy.has_jobs and host in LOOPBACK_NAMES
+    return bool(needs.command) and policy.has_jobs and host in (*LOOPBACK_NAMES, "0.0.0.0")
 
 
 def _is_left_to_proxy(policy: GatePolicy, needs: Needs, host: str) -> bool:

@@ -164,7 +164,8 @@ class Setup:
             open_hosts=self.sandbox.open_hosts,
         ).under(bounds[:-1])
         hides = self._protection_by_all(protection).hides_from_search
-        files = Files(place.cwd, on_touch, hides, commands.tmp)
+        is_hidden = protection.hidden.covers if config.hidden_paths else None
+        files = Files(place.cwd, on_touch, hides, commands.tmp, is_hidden)
         masking = FileMasking(commands.secrets, files)
         usual: Factories = {
             FileMasking: lambda: masking,

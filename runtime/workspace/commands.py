@@ -147,7 +147,10 @@ class Commands:
             self._claiming(access),
             self.secrets.mask(on_output, access.named_files, math.isinf(timeout)) as write,
         ):
-            env = self._environment(access)
+            # Python holds back what it prints to a pipe, such as a server's ready line.
+            env = ({"PYTHONUNBUFFERED": "1"} if math.isinf(timeout) else {}) | self._environment(
+                access
+            )
             return await self.sandbox.run(Command(argv, cwd, env, mark, access, write, timeout))
 
     def confined(

@@ -1,6 +1,7 @@
 """Forwards the ports of `expose_ports` from the user's loopback to the sandbox's own."""
 
 import asyncio
+import errno
 import os
 from collections.abc import AsyncIterator, Callable, Sequence
 from contextlib import ExitStack, asynccontextmanager
@@ -28,7 +29,11 @@ class ExposedPorts:
                         partial(self._forward, port), "127.0.0.1", port
                     )
                 except OSError as error:
-                    self._notify(f"the port {port} is not exposed: {os.strerror(error.errno or 0)}")
+                    cause = os.strerror(error.errno or 0)
+                    holder = (
+                        "; another session may have it" if error.errno == errno.EADDRINUSE else ""
+                    )
+                    self._notify(f"the port {port} is not exposed: {cause}{holder}")
                 else:
                     stack.callback(server.close)
                     self._notify(f"the sandbox's port {port} is at http://127.0.0.1:{port}")

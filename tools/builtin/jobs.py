@@ -23,6 +23,7 @@ class Output(Struct, frozen=True):
     job: Job
     output: str  # since the last read, clipped
     hints: tuple[str, ...] = ()
+    timed_out: bool = False  # the wait, not the job
 
 
 class Jobs(Protocol):
@@ -35,7 +36,7 @@ class Jobs(Protocol):
     async def read(self, job_id: str, seconds: float, until: str | None) -> Output:
         """Wait for up to `seconds`, until the job has ended or has printed `until`."""
 
-    def kill(self, job_id: str, reason: str) -> Job: ...
+    async def kill(self, job_id: str, reason: str) -> Job: ...
 
 
 class OutputArguments(Arguments, frozen=True):
@@ -65,12 +66,12 @@ def _render_list(jobs: list[Job]) -> str:
 
 def _render_output(read: Output) -> str:
     rows = [read.output.rstrip("\n") or "[no new output]", *(f"hint: {h}" for h in read.hints)]
+    rows += ["[the wait timed out]"] if read.timed_out else []
     return "\n".join([*rows, status_line(read.job)])
 
 
 def _render_killed(job: Job) -> str:
-    done = "is being stopped" if job.status == "stopping" else "had already ended"
-    return f"{job.id} {done}. {status_line(job)}"
+    return f"{job.id} has ended. {status_line(job)}"
 
 
 _tool = partial(define, effect="read", group="bash")
@@ -93,7 +94,7 @@ async def job_output(args: OutputArguments, context: Context) -> Output:
 
 @_tool("Stop a background job, with all that it started.", _render_killed, effect="workspace")
 async def job_kill(args: KillArguments, context: Context) -> Job:
-    return context.service(Jobs).kill(args.job_id, args.reason)
+    return await context.service(Jobs).kill(args.job_id, args.reason)
 
 
 TOOLS: tuple[AnyTool, ...] = (job_list, job_output, job_kill)

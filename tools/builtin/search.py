@@ -52,6 +52,8 @@ async def _glob(args: GlobArguments, context: Context) -> Found:
         return Found(1, files.display(root))
     glob = _glob_in(root, args.pattern)
     names = await _search(lambda cancelled: Finder(root, cancelled).files(glob))
+    if is_hidden := files.is_hidden:
+        names = [name for name in names if not is_hidden(os.path.join(root, name))]
     prefix = files.display(os.path.join(root, ""))
     text = prefix + spelt(f"\n{prefix}".join(names)) if names else ""
     return Found(len(names), context.clipper().clip(text))

@@ -57,6 +57,7 @@ class Files:
     _on_touch: Callable[[Path], None] = lambda _: None
     is_protected: Callable[[str], bool] = lambda _: False
     tmp: Redirect | None = None
+    is_hidden: Callable[[str], bool] | None = None  # It is None if nothing is.
     judged: Mapping[Path, Path] = field(default_factory=dict)  # real paths, by the name given
 
     def resolve(self, name: str, *, creates: bool = False) -> Path:

@@ -15,7 +15,6 @@ from support.snapshots import bash, changed, project, read, turn, write
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.files import Files
 
-OFF = "danger-full-access"
 sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 both_ways = pytest.mark.parametrize(
     "mode", [pytest.param("workspace-write", marks=sandboxed), "danger-full-access"]
@@ -66,7 +65,7 @@ def unique(harness):
 
 
 def serve(port):
-    return job(f"{sys.executable} -u -m http.server {port} --bind 127.0.0.1")
+    return job(f"{sys.executable} -m http.server {port} --bind 127.0.0.1")
 
 
 def fetch(port):
@@ -75,8 +74,7 @@ def fetch(port):
 
 @both_ways
 def test_a_server_is_started_used_and_stopped(harness, mode):
-    # Without the sandbox, `localhost` is the user's own, and that asks.
-    harness.configure(sandbox=mode, gate_policies={"network": "ask" if mode != OFF else "auto"})
+    harness.configure(sandbox=mode)
     harness.write("a", "served")
     port, kill = free_port(), lambda first: call("job_kill", job_id=first, reason="done")
     steps = [serve(port), output(until="Serving"), fetch(port), call("job_list"), kill]
@@ -86,7 +84,7 @@ def test_a_server_is_started_used_and_stopped(harness, mode):
     assert ready.endswith("[status: running]") and page == "served" and "running" in listed
     assert "GET /a" in ended and "Serving" not in ended
     assert ended.endswith("[status: killed, signal: SIGTERM; done]")
-    assert left.startswith("0") and "already ended" in again
+    assert left.startswith("0") and "has ended" in again
     log.assert_order("tool/call", "job/registered", "tool/result", "job/settled")
     assert log.messages("tool-jobs") == []
 
@@ -109,10 +107,14 @@ def test_the_model_hears_once_of_an_end_that_it_did_not_wait_for(harness):
 
 def test_output_is_bounded_and_masked_and_a_wait_ends(harness):
     harness.write(".env", "API_TOKEN=tok91827364abcZ\n")
-    steps = [job("seq 100000; grep -rh TOKEN .; echo end; sleep 60"), output(until="end\n")]
+    steps = [
+        job("seq 100000; grep -rh TOKEN .; printf 'e\\033[1mnd\\n'; sleep 60"),
+        output(until="end\n"),
+    ]
     log = play(harness, *steps, output(wait=True, timeout_ms=20))
     assert len(log.results[1].text) < 31_000 and "API_TOKEN=[secret]" in log.results[1].text
-    assert log.results[2].text == "[no new output]\n[status: running]"
+    assert "timed out" not in log.results[1].text
+    assert log.results[2].text == "[no new output]\n[the wait timed out]\n[status: running]"
 
 
 @both_ways
@@ -170,6 +172,16 @@ def test_the_sandbox_is_rebuilt_when_it_no_longer_fits(harness, event):
     assert "ran" in log.results[-1].text and "hush" not in log.results[-1].text
     assert "the sandbox" in log.assert_message("tool-jobs")["source"]["summary"]
     assert "the job `touch up; sleep 60` ended" in harness.ran.stderr
+
+
+@sandboxed
+def test_a_lost_mount_ends_a_job_although_a_command_is_running(harness):
+    project(harness)
+    script = [job("sleep 60"), bash("touch up; sleep 60"), "Done.", "Done."]
+    host = harness.spawn("run", "Go.", "-m", harness.script(script))
+    until((harness.workspace / "up").exists)
+    harness.git("config", "a.b", "1")
+    assert host.wait(20) == 0 and "config changed" in harness.log().results[-1].text
 
 
 @sandboxed

@@ -65,11 +65,13 @@ def test_no_tool_and_no_command_reads_a_hidden_path(harness):
         ),
         write("a/b/c.db"),
         call("grep", pattern="needle"),
+        call("glob", pattern="**/*"),
         bash("mv conf c; mv a/b a/d; mv a/b/c.db a/b/c; ln conf/prod.yaml hard; cp -r vault v"),
         bash("grep -R needle . ~/notes"),
     ]
     log = harness.play([*calls, "Done."], "--trust", "--allow", "protected")
     assert [r.is_error for r in log.results[:5]] == [True] * 5
+    assert log.results[6].text.split() == [".wakeline/config.yaml", "conf/dev.yaml"]
     assert "hush" not in str(log.events()) and "needle open" in log.results[-1].text
     assert (harness.workspace / "a/b/c.db").read_text() == "needle hush"
 

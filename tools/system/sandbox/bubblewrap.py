@@ -44,6 +44,7 @@ class Bubblewrap:
         self._kept: Instance | None = None
         self._instances: dict[Instance, tuple[Plan, Mapping[str, str], Access]] = {}
         self._running: dict[Unmounted, Command] = {}
+        self._with_jobs: list[Instance] = []  # once for each job
         self._lock = asyncio.Lock()
 
     async def run(self, command: Command) -> Exit:
@@ -58,9 +59,12 @@ class Bubblewrap:
         if self._proxy and not access.network:
             inside = self._proxy.environment(inside)
         with self._guarding(plan, command):
+            self._with_jobs += [instance] if command.is_job else []
             try:
                 return await instance.run(command, inside)
             finally:
+                if command.is_job:
+                    self._with_jobs.remove(instance)
                 if is_apart:
                     await self._end(instance, "has ended")
 
@@ -75,12 +79,12 @@ class Bubblewrap:
     async def check(self) -> None:
         """A job can write at any time, so it must not go on in a sandbox that has lost a guard."""
         async with self._lock:
-            # A command in the foreground is left to finish. It is checked at its end.
-            if self._running and all(c.is_job for c in self._running.values()):
+            if self._with_jobs:
                 self._restore_guarded()
-                for instance, (_, env, access) in list(self._instances.items()):
-                    if instance in self._instances:
-                        await self._end_if_unfit(instance, self._layout.plan(env, access))
+            for instance in dict.fromkeys(self._with_jobs):
+                if instance in self._instances:
+                    _, env, access = self._instances[instance]
+                    await self._end_if_unfit(instance, self._layout.plan(env, access))
 
     async def socket(self, family: socket.AddressFamily) -> socket.socket | None:
         if self._is_online:

@@ -43,8 +43,9 @@ def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
     if not access.network and _NETWORK.search(output):
         network = "no network but the proxy in $HTTPS_PROXY" if has_proxy else "no network"
         found.append(
-            f"the sandbox has {network}, and a loopback of its own. If the command needs the "
-            "network, run it again with `network: true`, which may need the user's approval."
+            f"the sandbox has {network}, and a loopback of its own, on which only your jobs "
+            "listen. If the command needs the network, "
+            "run it again with `network: true`, which may need the user's approval."
         )
     if not access.credentials and _CREDENTIALS.search(output):
         found.append(
