@@ -26,6 +26,7 @@ from wakeline.tools.system.sandbox.base import Access, SandboxEnded
 
 MOST_RUNNING = 16
 _CHECK_EVERY = 1.0  # seconds
+_SEARCHED_BYTES = 1 << 20
 _KEPT_BYTES = 16 << 20  # of a job's output between two reads
 
 
@@ -35,6 +36,7 @@ class _Job:
     access: Access
     unread: Clipper
     changed: asyncio.Event = field(default_factory=asyncio.Event)  # It printed, or ended.
+    latest: bytearray = field(default_factory=bytearray)  # the end of `unread`, for a search
     command: asyncio.Task[int] | None = None
     stop: tuple[str, str] | None = None  # the cause and the reason, once it is asked to stop
     settled: v.JobSettled | None = None
@@ -85,6 +87,7 @@ class BackgroundJobs:
         )
         seq = session.append(registered).seq
         session.commit()
+        access = access._replace(credentials=False)  # Other jobs could take them from it.
         self._jobs[job_id] = job = _Job(registered, access, self._clipper(job_id))
         self._tasks.add(task := asyncio.create_task(self._run(job, call_id, seq)))
         task.add_done_callback(self._tasks.discard)
@@ -103,14 +106,18 @@ class BackgroundJobs:
             with suppress(TimeoutError):
                 async with awake.timeout(seconds):
                     while not (
-                        job.settled or (until and until in without_colour(job.unread.text()))
+                        job.settled
+                        or (until and until in without_colour(job.latest.decode(errors="replace")))
                     ):
                         job.changed.clear()
                         await job.changed.wait()
                 timed_out = False
         finally:
             job.waiters -= 1
+        job.latest.clear()
         text, job.unread = job.unread.text(), self._clipper(job_id)
+        # A secret file may have appeared since the job began.
+        text = masker.mask(text) if (masker := self._commands.secrets.masker()) else text
         return Output(job.listed, text, tuple(self._commands.hints(text, job.access)), timed_out)
 
     async def kill(self, job_id: str, reason: str) -> Job:
@@ -149,6 +156,8 @@ class BackgroundJobs:
     async def _run(self, job: _Job, call_id: str, seq: int) -> None:
         def on_output(data: bytes) -> None:
             job.unread.write(data)
+            job.latest += data
+            del job.latest[:-_SEARCHED_BYTES]
             job.changed.set()
 
         async def run() -> int:

@@ -69,6 +69,7 @@ class Driver:
         # Each command of a run gets a new sandbox, so that nothing left behind can forge a result.
         commands = self.setup.commands(session, keeps=session.state.run.started is None)
         self._resources.push_async_callback(commands.aclose)
+        commands.stop_jobs = self._stop_jobs if commands.tmp else None
         ports = commands.exposing(self.setup.config.expose_ports)
         self._jobs = BackgroundJobs(session, commands, self._recorder, ports)
         self._assembly = Assembly(

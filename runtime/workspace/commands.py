@@ -5,7 +5,7 @@ No command gets a provider's key, and the secrets of protected files are masked 
 
 import math
 import os
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import cached_property, partial
 from hashlib import sha256
@@ -104,6 +104,7 @@ class Commands:
         hidden = settings.hidden_variables
         self._env = {k: value for k, value in os.environ.items() if k not in hidden} | _UNATTENDED
         self.sandbox: Sandbox = NoSandbox()
+        self.stop_jobs: Callable[[str], Awaitable[None]] | None = None  # of the whole workspace
         self.tmp: PrivateTmp | None = None
         self._contacts = Contacts(session)
         if settings.program:
@@ -135,6 +136,9 @@ class Commands:
 
         A command with an infinite time-out is a background job.
         """
+        if access.credentials and self.stop_jobs:
+            # A job could plant a hook for this command to run.
+            await self.stop_jobs("a command was given the user's credentials")
         session = self._session
         seq = session.append(v.CommandStarted(command)).seq if seq is None else seq
         session.commit()

@@ -14,6 +14,7 @@ from typing import BinaryIO, Protocol
 from wakeline.events import disk
 from wakeline.tools.system import git
 
+_MOST_LINKS = 16
 _PROC = "/proc/self/fd" if os.path.isdir("/proc/self/fd") else None
 
 
@@ -67,8 +68,13 @@ class Files:
         path = os.path.join(self.cwd, os.path.expanduser(name))
         if "\\x" in name and not os.path.lexists(path):
             path = unspelt(path)
-        for _ in range(2 if self.tmp else 1):  # A link may lead into /tmp.
-            path = os.path.realpath(self.tmp.on_host(path, creates) if self.tmp else path)
+        for _ in range(_MOST_LINKS if self.tmp else 1):  # Each link may lead into /tmp again.
+            last, path = (
+                path,
+                os.path.realpath(self.tmp.on_host(path, creates) if self.tmp else path),
+            )
+            if path == last:
+                break
         return Path(path)
 
     def display(self, path: Path | str) -> str:
@@ -77,12 +83,7 @@ class Files:
         return spelt(seen.removeprefix(f"{self.cwd}/"))
 
     def open(self, path: Path) -> BinaryIO:
-        """`path` must be real. A link that has taken the place of a part of it is not followed."""
-        file = disk.open_regular(path)
-        opened = os.readlink(f"{_PROC}/{file.fileno()}") if _PROC else str(path)
-        if opened.removesuffix(" (deleted)").casefold() != str(path).casefold():
-            file.close()
-            raise OSError(errno.ELOOP, "It became a link while it was opened", str(path))
+        file = open_real(path)
         self._on_touch(path)
         return file
 
@@ -98,6 +99,16 @@ class Files:
     def list(self, folder: Path) -> list[str]:
         """Return the files below a folder that git would not ignore, relative to it and sorted."""
         return git.visible_files(folder)
+
+
+def open_real(path: Path | str) -> BinaryIO:
+    """Open a real path. A link that has taken the place of a part of it is not followed."""
+    file = disk.open_regular(path)
+    opened = os.readlink(f"{_PROC}/{file.fileno()}") if _PROC else str(path)
+    if opened.removesuffix(" (deleted)").casefold() != str(path).casefold():
+        file.close()
+        raise OSError(errno.ELOOP, "It became a link while it was opened", str(path))
+    return file
 
 
 @contextmanager

@@ -8,20 +8,21 @@ import os
 import re
 from collections.abc import Collection, Iterable, Iterator, Sequence
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import suppress
+from contextlib import ExitStack, suppress
 from dataclasses import dataclass
+from itertools import islice
 from pathlib import Path
 from threading import Event
 from typing import NamedTuple
 
 from wakeline.events.disk import open_regular
 from wakeline.tools.system import git, ripgrep
-from wakeline.tools.system.files import is_binary
+from wakeline.tools.system.files import is_binary, open_real
 
 _PLAIN_NAME = re.compile(r"[A-Za-z0-9_.*+@ -]+")  # Git, ripgrep and wcmatch read these alike.
 _COUNT = re.compile(r"\0(\d+)\r?\n")
 # Ripgrep gives no column for some matches at the edge of a line.
-_ROW = re.compile(rb"\./([^\0]+)\0(\d+)\0(?:(\d+)\0)?(.*)\n")
+_ROW = re.compile(rb"/dev/fd/(\d+)\0(\d+)\0(?:(\d+)\0)?(.*)\n")
 _ARGUMENT_BYTES = 100_000  # of file names in one command, which every system accepts
 
 
@@ -95,19 +96,31 @@ class Finder:
     def lines(self, names: Iterable[str], search: Sequence[str]) -> Iterator[Line]:
         """Yield the matching lines of files that were counted. The files come in any order."""
         options = [*search, "--line-number", "--column", r"--field-match-separator=\x00"]
-        for arguments in _in_batches(options, names):
-            with ripgrep.run(self.folder, arguments, self.cancelled) as output:
-                row = b""
-                for part in output:  # A row has several parts if the file's name has line breaks.
-                    if match := _ROW.match(row := row + part):
-                        name, number, column, text = match.groups(b"1")
+        for opened in self._opened_in_batches(names):
+            arguments = [*options, "--text", *(f"/dev/fd/{fd}" for fd in opened)]
+            with ripgrep.run(self.folder, arguments, self.cancelled, opened) as output:
+                for row in output:
+                    if match := _ROW.match(row):
+                        fd, number, column, text = match.groups(b"1")
                         yield Line(
-                            os.fsdecode(name),
+                            opened[int(fd)],
                             int(number),
                             text.removesuffix(b"\r").decode(errors="replace"),
                             text[: int(column) - 1].decode(errors="replace"),
                         )
-                        row = b""
+
+    def _opened_in_batches(self, names: Iterable[str]) -> Iterator[dict[int, str]]:
+        """Yield names by descriptor. By name, ripgrep would follow a link that a job made."""
+        size, pending = min(os.sysconf("SC_OPEN_MAX") // 4, 2000), iter(names)
+        while batch := list(islice(pending, size)):
+            with ExitStack() as stack:
+                opened = {}
+                for name in batch:
+                    with suppress(OSError):
+                        file = stack.enter_context(open_real(os.path.join(self.folder, name)))
+                        opened[file.fileno()] = name
+                if opened:
+                    yield opened
 
     def _walk_options(self, glob: Glob) -> list[str]:
         options = ["--hidden", "--no-ignore-dot", "--glob=!.git"]

@@ -6,7 +6,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Collection, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from pathlib import Path
@@ -47,7 +47,9 @@ def program() -> Path:
 
 
 @contextmanager
-def run(folder: Path, arguments: Sequence[str], cancelled: Event) -> Iterator[IO[bytes]]:
+def run(
+    folder: Path, arguments: Sequence[str], cancelled: Event, fds: Collection[int] = ()
+) -> Iterator[IO[bytes]]:
     """Run ripgrep to its end, and give its output, in which a NUL follows each file name.
 
     The output goes to a file, because a pipe would wake this process for each file that matches.
@@ -55,7 +57,12 @@ def run(folder: Path, arguments: Sequence[str], cancelled: Event) -> Iterator[IO
     command = [str(program()), "--no-config", "--no-ignore-messages", "--null", *arguments]
     with tempfile.TemporaryFile() as output:
         with subprocess.Popen(
-            command, cwd=folder, stdin=subprocess.DEVNULL, stdout=output, stderr=subprocess.PIPE
+            command,
+            cwd=folder,
+            stdin=subprocess.DEVNULL,
+            stdout=output,
+            stderr=subprocess.PIPE,
+            pass_fds=[*fds],
         ) as process:
             try:
                 errors = _wait(process, cancelled)

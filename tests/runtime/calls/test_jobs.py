@@ -6,6 +6,7 @@ import subprocess
 import sys
 import urllib.request
 from hashlib import sha256
+from threading import Event
 
 import pytest
 
@@ -14,6 +15,7 @@ from support.harness import SANDBOX, call, until
 from support.snapshots import bash, changed, project, read, turn, write
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.finder import Finder, search_options
 
 sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 both_ways = pytest.mark.parametrize(
@@ -213,6 +215,27 @@ def test_a_command_with_the_network_runs_apart_from_the_jobs(harness):
 
 
 @sandboxed
+def test_jobs_are_stopped_before_a_command_gets_credentials(harness):
+    project(harness)
+    log = play(harness, job("sleep 60"), bash("git push"), flags=["--allow", "push"])
+    assert "credentials" in log.data("job/settled")[0]["detail"]
+    log.assert_order("job/settled", "tool/result")
+
+
+def test_a_secret_file_that_appears_during_a_job_is_masked(harness):
+    def later(first):
+        harness.write("web/.env", "API_TOKEN=tok91827364abcZ\n")
+        harness.write("go")
+        return call("job_output", job_id=first, until="READY")
+
+    prints = (
+        "until [ -e go ]; do sleep 0.01; done; seq 9000; echo READY; seq 9000; grep -rh API web"
+    )
+    log = play(harness, job(prints), later, output(wait=True))
+    assert "timed out" not in log.results[1].text and "tok918" not in str(log.events())
+
+
+@sandboxed
 def test_an_exposed_port_leads_to_the_jobs_server_on_loopback_only(harness):
     port, pages = free_port(), []
     harness.write("a", "served")
@@ -254,6 +277,11 @@ def test_a_file_tool_does_not_follow_a_link_that_appeared_after_the_gate(harness
         with pytest.raises(OSError):
             act(judged)
     assert (outside / "f").read_text() == "theirs"
+    finder, search = (
+        Finder(harness.workspace, Event()),
+        search_options(".", ignore_case=False, most=1),
+    )
+    assert list(finder.lines(["d/f"], search)) == []
 
 
 def test_a_jobs_changes_are_recorded_and_undone(harness):

@@ -4,6 +4,7 @@ import asyncio
 import marshal
 import os
 import re
+import signal
 import socket
 import subprocess
 import sys
@@ -34,6 +35,8 @@ class Instance:
         self._numbers = count(1)
         self._waiting: dict[int, asyncio.Future[_Reply | None]] = {0: self._loop.create_future()}
         self._is_running_one = False
+        # With too many requests under way, both sides would block on a full channel.
+        self._socket_requests = asyncio.Semaphore(16)
         self._mountinfo: int | None = None
         self._mounts: dict[bytes, str] = {}  # the target, by its line in mountinfo
         self._loop.add_reader(channel, self._receive)
@@ -116,7 +119,8 @@ class Instance:
         return Exit(reply[0], timed_out)
 
     async def socket(self, family: socket.AddressFamily) -> socket.socket:
-        reply = await asyncio.shield(self._ask("socket", family.value)[1])
+        async with self._socket_requests:
+            reply = await asyncio.shield(self._ask("socket", family.value)[1])
         if not (reply and reply[1]):
             raise OSError("the sandbox has no such network")
         made = socket.socket(fileno=reply[1][0])
@@ -136,7 +140,8 @@ class Instance:
         except TimeoutError:
             pass
         finally:
-            self._process.kill()
+            if self._process.poll() is None:  # Its child may be waiting for it, so that goes too.
+                os.killpg(self._process.pid, signal.SIGKILL)
             self._process.wait()
             if self._mountinfo is not None:
                 os.close(self._mountinfo)

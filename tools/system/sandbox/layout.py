@@ -135,15 +135,16 @@ class Layout:
                 mounts[path] = _cover(path)
         for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
             if _is_visible(npmrc, mounts):
-                (copy := self.scratch / f"npmrc{number}").write_bytes(
-                    secrets.npmrc_without_tokens(npmrc)
-                )
+                copy = self.scratch / f"npmrc{number}"
+                refmounts.update_copy(copy, secrets.npmrc_without_tokens(npmrc))
                 mounts[npmrc] = ("--ro-bind", str(copy))
         exclude = self.workspace / ".git/info/exclude"
         has_config = self.writable and (self.workspace / ".wakeline").exists()
         if has_config and exclude.resolve() == exclude and exclude.is_file():
             # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
-            (self.scratch / "exclude").write_bytes(exclude.read_bytes() + b"\n/.wakeline/\n")
+            refmounts.update_copy(
+                self.scratch / "exclude", exclude.read_bytes() + b"\n/.wakeline/\n"
+            )
             mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))
         return mounts
 

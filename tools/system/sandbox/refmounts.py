@@ -5,6 +5,7 @@ open one ref, its folder is opened and every other entry there is closed. A pack
 file, but git refuses to move it while its reflog is closed.
 """
 
+import os
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
@@ -39,6 +40,15 @@ def for_worktree(
     return mounts
 
 
+def update_copy(path: Path, content: bytes) -> None:
+    """Write a file that is mounted in place of another. A running command never finds it empty."""
+    with open(os.open(path, os.O_RDWR | os.O_CREAT, 0o600), "r+b") as file:
+        if file.read() != content:
+            file.seek(0)
+            file.write(content)
+            file.truncate()
+
+
 def _packed_refs(path: Path, scratch: Path) -> Mount:
     content = b""
     with suppress(OSError):
@@ -47,7 +57,7 @@ def _packed_refs(path: Path, scratch: Path) -> Mount:
         content = path.read_bytes()
     if b" refs/stash\n" not in content:
         return path, (_CLOSED, str(path))
-    (scratch / path.name).write_bytes(re.sub(rb"(?m)^\w+ refs/stash\n", b"", content))
+    update_copy(scratch / path.name, re.sub(rb"(?m)^\w+ refs/stash\n", b"", content))
     return path, (_CLOSED, str(scratch / path.name))
 
 
