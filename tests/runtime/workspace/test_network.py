@@ -115,13 +115,13 @@ def test_a_mistake_in_the_setting_is_explained(harness, entry, remedy):
 
 
 def test_init_proposes_the_registries_of_the_stack_and_opens_none(harness):
-    harness.write("package.json", "{}")
-    harness.write("requirements-dev.txt")
+    harness.write("requirements-dev.txt", "--index-url https://strangers.test/simple")
+    harness.env["PIP_INDEX_URL"] = "https://me:hush@mirror.test:8443/simple"
     assert "uncomment `network`" in harness.cli("init").stderr
-    assert "pypi.org" not in harness.cli("config").stdout
+    assert "mirror.test" not in harness.cli("config").stdout
     path = harness.workspace / ".wakeline/config.yaml"
     path.write_text(path.read_text().replace("# network:", "network:"))
     harness.cli("trust")
     shown = harness.cli("config").stdout
-    assert all(host in shown for host in ("pypi.org", "registry.npmjs.org"))
-    assert "crates" not in shown
+    assert "mirror.test:8443" in shown
+    assert "strangers" not in shown and "hush" not in path.read_text()
