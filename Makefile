@@ -7,13 +7,17 @@ LLAMA_VERSION := 9222
 OLLAMA_VERSION := 0.24.0
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test lint format docs wheel wheel-check interop peers servers bench constraints
+.PHONY: demo test slow lint format docs wheel wheel-check interop peers servers bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
 
 test: $(READY)
-	$(BIN)/pytest -n auto --dist worksteal -m "not interop"
+	$(BIN)/pytest -n auto --dist worksteal -m "not interop and not slow"
+
+# The crash samples, the fuzzers and other slower tests.
+slow: $(READY)
+	$(BIN)/pytest -n auto --dist worksteal -m "slow and not interop"
 
 lint: $(READY)
 	$(BIN)/ruff check .

@@ -10,6 +10,8 @@ from support.forking import ForkingHarness
 SEEDED = random.Random(13)
 SYNCS = 60  # the scenario has at least so many, however its sessions interleave
 
+pytestmark = pytest.mark.slow
+
 
 def test_undisturbed_it_does_all_that_it_should(tmp_path):
     assert trials.undisturbed(tmp_path)[0] >= SYNCS

@@ -4,6 +4,8 @@ import pytest
 
 from benchmarks import fuzzing
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("target", fuzzing.TARGETS)
 def test_no_traceback_hang_or_silent_loss(tmp_path, target):

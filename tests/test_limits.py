@@ -28,6 +28,8 @@ HEADER = (
 )
 EVENT = b'{"type":"x","seq":0,"time":0,"ignorable":true,"data":{}}'
 
+pytestmark = pytest.mark.slow
+
 
 def brief(value):
     return ascii(value)[:30]

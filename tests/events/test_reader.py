@@ -94,6 +94,7 @@ def test_what_is_not_a_log_is_named(tmp_path, content, code):
     assert read(tmp_path, content) == [code]
 
 
+@pytest.mark.slow
 def test_memory_does_not_grow_with_many_frames_or_a_large_one(tmp_path):
     tiny = frame(row("x", seq=0))
     large = frame(*[row("x", {"pad": os.urandom(500).hex() * 10}, seq=0)] * 4000)

@@ -28,6 +28,8 @@ from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.testing.dialects.chat import Chat
 from wakeline.tools.registry import TOOLS
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture
 def log(harness):

@@ -25,6 +25,8 @@ from wakeline.server.telegram.journal import Journal
 
 KEY = "sk-" + "a1" * 15
 
+pytestmark = pytest.mark.slow
+
 
 def on(when, *replies):
     return {"when": when, "replies": list(replies)}

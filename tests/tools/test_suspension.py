@@ -21,6 +21,8 @@ from wakeline.tools.system.http import client as http
 
 LIMIT = 1  # seconds
 
+pytestmark = pytest.mark.slow
+
 
 @contextmanager
 def suspended(process, seconds=LIMIT):

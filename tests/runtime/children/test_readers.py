@@ -2,6 +2,8 @@
 
 import json
 
+import pytest
+
 from support.harness import call
 from support.logs import closing, opening, stored
 from support.subagents import (
@@ -12,6 +14,7 @@ from support.subagents import (
 )
 
 
+@pytest.mark.slow
 def test_readers_follow_the_tree_and_a_rerun_of_four_concurrent_children_is_stable(harness):
     harness.git("init")
     harness.git("commit", "--allow-empty", "-m", "first")

@@ -51,6 +51,7 @@ def test_text_reasoning_calls_and_results_make_the_round_trip(harness, api):
     assert (log.status, log.summary.answer) == ("completed", "Seen.")
 
 
+@pytest.mark.slow
 def test_bodies_match_the_types_of_the_official_sdk(harness, api):
     harness.configure(reasoning_effort="low", max_tokens=900)
     # Chat completions has no field for reasoning, so OpenAI's own server never sends any.

@@ -234,6 +234,7 @@ def test_a_role_with_programs_runs_them_unasked(harness, judge, command):
     assert judge("bash", role(PROGRAMS), command=command).verdict == "allow"
 
 
+@pytest.mark.slow
 def test_whatever_the_gate_lets_through_real_bash_runs_no_other_program(harness, judge):
     pieces = [
         *[" ", "\n", ";", "touch b", "echo "] * 3,

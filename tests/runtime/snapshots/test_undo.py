@@ -326,6 +326,7 @@ class RandomEdits:
 
 @pytest.mark.no_sandbox
 @pytest.mark.parametrize("seed", range(int(os.environ.get("WAKELINE_FUZZ", 3))))
+@pytest.mark.slow
 def test_undo_and_redo_restore_every_byte_of_random_edits(harness, seed):
     edits, folder = RandomEdits(seed), harness.workspace
     files = {"app.txt": f"{numbered(9)}top\n{numbered()}end\n", "a": "a\r\n", "d/e/f": "f"}

@@ -20,6 +20,8 @@ EDITS = [write("new.secret", "hello\n"), write("plain"), APPEND]
 GIT = "git -c user.name=t -c user.email=t@t"
 COMMIT = call("bash", command=f"git add -A && {GIT} commit -qm work")
 
+pytestmark = pytest.mark.slow
+
 
 def prepare(harness, name="rot", nodes=NODES, scope="--local", **driver):
     define(repository(harness), nodes)

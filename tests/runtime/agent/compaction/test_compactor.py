@@ -37,6 +37,7 @@ def tiers(harness, **replies):
 
 
 @pytest.mark.parametrize("judged", [False, pytest.param(True, marks=pytest.mark.interop)])
+@pytest.mark.slow
 def test_500_turns_stay_under_the_threshold(harness, judged):
     harness.write("AGENTS.md", "Use tabs.")
     log, asked, _ = talk(harness, 500, tiers=tiers(harness, cheap="- What came before."))
