@@ -26,6 +26,7 @@ class ApprovalAsked(Payload, frozen=True):
     # Ours. With `arguments`, the call has started only once `call-started` is logged.
     arguments: str | None = None
     rules: tuple[str, ...] = ()  # those that asked
+    prefixes: tuple[str, ...] = ()  # rules such as `bash(npm test:*)` that together would settle it
 
 
 class Decider(Record, frozen=True):
@@ -45,6 +46,7 @@ class ApprovalDecided(Payload, frozen=True):
     note: str | None = None
     for_session: bool = False  # it also covers the same call from now on
     receipt: str | None = None  # by which whoever mailed it knows it for their own
+    for_project: bool = False  # the question's `prefixes` are allowed in the project from now on
 
     @property
     def allowed(self) -> bool:

@@ -21,10 +21,13 @@ class Answer(NamedTuple):
     by: v.Decider
     note: str | None = None
     for_session: bool = False
+    for_project: bool = False
 
     def to(self, question_id: str) -> v.ApprovalDecided:
         outcome = "allowed-once" if self.allow else "rejected"
-        return v.ApprovalDecided(question_id, outcome, self.by, self.note, self.for_session)
+        return v.ApprovalDecided(
+            question_id, outcome, self.by, self.note, self.for_session, for_project=self.for_project
+        )
 
 
 def person(channel: str) -> v.Decider:

@@ -4,6 +4,7 @@ import asyncio
 import os
 import sys
 import termios
+from collections.abc import Awaitable, Callable
 from contextlib import suppress
 
 from wakeline.cli import terminal
@@ -11,6 +12,9 @@ from wakeline.events import vocabulary as v
 from wakeline.runtime.calls.approvals import Answer, person
 
 _PROMPT = "Allow? [y]es, [a]lways in this session, [n]o, or n and a note for the model: "
+
+# Shows a prompt and reads the answer. None means that nobody answers here.
+ReadLine = Callable[[str], Awaitable[str | None]]
 
 
 def is_possible() -> bool:
@@ -24,29 +28,10 @@ def is_possible() -> bool:
         return False
 
 
-async def ask(question: v.ApprovalAsked, preview: str) -> Answer | None:
-    terminal.note(f"{question.tool_name} needs approval ({question.reason})", "yellow")
-    is_diff = preview.startswith("@@")
-    for line in preview.split("\n"):
-        terminal.note(f"  │ {line}", terminal.diff_style(line) if is_diff else "bold")
-    # Text that was typed ahead must not count as an answer.
-    termios.tcflush(sys.stdin, termios.TCIFLUSH)
-    while line := await _read_line():
-        word, _, note = line.strip().partition(" ")
-        word = word.lower().rstrip(",:")
-        if word in ("n", "no"):
-            return Answer(False, person("terminal"), note.strip() or None)
-        if word in ("y", "yes", "a", "always") and not note:
-            return Answer(True, person("terminal"), for_session=word.startswith("a"))
-    return None
-
-
-async def _read_line() -> str:
-    """Read a line, which is empty at the end of input.
-
-    The read can be cancelled, since the answer may arrive through the mailbox.
-    """
-    terminal.write(sys.stderr, _PROMPT, "bold")
+async def read_line(prompt: str) -> str | None:
+    """The read can be cancelled, since the answer may arrive through the mailbox."""
+    termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Text that was typed ahead is not an answer.
+    terminal.write(sys.stderr, prompt, "bold")
     loop, ready, line = asyncio.get_running_loop(), asyncio.Event(), b""
     loop.add_reader(sys.stdin, ready.set)
     try:
@@ -57,4 +42,19 @@ async def _read_line() -> str:
         loop.remove_reader(sys.stdin)
         if not line:
             terminal.note("")
-    return line.decode(errors="replace")
+    return line.decode(errors="replace") or None
+
+
+async def ask(question: v.ApprovalAsked, preview: str, read: ReadLine = read_line) -> Answer | None:
+    terminal.note(f"{question.tool_name} needs approval ({question.reason})", "yellow")
+    is_diff = preview.startswith("@@")
+    for row in preview.split("\n"):
+        terminal.note(f"  │ {row}", terminal.diff_style(row) if is_diff else "bold")
+    while (line := await read(_PROMPT)) is not None:
+        word, _, note = line.strip().partition(" ")
+        word = word.lower().rstrip(",:")
+        if word in ("n", "no"):
+            return Answer(False, person("terminal"), note.strip() or None)
+        if word in ("y", "yes", "a", "always") and not note:
+            return Answer(True, person("terminal"), for_session=word.startswith("a"))
+    return None
