@@ -4,6 +4,9 @@ from typing import ClassVar
 
 from wakeline.events import vocabulary as v
 
+USER_COMMAND = "user-command"  # the kind of message that has the output of `!command`
+MENTION = "file-mention"  # the kind that has a file which a prompt names with `@`
+
 
 class Inbox:
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
@@ -36,7 +39,9 @@ class Inbox:
 
     @property
     def has_mail(self) -> bool:
-        return any(map(self.waiting, self.queues))
+        """A user's command is no reason to start a turn. It goes along with the next prompt."""
+        waiting = (message for queue in self.queues for message in self.waiting(queue))
+        return any(message.source.kind != USER_COMMAND for message in waiting)
 
     def knows(self, message_id: str) -> bool:
         queued = (message.id for queue in self.queues.values() for message in queue)

@@ -16,6 +16,7 @@ from wakeline.projections.snapshots import Snapshots
 from wakeline.projections.status import Progress
 from wakeline.projections.surface import Surface
 from wakeline.projections.terms import CurrentTerms
+from wakeline.projections.todos import Todos
 from wakeline.projections.tokens import TokenCount
 from wakeline.projections.turns import CurrentTurn
 from wakeline.projections.usage import Spend
@@ -78,4 +79,5 @@ class State(Overview):
         self.snapshots = Snapshots()
         self.known = KnownFiles()
         self.jobs = JobRecords()
-        self.include(self.snapshots, self.known, self.jobs)
+        self.todos = Todos()
+        self.include(self.snapshots, self.known, self.jobs, self.todos)

@@ -33,7 +33,10 @@ if TYPE_CHECKING:
 
 
 class New(Struct, frozen=True):
-    """A new session in a folder. With `run`, it is a run of a workflow."""
+    """A new session in a folder. With `run`, it is a run of a workflow.
+
+    Without a prompt, it waits for its first message.
+    """
 
     cwd: Path
     prompt: str | v.UserMessage | None
@@ -121,7 +124,7 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
     session = Session.create(store, target.id, place.cwd, observers, first=first, home=options.home)
     for fact in filter(None, facts):
         session.append(fact)
-    return Opened(session, setup, model, turn_due=True)
+    return Opened(session, setup, model, turn_due=bool(target.prompt or target.run))
 
 
 async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opened | None:

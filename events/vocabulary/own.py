@@ -37,6 +37,7 @@ class Flags(Record, frozen=True):
     conversation: bool | None = None
     workflow: str | None = None  # that a conversation follows
     served: bool | None = None  # `serve` picks it up after a restart
+    coding: bool | None = None  # a conversation with the full window, memory and workflows
 
 
 class Bound(Record, frozen=True, kw_only=True):

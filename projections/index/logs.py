@@ -37,12 +37,13 @@ class Scope(NamedTuple):
     folders: tuple[str, ...] = ()  # each ends in a slash; none means anywhere
     since: float = -math.inf
     until: float = math.inf
+    session: str | None = None
 
     def has_folder(self, *folders: str | None) -> bool:
         return not self.folders or any(f"{folder}/".startswith(self.folders) for folder in folders)
 
     def has_log(self, about: LogInfo) -> bool:
-        return self.has_folder(about.cwd, about.project)
+        return self.session in (None, about.session) and self.has_folder(about.cwd, about.project)
 
     def has_time(self, time: int) -> bool:
         return self.since <= time < self.until

@@ -85,8 +85,14 @@ class CallContext:
     async def shell(self, command: str, output: Clipper, timeout: float) -> Exit:
         self.output = output
         self.service(FileMasking).expire()
-        commands = self._services.commands
-        return await commands.run(command, output.write, timeout, self._access, self._seq)
+        session, commands = self._session, self._services.commands
+
+        def write(data: bytes) -> None:
+            output.write(data)
+            session.on_output(self.call_id, data)
+
+        is_live = any(watcher.follows_output for watcher in session.observers.watchers)
+        return await commands.run(command, write, timeout, self._access, self._seq, is_live)
 
     def start_job(self, command: str) -> str:
         return self.service(Jobs).start(self.call_id, command, self._access)

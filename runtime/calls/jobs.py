@@ -124,10 +124,14 @@ class BackgroundJobs:
         job = self._find(job_id)
         job.is_known_to_end = True
         self._stop(job, "kill", reason)
-        while not job.settled:  # The model may want to use the job's port next.
-            job.changed.clear()
-            await job.changed.wait()
+        await self._until_settled(job)  # The model may want to use the job's port next.
         return job.listed
+
+    async def dismiss(self, job_id: str, reason: str) -> None:
+        """Stop a job for the user. That starts no turn: the model hears of it in its next one."""
+        job = self._find(job_id)
+        self._stop(job, WITH_THE_HOST, reason)
+        await self._until_settled(job)
 
     async def stop_all(self, reason: str, cause: str = "kill") -> None:
         for job in self._jobs.values():
@@ -140,6 +144,11 @@ class BackgroundJobs:
         if self._watcher:
             self._watcher.cancel()
             await asyncio.wait([self._watcher])
+
+    async def _until_settled(self, job: _Job) -> None:
+        while not job.settled:
+            job.changed.clear()
+            await job.changed.wait()
 
     def _find(self, job_id: str) -> _Job:
         if job_id not in self._jobs:

@@ -65,7 +65,7 @@ class Judged(NamedTuple):
 
 class CallRunner:
     def __init__(self, services: CallServices, approvals: Approvals) -> None:
-        self._services = services
+        self.services = services
         self._session = services.session
         self._files = services.files
         self._approvals = approvals
@@ -73,7 +73,7 @@ class CallRunner:
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
-        await self._services.commands.check()
+        await self.services.commands.check()
         calls, has_just_written = self._session.position.calls, False
         while calls:
             # Judged only now, since an earlier call may have changed what a path leads to.
@@ -112,7 +112,7 @@ class CallRunner:
     def judge(self, open_call: OpenCall) -> Judged:
         call = open_call.call
         try:
-            tools = self._services.tools.offered(self._session.state)
+            tools = self.services.tools.offered(self._session.state)
             tool = tools.get(call.name)
             if tool is None:
                 offered = ", ".join(tools) or "none"
@@ -121,7 +121,7 @@ class CallRunner:
             if open_call.child:  # it passed the gate before it was parked or cut short
                 return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
             needs = tool.needs(arguments, self._files)
-            policy = self._services.policy
+            policy = self.services.policy
             policy = policy.with_jobs() if self._session.state.jobs.open else policy
             decision = gate.decide(policy, tool, needs)
             return Judged(open_call, decision, tool, arguments, needs)
@@ -157,7 +157,7 @@ class CallRunner:
             # A path may lead elsewhere by now.
             batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
         try:
-            self._services.workspace.check()
+            self.services.workspace.check()
         except WorkspaceGone as gone:
             for judged in batch:
                 self._approvals.log_call(judged.open_call, judged.decision)
@@ -191,11 +191,11 @@ class CallRunner:
     async def _run(self, judged: Judged) -> None:
         session, (open_call, decision, tool, arguments, needs) = self._session, judged
         assert tool is not None and open_call.seq is not None
-        context = CallContext(self._services, open_call, decision.access, needs)
+        context = CallContext(self.services, open_call, decision.access, needs)
         try:
             async with self._recording(judged, context):
                 value = await tool.run(arguments, context)
-            call, hook = open_call.call, self._services.after_tool
+            call, hook = open_call.call, self.services.after_tool
             text, meta = await values.store(tool, call, value, hook, context)
             if problem := meta.get("renderError"):
                 session.notify(f"the renderer of `{call.name}` raised {problem}")

@@ -71,7 +71,7 @@ class Assembly:
         if setup.role.runtime == "claude":  # Claude Code keeps its own history short
             model, context = ClaudeRuntime(session), None
         else:
-            is_chat = bool(setup.flags.conversation)
+            is_chat = bool(setup.flags.conversation and not setup.flags.coding)
             window = ContextWindow(session, model, route, setup.model.window)
             compactor = Compactor(session, setup.summary_models, limits, not is_chat)
             threshold, max_reply = config.compact_at_tokens, route.max_tokens or 0

@@ -1,11 +1,11 @@
 """Drives one open session, a root or a child, until it has no work left or a person must answer."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property
-from typing import Any
+from typing import Any, TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogLost, WakelineError
@@ -24,6 +24,8 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.start import Opened
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
+
+T = TypeVar("T")
 
 
 @dataclass(frozen=True)
@@ -62,29 +64,30 @@ class Driver:
         approvals, hook = Approvals(session, host.asker, host.tree), host.options.after_tool
         self._resources = AsyncExitStack()
         if host.recorder and host.recorder.root == self.setup.workspace.root:
-            self._recorder = host.recorder
+            self.recorder = host.recorder
         else:
-            self._recorder = Recorder(session, self.setup.workspace, self.setup.config.snapshots)
-            self._resources.push_async_callback(self._recorder.aclose)
+            self.recorder = Recorder(session, self.setup.workspace, self.setup.config.snapshots)
+            self._resources.push_async_callback(self.recorder.aclose)
         # Each command of a run gets a new sandbox, so that nothing left behind can forge a result.
         commands = self.setup.commands(session, keeps=session.state.run.started is None)
         self._resources.push_async_callback(commands.aclose)
         commands.stop_jobs = self._stop_jobs if commands.tmp else None
         ports = commands.exposing(self.setup.config.expose_ports)
-        self._jobs = BackgroundJobs(session, commands, self._recorder, ports)
+        self.jobs = BackgroundJobs(session, commands, self.recorder, ports)
         self._assembly = Assembly(
             self.children,
             self._tools,
             approvals,
             hook,
             host.parent,
-            self._recorder,
+            self.recorder,
             commands,
-            self._jobs,
+            self.jobs,
             self._stop_jobs,
         )
         self._resources.push_async_callback(self._model.aclose)
         self._began = False
+        self.is_ready = False  # Its workspace exists, and an earlier host's work is recovered.
         self._ended_turns = session.state.activity.turns - session.position.in_turn
         self._turn: asyncio.Task[Any] | None = None
         self._interrupted: list[str] | None = None  # the children that its turn was waiting for
@@ -133,17 +136,15 @@ class Driver:
         start.log_start(self.session, setup, None)
         start.warn(self.session, setup)
 
-    async def compact(self) -> bool:
-        """Call this between turns. New messages wait for it, and `interrupt` ends it."""
-        if self.agent.context is None:
-            return False
-        self._turn = work = asyncio.create_task(self.agent.context.compact_now())
+    async def between_turns(self, work: Coroutine[Any, Any, T]) -> T | None:
+        """Do work in the place of a turn. New messages wait for it, and `interrupt` ends it."""
+        self._turn = task = asyncio.create_task(work)
         try:
-            await asyncio.wait([work])
+            await asyncio.wait([task])
         finally:
             self._turn = None
             self._host.tree.changed.set()
-        return not work.cancelled() and work.result()
+        return None if task.cancelled() else task.result()
 
     def prepare_to_suspend(self) -> None:
         self.session.is_suspending = True
@@ -152,7 +153,7 @@ class Driver:
     async def _run(self) -> None:
         session, self._began = self.session, True
         mailbox = asyncio.create_task(mail.watch(session, self.task.cancel, self._steer_tasks))
-        self._host.jobs.add(self._jobs)
+        self._host.jobs.add(self.jobs)
         try:
             await self._work()
         except Parked:
@@ -166,12 +167,12 @@ class Driver:
             try:
                 await self.children.stop(self.children.working)
             finally:
-                self._host.jobs.discard(self._jobs)
-                await self._jobs.aclose()
+                self._host.jobs.discard(self.jobs)
+                await self.jobs.aclose()
 
     async def _stop_jobs(self, reason: str) -> None:
         """Stop the jobs of every session in this one's workspace."""
-        sharing = [jobs for jobs in self._host.jobs if jobs.root == self._jobs.root]
+        sharing = [jobs for jobs in self._host.jobs if jobs.root == self.jobs.root]
         await asyncio.gather(*(jobs.stop_all(reason) for jobs in sharing))
 
     async def _work(self) -> None:
@@ -187,12 +188,14 @@ class Driver:
             command = setup.config.setup_command
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 return recovery.end_a_turn(session, v.EndReason("error", failure))
-        await self._recorder.recover(session)
-        self._jobs.settle_lost()
+        await self.recorder.recover(session)
+        self.jobs.settle_lost()
         for provider in self._tools.providers:
             self._resources.push_async_callback(provider.aclose)
             await provider.start()
         await children.recover(self._is_root)
+        self.is_ready = True
+        self._host.tree.changed.set()
         waits = not (self._host.options.no_wait and self._is_root)
 
         def may_get_message() -> bool:
@@ -275,4 +278,4 @@ class Driver:
         return closed_here and state.progress.last_end == recovery.CANCELLED
 
     def _drive_child(self, opened: Opened) -> "Driver":
-        return Driver(opened, replace(self._host, parent=self.session, recorder=self._recorder))
+        return Driver(opened, replace(self._host, parent=self.session, recorder=self.recorder))

@@ -1,18 +1,32 @@
 """The handle of an open session. `api.open_session` returns one."""
 
 import asyncio
+from collections.abc import Awaitable, Callable
 from contextlib import AsyncExitStack, suppress
+from typing import TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.messages import Source
+from wakeline.events.secrets.stream import Write
 from wakeline.projections import catalog
+from wakeline.projections.family import ChildRecord
+from wakeline.projections.jobs import WITH_THE_HOST
 from wakeline.projections.summary import Summary
+from wakeline.runtime.agent.compaction.fitter import ContextFitter
+from wakeline.runtime.calls import mentions
+from wakeline.runtime.calls.context import CallServices
+from wakeline.runtime.calls.jobs import BackgroundJobs
+from wakeline.runtime.calls.runner import CallRunner
 from wakeline.runtime.children.manager import report_to_parent
 from wakeline.runtime.host.driver import Driver
 from wakeline.runtime.policy.limits import LimitReached
 from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.setup.settings import Setup
+from wakeline.runtime.workspace import user_commands
+
+T = TypeVar("T")
 
 
 class SessionHandle:
@@ -61,31 +75,76 @@ class SessionHandle:
         return self._open.is_busy
 
     @property
-    def working_children(self) -> int:
-        return len(self._open.children.working)
+    def working_children(self) -> list[ChildRecord]:
+        return [self.session.state.family.children[id_] for id_ in self._open.children.working]
 
     @property
-    def route(self) -> v.Route:
-        return self._open.setup.model.route
+    def setup(self) -> Setup:
+        return self._open.setup
 
     @property
-    def context_share(self) -> float:
-        context = self._open.agent.context
-        return context.tokens / context.window if context else 0
+    def context(self) -> ContextFitter | None:
+        """It is None if another program keeps the history."""
+        return self._open.agent.context
 
-    def send(self, text: str) -> None:
-        self.session.enqueue(v.UserMessage.of(text, Source("user")), "next-turn")
-        self.session.commit()
+    @property
+    def jobs(self) -> BackgroundJobs:
+        return self._open.jobs
+
+    @property
+    def would_wait(self) -> bool:
+        """Whether a message would wait for a next step, also to stay behind one that does."""
+        return self.session.position.in_turn or bool(self.session.state.inbox.waiting("next-step"))
+
+    async def send(self, text: str, attaches: bool = False) -> None:
+        """Queue a prompt. During a turn, the model reads it at its next step.
+
+        With `attaches`, the files that it names as `@path` go with it.
+        """
+        files = []
+        if attaches and mentions.is_in(text):
+            files = await mentions.attach(text, await self._services())
+        self._enqueue(*files, v.UserMessage.of(text, Source("user")))
+
+    async def run_for_user(self, command: str, show: Write) -> int:
+        """Run a command of the user's, and keep its output for the model's next step."""
+        secrets, place = (await self._services()).commands.secrets, self.setup.workspace
+        code, message = await user_commands.run(command, self.session, place, secrets, show)
+        self._enqueue(message)
+        return code
 
     def interrupt(self) -> None:
+        """End the turn. A prompt that was waiting for its next step starts a new one."""
+        waiting = self.session.state.inbox.waiting("next-step")
         self._open.interrupt()
+        self._open.turn_due |= any(message.source.kind == "user" for message in waiting)
+
+    async def restore(self, work: Callable[[Session], Awaitable[T]]) -> T | None:
+        """Stop the jobs, and undo or redo. `work` gets the session, whose lock is held here."""
+        driver = self._open
+
+        async def restore() -> T:
+            await driver.jobs.stop_all("the user restored files", WITH_THE_HOST)
+            self.session.commit()
+            restores = len(self.session.state.snapshots.records)
+            try:
+                return await work(self.session)
+            finally:
+                if len(self.session.state.snapshots.records) > restores:
+                    await driver.recorder.start_over()
+
+        await self._services()
+        return await driver.between_turns(restore())
+
+    async def stop_child(self, child_id: str) -> None:
+        await self._open.children.stop([child_id])
 
     def switch_model(self, name: str) -> None:
         self._open.switch_model(name)
 
     async def compact(self) -> bool:
         try:
-            return await self._open.compact()
+            return bool(self.context and await self._open.between_turns(self.context.compact_now()))
         except LimitReached as limit:
             raise WakelineError(str(limit)) from None
 
@@ -93,3 +152,21 @@ class SessionHandle:
         """Let the session end once it has no work left."""
         self._open.stays_open = False
         self.session.observers.changed.set()
+
+    def _enqueue(self, *messages: v.UserMessage) -> None:
+        session = self.session
+        queue: v.Queue = "next-step" if self.would_wait else "next-turn"
+        was_sealed = session.is_sealed
+        for message in messages:
+            session.enqueue(message, queue)
+        (session.seal if was_sealed and not self.is_busy else session.commit)()
+
+    async def _services(self) -> CallServices:
+        """Wait until the workspace can be used, since a new worktree has to be made first."""
+        driver = self._open
+        await self.session.observers.changed.until(lambda: driver.is_ready or driver.task.done())
+        if driver.task.done():
+            raise WakelineError("the session has ended")
+        calls = driver.agent.calls
+        assert isinstance(calls, CallRunner)
+        return calls.services

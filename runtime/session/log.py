@@ -22,11 +22,16 @@ from wakeline.runtime.session.changes import ChangeSignal
 class Watcher:
     """Shows a session as it happens. An exception in it is dropped, so it cannot harm the log."""
 
+    follows_output = False  # whether it wants `on_output`, which makes masking slower
+
     def on_event(self, event: v.Event) -> None:
         """An event has been appended."""
 
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
         """A piece of a reply has arrived. Pieces are not logged."""
+
+    def on_output(self, call_id: str, data: bytes) -> None:
+        """A running command has printed this. Its secrets are masked."""
 
     def on_notice(self, text: str) -> None:
         """There is a message for the user that is not part of the log."""
@@ -160,6 +165,9 @@ class Session:
 
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
         self._tell(lambda watcher: watcher.on_delta(kind, text))
+
+    def on_output(self, call_id: str, data: bytes) -> None:
+        self._tell(lambda watcher: watcher.on_output(call_id, data))
 
     def notify(self, text: str) -> None:
         self._tell(lambda watcher: watcher.on_notice(text))

@@ -1,6 +1,7 @@
 """Finds the log that a SESSION argument names, including `here`."""
 
 import os
+from collections.abc import Iterator
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
@@ -21,14 +22,20 @@ def find(
     if log := store.log_of(HERE) or log_in(os.path.abspath(HERE)):  # it really has that name
         return log
     workspace = workspace_of(cwd or Path.cwd())
-    for summary in catalog.summaries(store, home):
-        if summary.parent is None and workspace in _workspaces_of(summary):
-            return Path(summary.path)
+    for summary in in_workspace(store, workspace, home):
+        return Path(summary.path)
     raise UsageError(
         f"{workspace} has no session yet; `wakeline run` starts one, and `wakeline ls` lists "
         "those of other folders; if this folder was renamed, `wakeline resume SESSION --cwd .` "
         "brings one here"
     )
+
+
+def in_workspace(store: Store, workspace: Path, home: Path | None = None) -> Iterator[Summary]:
+    """Yield the root sessions of a workspace and of its worktrees, the newest first."""
+    for summary in catalog.summaries(store, home):
+        if summary.parent is None and workspace in _workspaces_of(summary):
+            yield summary
 
 
 def _workspaces_of(summary: Summary) -> list[Path]:

@@ -132,6 +132,8 @@ def _role(loaded: loader.Loaded, flags: v.Flags) -> Role:
     if name not in loaded.roles:
         raise UsageError(f"unknown role `{name}`; {suggestion(name, loaded.roles)}")
     role = loaded.roles[name]
+    if flags.coding and name == DEFAULT_ROLE:
+        role = structs.replace(role, capabilities=("orchestrate", "memory"))
     if flags.workflow and (speaker := loaded.workflow(flags.workflow).speaker):
         role = inheritance.with_persona(role, speaker.instruction)
     return structs.replace(role, max_steps=flags.max_steps or role.max_steps)

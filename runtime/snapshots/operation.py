@@ -1,7 +1,7 @@
 """What undo, redo and merge share: taking the lock, checking for conflicts, and reporting."""
 
 from collections.abc import AsyncIterator, Iterable, Mapping, Sequence
-from contextlib import asynccontextmanager
+from contextlib import asynccontextmanager, nullcontext
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -97,17 +97,16 @@ class Operation:
 
 
 @asynccontextmanager
-async def begin(history: History, force: bool, dry_run: bool) -> AsyncIterator[Operation]:
-    """Lock the session, and first record what a killed host has left unrecorded."""
+async def begin(
+    history: History, force: bool, dry_run: bool, hosted: Session | None = None
+) -> AsyncIterator[Operation]:
+    """Lock the session, and first record what a killed host has left unrecorded.
+
+    `hosted` is the session, if this process has it open already.
+    """
     subject, home = history.subject, history.home
     holder = _holder(history)
-    try:
-        opened = Session.open(holder.log)
-    except SessionBusy:
-        raise SessionBusy(
-            f"{holder.id} is busy: another process has it open; let it end, or leave its chat"
-        ) from None
-    with opened as session:
+    with nullcontext(hosted) if hosted and hosted.path == holder.log else _open(holder) as session:
         relocation.check(session, home)
         _refuse_if_at_work(session, subject.root, home)
         with history.repository.writing():
@@ -116,6 +115,16 @@ async def begin(history: History, force: bool, dry_run: bool) -> AsyncIterator[O
                 if await recovery.log_interrupted(session, history, root):
                     history = History.read(subject.log, home, session)
             yield Operation(session, history, force, dry_run)
+
+
+def _open(holder: Member) -> Session:
+    try:
+        return Session.open(holder.log)
+    except SessionBusy:
+        raise SessionBusy(
+            f"{holder.id} is busy: another process has it open; let it end, or give the command "
+            "in its conversation"
+        ) from None
 
 
 def _holder(history: History) -> Member:

@@ -123,6 +123,11 @@ class Recorder:
         if self._tracker:
             self._tracker.close()
 
+    async def start_over(self) -> None:
+        """After a restore, the next turn takes its starting point from the log again."""
+        await self.aclose()
+        self._tracker = self._opening = None
+
     def _open(self) -> bool:
         if self._is_enabled:
             self._history = history = History.read(self._session.path, self._home, self._session)

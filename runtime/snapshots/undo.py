@@ -7,6 +7,7 @@ from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
+from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots import operation
 from wakeline.runtime.snapshots.deltas import FileEvent
 from wakeline.runtime.snapshots.history import Change, History
@@ -18,16 +19,27 @@ from wakeline.tools.system.snapshots.merging import Edit
 from wakeline.tools.system.snapshots.repository import is_id
 
 
+class NothingToUndo(WakelineError):
+    pass
+
+
 async def undo(
-    log: Path, home: Path, to: int | None = None, force: bool = False, dry_run: bool = False
+    log: Path,
+    home: Path,
+    to: int | None = None,
+    force: bool = False,
+    dry_run: bool = False,
+    hosted: Session | None = None,
 ) -> Outcome:
     """Undo the last turn that changed files, or with `to`, all that came after that event."""
-    async with operation.begin(_recorded(log, home), force, dry_run) as work:
+    async with operation.begin(_recorded(log, home), force, dry_run, hosted) as work:
         return work.finish_interrupted() or _undo(work, to)
 
 
-async def redo(log: Path, home: Path, force: bool = False, dry_run: bool = False) -> Outcome:
-    async with operation.begin(_recorded(log, home), force, dry_run) as work:
+async def redo(
+    log: Path, home: Path, force: bool = False, dry_run: bool = False, hosted: Session | None = None
+) -> Outcome:
+    async with operation.begin(_recorded(log, home), force, dry_run, hosted) as work:
         finished = work.finish_interrupted()
         if finished and (finished.action != "undo" or dry_run):
             return finished
@@ -65,7 +77,7 @@ def _undo(work: Operation, to: int | None) -> Outcome:
         _refuse_across_a_gap(history, chosen)
     if not chosen:
         after = "" if to is None else f" after seq {to}"
-        raise WakelineError(
+        raise NothingToUndo(
             f"{history.subject.id} has no changes{after} left to undo; "
             "`wakeline ls` lists the other sessions"
         )

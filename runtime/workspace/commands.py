@@ -130,11 +130,18 @@ class Commands:
             )
 
     async def run(
-        self, command: str, on_output: Write, timeout: float, access: Access, seq: int | None
+        self,
+        command: str,
+        on_output: Write,
+        timeout: float,
+        access: Access,
+        seq: int | None,
+        is_live: bool = False,
     ) -> processes.Exit:
         """Run a command once its start is on disk. `seq` is that event, if it is logged already.
 
-        A command with an infinite time-out is a background job.
+        A command with an infinite time-out is a background job. A job's output, and with `is_live`
+        any command's, is passed on line by line.
         """
         if access.credentials and self.stop_jobs:
             # A job could plant a hook for this command to run.
@@ -149,7 +156,9 @@ class Commands:
         )
         with (
             self._claiming(access),
-            self.secrets.mask(on_output, access.named_files, math.isinf(timeout)) as write,
+            self.secrets.mask(
+                on_output, access.named_files, is_live or math.isinf(timeout)
+            ) as write,
         ):
             # Python holds back what it prints to a pipe, such as a server's ready line.
             env = ({"PYTHONUNBUFFERED": "1"} if math.isinf(timeout) else {}) | self._environment(

@@ -52,13 +52,11 @@ class ContextFitter:
         room = self._as_estimate(self._capacity) - self._count.fixed
         self._shorten(self._surface.last_step(), room * 2 // 3)
         if self._window.is_known and 0 < room < sum(map(tokens_in, self._surface.last_step())):
-            await self._compactor.compact_all(self._threshold, self.window, _MIN_SAVING)
-        elif self.tokens > self._threshold:
-            was_trimmed = await self._compactor.trim(self._threshold, self.window)
+            await self._compactor.compact_all(self.threshold, self.window, _MIN_SAVING)
+        elif self.tokens > self.threshold:
+            was_trimmed = await self._compactor.trim(self.threshold, self.window)
             if not was_trimmed and self.tokens > self._ceiling:
-                await self._compactor.compact_all_but_last(
-                    self._threshold, self.window, _MIN_SAVING
-                )
+                await self._compactor.compact_all_but_last(self.threshold, self.window, _MIN_SAVING)
 
     def before_request(self) -> None:
         """Shorten whatever is still too large, now that the step's new messages are known."""
@@ -86,11 +84,9 @@ class ContextFitter:
         size = self._count.estimate
         target, worthwhile = min(self._as_estimate(self._capacity), size // 2), size // 10
         return (
-            await self._compactor.compact_all_but_last(
-                min(self._threshold, 2 * target), self.window
-            )
+            await self._compactor.compact_all_but_last(min(self.threshold, 2 * target), self.window)
             or self._shorten_all(target, max(worthwhile, _MIN_SAVING))
-            or await self._compactor.compact_all(self._threshold, self.window, _MIN_SAVING)
+            or await self._compactor.compact_all(self.threshold, self.window, _MIN_SAVING)
         )
 
     def explain(self, error: ModelError) -> v.Failure:
@@ -103,7 +99,7 @@ class ContextFitter:
         return v.Failure(f"{failure.message}; {remedy}", failure.code, failure.status)
 
     async def compact_now(self) -> bool:
-        return await self._compactor.compact_all_but_last(self._threshold, self.window)
+        return await self._compactor.compact_all_but_last(self.threshold, self.window)
 
     @property
     def _reply_room(self) -> int:
@@ -120,7 +116,7 @@ class ContextFitter:
         return self.window - max(self.window // 8, self._reply_room)
 
     @property
-    def _threshold(self) -> int:
+    def threshold(self) -> int:
         """The size above which the history is compacted."""
         if self._compact_at:
             return min(self._compact_at, self._ceiling)
