@@ -1,12 +1,8 @@
 import pytest
 
 from support.harness import call, rule, until
-from support.terminals import exit_code, in_terminal, say
+from support.terminals import Terminal, prompts
 from support.workflows import define
-
-
-def prompts(log):
-    return [message["content"][0]["text"] for message in log.messages("user")]
 
 
 def test_a_turn_an_approval_and_ctrl_c(harness):
@@ -17,25 +13,23 @@ def test_a_turn_an_approval_and_ctrl_c(harness):
         rule("Think", {"hang": True}),
         rule("Still", "Still here."),
     ]
-    chat = in_terminal(harness, "chat", "-m", harness.script(script))
-    say(chat, "Hello\\\rthere\r")
-    chat.expect_exact("\x1b[1mbold")
-    chat.expect_exact("Option<T>")
-    chat.expect(r"context \d+% · \$0.00")
-    assert "\x1b[2J" not in chat.before
-    chat.send("Touch it\r")
-    chat.expect(r"touch made(?s:.*)Allow\?")
-    chat.sendline("y")
-    say(chat, "Think\r")
+    chat = Terminal(harness, "chat", "-m", harness.script(script))
+    chat.say("Hello\\\rthere", then=r"Option<T>(?s:.*)context \d+% · \$0.00")
+    assert chat.style_of("bold").bold and "\x1b[2J" not in chat.raw
+    chat.say("Touch it", then=r"touch made(?s:.*)Allow\?")
+    chat.type("y\r")
+    chat.see("Touched.")
+    chat.say("Think", then="Esc interrupts")
     until(lambda: len(prompts(harness.log())) == 3)
-    chat.sendintr()
-    say(chat, "never sent\x03")
-    say(chat, "Still there?\r")
-    chat.expect("Still here.")
-    say(chat, "\x1b[A")
-    chat.expect("Still there")
-    chat.send("\x15\x04")
-    assert exit_code(chat) == 0 and (harness.workspace / "made").exists()
+    chat.type("\x03")
+    chat.wait_until_idle()
+    chat.type("never sent\x03")
+    chat.say("Still there?", then="Still here.")
+    chat.type("\x1b[A")
+    chat.until(lambda: chat.cursor_row == "> Still there?")
+    chat.type("\x15")
+    chat.leave()
+    assert (harness.workspace / "made").exists()
     log = harness.log()
     assert prompts(log) == ["Hello\nthere", "Touch it", "Think", "Still there?"]
     assert log.ends == ["completed", "completed", "aborted", "completed"]
@@ -86,23 +80,24 @@ def test_a_child_at_work(harness, choice):
     model = harness.script(script)
     template = {"id": "t", "name": "T", "description": "", "provider": "script", "model": model[7:]}
     harness.configure(templates=[template], gate_policies={"execute": "auto"})
-    chat = in_terminal(harness, "chat", "-m", model)
-    say(chat, "Delegate\r")
-    chat.expect("1 job at work")
+    chat = Terminal(harness, "chat", "-m", model)
+    chat.say("Delegate", then="Sent.(?s:.*)⚙ subagent: kid")
     until(lambda: harness.log().children()[0].events("tool/call"))
+    chat.wait_until_idle()
     if choice == "stay":
-        chat.send("a draft")
-        chat.expect("draft")
+        chat.type("a draft")
+        chat.see("draft")
         harness.write("go")
-        chat.expect(r'← subagent "kid" finished(?s:.*)It is back(?s:.*)a draft')
-        chat.send("\x15\x04")
+        chat.see(r'← subagent "kid" finished(?s:.*)It is back(?s:.*)a draft')
+        chat.type("\x15")
+        chat.leave()
     else:
-        chat.send("\x04")
-        chat.expect(r"\[w\]ait for it")
-        say(chat, f"{choice}\r")
+        chat.type("\x04")
+        chat.see(r"\[w\]ait for it")
+        chat.type(f"{choice}\r")
     if choice == "wait":
         harness.write("go")
-    assert exit_code(chat) == 0
+    assert chat.exit_code() == 0
     if choice == "leave":
         assert [child.status for child in harness.log().children()] == ["paused"]
         harness.cli("chat", "last")
@@ -118,19 +113,17 @@ def test_ctrl_c_leaves_a_runs_question_in_the_inbox(harness):
     define(harness, nodes | {"ask": {"type": "human", "question": "Well?"}})
     begin = call("start_workflow", workflow="flow", request="The job.")
     script = [rule("Please", begin, "Started."), rule("Still", "Here."), rule("finished.", "Over.")]
-    chat = in_terminal(harness, "chat", "-m", harness.script(script))
-    say(chat, "Please\r")
-    chat.expect("1 job at work")
+    chat = Terminal(harness, "chat", "-m", harness.script(script))
+    chat.say("Please", then="Started.(?s:.*)⚙ run: ")
+    chat.wait_until_idle()
     harness.write("go")
-    chat.expect(r"Allow\?")
-    chat.sendintr()
-    say(chat, "Still there?\r")
-    chat.expect("Here.")
+    chat.see(r"Allow\?")
+    chat.type("\x03")
+    chat.say("Still there?", then="Here.")
     (question,) = harness.cli("inbox", "--json").json
     harness.cli("approve", question["id"])
-    chat.expect("Over.")
-    say(chat, "\x04")
-    assert exit_code(chat) == 0
+    chat.see("Over.")
+    chat.leave()
 
 
 def test_a_message_may_start_with_a_path_that_looks_like_a_command(harness):

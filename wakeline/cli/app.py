@@ -11,7 +11,7 @@ from wakeline.events.errors import UsageError, WakelineError
 
 # The commands, under their headings in `--help`. Each has a module of its name in `commands/`.
 GROUPS = {
-    "Start here": "chat run resume start serve demo",
+    "Start here": "code chat run resume start serve demo",
     "See and take back changes to files": "changes undo redo blame merge",
     "Read logs, ours or another agent's": (
         "ls show replay tail search usage audit repair export import"
@@ -20,6 +20,7 @@ GROUPS = {
     "Steer a session": "inbox approve deny message steer cancel",
     "Set up": "init trust config doctor sightline clean",
 }
+_ROOT_FLAGS = ("-h", "--help", "--version", "--")
 
 
 def build(only: str | None = None) -> typer.Typer:
@@ -53,6 +54,9 @@ def _root(
 def dispatch(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     terminal.prepare_streams()
+    first = next(iter(arguments), "-")
+    if first.startswith("-") and first not in _ROOT_FLAGS and terminal.is_interactive():
+        arguments = ["code", *arguments]
     try:
         app = build(only=next(iter(arguments), None))
         code = app(arguments, prog_name="wakeline", standalone_mode=False)

@@ -64,7 +64,7 @@ def host(target: New | Resume, options: Options, as_json: bool) -> int:
 
 def watch(target: New | Resume, options: Options, as_json: bool) -> Summary:
     view = LiveView(sys.stderr if as_json else sys.stdout)
-    asker = questions.ask if questions.is_possible() else None
+    asker = questions.ask if terminal.can_ask() else None
 
     async def drive() -> Summary:
         return await (await open_session(target, options, [view], asker)).wait()
@@ -75,20 +75,23 @@ def watch(target: New | Resume, options: Options, as_json: bool) -> Summary:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
 
 
-def converse(options: Options, log: Path | None) -> int:
+def converse(options: Options, log: Path | None, coding: bool = False, picks: bool = False) -> int:
+    """Hold a conversation, and return the exit code. With `picks`, the user picks its session."""
     from wakeline.cli.chat.conversation import Conversation
 
-    options = replace(options, flags=structs.replace(options.flags, conversation=True))
-    if questions.is_possible():  # it stays up for a child's question
+    flags = structs.replace(options.flags, conversation=True, coding=coding or None)
+    options = replace(options, flags=flags, stays_open=True)
+    if terminal.can_ask():  # it stays up for a child's question
         options = replace(options, wait_for_approval=True)
+    conversation = Conversation(options)
     try:
-        summary = asyncio.run(Conversation(options, log).run())
+        summary = asyncio.run(conversation.run(log, picks))
     except NoModel as error:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
     if summary is None:
         return 0
-    report(summary, "chat")
-    return 0 if questions.is_possible() else _EXIT_CODES.get(summary.status, 1)
+    report(summary, "code" if conversation.chat.setup.flags.coding else "chat")
+    return 0 if terminal.can_ask() else _EXIT_CODES.get(summary.status, 1)
 
 
 def interruptibly(work: Awaitable[T]) -> T:
@@ -131,7 +134,8 @@ def _command_to_copy() -> str:
     words = [word if len(word) < 200 and "\n" not in word else "PROMPT" for word in sys.argv[1:]]
     suggested = providers.suggested_model()
     model = suggested or providers.example_model("anthropic")
-    command = shlex.join(["wakeline", *words[:1], "-m", model, *words[1:]])
+    name = [word for word in words[:1] if not word.startswith("-")]
+    command = shlex.join(["wakeline", *name, "-m", model, *words[len(name) :]])
     if suggested:
         return f"set `model` in config.yaml, or try: {command}"
     return (

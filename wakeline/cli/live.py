@@ -1,6 +1,5 @@
 """Shows a session as it runs: the model's words on one stream, everything else on stderr."""
 
-from collections.abc import Callable
 from typing import Literal, TextIO
 
 from wakeline.cli import terminal
@@ -14,8 +13,6 @@ from wakeline.replay import labels
 from wakeline.replay.labels import call_label, count
 from wakeline.runtime.session.log import Watcher
 
-_WIDTH = 110
-
 
 class LiveView(Watcher):
     def __init__(self, words: TextIO) -> None:
@@ -25,19 +22,24 @@ class LiveView(Watcher):
         self._labels: dict[str | None, str] = {}
         self._last_call: str | None = None
 
+    @property
+    def width(self) -> int:
+        """The characters that one row may have."""
+        return 110
+
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
         if kind == "text":
             terminal.write(self._words, text)
             self._mid_line = not text.endswith("\n")
         elif not self._thinking:
-            self._note("thinking…", "dim")
+            self.note("thinking…", "dim")
             self._thinking = True
 
-    def for_child(self, name: str, session_id: str) -> "_ChildView":
-        return _ChildView(name, self._note)
+    def for_child(self, name: str, session_id: str) -> "ChildView":
+        return ChildView(name, self)
 
     def on_notice(self, text: str) -> None:
-        self._note(text, "yellow")
+        self.note(text, "yellow")
 
     def on_event(self, event: v.Event) -> None:
         match event.data:
@@ -45,41 +47,45 @@ class LiveView(Watcher):
                 self.end_line()
                 self._thinking = False
             case v.ToolCall(call_id=call_id, name=name, arguments=arguments):
-                self._labels[call_id] = terminal.one_line(call_label(name, arguments), _WIDTH)
+                self._labels[call_id] = terminal.one_line(
+                    call_label(name, arguments), max(self.width, 110)
+                )
                 self._last_call = call_id
-                self._note(f"▸ {self._labels[call_id]}", "cyan")
+                self.note(f"▸ {self._labels[call_id]}", "cyan")
             case v.ToolResult() as result:
                 self._result(result)
+                self._labels.pop(result.message.tool_call_id, None)
+                self._last_call = None
             case v.ApprovalDecided():
-                self._note(f"  {labels.describe(event)}", "dim")
+                self.note(f"  {labels.describe(event)}", "dim")
             case v.UserMessage(source=source) as message if source.channel:
-                self._note(f"> {terminal.one_line(message.text, _WIDTH)}", "bold")
+                self.note(f"> {terminal.one_line(message.text, self.width)}", "bold")
             case v.WorkerStarted() | v.WorkerEnded():
-                self._note(f"  ⚙ {labels.describe(event)}", "cyan")
+                self.note(f"  ⚙ {labels.describe(event)}", "cyan")
             case v.NodeStarted() | v.NodeEnded() | v.Steered() | v.NodeAttemptDiscarded():
-                self._note(terminal.one_line(labels.describe(event), 2 * _WIDTH), "bold")
+                self.note(terminal.one_line(labels.describe(event), 2 * self.width), "bold")
             case v.CompactionEnd() | v.Shortened() | v.RequestAdapted() | v.ProviderSilent():
-                self._note(labels.describe(event), "yellow")
+                self.note(labels.describe(event), "yellow")
             case v.SummaryFailed(retry_in_ms=int()):
-                self._note(labels.describe(event), "yellow")
+                self.note(labels.describe(event), "yellow")
             case v.UserMessage(source=source) if source.kind in (NOTICE_KIND, jobs.NOTICE_KIND):
-                self._note(f"← {source.summary}", "cyan")
+                self.note(f"← {source.summary}", "cyan")
             case v.Retry() as retry:
                 attempt = f"retry {retry.retry} of {retry.max_retries}"
                 wait = f"{retry.delay_ms / 1000:.1f} s"
-                self._note(f"{retry.failure.message} ({attempt} in {wait})", "yellow")
+                self.note(f"{retry.failure.message} ({attempt} in {wait})", "yellow")
             case v.UserMessage(source=source) if source.kind == SOURCE_KIND:
                 for change in source.changes or ():
                     verb = {"set": "loaded", "replace": "reloaded", "remove": "dropped"}
                     text = f"{verb[change.action]} {change.path}"
                     if change.kept_bytes:
                         text += " (cut short: over the 64 KiB for instructions)"
-                    self._note(text, "dim")
+                    self.note(text, "dim")
 
     def _result(self, result: v.ToolResult) -> None:
         message = result.message
         lines = message.text.splitlines() or [""]
-        label = self._labels.pop(message.tool_call_id, "an earlier call")
+        label = self._labels.get(message.tool_call_id, "an earlier call")
         # The worker's own line has already shown how it ended.
         if lines[0].startswith("[worker report]"):
             gist = next((line for line in lines[:9] if line.startswith(("error:", "files ch"))), "")
@@ -93,13 +99,12 @@ class LiveView(Watcher):
             gist = count(len(lines), "line")
         if message.tool_call_id != self._last_call:
             gist = f"{label}: {gist}"
-        self._last_call = None
         if message.is_error:
-            self._note(f"  ✗ {terminal.one_line(gist, 3 * _WIDTH)}", "red")
+            self.note(f"  ✗ {terminal.one_line(gist, 3 * self.width)}", "red")
         else:
-            self._note(f"  {terminal.one_line(gist, _WIDTH)}", "dim")
+            self.note(f"  {terminal.one_line(gist, self.width)}", "dim")
 
-    def _note(self, text: str, style: terminal.Style) -> None:
+    def note(self, text: str, style: terminal.Style) -> None:
         self.end_line()
         terminal.note(text, style)
 
@@ -109,23 +114,25 @@ class LiveView(Watcher):
             self._mid_line = False
 
 
-class _ChildView(Watcher):
+class ChildView(Watcher):
     """Shows a child's calls and endings, one line each.
 
     Children run at once, so text is left out.
     """
 
-    def __init__(self, name: str, note: Callable[[str, terminal.Style], None]) -> None:
-        self._name = name
-        self._note = note
+    def __init__(self, name: str, root: LiveView) -> None:
+        self._name, self._root, self._note = name, root, root.note
 
-    def for_child(self, name: str, session_id: str) -> "_ChildView":
-        return _ChildView(f"{self._name} > {name}", self._note)
+    def for_child(self, name: str, session_id: str) -> "ChildView":
+        return self._root.for_child(f"{self._name} > {name}", session_id)
 
     def on_event(self, event: v.Event) -> None:
         shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
         if isinstance(event.data, shown):
-            self._note(terminal.one_line(f"[{self._name}] {labels.describe(event)}", _WIDTH), "dim")
+            self._note(
+                terminal.one_line(f"[{self._name}] {labels.describe(event)}", self._root.width),
+                "dim",
+            )
         elif labels.is_feed(event):
             self._note(f"[{self._name}] ⚙ {labels.describe(event)}", "dim")
 
@@ -154,5 +161,5 @@ def report(summary: Summary, command: str = "resume") -> None:
     if summary.questions:
         first = summary.questions[0].id
         terminal.note(f"answer with: wakeline approve {first} --resume, or wakeline deny {first}")
-    elif summary.status != "completed" or command == "chat":
+    elif summary.status != "completed" or command != "resume":
         terminal.note(f"go on with: wakeline {command} {summary.id}", "dim")

@@ -6,6 +6,10 @@ from typing import Annotated, Literal
 from typer import Argument, Option
 
 PROMPT_HELP = "What to do, or - to read it from standard input."
+SESSION_HELP = (
+    "An id, a unique part of one, `here` (the newest in this workspace), `last` (the newest "
+    "anywhere), or the path of a log."
+)
 
 QuestionRef = Annotated[
     str, Argument(metavar="ID", help="A question's id, or a unique part of it.")
@@ -13,14 +17,7 @@ QuestionRef = Annotated[
 ThenResume = Annotated[
     bool, Option("--resume", help="Then go on with the session here, if it is parked.")
 ]
-SessionRef = Annotated[
-    str,
-    Argument(
-        metavar="SESSION",
-        help="An id, a unique part of one, `here` (the newest in this workspace), `last` (the "
-        "newest anywhere), or the path of a log.",
-    ),
-]
+SessionRef = Annotated[str, Argument(metavar="SESSION", help=SESSION_HELP)]
 Force = Annotated[
     bool, Option("--force", help="Overwrite edits that conflict. This can be reversed too.")
 ]

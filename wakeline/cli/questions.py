@@ -17,17 +17,6 @@ _PROMPT = "Allow? [y]es, [a]lways in this session, [n]o, or n and a note for the
 ReadLine = Callable[[str], Awaitable[str | None]]
 
 
-def is_possible() -> bool:
-    """Return whether a person can be asked.
-
-    A background job has a terminal too, but reading from it would stop the process.
-    """
-    try:
-        return sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
-    except OSError:
-        return False
-
-
 async def read_line(prompt: str) -> str | None:
     """The read can be cancelled, since the answer may arrive through the mailbox."""
     termios.tcflush(sys.stdin, termios.TCIFLUSH)  # Text that was typed ahead is not an answer.

@@ -49,6 +49,24 @@ def one_line(text: str, width: int) -> str:
     return flat if len(flat) <= width else flat[: width - 1] + "…"
 
 
+def size() -> tuple[int, int]:
+    """Return the terminal's columns and rows now. $COLUMNS would be wrong after a resize."""
+    try:
+        columns, rows = os.get_terminal_size(sys.stdout.fileno())
+    except OSError:
+        columns = rows = 0
+    return columns or 80, rows or 24
+
+
+def fit(text: str) -> str:
+    """Cut a row to the terminal's width. Unlike `one_line`, this keeps its spaces."""
+    from wcwidth import clip, width
+
+    room = size()[0] - 1
+    row = safe(text[: 4 * room].replace("\n", " ")).expandtabs(4)
+    return row if width(row) <= room else clip(row, 0, room - 1) + "…"
+
+
 def columns(rows: Sequence[Sequence[str]], sides: str) -> Iterator[str]:
     """Pad rows into columns. `sides` has a `<` or a `>` for each column's alignment."""
     widths = [max(map(len, column)) for column in zip(*rows, strict=True)]
@@ -71,7 +89,28 @@ def paint(text: str, style: Style | None, stream: TextIO) -> str:
 
 @cache
 def has_colour(stream: TextIO) -> bool:
-    return stream.isatty() and not os.environ.get("NO_COLOR") and os.environ.get("TERM") != "dumb"
+    return stream.isatty() and not os.environ.get("NO_COLOR") and not is_dumb()
+
+
+def is_dumb() -> bool:
+    """Return whether the terminal can neither colour its text nor move its cursor."""
+    return os.environ.get("TERM") == "dumb"
+
+
+def can_ask() -> bool:
+    """Return whether a person can be asked.
+
+    A background job has a terminal too, but reading from it would stop the process.
+    """
+    try:
+        return sys.stderr.isatty() and os.tcgetpgrp(sys.stdin.fileno()) == os.getpgrp()
+    except OSError:
+        return False
+
+
+def is_interactive() -> bool:
+    """Return whether a person types here and also sees the results."""
+    return can_ask() and sys.stdout.isatty()
 
 
 def write(stream: TextIO, text: str, style: Style | None = None) -> None:

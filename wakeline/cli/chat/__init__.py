@@ -1,1 +1,1 @@
-"""`wakeline chat`: a conversation at the terminal."""
+"""The conversation at the terminal, which `wakeline`, `code` and `chat` share."""

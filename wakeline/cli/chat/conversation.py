@@ -1,196 +1,167 @@
-"""The loop of a chat: reads what the person types whenever the session is not busy."""
+"""The loop of a conversation: reads what the user types, and passes it on."""
 
 import asyncio
-import re
 import signal
-import sys
-import time
-from collections.abc import Awaitable, Callable
-from contextlib import suppress
-from dataclasses import replace
-from functools import partial
+from codecs import getincrementaldecoder
+from collections.abc import AsyncIterator
+from contextlib import AsyncExitStack, asynccontextmanager, suppress
 from pathlib import Path
-from typing import TypeVar
+
+from prompt_toolkit.completion import ThreadedCompleter
 
 from wakeline.cli import questions, terminal
-from wakeline.cli.chat.keyboard import Editor, Pipe
-from wakeline.cli.chat.view import ChatView, model_label, status_line
+from wakeline.cli.chat import output, slash, welcome
+from wakeline.cli.chat.completion import MessageCompleter
+from wakeline.cli.chat.keyboard import Keyboard, PlainKeyboard
+from wakeline.cli.chat.panel import Panel
+from wakeline.cli.chat.screen import Screen
+from wakeline.cli.chat.session import ChatSession
+from wakeline.cli.chat.view import PlainView, TerminalView
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.projections.summary import Summary
-from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.approvals import Answer
-from wakeline.runtime.host.handle import SessionHandle
-from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
-from wakeline.runtime.setup.resolve import resolve
 
-T = TypeVar("T")
-
-COMMANDS = {
-    "/model": "show the model, or switch with /model PROVIDER/MODEL",
-    "/compact": "sum the earlier conversation up now",
-    "/help": "show this",
-    "/exit": "leave, as Ctrl-D does",
-}
-_KEYS = "Enter sends; Alt-Enter, or \\ and Enter, starts a new line. Ctrl-C ends a turn."
-_STATUS_SECONDS = 2.0
+_FRAME = 0.1  # seconds between redraws, while something is under way
 
 
 class Conversation:
-    """A new session is made only with its first message, so looking in leaves nothing behind."""
+    """A pipe is read only between turns, and its `!` and `@` are plain text."""
 
-    def __init__(self, options: Options, log: Path | None) -> None:
-        self._options, self._log = options, log
-        self._at_terminal = questions.is_possible() and sys.stdout.isatty()
-        self._changed = ChangeSignal()
-        self._view = ChatView()
-        self._hosting: asyncio.Task[Summary] | None = None
-        self._handle: SessionHandle | None = None
-        self._is_leaving = False
-        self._route: v.Route | None = None  # until there is a session
-        self._questions = 0
-        self._is_put_off = False  # the question that is shown
-        self._prompt_gone = asyncio.Event()
-        self._status = (0.0, "")
+    def __init__(self, options: Options) -> None:
+        self._has_user = terminal.is_interactive()
+        self._has_screen = self._has_user and not terminal.is_dumb()
+        view = TerminalView() if self._has_screen else PlainView()
+        self.chat = ChatSession(options, view, self._ask if self._has_user else None)
+        self._keyboard: Keyboard
+        self._is_asking = self._is_leaving = False
 
-    async def run(self) -> Summary | None:
+    async def run(self, log: Path | None, picks: bool = False) -> Summary | None:
+        """Go on with `log`, or with `picks` with a session that the user picks, or start anew."""
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        loop.add_signal_handler(
-            signal.SIGINT, self._interrupt if self._at_terminal else task.cancel
-        )
         for number in (signal.SIGTERM, signal.SIGHUP):
             loop.add_signal_handler(number, task.cancel)
-        self._prompt_gone.set()
+        loop.add_signal_handler(signal.SIGINT, self._interrupt if self._has_user else task.cancel)
         try:
             with suppress(asyncio.CancelledError):
-                await self._converse()
+                async with self._connected() as self._keyboard:
+                    if await welcome.begin(self.chat, self._keyboard, log, picks):
+                        await self._converse()
         finally:
-            if self._handle:
-                self._handle.suspend()
-        return await self._hosting if self._hosting else None
+            summary = await self.chat.close()
+        return summary
 
     async def _converse(self) -> None:
-        if self._log:
-            await self._open(Resume(self._log))
-        else:
-            self._route = resolve(Path.cwd(), self._options).model.route
-        home = self._options.home
-        keyboard = Editor(home, [*COMMANDS], self._status_line) if self._at_terminal else Pipe()
-        if self._at_terminal:
-            terminal.note("/help lists the commands.", "dim")
-        while not self._is_over:
-            await self._changed.until(lambda: not self._is_busy or self._is_over)
-            self._status = (0.0, "")
-            read = await self._unless(lambda: self._is_busy or self._is_over, keyboard.read)
-            if read and (read[0] is None or read[0].strip() in ("/exit", "/quit")):
-                return await self._leave(keyboard)
-            if read and read[0] and read[0].strip():
-                await self._take(read[0].strip())
+        chat = self.chat
+
+        def must_wait() -> bool:
+            return not self._has_screen and (chat.is_busy or self._is_asking)
+
+        while not chat.is_over:
+            await chat.changed.until(lambda: chat.is_over or not must_wait())
+            reading = self._keyboard.read()
+            for text in await chat.changed.unless(lambda: chat.is_over or must_wait(), reading):
+                if text is None or text.strip() in slash.EXITS:
+                    return await self._leave()
+                if text.strip():
+                    try:
+                        await self._take(text.strip())
+                    except WakelineError as error:
+                        terminal.error(str(error))
+                    chat.changed.set()
         return None
 
     async def _take(self, text: str) -> None:
-        command, _, rest = text.partition(" ")
-        if command in COMMANDS or re.fullmatch(r"/[a-z]+", text):  # "/tmp is full" is a message
-            try:
-                await self._command(command, rest.strip())
-            except WakelineError as error:
-                terminal.error(str(error))
-        elif self._handle:
-            self._handle.send(text)
+        chat = self.chat
+        if slash.is_command(text):
+            chat.view.echo(text)
+            await slash.run(text, chat, self._keyboard)
+        elif self._has_user and text.startswith("!") and "\n" not in text and text != "!":
+            chat.view.echo(text)
+            await self._run_command(text[1:].strip())
         else:
-            await self._open(New(Path.cwd(), text))
+            await chat.view.flush()
+            handle = await chat.opened()
+            if not handle.would_wait:  # Otherwise it is shown when the model reads it.
+                chat.view.echo(text)
+            await handle.send(text, attaches=self._has_user)
 
-    async def _command(self, name: str, argument: str) -> None:
-        handle = self._handle
-        if name == "/model":
-            if argument and handle:
-                handle.switch_model(argument)
-            elif argument:
-                options = replace(self._options, model=argument)
-                self._route, self._options = resolve(Path.cwd(), options).model.route, options
-            terminal.note(f"the model is {handle.route if handle else self._route}")
-        elif name == "/compact":
-            if not (handle and await handle.compact()):
-                terminal.note("there is nothing to compact yet")
-        else:
-            rows = [f"{command:10}{what}" for command, what in COMMANDS.items()]
-            unknown = [] if name == "/help" else [f"there is no {name}"]
-            terminal.note("\n".join([*unknown, *rows, _KEYS]))
+    async def _run_command(self, command: str) -> None:
+        chat, decoder = self.chat, getincrementaldecoder("utf-8")("replace")
+        handle, unfinished = await chat.opened(), ""
 
-    async def _leave(self, keyboard: Editor | Pipe) -> None:
-        handle = self._handle
-        if handle is None or self._hosting is None:
-            return
-        if handle.working_children and self._at_terminal:
-            terminal.note(
-                "Work is still going on. [w]ait for it, or [l]eave it to be resumed?", "yellow"
-            )
-            read = await self._unless(
-                lambda: self._is_busy or not handle.working_children, keyboard.read
-            )
-            if read and not (read[0] or "").strip().lower().startswith("w"):
+        def show(data: bytes) -> None:
+            nonlocal unfinished
+            *lines, unfinished = (unfinished + decoder.decode(data)).split("\n")
+            terminal.out_lines((output.visible(line), None) for line in lines)
+
+        chat.user_command = task = asyncio.create_task(handle.run_for_user(command, show))
+        chat.changed.set()
+        try:
+            await asyncio.wait([task])
+        finally:
+            task.cancel()
+            chat.user_command = None
+            show(b"\n" if unfinished else b"")
+        if task.cancelled():
+            terminal.note("interrupted; the model is not told of it", "red")
+        elif task.result():
+            terminal.note(f"exit code {task.result()}", "red")
+
+    async def _leave(self) -> None:
+        chat = self.chat
+        if self._has_user and chat.handle and (chat.is_busy or chat.handle.working_children):
+            async with self._keyboard.dialog():
+                terminal.note("Work is still going on.", "yellow")
+                reply = await self._keyboard.answer("[w]ait for it, or [l]eave it to be resumed? ")
+            if not (reply or "l").strip().lower().startswith("w"):
                 return
         self._is_leaving = True
-        handle.close()
-        await asyncio.wait([self._hosting])
-
-    async def _open(self, target: New | Resume) -> None:
-        asker = self._ask if self._at_terminal else None
-        self._handle = await open_session(target, self._options, [self._view], asker, self._changed)
-        self._hosting = asyncio.create_task(self._handle.wait())
-        self._hosting.add_done_callback(lambda _: self._changed.set())
-        if self._at_terminal:
-            self._view.recap(self._handle.session.state)
+        await chat.finish()
 
     async def _ask(self, question: v.ApprovalAsked, preview: str) -> Answer | None:
-        """A child may ask while the person is typing."""
-        self._questions += 1
-        self._is_put_off = False
-        self._changed.set()
+        self._is_asking = True
+        self.chat.changed.set()
         try:
-            await self._prompt_gone.wait()
-            self._view.end_line()
-            ask = partial(questions.ask, question, preview)
-            return next(iter(await self._unless(lambda: self._is_put_off, ask)), None)
+            async with self._keyboard.dialog():
+                return await questions.ask(question, preview, self._keyboard.answer)
         finally:
-            self._questions -= 1
-            self._changed.set()
+            self._is_asking = False
+            self.chat.changed.set()
 
-    def _interrupt(self) -> None:
-        if self._handle and self._is_leaving:
-            self._handle.suspend()
-        elif self._handle and self._handle.is_busy:
-            self._handle.interrupt()
-        else:  # a child's question, which goes to the inbox
-            self._is_put_off = True
-            self._changed.set()
+    def _interrupt(self) -> bool:
+        """Return whether there was anything to stop."""
+        chat, handle = self.chat, self.chat.handle
+        if chat.user_command:
+            chat.user_command.cancel()
+        elif handle and self._is_leaving:
+            handle.suspend()
+        elif handle and handle.is_busy:
+            handle.interrupt()
+        else:
+            return False
+        return True
 
-    @property
-    def _is_busy(self) -> bool:
-        return bool(self._questions or (self._handle and self._handle.is_busy))
+    @asynccontextmanager
+    async def _connected(self) -> AsyncIterator[Keyboard]:
+        chat = self.chat
+        if not isinstance(chat.view, TerminalView):
+            yield PlainKeyboard()
+            return
+        completer = MessageCompleter(slash.summaries(), lambda: chat.setup.workspace.cwd)
+        history, panel = chat.options.home / "chat-history", Panel(chat, chat.view)
+        screen = Screen(history, ThreadedCompleter(completer), panel, self._interrupt)
+        async with screen.shown(), AsyncExitStack() as stack:
+            stack.callback(completer.close)
+            stack.callback(asyncio.create_task(self._keep_current(screen)).cancel)
+            yield screen
 
-    @property
-    def _is_over(self) -> bool:
-        return self._hosting is not None and self._hosting.done()
-
-    def _status_line(self) -> str:
-        """It is asked for at each key, and may have to read the children's logs."""
-        if self._handle is None:
-            return model_label(self._route) if self._route else ""
-        if time.monotonic() - self._status[0] > _STATUS_SECONDS:
-            self._status = (time.monotonic(), status_line(self._handle))
-        return self._status[1]
-
-    async def _unless(
-        self, condition: Callable[[], bool], read: Callable[[], Awaitable[T]]
-    ) -> list[T]:
-        """Return what was read, or nothing if the condition came true first."""
-        if condition():
-            return []
-        self._prompt_gone.clear()
-        try:
-            return await self._changed.unless(condition, read())
-        finally:
-            self._prompt_gone.set()
+    async def _keep_current(self, screen: Screen) -> None:
+        while True:
+            screen.redraw()
+            self.chat.changed.clear()
+            with suppress(TimeoutError):
+                async with asyncio.timeout(_FRAME if self.chat.is_busy else None):
+                    await self.chat.changed.wait()

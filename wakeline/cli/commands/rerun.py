@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Option
 
-from wakeline.cli import options
+from wakeline.cli import options, terminal
 
 
 def rerun(
@@ -33,7 +33,7 @@ def rerun(
     if workspace and not live_tools:
         raise UsageError("--workspace is where tools run, so it needs --live-tools")
     chosen = foreground.options(None, role, None, allow, sandbox, None, None, trust=trust)
-    asker = questions.ask if questions.is_possible() else None
+    asker = questions.ask if terminal.can_ask() else None
     path = lookup.for_writing(root, session)
     work = reruns.rerun(path, chosen, live=live_tools, folder=workspace, asker=asker)
     return differences.rerun(foreground.interruptibly(work), json)

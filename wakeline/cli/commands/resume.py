@@ -5,11 +5,15 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wakeline.cli import options
+from wakeline.cli import options, terminal
+from wakeline.events.errors import UsageError
 
 
 def resume(
-    session: options.SessionRef,
+    session: Annotated[
+        str | None,
+        Argument(metavar="SESSION", help=f"{options.SESSION_HELP} Left out, you pick one."),
+    ] = None,
     prompt: Annotated[str | None, Argument(metavar="PROMPT", help=options.PROMPT_HELP)] = None,
     stdin: options.Stdin = False,
     cwd: Annotated[
@@ -36,6 +40,10 @@ def resume(
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait, no_wait=no_wait)
+    if session is None:
+        if stdin or cwd or root or json or not terminal.is_interactive():
+            raise UsageError("name a SESSION, such as `here`; `wakeline ls` lists them")
+        return foreground.converse(chosen, None, coding=True, picks=True)
     path = lookup.for_writing(root, session)
     text = None
     if prompt is not None or stdin:

@@ -12,7 +12,7 @@ _TO_DO = {"added": "would create", "modified": "would change", "deleted": "would
 _PAST = {"undo": "undid", "redo": "redid", "merge": "merged"}
 
 
-def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
+def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool = False) -> int:
     if as_json:
         terminal.print_json(outcome)
     elif outcome.applied or dry_run:
@@ -31,7 +31,8 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
         terminal.note(f"cannot restore {name}: {why}, so no snapshot holds it", "yellow")
     names = ", ".join(map(printable_name, outcome.conflicts))
     if names and not outcome.applied:
-        terminal.error(f"nothing was changed, because of conflicts in {names}; {_remedy(outcome)}")
+        remedy = _remedy(outcome, "/" if in_conversation else "wakeline ")
+        terminal.error(f"nothing was changed, because of conflicts in {names}; {remedy}")
         return 1
     if names:
         terminal.note(f"your edits were overwritten: {names}", "yellow")
@@ -48,17 +49,17 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool) -> int:
     if outcome.commits:
         commits = "".join(f"\n  {terminal.one_line(commit, 100)}" for commit in outcome.commits)
         terminal.note(f"your branch was not moved, so it keeps these commits:{commits}", "yellow")
-    terminal.note(_summary(outcome), "dim")
+    terminal.note(_summary(outcome, in_conversation), "dim")
     return int(bool(outcome.not_restored and not outcome.files))
 
 
-def _remedy(outcome: Outcome) -> str:
+def _remedy(outcome: Outcome, program: str) -> str:
     if outcome.action == "merge":
         return "take back the other changes to those lines, yours or a session's, and merge again"
-    return f"they were edited since, and `wakeline {outcome.action} --force` overwrites those edits"
+    return f"they were edited since, and `{program}{outcome.action} --force` overwrites those edits"
 
 
-def _summary(outcome: Outcome) -> str:
+def _summary(outcome: Outcome, in_conversation: bool) -> str:
     if not outcome.applied:
         return "this was a dry run, so nothing was changed"
     if outcome.finished:
@@ -72,6 +73,8 @@ def _summary(outcome: Outcome) -> str:
     )
     what = turns if outcome.action == "undo" else "the work"
     reverse = "redo" if outcome.action == "undo" else "undo"
+    if in_conversation:
+        return f"{_PAST[outcome.action]} {what}; /{reverse} reverses that"
     session = short_id(outcome.session)
     return (
         f"{_PAST[outcome.action]} {what} of {session}: {count(len(outcome.files), 'file')} in "

@@ -66,7 +66,7 @@ def details(tree: Tree) -> Iterator[Line]:
         "model": s.model,
         "folder": s.cwd,
         "branch": s.branch,
-        "time": f"began {s.created_at.astimezone():%Y-%m-%d %H:%M}, last active {_age(s)} ago",
+        "time": f"began {s.created_at.astimezone():%Y-%m-%d %H:%M}, last active {age(s)} ago",
         "work": f"turns {s.turns:,}, steps {s.steps:,}, calls {s.tool_calls:,}",
         "tokens": f"{usage.input:,} in, {usage.output:,} out, {usage.cache_read:,} read from the "
         f"cache, {usage.cache_write:,} written to it",
@@ -142,7 +142,7 @@ def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, s
     return (
         "  " * (depth - 1) + ("└ " if depth else "") + short_id(s.id),
         s.status,
-        _age(s),
+        age(s),
         one_line((s.model or s.workflow or "").rpartition("/")[2], 24),
         _rounded(usage.input + usage.output + usage.cache_read + usage.cache_write),
         cost_label(s.tree_cost_usd, "?"),
@@ -151,7 +151,7 @@ def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, s
     )
 
 
-def _age(summary: Summary) -> str:
+def age(summary: Summary) -> str:
     seconds = max(time.time() - summary.updated_at.timestamp(), 0)
     for unit, size in (("y", 365 * 86400), ("d", 86400), ("h", 3600), ("m", 60)):
         if seconds >= size:

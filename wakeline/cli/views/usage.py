@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
 from wakeline.cli.views.sessions import cost_label, short_id
+from wakeline.replay.labels import count
 from wakeline.replay.usage import UNKNOWN, Report, Row
 
 _BASIS = "list-price estimate"
@@ -22,7 +23,8 @@ def show(report: Report, form: str) -> None:
     elif form == "csv":
         terminal.out_lines((line, None) for line in _csv(report))
     elif report.rows:
-        terminal.out_lines(_table(report))
+        terminal.out_lines(_list(report) if form == "list" else _table(report))
+        terminal.out_lines(_remarks(report))
     else:
         terminal.note("no model requests like that", "dim")
 
@@ -38,10 +40,22 @@ def _table(report: Report) -> Iterator[Line]:
     rows = [[*heading, "TITLE" if titled else ""]]
     for row in (*report.rows, report.total):
         key = short_id(row.key) if titled else one_line(row.key, 200)
-        counts = (f"{count:,}" for count in _counts(row))
+        counts = (f"{number:,}" for number in _counts(row))
         rows.append([key, *counts, _cost(row), one_line(row.title or "", 60)])
     for cells, text in zip(rows, terminal.columns(rows, "<>>>>>><"), strict=True):
         yield text.rstrip(), "bold" if cells is rows[0] or cells is rows[-1] else None
+
+
+def _list(report: Report) -> Iterator[Line]:
+    """This form fits a narrow terminal."""
+    for row in [*report.rows, report.total] if len(report.rows) > 1 else report.rows:
+        requests, new, output, read, written = _counts(row)
+        yield f"{one_line(row.key, 200)}: {_cost(row)}", "bold"
+        yield f"  {count(requests, 'request')}, {new:,} tokens in, {output:,} out", None
+        yield f"  {read:,} read from the cache, {written:,} written to it", None
+
+
+def _remarks(report: Report) -> Iterator[Line]:
     yield f"Costs are {_BASIS}s, not a bill.", "dim"
     if unpriced := report.total.unpriced_models:
         names = ", ".join(one_line(model, 80) for model in unpriced)

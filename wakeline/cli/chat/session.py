@@ -1,0 +1,121 @@
+"""The session that a conversation is about. Commands such as `/clear` put another in its place."""
+
+import asyncio
+from dataclasses import replace
+from pathlib import Path
+
+from msgspec import structs
+
+from wakeline.cli.chat.view import PlainView
+from wakeline.events.errors import UsageError
+from wakeline.projections import catalog
+from wakeline.projections.summary import Summary
+from wakeline.runtime.api import New, Resume, open_session
+from wakeline.runtime.calls.approvals import Asker
+from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.session.changes import ChangeSignal
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
+
+
+class ChatSession:
+    """A new session is made only when it is first needed, so looking in leaves nothing behind."""
+
+    def __init__(self, options: Options, view: PlainView, asker: Asker | None) -> None:
+        self.options, self.view = options, view
+        self.changed = ChangeSignal()
+        self.handle: SessionHandle | None = None
+        self.user_command: asyncio.Task[int] | None = None  # a `!command` that is running
+        self._asker = asker
+        self._hosting: asyncio.Task[Summary] | None = None
+        self._planned: Setup | None = None
+
+    @property
+    def known_setup(self) -> Setup | None:
+        return self.handle.setup if self.handle else self._planned
+
+    @property
+    def setup(self) -> Setup:
+        return self.known_setup or self.configure(self.options)
+
+    @property
+    def is_busy(self) -> bool:
+        return bool(self.user_command or (self.handle and self.handle.is_busy))
+
+    @property
+    def is_over(self) -> bool:
+        """Whether the session has ended without the user, as after `wakeline cancel`."""
+        return self._hosting is not None and self._hosting.done()
+
+    def configure(self, options: Options) -> Setup:
+        """Choose the settings of the next new session. If they are wrong, nothing changes."""
+        self._planned, self.options = resolve(Path.cwd(), options), options
+        return self._planned
+
+    async def opened(self) -> SessionHandle:
+        return self.handle or await self._open(New(Path.cwd(), None), self.options)
+
+    def begun(self) -> SessionHandle:
+        if self.handle is None:
+            raise UsageError("this conversation has not begun yet")
+        return self.handle
+
+    def between_turns(self) -> SessionHandle:
+        if self.begun().is_busy:
+            raise UsageError("the agent is working; wait for it, or press Esc first")
+        return self.begun()
+
+    def check_can_leave(self) -> None:
+        if self.handle and (working := self.between_turns().working_children):
+            names = ", ".join(child.name or child.id for child in working)
+            raise UsageError(f"still at work: {names}; wait, or use /jobs stop")
+
+    async def resume(self, log: Path, keeps_settings: bool = False) -> None:
+        """Go on with a stored session. If it cannot be opened, the current one stays.
+
+        With `keeps_settings`, its own role and model count, and not those that were given.
+        """
+        options, flags = self.options, self.options.flags
+        if catalog.summary_of(log).thread:  # A conversation stays the kind that it is.
+            flags = structs.replace(flags, coding=None)
+        if keeps_settings:
+            options, flags = replace(options, model=None), structs.replace(flags, role=None)
+        await self._open(Resume(log), replace(options, flags=flags))
+
+    async def clear(self) -> None:
+        """Close the session. The next one gets the same role, model and permissions."""
+        if self.handle:
+            setup = self.handle.setup
+            self.configure(replace(self.options, model=str(setup.model.route), flags=setup.flags))
+            await self._release()
+
+    async def finish(self) -> None:
+        """Wait until the session and its children have no work left."""
+        if self.handle and self._hosting:
+            self.handle.close()
+            await asyncio.wait([self._hosting])
+
+    async def close(self) -> Summary | None:
+        """Stop now, and leave any work to be resumed."""
+        if self.handle:
+            self.handle.suspend()
+        summary = await self._hosting if self._hosting else None
+        await self.view.flush()
+        return summary
+
+    async def _open(self, target: New | Resume, options: Options) -> SessionHandle:
+        handle = await open_session(target, options, [self.view], self._asker, self.changed)
+        previous, hosting = self.handle, self._hosting
+        self.handle, self._hosting = handle, asyncio.create_task(handle.wait())
+        self._hosting.add_done_callback(lambda _: self.changed.set())
+        self.view.follow(handle.session, options.home)
+        if previous and hosting:
+            previous.close()
+            await hosting
+        return handle
+
+    async def _release(self) -> None:
+        await self.finish()
+        await self.close()
+        self.handle = self._hosting = None

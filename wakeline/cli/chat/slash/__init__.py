@@ -1,0 +1,64 @@
+"""The slash commands. Each is a function in a module here, and has a line in `COMMANDS`."""
+
+import re
+from collections.abc import Awaitable, Callable
+from importlib import import_module
+
+from wakeline.cli import terminal
+from wakeline.cli.chat.keyboard import Keyboard
+from wakeline.cli.chat.session import ChatSession
+from wakeline.events.errors import UsageError
+from wakeline.runtime.config.yamlfile import suggestion
+
+# It gets the text that follows the command's name.
+Command = Callable[[ChatSession, Keyboard, str], Awaitable[None]]
+
+# The module and the summary of each command. A module is imported when it is first used.
+COMMANDS = {
+    "/undo": ("files", "take back the last turn's changes"),
+    "/redo": ("files", "reverse the last undo"),
+    "/changes": ("files", "show what this session changed"),
+    "/rewind": ("rewind", "go back to an earlier prompt"),
+    "/plan": ("settings", "switch plan mode on or off"),
+    "/clear": ("sessions", "start a new session"),
+    "/resume": ("sessions", "go on with another session"),
+    "/context": ("spending", "show what fills the context window"),
+    "/compact": ("spending", "sum the earlier conversation up now"),
+    "/cost": ("spending", "show the tokens used and their cost"),
+    "/jobs": ("jobs", "list or stop what runs in the background"),
+    "/permissions": ("settings", "show what may run without asking"),
+    "/model": ("settings", "show the model, or switch to another"),
+}
+EXITS = ("/exit", "/quit")
+
+_KEYS = {
+    "Enter": "sends, also while the agent works",
+    "Alt-Enter": "starts a new line, as \\ and Enter do",
+    "Esc": "interrupts the agent",
+    "@path": "attaches a file or an image",
+    "!command": "runs it, and shows the model its output",
+    "Up, Ctrl-R": "find an earlier message",
+}
+
+
+def summaries() -> dict[str, str]:
+    own = {name: summary for name, (_, summary) in COMMANDS.items()}
+    return own | {"/help": "list the commands and keys", "/exit": "leave, as Ctrl-D does"}
+
+
+def is_command(text: str) -> bool:
+    """A lone unknown word counts too, as a mistake. But "/tmp is full" is a message."""
+    return text.split()[0] in COMMANDS or re.fullmatch(r"/[a-z]+", text) is not None
+
+
+async def run(text: str, chat: ChatSession, keyboard: Keyboard) -> None:
+    name, *rest = text.split(maxsplit=1)
+    if name == "/help":
+        rows = (*summaries().items(), ("", ""), *_KEYS.items())
+        terminal.note("\n".join(f"{key:14}{what}".rstrip() for key, what in rows))
+    elif name in COMMANDS:
+        module = import_module(f"{__name__}.{COMMANDS[name][0]}")
+        command: Command = getattr(module, name.removeprefix("/"))
+        await command(chat, keyboard, "".join(rest))
+    else:
+        raise UsageError(f"there is no {name}; {suggestion(name, summaries())}")
