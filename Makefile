@@ -7,7 +7,7 @@ LLAMA_VERSION := 9222
 OLLAMA_VERSION := 0.24.0
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test slow lint format docs wheel wheel-check interop peers servers bench constraints
+.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers servers bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -31,6 +31,10 @@ format: $(READY)
 
 docs: $(READY)
 	$(BIN)/python docs/generate.py
+
+# Draws the conversation that the README shows.
+picture: $(READY)
+	PYTHONPATH=tests $(BIN)/python docs/picture.py
 
 # Installs a wheel outside the checkout, and uses it there.
 wheel:

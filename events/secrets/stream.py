@@ -19,7 +19,7 @@ class MaskedStream:
 
     def __init__(self, sink: Write, masker: Callable[[], Masker], is_live: bool = False) -> None:
         """A live stream passes on what it can at once. Any other waits for a whole block."""
-        self._block = 1 if is_live else _BLOCK
+        self._is_live = is_live
         self._sink = sink
         self._masker = masker
         self._decoder = codecs.getincrementaldecoder("utf-8")("surrogateescape")
@@ -29,7 +29,7 @@ class MaskedStream:
 
     def write(self, data: bytes) -> None:
         self._held += self._decoder.decode(data)
-        if len(self._held) < self._block:
+        if len(self._held) < (1 if self._is_live else _BLOCK):
             return
         masker = self._masker()
         # No secret spans lines, because each line of a long value is a secret of its own.
@@ -37,7 +37,7 @@ class MaskedStream:
         if not cut and masker:
             self._held = without_colour(self._held)
             cut = _safe_cut(self._held, masker)
-        elif not cut:
+        elif not masker and (self._is_live or not cut):
             cut = len(self._held)
         ready, self._held = self._held[:cut], self._held[cut:]
         self._send(ready, masker)

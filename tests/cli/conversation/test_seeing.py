@@ -89,12 +89,8 @@ def test_a_question_keeps_the_draft_and_is_not_printed_over(harness):
 @pytest.mark.parametrize(("took", "bells"), [(LONG_TURN - 1, 0), (LONG_TURN, 1)])
 def test_the_bell_rings_when_a_long_turn_ends(capsys, took, bells):
     view = TerminalView()
-    view.on_event(v.Event("turn/start", 0, 5, v.TurnStart(1), None, None, False, b"", 0))
-    view.on_event(
-        v.Event(
-            "turn/end", 1, 5 + took, v.TurnEnd(1, v.EndReason("completed")), None, None, False, b""
-        )
-    )
+    for time, data in ((5, v.TurnStart(1)), (5 + took, v.TurnEnd(1, v.EndReason("completed")))):
+        view.on_event(v.Event(data.TYPE, 0, time, data, None, None, False, b"", 0))
     assert capsys.readouterr().out.count("\a") == bells
 
 

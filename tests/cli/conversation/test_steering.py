@@ -4,7 +4,7 @@ from support.harness import rule
 from support.snapshots import bash, project
 from support.terminals import Terminal, prompts
 
-GATE = "echo waiting; until test -e go.log; do sleep 0.02; done"
+GATE = "printf 'one\\nwaiting'; until test -e go.log; do sleep 0.02; done"
 
 
 def test_a_message_reaches_the_next_step_and_esc_interrupts(harness):

@@ -83,7 +83,11 @@ class Conversation:
             await self._run_command(text[1:].strip())
         else:
             await chat.view.flush()
-            handle = await chat.opened()
+            try:
+                handle = await chat.opened()
+            except WakelineError:
+                self._keyboard.suggest(text)
+                raise
             if not handle.would_wait:  # Otherwise it is shown when the model reads it.
                 chat.view.echo(text)
             await handle.send(text, attaches=self._has_user)
