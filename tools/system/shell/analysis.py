@@ -10,15 +10,16 @@ from wakeline.tools.system import git
 from wakeline.tools.system.shell import effects, gitcommands, launchers, network
 from wakeline.tools.system.shell.arguments import values
 from wakeline.tools.system.shell.deploys import deploys
-from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.facts import CommandFacts, SimpleCommand, Word
 from wakeline.tools.system.shell.gitrefs import RefChanges
 from wakeline.tools.system.shell.globs import Globs
 from wakeline.tools.system.shell.hosts import ANY_HOST
-from wakeline.tools.system.shell.parser import Word, parse
+from wakeline.tools.system.shell.parser import parse
 
 _PRINTERS = ("echo", "printf")
 _MAX_DEPTH = 8
 _MAX_COMMANDS = 5000
+_MAX_FOLDERS = 64
 
 
 def analyze(line: str, cwd: Path) -> CommandFacts:
@@ -46,8 +47,11 @@ class _Analysis:
         self._documents = parsed.documents + [" ".join(w.text for w in words) for words in echoes]
         if parsed.doubt:
             self.facts.unvouched.append(f"it has {parsed.doubt}, which cannot be checked")
-        for command in parsed.commands:
-            self._command(command, depth)
+            self.facts.is_doubted = True
+        self.facts.is_incomplete |= parsed.is_incomplete
+        self.facts.redirects |= bool(parsed.redirected)
+        for words in parsed.commands:
+            self._command(SimpleCommand(words), depth)
         for target in parsed.redirected:
             if target.text.startswith(("/dev/tcp/", "/dev/udp/")):
                 self.facts.bypasses_proxy = True
@@ -56,12 +60,17 @@ class _Analysis:
             self._file(target, created=True)
             self.facts.written += self.facts.files[earlier:]
 
-    def _command(self, words: Sequence[Word], depth: int) -> None:
-        if not words:
+    def _command(self, command: SimpleCommand, depth: int) -> None:
+        if not (words := command.words):
             return
         facts, name, arguments = self.facts, words[0], words[1:]
-        if depth > _MAX_DEPTH or len(facts.programs) > _MAX_COMMANDS or not name.literal:
-            facts.unvouched.append("its program is known only when it runs")
+        facts.commands.append(command)
+        command.aliases = [words]
+        is_past_limit = depth > _MAX_DEPTH or len(facts.programs) > _MAX_COMMANDS
+        if is_past_limit or not name.literal:
+            self._unvouched(command, "its program is known only when it runs")
+            facts.is_doubted = True
+            facts.is_incomplete |= is_past_limit
             facts.plain = False
             if any(word.text == "push" for word in arguments[:3]):
                 facts.pushes.append("it may push with git")
@@ -71,6 +80,8 @@ class _Analysis:
         program = os.path.basename(name.text)
         if program == "cd" and arguments and len(self._folders) < _MAX_DEPTH:
             self._folders.append(os.path.join(self._folders[-1], _at_home(arguments[-1].text)))
+        if program == "cd":
+            self._cd(arguments)
         earlier = len(facts.files)
         if program not in _PRINTERS:
             for word in arguments:
@@ -80,9 +91,11 @@ class _Analysis:
         if loss := effects.destroys(program, arguments, facts.files[earlier:]):
             facts.destroys.append(loss)
         if program == "git" or program.startswith("git-"):
-            self._git([Word(program[4:]), *arguments] if program != "git" else arguments, depth)
-        self._launch(program, arguments, depth)
+            for_git = [Word(program[4:]), *arguments] if program != "git" else arguments
+            self._git(command, for_git, depth)
+        self._launch(command, program, depth)
         if module := launchers.module_of(program, arguments):
+            command.aliases = [words, module]
             program, arguments = module[0].text, module[1:]
         if deploys(program, arguments):
             facts.deploys.append(f"`{program}` publishes or changes something outside")
@@ -90,7 +103,22 @@ class _Analysis:
             facts.hosts += hosts
             facts.bypasses_proxy |= not network.uses_proxy(program)
 
-    def _git(self, arguments: Sequence[Word], depth: int) -> None:
+    def _unvouched(self, command: SimpleCommand, why: str) -> None:
+        self.facts.unvouched.append(why)
+        command.is_unvouched = True
+
+    def _cd(self, arguments: Sequence[Word]) -> None:
+        """An earlier `cd` may have failed, so this one may start from any of the folders."""
+        target = _at_home(arguments[0].text) if len(arguments) == 1 else "-"
+        folders = self.facts.folders
+        is_unknown = target.startswith("-") or "\0" in target or not arguments[0].literal
+        if is_unknown or len(folders) > _MAX_FOLDERS:
+            folders.append("/")  # This stands for any folder.
+        else:
+            starts = [str(self._cwd), *folders]
+            folders += [os.path.realpath(os.path.join(start, target)) for start in starts]
+
+    def _git(self, command: SimpleCommand, arguments: Sequence[Word], depth: int) -> None:
         use = gitcommands.examine(arguments, self._remote_url)
         self.facts.pushes += [use.push] if use.push else []
         self.facts.hosts += use.hosts
@@ -103,29 +131,35 @@ class _Analysis:
         # Settings, or another repository's config, could name a program to take the credentials.
         self.facts.plain &= not (use.steered or use.elsewhere)
         if use.steered or any(not (word.literal or word.glob) for word in arguments):
-            self.facts.unvouched.append("its options can make git run any program")
+            self._unvouched(command, "its options can make git run any program")
         for line in use.lines:
             self.line(line, depth + 1)
 
-    def _launch(self, program: str, arguments: Sequence[Word], depth: int) -> None:
+    def _launch(self, command: SimpleCommand, program: str, depth: int) -> None:
+        arguments = command.words[1:]
         launch = launchers.launched_by(program, arguments, self._documents)
         if program in launchers.ELEVATORS:
-            self.facts.unvouched.append(f"it uses {program}")
+            self._unvouched(command, f"it uses {program}")
         if launch is None:
             return
         self.facts.plain &= not (launch.commands or launch.lines or launch.inline)
         if launch.inline or any(not (word.literal or word.glob) for word in arguments):
-            self.facts.unvouched.append(f"`{program}` is given code to run")
+            self._unvouched(command, f"`{program}` is given code to run")
         installed = launch.package is not None and self._is_installed(launch.package)
         if launch.package and not installed:
-            self.facts.unvouched.append(f"`{program}` downloads {launch.package} and runs it")
+            self._unvouched(command, f"`{program}` downloads {launch.package} and runs it")
             self.facts.hosts.append(ANY_HOST)
-        for command in launch.commands:
-            listed = len(self.facts.programs)
-            self._command(command, depth + 1)
+        for words in launch.commands:
+            listed, offset = len(self.facts.programs), len(command.words) - len(words)
+            is_tail = launch.is_packaged or list(command.words[offset:]) == list(words)
+            launched = SimpleCommand(
+                words, command, offset if is_tail else None, launch.is_packaged, launch.inline
+            )
+            self._command(launched, depth + 1)
             # A tool installed in the project is allowed along with the program that runs it.
-            if installed and command[0].text in self.facts.programs[listed : listed + 1]:
+            if installed and words[0].text in self.facts.programs[listed : listed + 1]:
                 del self.facts.programs[listed]
+                launched.is_listed = False
         for line in launch.lines:
             self.line(line, depth + 1)
 

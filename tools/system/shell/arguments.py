@@ -2,7 +2,7 @@
 
 from collections.abc import Collection, Sequence
 
-from wakeline.tools.system.shell.parser import Word
+from wakeline.tools.system.shell.facts import Word
 
 
 def names(text: str) -> frozenset[str]:

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 
 from wakeline.tools.system.shell.arguments import has_option, names, operands, values
-from wakeline.tools.system.shell.parser import Word
+from wakeline.tools.system.shell.facts import Word
 
 # These deploy with one of a few verbs.
 _PUBLISHING = {

@@ -4,8 +4,9 @@ import os
 from collections.abc import Sequence
 
 from wakeline.tools.system.shell.arguments import has_option, names, operands
+from wakeline.tools.system.shell.facts import Word
 from wakeline.tools.system.shell.gitcommands import from_verb
-from wakeline.tools.system.shell.parser import Parsed, Word
+from wakeline.tools.system.shell.parser import Parsed
 
 # No option makes one of these write a file or run a program.
 _READERS = names(

@@ -4,8 +4,8 @@ from collections.abc import Callable, Sequence
 from typing import NamedTuple
 
 from wakeline.tools.system.shell.arguments import after_options, has_option, names, operands, values
+from wakeline.tools.system.shell.facts import Word
 from wakeline.tools.system.shell.network import host_of, is_remote
-from wakeline.tools.system.shell.parser import Word
 
 # Any other verb pushes, or may be an alias for one that does.
 _NOT_PUSHING = names(

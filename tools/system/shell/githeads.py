@@ -5,7 +5,7 @@ from pathlib import Path
 
 from wakeline.tools.system import git
 from wakeline.tools.system.refs import HEADS
-from wakeline.tools.system.shell.parser import Word
+from wakeline.tools.system.shell.facts import Word
 
 DETACHED, UNKNOWN = Word(""), Word("?", literal=False)
 

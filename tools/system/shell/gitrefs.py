@@ -9,9 +9,8 @@ from pathlib import Path
 from wakeline.tools.system import refs
 from wakeline.tools.system.refs import HEADS
 from wakeline.tools.system.shell.arguments import has_option, names, operands, takes_next, values
-from wakeline.tools.system.shell.facts import CommandFacts
+from wakeline.tools.system.shell.facts import CommandFacts, Word
 from wakeline.tools.system.shell.githeads import DETACHED, UNKNOWN, Heads, ask_git
-from wakeline.tools.system.shell.parser import Word
 
 _MOVE_HEAD = names("am cherry-pick commit merge pull rebase reset revert")
 _REWRITE_REFS = names("filter-branch gc maintenance pack-refs prune repack replace update-ref")

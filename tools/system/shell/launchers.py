@@ -6,7 +6,7 @@ from itertools import dropwhile, takewhile
 from typing import NamedTuple
 
 from wakeline.tools.system.shell.arguments import after_options, has_option, names, values
-from wakeline.tools.system.shell.parser import Word
+from wakeline.tools.system.shell.facts import Word
 
 SHELLS = names("sh bash dash zsh ksh fish ash")
 ELEVATORS = names("sudo doas su pkexec")
@@ -62,6 +62,7 @@ class Launch(NamedTuple):
     lines: Sequence[str] = ()  # for a shell
     inline: bool = False  # it runs code that is part of the command line or its input
     package: str | None = None  # that it downloads unless it is installed
+    is_packaged: bool = False  # It runs a program of a package or of the project.
 
 
 def launched_by(program: str, arguments: Sequence[Word], documents: Sequence[str]) -> Launch | None:
@@ -124,10 +125,11 @@ def _packaged(arguments: Sequence[Word], fetches: bool) -> Launch:
     if has_option(options, ["-c", "--call"]):
         return Launch(lines=[word.text for word in command[:1]], inline=True)
     if not (fetches and command):
-        return Launch([command])
+        return Launch([command], is_packaged=True)
     named = values(options, ["-p", "--package", "--from", "--with", "--spec"])
     program = Word(re.sub(r"(?<=.)(@|==).*", "", command[0].text), command[0].literal)
-    return Launch([[program, *command[1:]]], package=named[0] if named else command[0].text)
+    package = named[0] if named else command[0].text
+    return Launch([[program, *command[1:]]], package=package, is_packaged=True)
 
 
 def _interpreted(language: str, arguments: Sequence[Word]) -> Launch:

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from urllib.parse import urlsplit
 
 from wakeline.tools.system.shell.arguments import has_option, names, operands, values
+from wakeline.tools.system.shell.facts import Word
 from wakeline.tools.system.shell.hosts import ANY_HOST
-from wakeline.tools.system.shell.parser import Word
 
 # An install counts as any host: its registry is a setting, and its scripts can go anywhere.
 _NODE = "install i in ci add update up upgrade audit outdated view info create"

@@ -9,10 +9,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass, field
 from functools import cache
 from itertools import pairwise
-from typing import NamedTuple
 
 import tree_sitter_bash
 from tree_sitter import Language, Node, Parser
+
+from wakeline.tools.system.shell.facts import Word
 
 _PLAIN_NODES = frozenset(
     """
@@ -31,18 +32,13 @@ _MAX_DEPTH = 8
 _MAX_PIPES = 5000
 
 
-class Word(NamedTuple):
-    text: str  # without quoting
-    literal: bool = True  # bash passes it on as it stands
-    glob: bool = False
-
-
 @dataclass
 class Parsed:
     commands: list[list[Word]] = field(default_factory=list)
     redirected: list[Word] = field(default_factory=list)  # the files
     documents: list[str] = field(default_factory=list)  # here-documents and here-strings
     doubt: str | None = None  # why the line cannot be vouched for
+    is_incomplete: bool = False  # A part of it was not parsed, or not as bash would.
     alone: bool = False  # one command of literal words, and nothing else
 
 
@@ -54,6 +50,7 @@ def parse(line: str, depth: int = 0) -> Parsed:
         if joined.commands != parsed.commands:
             parsed.commands += joined.commands
             parsed.redirected += joined.redirected
+            parsed.is_incomplete |= joined.is_incomplete
             parsed.doubt, parsed.alone = "a line break inside a word", False
     return parsed
 
@@ -66,16 +63,18 @@ def _parser() -> Parser:
 def _parse_as_written(line: str, depth: int) -> Parsed:
     pipes = line.count("|") + line.count("<<")
     if len(line) > _MAX_LENGTH or depth > _MAX_DEPTH or pipes > _MAX_PIPES:
-        return Parsed(doubt="too long or too deeply nested")
+        return Parsed(doubt="too long or too deeply nested", is_incomplete=True)
     source = line.encode(errors="replace")
     root = _parser().parse(source).root_node
-    parsed = Parsed(doubt="a syntax error" if root.has_error else None)
+    parsed = Parsed(doubt="a syntax error", is_incomplete=True) if root.has_error else Parsed()
     if re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f]", line):
-        parsed.doubt = "a control character"
+        parsed.doubt, parsed.is_incomplete = "a control character", True
     types = set()
     for node, parent in _descendants(root):
         types.add(node.type)
-        parsed.doubt = parsed.doubt or _doubt(node, source)
+        if not parsed.is_incomplete and (misreading := _misreading(node, source)):
+            parsed.doubt, parsed.is_incomplete = parsed.doubt or misreading, True
+        parsed.doubt = parsed.doubt or _doubt(node)
         _collect(node, parent, parsed, depth)
     compound = types & {"list", "pipeline", "subshell", "variable_assignment", "heredoc_redirect"}
     if len(parsed.commands) == 1 and not (parsed.doubt or parsed.redirected or compound):
@@ -96,12 +95,22 @@ def _text(node: Node) -> str:
     return (node.text or b"").decode(errors="replace")
 
 
-def _doubt(node: Node, source: bytes) -> str | None:
+def _doubt(node: Node) -> str | None:
     kind = node.type
     if kind not in _PLAIN_NODES:
         return kind.replace("_", " ")
     if kind == "variable_assignment" and not _HARMLESS_VARIABLE.fullmatch(_text(node.children[0])):
         return f"setting {_text(node.children[0])}"
+    if kind == "file_redirect" and len(node.children_by_field_name("destination")) > 1:
+        return "arguments after a redirection"
+    if _may_hide_commands(node) and re.search(r"`|\$[({\[]", re.sub(r"\\.", "", _text(node))):
+        return "command substitution"
+    return None
+
+
+def _misreading(node: Node, source: bytes) -> str | None:
+    """Say where bash may read the line differently, and so run a command that was not found."""
+    kind = node.type
     if kind == "comment":
         before = source[max(node.start_byte - 2, 0) : node.start_byte]
         if before and (not before[-1:].isspace() or before.startswith(b"\\")):
@@ -116,10 +125,6 @@ def _doubt(node: Node, source: bytes) -> str | None:
         return "an unusual here-document"
     if kind == "heredoc_end" and not _ends_where_bash_does(node, source):
         return "an unusual here-document"
-    if kind == "file_redirect" and len(node.children_by_field_name("destination")) > 1:
-        return "arguments after a redirection"
-    if _may_hide_commands(node) and re.search(r"`|\$[({\[]", re.sub(r"\\.", "", _text(node))):
-        return "command substitution"
     return None
 
 
@@ -150,7 +155,9 @@ def _collect(node: Node, parent: Node, parsed: Parsed, depth: int) -> None:
         parsed.documents += [_word(child).text for child in node.named_children]
     if _may_hide_commands(node):
         for ticked, bracketed in _SUBSTITUTION.findall(_text(node)):
-            parsed.commands += parse(ticked or bracketed, depth + 1).commands
+            inner = parse(ticked or bracketed, depth + 1)
+            parsed.commands += inner.commands
+            parsed.is_incomplete |= inner.is_incomplete
 
 
 def _words_of(command: Node, parent: Node) -> list[Word]:
