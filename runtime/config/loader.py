@@ -9,7 +9,7 @@ import msgspec
 from msgspec import Struct, field
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import providers, roles, trust, yamlfile
+from wakeline.runtime.config import prefixes, providers, roles, trust, yamlfile
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.yamlfile import suggestion
@@ -102,7 +102,12 @@ def flatten(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
 
 
 def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
-    if name not in (known := [*tools, *CATEGORIES, GIT_REFS]):
+    if prefixes.is_rule(name):
+        try:
+            prefixes.parse(name)
+        except ValueError as error:
+            raise UsageError(f"{where} names `{name[:100]}`, which is no rule; {error}") from None
+    elif name not in (known := [*tools, *CATEGORIES, GIT_REFS]):
         hint = suggestion(name, known)
         raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
 

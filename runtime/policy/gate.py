@@ -5,26 +5,33 @@ It is a pure function of the policy, the tool and what the call needs:
 1. Some writes are never allowed.
 2. The role asks about, or refuses, each category that the call falls in.
 3. The tool's class allows it, or asks if it cannot be undone.
-4. The user's policies replace step 3, and the asks of step 2.
+4. The user's policies replace step 3, and the asks of step 2. A rule for a command prefix beats
+   the policy for `bash`, and settles the ask of `execute`.
 5. The mode settles an ask, or leaves it to a person.
 """
 
+import shlex
 from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, replace
+from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wakeline.events.vocabulary import Bound, Category, GateMode, Policy, SandboxMode
+from wakeline.runtime.config.prefixes import spell
 from wakeline.runtime.config.roles import Permissions, Role
 from wakeline.runtime.config.schema import GIT_REFS
+from wakeline.runtime.policy import prefixes
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
 from wakeline.tools.system.network.hosts import LOOPBACK_NAMES, NO_HOSTS, OpenHosts
 from wakeline.tools.system.sandbox.base import Access
+from wakeline.tools.system.shell.facts import CommandFacts, SimpleCommand
 from wakeline.tools.system.shell.hosts import ANY_HOST, is_allowed
 
 Verdict = Literal["allow", "ask", "refuse"]
 
 _HARMLESS_BUILTINS = ("cd", "pwd", "true", "false", "exit", ":")
+_MAX_OFFERED = 8  # commands of a line for which prefixes are offered
 _GO_ON = "Do not try it again or another way; go on without it, or tell the user what you need."
 
 
@@ -40,6 +47,7 @@ class GatePolicy:
     ancestors: Sequence["GatePolicy"] = ()
     open_hosts: OpenHosts = NO_HOSTS  # to the sandbox, through its proxy
     has_jobs: bool = False  # One of them may be a server on the loopback.
+    saved: Sequence[str] = ()  # the prefix rules that a person has allowed for the project
 
     def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
         """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
@@ -47,6 +55,10 @@ class GatePolicy:
 
     def with_jobs(self) -> "GatePolicy":
         return replace(self, has_jobs=True, ancestors=[one.with_jobs() for one in self.ancestors])
+
+    def with_saved(self, rules: Sequence[str]) -> "GatePolicy":
+        ancestors = [one.with_saved(rules) for one in self.ancestors]
+        return replace(self, saved=rules, ancestors=ancestors)
 
     def _as(self, bound: Bound) -> "GatePolicy":
         permissions = Permissions(network=bound.network, approval_required=bound.approval_required)
@@ -63,9 +75,17 @@ class Decision(NamedTuple):
     reason: str = ""  # of a refusal, for the model; of an ask, for a person
     asks: tuple[str, ...] = ()  # the rules that asked, whether or not the mode has settled it
     access: Access = Access()  # for its command, if it runs
+    prefixes: tuple[str, ...] = ()  # of an ask: rules that would settle it if they were saved
 
 
 def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
+    decision = _decide(policy, tool, needs)
+    if decision.verdict == "ask" and needs.command:
+        return decision._replace(prefixes=_to_offer(policy, tool, needs, needs.command))
+    return decision
+
+
+def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     if needs.person is not None:
         return Decision("ask", "workflow:human", needs.person, ("workflow:human",))
     if refusal := _never(policy, needs):
@@ -75,8 +95,15 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     for party in (policy, *policy.ancestors):
         found = dict(reversed(list(_categories(party, needs))))
         categories.update(found)
-        parts += [_by_category(party, name, why) for name, why in found.items()]
+        for name, why in found.items():
+            part = _by_category(party, name, why)
+            is_open = name == "execute" and part.verdict == "ask"
+            parts.append((_execute_by_prefix(party, needs) if is_open else None) or part)
         parts += _by_ref_change(party, needs)
+        parts += _by_strict_prefix(party, needs)
+        # A child's own prefix must not lift an ancestor's refusal of all commands.
+        if party is not policy and needs.command and party.policies.get(tool.name) == "deny":
+            parts.append(_by_class(party, tool, needs))
     parts = list(dict.fromkeys(parts))
     parts.append(_by_class(policy, tool, needs))
     if refusal := next((part for part in parts if part.verdict == "refuse"), None):
@@ -89,7 +116,9 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     asked = Decision("ask", asking[0].rule, reason, tuple(part.rule for part in asking), access)
     if policy.mode == "ask":
         return asked
-    if policy.mode == "auto" and _stays_in_worktree(policy, needs, categories, access):
+    may_be_denied = any(part.rule.startswith("unsure:") for part in asking)
+    is_auto = policy.mode == "auto" and not may_be_denied
+    if is_auto and _stays_in_worktree(policy, needs, categories, access):
         return asked._replace(verdict="allow", rule="mode:auto")
     return asked._replace(verdict="refuse", rule=f"mode:{policy.mode}")
 
@@ -97,7 +126,7 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
 def refusal_text(decision: Decision) -> str:
     if not decision.asks:
         return f"Refused: {decision.reason} {_GO_ON}"
-    names = " ".join(f"--allow {rule.partition(':')[2]}" for rule in decision.asks)
+    names = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
     return (
         f"Refused: this needs approval ({decision.reason}), and the gate's mode does not ask "
         f"anyone. The user can resume with `--gate ask` or `{names}`. {_GO_ON}"
@@ -191,7 +220,83 @@ def _by_ref_change(policy: GatePolicy, needs: Needs) -> list[Decision]:
     return [_by_policy(policy, GIT_REFS, asking.reason) or asking]
 
 
+def _by_strict_prefix(policy: GatePolicy, needs: Needs) -> Iterator[Decision]:
+    """Apply the prefix rules that ask or deny."""
+    if needs.command is None:
+        return
+    strict = (name for name, value in policy.policies.items() if value != "auto")
+    for name, words in prefixes.parsed(strict).items():
+        match prefixes.catches(words, needs.command):
+            case "yes":
+                yield from filter(
+                    None, [_by_policy(policy, name, f"`gate_policies` asks for `{name}`")]
+                )
+            case "maybe":
+                kind = "unsure" if policy.policies[name] == "deny" else "policy"
+                why = f"its text does not show whether it falls under `{name}`"
+                yield Decision("ask", f"{kind}:{name}", why)
+
+
+def _execute_by_prefix(policy: GatePolicy, needs: Needs) -> Decision | None:
+    """Only the commands that the role's list of programs leaves out need a rule."""
+    assert needs.command is not None
+    known = (*(policy.role.programs or ()), *_HARMLESS_BUILTINS)
+    commands = [
+        command
+        for command in needs.command.commands
+        if command.is_unvouched or (command.is_listed and command.words[0].text not in known)
+    ]
+    return _by_covering_prefix(policy, needs.command, commands)
+
+
+def _bash_by_prefix(policy: GatePolicy, line: CommandFacts) -> Decision | None:
+    """A rule says nothing about a redirection, or about a folder outside the workspace."""
+    if line.redirects or not all(policy.protection.is_inside(Path(f)) for f in line.folders):
+        return None
+    commands = [one for one in line.commands if one.words[0].text not in _HARMLESS_BUILTINS]
+    return _by_covering_prefix(policy, line, commands)
+
+
+def _by_covering_prefix(
+    policy: GatePolicy, line: CommandFacts, commands: Sequence[SimpleCommand]
+) -> Decision | None:
+    """Allow, if a rule covers each of the commands. A rule that asks has its own say as well."""
+    written = [name for name, value in policy.policies.items() if value != "deny"]
+    rules = prefixes.parsed([*written, *policy.saved])
+    if line.is_doubted or line.destroys or not (rules and commands):
+        return None
+    names = []
+    for command in commands:
+        if (name := prefixes.covering(rules, command)) is None:
+            return None
+        names.append(f"policy:{name}" if name in written else f"project:{name}")
+    return Decision("allow", ", ".join(dict.fromkeys(names)))
+
+
+def _to_offer(
+    policy: GatePolicy, tool: AnyTool, needs: Needs, line: CommandFacts
+) -> tuple[str, ...]:
+    """Propose a rule for each command, and keep those without which the call would still ask."""
+    from wakeline.tools.system.shell.suggestions import prefix_for  # It imports the parser.
+
+    def is_settled_by(rules: Sequence[str]) -> bool:
+        return _decide(policy.with_saved([*policy.saved, *rules]), tool, needs).verdict == "allow"
+
+    if len(line.commands) > _MAX_OFFERED:
+        return ()
+    found = (prefix_for(command, line.commands) for command in line.commands)
+    rules = list(dict.fromkeys(spell(words) for words in found if words))
+    if not is_settled_by(rules):
+        return ()
+    for rule in rules[::-1]:
+        if is_settled_by(others := [other for other in rules if other != rule]):
+            rules = others
+    return tuple(rules)
+
+
 def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
+    if needs.command and (decision := _bash_by_prefix(policy, needs.command)):
+        return decision
     if decision := _by_policy(policy, tool.name, f"`gate_policies` asks for `{tool.name}`"):
         return decision
     if needs.command and needs.command.destroys and policy.sandbox != "read-only":

@@ -21,7 +21,7 @@ from wakeline.events.errors import UsageError
 from wakeline.events.vocabulary import Flags, GateMode, SandboxMode
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
-from wakeline.runtime.config import providers
+from wakeline.runtime.config import prefixes, providers
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import NoModel
 
@@ -43,7 +43,7 @@ def options(
     """Check the flags that commands share. `switches` are further fields of `Options`."""
     if budget is not None and not 0 <= budget <= 1e9:  # NaN would be no limit at all
         raise UsageError(f"--budget takes an amount in USD, such as 2.50, not {budget}")
-    allowed = tuple(name.strip() for given in allow or () for name in given.split(","))
+    allowed = tuple(name for given in allow or () for name in prefixes.split_list(given))
     return Options(model, Flags(role, gate, allowed, sandbox, budget, max_steps), **switches)
 
 

@@ -14,7 +14,9 @@
 #   openai/my-model: {input: 1, output: 4}
 
 # gate_mode: ask                         # for a call that needs approval: ask, deny or auto
-# gate_policies: {push: deny}            # for a tool or a category: auto (allow), ask or deny
+# gate_policies:                         # auto (allow), ask or deny
+#   push: deny                           # for a tool or a category
+#   "bash(npm test:*)": auto             # for the commands that start with these words
 
 # sandbox: workspace-write               # or read-only, or danger-full-access
 # writable_paths: [~/.cargo/registry, ~/.cargo/git, ~/go/pkg]   # besides the workspace
