@@ -105,6 +105,7 @@ def describe(event: v.Event) -> str:
             verdict = (
                 "allowed for the session" if data.for_session and data.allowed else data.outcome
             )
+            verdict = "allowed for the project" if data.for_project and data.allowed else verdict
             by = f" by {decider_label(data.decided_by)}" if data.decided_by else ""
             return f"{verdict}{by}" + (f": {data.note}" if data.note else "")
         case v.EndSeed():

@@ -68,7 +68,8 @@ class Conduct:
                 self._questions[data.id] = event
             case v.ApprovalDecided():
                 asked = self._questions.pop(data.id, None)
-                self._add("note", "approval", f"{describe(event)}: {_subject(asked, at)}", event)
+                message = f"{describe(event)}{_saved(asked, data)}: {_subject(asked, at)}"
+                self._add("note", "approval", message, event)
             case v.TurnEnd() if data.reason.kind in ("error", "max-tokens"):
                 self._add("warning", "turn-failed", describe(event), event)
             case v.Retry():
@@ -155,6 +156,13 @@ class Conduct:
 
 def _label(call: Call) -> str:
     return call_label(call.name, call.arguments)
+
+
+def _saved(asked: v.Event | None, answer: v.ApprovalDecided) -> str:
+    """The rules that the answer saved let later calls run with no question in their logs."""
+    if answer.for_project and asked and isinstance(asked.data, v.ApprovalAsked):
+        return f", saving {', '.join(asked.data.prefixes)}"
+    return ""
 
 
 def _subject(asked: v.Event | None, at: Position) -> str:

@@ -11,7 +11,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.position import OpenCall
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
-from wakeline.runtime.session import results
+from wakeline.runtime.session import answers, results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import SessionTree
 
@@ -67,6 +67,7 @@ class Approvals:
                         decision.reason,
                         call.arguments,
                         decision.asks,
+                        decision.prefixes,
                     )
                 )
         question = open_call.question
@@ -78,30 +79,34 @@ class Approvals:
         elif earlier := session.state.approvals.covering(question):
             session.append(Answer(True, v.Decider("rule", f"session:{earlier}")).to(question.id))
 
-    async def wait(self, open_call: OpenCall, preview: Callable[[], str]) -> None:
+    async def wait(
+        self, open_call: OpenCall, preview: Callable[[], str], decide: Callable[[], Decision]
+    ) -> None:
         """Wait for the first answer to the question, from the terminal or the mailbox."""
         session, question = self._session, open_call.question
         assert question is not None
         session.seal()
         if self._asker:
-            asking = self._in_person(question, preview)
-            for answer in await session.observers.changed.unless(lambda: open_call.answer, asking):
-                if answer and open_call.answer is None:
-                    session.append(answer.to(question.id))
+            asking = self._in_person(open_call, preview, decide)
+            await session.observers.changed.unless(lambda: open_call.answer, asking)
         if open_call.answer is None and self._tree.waits_for_people:
             session.notify(f"waiting for an answer: wakeline approve {question.id}")
         await self._tree.wait(session.header.id, lambda: open_call.answer is not None)
 
     async def _in_person(
-        self, question: v.ApprovalAsked, preview: Callable[[], str]
-    ) -> Answer | None:
-        assert self._asker is not None
+        self, open_call: OpenCall, preview: Callable[[], str], decide: Callable[[], Decision]
+    ) -> None:
+        question = open_call.question
+        assert self._asker is not None and question is not None
         if origin := self._session.state.family.origin:
             question = replace(
                 question, reason=f"for {' > '.join(origin.lineage)}; {question.reason}"
             )
         async with self._tree.terminal:
-            return await self._asker(question, preview())
+            if question.prefixes:  # They may have been saved while it waited for the terminal.
+                self.log_call(open_call, decide())
+            if open_call.answer is None and (answer := await self._asker(question, preview())):
+                answers.record(self._session, answer.to(question.id))
 
 
 def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:

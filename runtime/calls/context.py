@@ -11,6 +11,7 @@ from wakeline.events.vocabulary import FORMAT_VERSION, Payload
 from wakeline.projections.instructions import Provenance
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
+from wakeline.runtime.config.saved_prefixes import SavedPrefixes
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots.recorder import Recorder
@@ -43,6 +44,7 @@ class CallServices(NamedTuple):
     factories: Factories
     after_tool: AfterTool | None
     recorder: Recorder
+    saved_prefixes: SavedPrefixes
 
 
 class CallContext:

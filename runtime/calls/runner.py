@@ -123,6 +123,8 @@ class CallRunner:
             needs = tool.needs(arguments, self._files)
             policy = self.services.policy
             policy = policy.with_jobs() if self._session.state.jobs.open else policy
+            if needs.command:
+                policy = policy.with_saved(self._services.saved_prefixes.read().rules)
             decision = gate.decide(policy, tool, needs)
             return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
@@ -139,7 +141,11 @@ class CallRunner:
                 if other.decision.verdict == "ask":
                     self._approvals.log_call(other.open_call, other.decision)
         if judged.open_call.answer is None:
-            await self._approvals.wait(judged.open_call, lambda: self._preview(judged))
+            await self._approvals.wait(
+                judged.open_call,
+                lambda: self._preview(judged),
+                lambda: self.judge(judged.open_call).decision,
+            )
 
     def _preview(self, judged: Judged) -> str:
         if judged.tool and judged.tool.preview:

@@ -12,6 +12,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.lock import PATIENCE
 from wakeline.events.store import Store
+from wakeline.events.store import home as default_home
 from wakeline.events.writer import StaleMark, Writer, now_ms
 from wakeline.projections import checkpoints
 from wakeline.projections.state import State
@@ -125,6 +126,10 @@ class Session:
     def close(self) -> None:
         self._writer.close()
         self.is_closed = True
+
+    @property
+    def home(self) -> Path:
+        return self._home or default_home()
 
     @property
     def here(self) -> tuple[int, int]:

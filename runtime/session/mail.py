@@ -14,8 +14,8 @@ from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.reader import refuse_if_foreign
 from wakeline.events.vocabulary import Steered
-from wakeline.runtime.session import recovery
-from wakeline.runtime.session.log import Session
+from wakeline.runtime.session import answers, recovery
+from wakeline.runtime.session.log import Observers, Session, Watcher
 
 POLL = 0.025  # seconds; listing an empty folder is cheaper than starting a watcher
 PATIENCE = 5.0
@@ -23,26 +23,38 @@ PATIENCE = 5.0
 Steer = Callable[[Steered], object]  # logs a note for a run, and passes it to the tasks at work
 
 
+class _Troubles(Watcher):
+    """Without a host, only the sender is there to hear what went wrong with its mail."""
+
+    def __init__(self) -> None:
+        self.texts: list[str] = []
+
+    def on_notice(self, text: str) -> None:
+        self.texts.append(text)
+
+
 async def send(log: Path, mail: Mail) -> bool:
     """Returns False if the host has not logged the mail in time. It then stays in the mailbox."""
     refuse_if_foreign(log)
     posted = Mailbox(log.parent).post(mail)
-    deadline = time.monotonic() + PATIENCE
+    deadline, troubles = time.monotonic() + PATIENCE, _Troubles()
     try:
         while posted.exists() and time.monotonic() < deadline:
-            await drain(log)
+            await drain(log, Observers([troubles]))
             await asyncio.sleep(POLL / 5)
     except WakelineError:
         posted.unlink(missing_ok=True)  # the sender is told that it failed
         raise
+    if mail.answer and troubles.texts:
+        raise WakelineError(troubles.texts[0])
     return not posted.exists()
 
 
-async def drain(log: Path) -> None:
+async def drain(log: Path, observers: Observers | None = None) -> None:
     """Log the mail of a session that has no host."""
     while Mailbox(log.parent).pending():
         try:
-            session = Session.open(log, patience=0)
+            session = Session.open(log, observers, patience=0)
         except SessionBusy:
             return
         with session:
@@ -70,8 +82,8 @@ def take_in(session: Session, steer: Steer | None = None) -> bool:
         mail = mailbox.read(path)
         if mail is None:
             continue
-        if mail.answer and session.position.waiting_on(mail.answer.id):
-            session.append(mail.answer)
+        if mail.answer:
+            answers.record(session, mail.answer)
         if mail.message and not (state.run.started or state.inbox.knows(mail.message.id)):
             session.enqueue(mail.message, mail.queue)
         if mail.steer and mail.steer.id not in state.run.steerings:

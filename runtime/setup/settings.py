@@ -17,6 +17,7 @@ from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.config import providers
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.roles import BUILT_IN, Role
+from wakeline.runtime.config.saved_prefixes import SavedPrefixes
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.gate import GatePolicy
@@ -91,6 +92,10 @@ class Setup:
             config.hidden_paths,
             self.built_ins,
         )
+
+    @property
+    def saved_prefixes(self) -> SavedPrefixes:
+        return SavedPrefixes(self.workspace.home, self.workspace.project)
 
     @property
     def built_ins(self) -> v.BuiltIns:
@@ -173,8 +178,9 @@ class Setup:
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
         factories = {**usual, **(factories or {})}
+        saved = self.saved_prefixes
         return CallServices(
-            session, tools, policy, place, files, commands, factories, after_tool, recorder
+            session, tools, policy, place, files, commands, factories, after_tool, recorder, saved
         )
 
     def _protection_by_all(self, own: Protection) -> Protection:

@@ -78,6 +78,8 @@ def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> N
 def warn(session: Session, setup: Setup) -> None:
     if warning := setup.loaded.warning_for(setup.role.role):
         session.notify(warning)
+    for trouble in setup.saved_prefixes.read().troubles:
+        session.notify(trouble)
     if setup.sandbox.trouble:
         allowed = setup.config.gate_policies.get("bash") == "auto"
         consequence = "`bash` is allowed all the same" if allowed else "each one needs approval"

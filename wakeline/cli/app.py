@@ -18,7 +18,7 @@ GROUPS = {
     ),
     "Test agents": "rerun fork diff mock",
     "Steer a session": "inbox approve deny message steer cancel",
-    "Set up": "init trust config doctor sightline clean",
+    "Set up": "init trust config permissions doctor sightline clean",
 }
 _ROOT_FLAGS = ("-h", "--help", "--version", "--")
 

@@ -1,8 +1,12 @@
 """What the commands that set up a project have in common."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.cli import terminal
+
+if TYPE_CHECKING:
+    from wakeline.runtime.config.loader import Loaded
 
 
 def places() -> tuple[Path, Path]:
@@ -11,6 +15,19 @@ def places() -> tuple[Path, Path]:
     from wakeline.tools.system.files import workspace_of
 
     return home(), workspace_of(Path.cwd())
+
+
+def load_config(trust: bool) -> "Loaded":
+    """The config for a command that only shows it. Untrusted files are left out, with a note."""
+    from wakeline.runtime.config import loader
+    from wakeline.runtime.config.trust import Untrusted
+
+    home, workspace = places()
+    try:
+        return loader.load(home, workspace, trusted=trust)
+    except Untrusted as error:
+        terminal.note(f"left out: {error}", "yellow")
+        return loader.load(home, None)
 
 
 def list_files(verb: str, files: list[Path], as_json: bool) -> int:

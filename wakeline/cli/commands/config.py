@@ -9,14 +9,8 @@ def config(trust: options.Trust = False, json: options.Json = False) -> int:
 
     from wakeline.events import jsontext
     from wakeline.runtime.config import loader
-    from wakeline.runtime.config.trust import Untrusted
 
-    home, workspace = project.places()
-    try:
-        loaded = loader.load(home, workspace, trusted=trust)
-    except Untrusted as error:
-        terminal.note(f"left out: {error}", "yellow")
-        loaded = loader.load(home, None)
+    loaded = project.load_config(trust)
     secrets = [text for p in loaded.config.providers.values() for text in p.literal_secrets]
     settings = [
         (key, "[masked]" if value in secrets else value)
