@@ -28,6 +28,12 @@ class Image(Record, frozen=True, tag="image"):
     attachment: Any = None
 
 
+class WithheldImage(Image, frozen=True, tag="image"):
+    """An image that the surface keeps from the model. It is never logged."""
+
+    withheld: Literal["vision", "quota", "window"] | None = None  # what there is too little of
+
+
 class File(Record, frozen=True, tag="file"):
     attachment: Any = None
 
@@ -92,6 +98,10 @@ class Message(Record, frozen=True):
     @property
     def calls(self) -> list[Call]:
         return [block for block in self.content if type(block) is Call]
+
+    @property
+    def images(self) -> list[Image]:
+        return [block for block in self.content if isinstance(block, Image)]
 
 
 class Usage(Record, frozen=True):

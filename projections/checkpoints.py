@@ -31,6 +31,7 @@ _HELPERS = {
 _OWN_MODULES = {type(part).__module__ for part in (State(), *State().projections)} | {
     "wakeline.events.messages",
     "wakeline.events.position",
+    "wakeline.projections.images",
 }
 
 

@@ -4,16 +4,21 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from wakeline.events import jsontext
-from wakeline.events.messages import Block, Call, Message, Reasoning, Text
+from wakeline.events import attachments, jsontext
+from wakeline.events.messages import Block, Call, Image, Message, Reasoning, Text, WithheldImage
 
 BYTES_PER_TOKEN = 4  # bytes predict tokens across languages far better than characters do
 _MESSAGE_BYTES = 16  # for the role and the markers around a message
 _CALL_BYTES = 80  # for the name and the markers of a call, and its id here and in the result
+# This is Anthropic's rate. Others charge less, and providers shrink what would cost over the most.
+_PIXELS_PER_TOKEN, _FEWEST_IMAGE_TOKENS, _MOST_IMAGE_TOKENS = 750, 100, 4800
 _GAP = "\n[... {} bytes left out here, to fit the context window ...]\n"
 
 
 def bytes_in(block: Block) -> int:
+    """An image counts as a text of as many tokens."""
+    if type(block) is Image:
+        return _tokens_in_image(block) * BYTES_PER_TOKEN
     text = block.arguments if type(block) is Call else getattr(block, "text", "")
     return len(text) if text.isascii() else len(text.encode(errors="replace"))
 
@@ -21,6 +26,16 @@ def bytes_in(block: Block) -> int:
 def tokens_in(message: Message) -> int:
     framing = _MESSAGE_BYTES + _CALL_BYTES * len(message.calls)
     return (framing + sum(map(bytes_in, message.content))) // BYTES_PER_TOKEN
+
+
+def image_tokens_in(message: Message) -> int:
+    return sum(map(bytes_in, message.images)) // BYTES_PER_TOKEN
+
+
+def _tokens_in_image(image: Image) -> int:
+    size = attachments.of(image)
+    tokens = size.width * size.height // _PIXELS_PER_TOKEN
+    return min(max(tokens, _FEWEST_IMAGE_TOKENS), _MOST_IMAGE_TOKENS)
 
 
 def shortened(message: Message, max_bytes: int) -> Message:
@@ -46,6 +61,8 @@ def shortened_text(text: str, max_bytes: int) -> str:
 def _shortened_block(block: Block, max_bytes: int) -> Block:
     if bytes_in(block) <= max_bytes:
         return block
+    if isinstance(block, Image):
+        return WithheldImage(block.attachment, "window")
     if isinstance(block, Call):
         return replace(block, arguments=_shortened_arguments(block.arguments, max_bytes))
     assert isinstance(block, Text | Reasoning)

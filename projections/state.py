@@ -67,10 +67,10 @@ class State(Overview):
 
     def __init__(self) -> None:
         super().__init__()
-        self.surface = Surface()
         self.model = CurrentModel()
+        self.surface = Surface(self.model)
         self.tokens = TokenCount(self.surface, self.model)
-        self.include(self.surface, self.model, self.tokens)
+        self.include(self.model, self.surface, self.tokens)
         self.turn = CurrentTurn()
         self.endings = Endings(self.turn)
         self.run_calls = RunCalls()

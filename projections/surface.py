@@ -8,22 +8,34 @@ from msgspec.structs import replace
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Reasoning
 from wakeline.events.position import SurfaceOrder
-from wakeline.projections.shortening import BYTES_PER_TOKEN, bytes_in, shortened, tokens_in
+from wakeline.projections.images import ImageQuota
+from wakeline.projections.model import CurrentModel
+from wakeline.projections.shortening import (
+    BYTES_PER_TOKEN,
+    bytes_in,
+    image_tokens_in,
+    shortened,
+    tokens_in,
+)
 
 ASKING = ("user", "agent-message", "steering")  # the kinds of source that set a task
 SUMMARIES = ("compact-checkpoint", "summary")
 
 
 class Surface:
+    """It must get each event after `model` has."""
+
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
         *v.SURFACE_PAYLOADS,
         v.RequestHeader,
         v.RequestAdapted,
         v.RequestContext,
         v.Shortened,
+        v.Terms,
     )
 
-    def __init__(self) -> None:
+    def __init__(self, model: CurrentModel | None = None) -> None:
+        self._model = model or CurrentModel()
         self.system = ""
         self.system_seq: int | None = None
         self.tools: tuple[v.ToolSchema, ...] = ()
@@ -32,6 +44,8 @@ class Surface:
         self.messages: list[Message] = []
         self.tokens = 0  # an estimate for `messages`
         self.reasoning_tokens = 0  # the part of `tokens` that many servers leave out of a prompt
+        self.image_tokens = 0  # the part that each server counts in its own way
+        self.image_quota = ImageQuota()
         self.asks: list[Message] = []  # the first and the latest requests, on the surface or not
         # The prefix is what the model has already seen: the system prompt, the tools and the
         # earlier messages. Claude's thinking is valid only while its prefix stays the same.
@@ -61,13 +75,20 @@ class Surface:
                 source = replace(message.source, replay_state=None)
                 self._by_seq[seq] = replace(message, source=source)
             self._rebuild()
+        elif isinstance(data, v.Terms | v.RequestAdapted):
+            self._show_again(self.image_quota.set_limits(self._model.wire))
 
     def latest(self, source_kind: str) -> Message | None:
         return self._latest.get(source_kind)
 
     def entries(self) -> list[tuple[int, Message]]:
         """The messages in the log's order, with their seqs. The system prompt is the first."""
-        return [(seq, self._shown(self._by_seq[seq])) for seq in self._order.seqs]
+        return [(seq, self._shown(seq, self._by_seq[seq])) for seq in self._order.seqs]
+
+    @property
+    def uncertain_tokens(self) -> int:
+        """The part of `tokens` that a server may not count at all."""
+        return self.reasoning_tokens + self.image_tokens
 
     def last_step(self) -> list[Message]:
         """The last reply and the results of its calls."""
@@ -80,24 +101,34 @@ class Surface:
         removed = self._order.apply(event)
         for seq in removed:
             self._by_seq.pop(seq, None)
+            self.image_quota.remove(seq)
         if removed or message.role == "system":
             self._change_prefix()
         if removed:
             self._rebuild()
         else:
             self._place(event.seq, message)
+        self._show_again(self.image_quota.add(event.seq, message))
+
+    def _show_again(self, seqs: set[int]) -> None:
+        if seqs:
+            self._rebuild_changed({self._by_seq[seq].id for seq in seqs if seq in self._by_seq})
 
     def _set_max_bytes(self, limits: dict[str, int]) -> None:
-        """Only the thinking from the first changed message on goes stale."""
         old, self._max_bytes = self._max_bytes, limits
+        self._rebuild_changed({id_ for id_, _ in old.items() ^ limits.items()})
+
+    def _rebuild_changed(self, changed: set[str]) -> None:
+        """Only the thinking from the first changed message on goes stale."""
         ids = [message.id for message in self.messages]
-        first = next((n for n, id_ in enumerate(ids) if old.get(id_) != limits.get(id_)), len(ids))
+        first = next((n for n, id_ in enumerate(ids) if id_ in changed), len(ids))
         if first < self._results_at:
             self.prefix_changes += 1
             self.stale |= set(ids[first:])
         self._rebuild()
 
-    def _shown(self, message: Message) -> Message:
+    def _shown(self, seq: int, message: Message) -> Message:
+        message = self.image_quota.shown(seq, message)
         limit = self._max_bytes.get(message.id)
         return message if limit is None else shortened(message, limit)
 
@@ -107,11 +138,11 @@ class Surface:
 
     def _rebuild(self) -> None:
         self.system, self.messages, self._latest = "", [], {}
-        self.tokens = self.reasoning_tokens = 0
+        self.tokens = self.reasoning_tokens = self.image_tokens = 0
         self._results_at, self._ranks, self._placed = 0, {}, []
         for seq in self._order.seqs:
             if message := self._by_seq.get(seq):
-                self._place(seq, self._shown(message))
+                self._place(seq, self._shown(seq, message))
 
     def _place(self, seq: int, message: Message) -> None:
         if message.role == "system":
@@ -121,6 +152,7 @@ class Surface:
             message = replace(message, summary=True)
         self._latest[message.source.kind] = message
         self.tokens += tokens_in(message)
+        self.image_tokens += image_tokens_in(message)
         if (rank := self._ranks.get(message.tool_call_id)) is not None:
             index = bisect(self._placed, rank)
             self._placed.insert(index, rank)

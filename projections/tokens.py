@@ -38,7 +38,7 @@ class TokenCount:
         reply = tokens_in(event.data.message)
         counted, sent = usage.prompt_tokens, self.estimate - reply
         # Proxies report odd counts, and a server that cuts a request counts only what it kept.
-        least = max((sent - surface.reasoning_tokens) // BYTES_PER_TOKEN, 1)
+        least = max((sent - surface.uncertain_tokens) // BYTES_PER_TOKEN, 1)
         most = max(self._model.window or counted, sent * BYTES_PER_TOKEN)
         if least <= counted <= most:
             tokens = counted + usage.output_tokens

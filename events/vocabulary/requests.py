@@ -22,6 +22,8 @@ class WireOptions(Record, frozen=True, kw_only=True):
     reasoning_content: bool = False  # every reply must have this field, even if it is empty
     thought_signatures: bool = False  # every reply with calls must have one
     images: bool = False  # send the images that messages refer to
+    max_images: int | None = None  # in one request; 0 for a model without vision
+    max_image_bytes: int | None = None  # of all the images in one request
     max_tokens_field: str | None = None
     max_tokens_limit: int | None = None  # the most that the model accepts
     extra_body: dict[str, Any] | None = None
@@ -39,7 +41,8 @@ class RequestAdapted(OwnPayload, frozen=True):
 class Shortened(OwnPayload, frozen=True):
     """The model sees at most `maxBytes` of each text and call in these messages.
 
-    This holds until a `request/context` event names another window.
+    An image that counts as more is left out. This holds until a `request/context` event names
+    another window.
     """
 
     TYPE = OWN_PREFIX + "shortened"

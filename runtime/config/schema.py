@@ -60,6 +60,7 @@ class ModelSettings(Section, frozen=True, kw_only=True):
     reasoning_effort: Word | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | Literal["default"] | None = None
     context_window: WindowTokens | None = None
+    vision: bool | None = None  # whether it accepts images
 
 
 class WorkerSettings(Section, frozen=True, kw_only=True):

@@ -69,7 +69,8 @@ def _user_blocks(message: Message, ids: wire.CallIds) -> list[Json]:
     text = wire.visible_text(message)
     blocks: list[Json] = [{"type": "text", "text": text}] if text.strip() else []
     for image in (images := wire.images(message)):
-        source = {"type": "base64", "media_type": image.media_type, "data": image.base64}
+        media_type, _, data = image.url.removeprefix("data:").partition(";base64,")
+        source = {"type": "base64", "media_type": media_type, "data": data}
         blocks.append({"type": "image", "source": source})
     if message.role != "tool":
         return blocks

@@ -5,7 +5,7 @@ from typing import Any, Literal, NamedTuple, Protocol
 
 from msgspec import Struct
 
-from wakeline.events.messages import Block, Message, Usage
+from wakeline.events.messages import Block, Image, Message, Usage
 from wakeline.events.store import Store
 from wakeline.events.vocabulary import Route, ToolSchema, WireOptions
 
@@ -32,6 +32,11 @@ class Request(Struct, frozen=True):
         chosen, share = (self.route.max_tokens, 2) if self.route.max_tokens else (default, 4)
         limits = (chosen, self.wire.max_tokens_limit, window and window // share)
         return chosen and min(filter(None, limits))
+
+    @property
+    def image_count(self) -> int:
+        """Without those that are withheld."""
+        return sum(type(block) is Image for message in self.messages for block in message.content)
 
     @property
     def reasoning_effort(self) -> str | None:

@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
+from wakeline.projections.shortening import image_tokens_in
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models import apis, compatibility, prices
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
@@ -56,13 +57,21 @@ class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs th
         # A user who sets a high threshold knows that the model can take it.
         return Window(max(_ASSUMED_WINDOW, (config.compact_at_tokens or 0) * 4 // 3 + 1), "assumed")
 
+    @cached_property
+    def _vision(self) -> bool | None:
+        """None if neither the config nor the provider's listing says."""
+        configured = self.config.settings_for(self.route).vision
+        if configured is not None or self.is_offline:
+            return configured
+        return prices.find_vision(self.route, self.config.providers, self.home / "cache")
+
     @property
     def wire(self) -> v.WireOptions | None:
         provider = self.config.providers.get(self.route.provider)
         if provider is None:
             return None
         extra_body = jsontext.decode(jsontext.encode(provider.extra_body))  # as the log has it
-        return compatibility.known_options(self.route, provider.api, extra_body)
+        return compatibility.known_options(self.route, provider.api, extra_body, self._vision)
 
     def priced(self, usage: Usage) -> Usage:
         """A configured price comes first, then the cost that the provider reported."""
@@ -75,7 +84,8 @@ class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs th
         if reply.usage is not None or self.tariff is None:
             return reply.usage and self.priced(reply.usage)
         prompt = len(request.system) + len(str(request.tools)) + sum(map(_size, request.messages))
-        counts = (prompt // _CHARS_PER_TOKEN, _size(reply) // _CHARS_PER_TOKEN)
+        images = sum(map(image_tokens_in, request.messages))
+        counts = (prompt // _CHARS_PER_TOKEN + images, _size(reply) // _CHARS_PER_TOKEN)
         return self.priced(Usage(*counts, estimated=True))
 
 

@@ -14,6 +14,10 @@ from wakeline.events.vocabulary import RequestAdapted, Route, WireOptions
 _CLAUDE_VERSION = r"claude-(?:[a-z]+-)?(\d)(?:[-.](\d)\b)?"
 _OPENAI_REASONING = r"(gpt-[5-9]|o\d)(?!.*chat)"
 _OPENAI_WITHOUT_REASONING = r"gpt-[34]|gpt-.*chat"
+_WITHOUT_VISION = r"gpt-3\.5|gpt-4(-\d{4}|-32k)?$|gpt-oss|o[13]-mini"
+# Anthropic takes 100 images and 32 MB in a request. Other hosts stop at 50 images, or at 20 MB.
+_MAX_IMAGES = 50
+_MAX_IMAGE_BYTES = 12 * 1024 * 1024  # Base64 adds a third.
 
 _UNSUPPORTED = r"(?=.*(not support|n't support|unsupported|unknown|unrecognized|not permitted))"
 _BAD_REASONING = (
@@ -21,6 +25,10 @@ _BAD_REASONING = (
     r"|encrypted content.*could not be|of type 'reasoning' was provided without"
 )
 _TOKEN_LIMIT = r"max_\w*tokens\b.*?(?:> (\d+), which is the maximum|at most (\d+)|\[1, (\d+)\])"
+_IMAGE_LIMIT = (
+    r"at most (\d+) image|number of images \((\d+)\)"
+    r"|\bimages?\b[^.]*?(?:limit|maximum|up to|>)(?: of| is)?:? (\d+)\b(?! ?(?:[km]i?b|p[ix]|byte))"
+)
 # The words of a refusal, and the options that avoid it.
 _REFUSALS: tuple[tuple[str, dict[str, Any]], ...] = (
     (
@@ -39,18 +47,26 @@ _REFUSALS: tuple[tuple[str, dict[str, Any]], ...] = (
         _UNSUPPORTED + r"(?!.*supported (values|levels)).*(effort|output_config|support thinking)",
         {"reasoning_effort": False},
     ),
-    # In chat completions, an image is a user message after a result, which some templates refuse.
-    (r"image|vision|multimodal|alternat|unexpected role", {"images": False}),
+    (r"many-image request", {"max_images": 20}),  # dsh stores images of over 2,000 pixels.
+    (
+        r"(?<![a-z])(images?|vision)(?![a-z])|multi-?modal|content.? must be a string",
+        {"max_images": 0},
+    ),
 )
 
 
-def known_options(route: Route, api: str, extra_body: dict[str, Any]) -> WireOptions:
-    """The options for a model's first request."""
+def known_options(
+    route: Route, api: str, extra_body: dict[str, Any], vision: bool | None = None
+) -> WireOptions:
+    """The options for a model's first request. If `vision` is None, the name decides."""
     name = route.model.rpartition("/")[2]
+    vision = not re.match(_WITHOUT_VISION, name) if vision is None else vision
     options = WireOptions(
         alternate_roles=api != "anthropic",  # that API joins neighbouring messages itself
         drop_stale_thinking=True,
         images=True,
+        max_images=_MAX_IMAGES if vision else 0,
+        max_image_bytes=_MAX_IMAGE_BYTES,
         thought_signatures=route.provider == "gemini",
         extra_body=extra_body or None,
     )
@@ -75,6 +91,9 @@ def adaptations(options: WireOptions, refusal: str) -> Iterator[RequestAdapted]:
     if limit := re.search(_TOKEN_LIMIT, refusal):
         most = int(next(filter(None, limit.groups())))
         yield RequestAdapted(refusal, replace(options, max_tokens_limit=most))
+    if limit := re.search(_IMAGE_LIMIT, refusal, re.IGNORECASE):
+        most = int(next(filter(None, limit.groups())))
+        yield RequestAdapted(refusal, replace(options, max_images=most))
     for words, changes in _REFUSALS:
         if re.search(words, refusal, re.IGNORECASE):
             yield RequestAdapted(refusal, replace(options, **changes))

@@ -73,6 +73,8 @@ class HttpModel(Model):
     async def stream(self, request: Request, on_delta: OnDelta) -> Reply:
         assembler = self._adapter.assembler(on_delta)
         try:
+            if await self._drops_images_of(request):  # This is handled like a server's refusal.
+                raise ModelError("INVALID_REQUEST", "Ollama says that this model has no vision")
             await self._exchange(self._adapter.body(request), assembler)
             try:
                 return assembler.reply()
@@ -90,6 +92,10 @@ class HttpModel(Model):
 
     async def aclose(self) -> None:
         await self._client.aclose()
+
+    async def _drops_images_of(self, request: Request) -> bool:
+        has_images = self._probe.is_ollama and request.image_count > 0
+        return has_images and await self._probe.lacks_vision(request.route.model)
 
     async def _exchange(self, body: bytes, assembler: Assembler) -> None:
         patience = _KEEP_ALIVE_FACTOR * self._endpoint.timeout
@@ -114,7 +120,10 @@ class HttpModel(Model):
     def _adaptation(self, request: Request, refusal: str) -> RequestAdapted | None:
         """The first change that the refusal calls for and that gives another body."""
         for adapted in compatibility.adaptations(request.wire, refusal):
-            messages = request.messages
+            messages, most = request.messages, adapted.options.max_images
+            # The surface applies this limit, so the messages at hand do not show its effect.
+            if most is not None and most < request.image_count:
+                return adapted
             if adapted.drop_reasoning:
                 messages = [
                     structs.replace(m, source=structs.replace(m.source, replay_state=None))

@@ -8,7 +8,7 @@ what it sent, under the name that it used.
 from typing import Any
 
 from wakeline.events import jsontext
-from wakeline.events.messages import Block, Call, Message, Reasoning, Text, Usage
+from wakeline.events.messages import Block, Call, Message, Reasoning, Source, Text, Usage
 from wakeline.runtime.models import errors, wire
 from wakeline.runtime.models.base import OnDelta, Request
 from wakeline.runtime.models.errors import ModelError
@@ -25,13 +25,17 @@ _GOOD_ENDINGS = (
     "stop_sequence",
 )
 _CUT_OFF = ("length", "max_tokens", "model_length")
-_IMAGES = b'{"role":"user","content":[{"type":"text","text":"(The images of those results.)"},'
+_RECEIVED = Message("", "assistant", (Text(wire.AFTER_RESULTS),), Source("wire"))
 # Gemini documents this value for calls that another model made.
 _UNSIGNED = {"extra_content": {"google": {"thought_signature": "skip_thought_signature_validator"}}}
 
 
 class ChatCompletions(wire.Adapter):
     PATH = "/chat/completions"
+
+    def __init__(self) -> None:
+        super().__init__()
+        self._after_results: tuple[bytes, list[Json]] = (b"", [])  # a part, and the images in it
 
     def assembler(self, on_delta: OnDelta) -> wire.Assembler:
         return _Assembler(on_delta)
@@ -61,16 +65,25 @@ class ChatCompletions(wire.Adapter):
         if message.role == "tool":
             row: Json = {"role": "tool", "tool_call_id": message.tool_call_id, "content": text}
             # A result holds only text, so one user message after the last result has the images.
-            if parts and parts[-1].startswith(_IMAGES):
-                shown[:0] = jsontext.decode(parts.pop())["content"][1:]
+            part, earlier = self._after_results
+            if parts and parts[-1] is part:
+                shown[:0] = earlier
+                parts.pop()
             parts.append(jsontext.encode(row))
             if shown:
-                parts.append(b"%s%s}" % (_IMAGES, jsontext.encode(shown)[1:]))
+                parts.append(_result_images(shown, request))
+                self._after_results = (parts[-1], shown)
         elif message.role == "assistant" and (text or message.calls):
             parts.append(jsontext.encode(_assistant(message, text, request)))
         elif text or shown:
             content = [{"type": "text", "text": text}, *shown] if shown else text
             parts.append(jsontext.encode({"role": "user", "content": content}))
+
+
+def _result_images(shown: list[Json], request: Request) -> bytes:
+    reply = _assistant(_RECEIVED, _RECEIVED.text, request)
+    images = {"role": "user", "content": [{"type": "text", "text": wire.RESULT_IMAGES}, *shown]}
+    return jsontext.encode([reply, images] if request.wire.alternate_roles else [images])[1:-1]
 
 
 def _assistant(message: Message, text: str, request: Request) -> Json:

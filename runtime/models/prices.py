@@ -62,6 +62,7 @@ class _Entry(Struct, frozen=True):
 
     tariff: Tariff | None = None
     window: Window | None = None
+    vision: bool | None = None
 
 
 def find_tariff(
@@ -81,17 +82,26 @@ def find_window(route: Route, providers: Mapping[str, Provider], cache: Path) ->
     return next(filter(None, (entry.window for entry in entries)), None)
 
 
+def find_vision(route: Route, providers: Mapping[str, Provider], cache: Path) -> bool | None:
+    """Whether a model accepts images. Only OpenRouter's listing tells."""
+    return next((entry.vision for entry in _listed_entry(route, providers, cache)), None)
+
+
 def _is_local(route: Route, providers: Mapping[str, Provider]) -> bool:
     local = route.provider in providers and providers[route.provider].local
     hosted = route.provider == "ollama" and route.model.endswith("cloud")
     return route.provider == SCRIPT or (local and not hosted)
 
 
-def _entries(route: Route, providers: Mapping[str, Provider], cache: Path) -> Iterator[_Entry]:
+def _listed_entry(route: Route, providers: Mapping[str, Provider], cache: Path) -> Iterator[_Entry]:
     if route.provider == "openrouter":
         url = providers[route.provider].base_url.rstrip("/") + "/models"
         with suppress(_NoListing):
             yield _cached(cache, f"{url} {route.model}", _DAY, lambda: _listed(url, route.model))
+
+
+def _entries(route: Route, providers: Mapping[str, Provider], cache: Path) -> Iterator[_Entry]:
+    yield from _listed_entry(route, providers, cache)
     spec = find_spec("genai_prices")
     installed = os.stat(spec.origin).st_mtime_ns if spec and spec.origin else 0
     yield _cached(cache, f"{installed} {route}", float("inf"), lambda: _from_catalog(route))
@@ -122,11 +132,13 @@ def _listed(url: str, model: str) -> _Entry:
         pricing, tokens = entry.get("pricing") or {}, int(entry.get("context_length") or 0)
         names = ("prompt", "completion", "input_cache_read", "input_cache_write")
         rates = [float(pricing[name]) * 1e6 if name in pricing else None for name in names]
-    except (client.HttpError, UsageError, ValueError, KeyError, TypeError):
+        inputs = (entry.get("architecture") or {}).get("input_modalities")
+        vision = "image" in inputs if inputs else None
+    except (client.HttpError, UsageError, ValueError, KeyError, TypeError, AttributeError):
         raise _NoListing from None
     price = _price(rates)
     window = Window(tokens, "OpenRouter") if tokens > 0 else None
-    return _Entry(Tariff.flat(price, "OpenRouter") if price else None, window)
+    return _Entry(Tariff.flat(price, "OpenRouter") if price else None, window, vision)
 
 
 def _price(rates: list[float | None]) -> Price | None:

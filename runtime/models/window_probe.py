@@ -1,4 +1,4 @@
-"""Asks a server which context window it gives a model. Each kind of server has its own way."""
+"""Asks a server about a model, above all for its context window. Each kind has its own way."""
 
 from contextlib import suppress
 from typing import Any
@@ -34,6 +34,19 @@ class WindowProbe:
                         continue
                 self._lookups.remove(look_up)
         return None
+
+    @property
+    def is_ollama(self) -> bool:
+        return self._lookups == [self._from_ollama]
+
+    async def lacks_vision(self, model: str) -> bool:
+        """Ask Ollama, which drops the images for such a model without a word."""
+        url = self._base._replace(path=f"{self._root}/api/show")
+        body = jsontext.encode({"model": model})
+        with suppress(HttpError, *_MISSHAPEN):
+            async with self._client.request(url, body, silence=_TIMEOUT) as response:
+                return "vision" not in jsontext.decode(await response.read())["capabilities"]
+        return False
 
     async def _from_listing(self, model: str) -> Window | None:
         for entry in (await self._get(self._base.path.rstrip("/") + "/models"))["data"]:

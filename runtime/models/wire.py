@@ -2,15 +2,25 @@
 
 import re
 from abc import ABC, abstractmethod
-from base64 import b64encode
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from typing import Any, ClassVar
 
 from msgspec import Struct, field
 from msgspec.structs import replace
 
 from wakeline.events import attachments, jsontext
-from wakeline.events.messages import Block, Call, File, Image, Message, Source, Text, Usage, new_id
+from wakeline.events.messages import (
+    Block,
+    Call,
+    File,
+    Image,
+    Message,
+    Source,
+    Text,
+    Usage,
+    WithheldImage,
+    new_id,
+)
 from wakeline.runtime.models.base import DeltaKind, OnDelta, Reply, Request
 from wakeline.runtime.models.errors import ModelError
 
@@ -23,6 +33,15 @@ BLOCK_SIZE = 256  # what an empty block counts as, so that endless empty blocks 
 SEPARATOR = "\n\n[Next message]\n\n"  # between user messages that are sent as one
 AFTER_RESULTS = "(Results received.)"  # a reply between a tool's result and a user message
 _BETWEEN_REPLIES = "(Go on.)"
+RESULT_IMAGES = "(The images of those results.)"  # in chat completions, where a result is only text
+
+_NO_IMAGE = "[image attachment, not available: {label}. {reason}]"
+_REASONS = {
+    "vision": "This model does not accept images, so do not guess what it shows.",
+    "quota": "A request has room for only the newest images. Read it again if you need it.",
+    "window": "It does not fit the context window. Read fewer or smaller images at a time.",
+    None: "Its stored copy is missing.",
+}
 
 
 class Assembler(ABC):
@@ -213,23 +232,28 @@ def _said(role: Any, text: str, *more: Block) -> Message:
 class LoadedImage(Image, frozen=True):
     """An image with its bytes, for one request. It is never logged."""
 
-    media_type: str = ""
-    base64: str = ""
-
-    @property
-    def url(self) -> str:
-        return f"data:{self.media_type};base64,{self.base64}"
+    url: str = ""  # It holds the bytes.
 
 
 def _with_image_data(message: Message, request: Request) -> Message:
-    def loaded(block: Block) -> Block:
-        if isinstance(block, Image) and (data := attachments.load(request.store, block.attachment)):
-            return LoadedImage(None, block.attachment.get("mediaType"), b64encode(data).decode())
-        return block
+    """Give each image its bytes, or put a note in its place."""
 
-    if not request.wire.images or message.role == "assistant":
+    def sent(block: Block) -> Iterator[Block]:
+        if not isinstance(block, Image):
+            yield block
+            return
+        attachment = attachments.of(block)
+        why = block.withheld if isinstance(block, WithheldImage) else None
+        if why or not (data := attachments.load(request.store, attachment)):
+            yield Text(_NO_IMAGE.format(label=attachment.label, reason=_REASONS[why]))
+            return
+        if message.role != "tool":  # A prompt may refer to its images by name.
+            yield Text(f"[{attachment.label}]")
+        yield LoadedImage(None, attachments.data_url(data))
+
+    if not (request.wire.images and message.images) or message.role == "assistant":
         return message
-    return replace(message, content=tuple(map(loaded, message.content)))
+    return replace(message, content=tuple(part for b in message.content for part in sent(b)))
 
 
 def images(message: Message) -> list[LoadedImage]:
@@ -252,11 +276,15 @@ def _merged(body: Json, extra: Json) -> Json:
 def visible_text(message: Message) -> str:
     """A message's text, with a note for each attachment that is not sent."""
     notes = [
-        f"[{type(block).__name__.lower()} attachment, not available]"
+        f"[{'file' if type(block) is File else 'image'} attachment, not available]"
         for block in message.content
-        if type(block) in (Image, File)
+        if type(block) in (Image, WithheldImage, File)
     ]
     return "\n".join(filter(None, [message.text, *notes]))
+
+
+def without_images(message: Message) -> Message:
+    return replace(message, content=tuple(b for b in message.content if not isinstance(b, Image)))
 
 
 def own_state(message: Message, request: Request, api: str) -> Json:

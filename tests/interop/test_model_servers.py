@@ -3,6 +3,7 @@
 import pytest
 
 from support import model_servers
+from support.images import picture
 
 pytestmark = pytest.mark.interop
 
@@ -53,6 +54,15 @@ def test_llama_cpp_refuses_an_overflow_and_the_session_goes_on(local):
     assert "CONTEXT_WINDOW_EXCEEDED" not in str(log.data("turn/end"))
 
 
+@pytest.mark.parametrize("api", ["openai", "responses", "anthropic"])
+def test_llama_cpp_refuses_an_image_and_the_session_goes_on(local, api):
+    local.write("a.png", picture())
+    log, _ = turn(local, "run", "Say hello.", "--image", "a.png", "-m", f"{api}/smol", expect=None)
+    (adapted,) = log.data("plugin:wakeline/request-adapted")
+    assert adapted["options"]["maxImages"] == 0 and "image input" in adapted["reason"]
+    log.assert_order("request-adapted", "assistant/message")
+
+
 def test_doctor_tries_llama_cpp(local):
     ran = local.cli("doctor", "--live", "-m", "openai/smol", "--json")
     found = {check["name"]: check for check in ran.json["checks"]}
@@ -70,3 +80,12 @@ def test_ollama_serves_a_turn_and_its_small_window_is_noticed(harness, tmp_path)
     log.assert_event("request/context", context_window=4096)
     assert "4,096" in said and "OLLAMA_CONTEXT_LENGTH" in said
     assert log.summary.answer and (log.summary.cost_usd, log.ends) == (0, ["completed"])
+
+
+def test_ollama_is_asked_about_vision_since_it_drops_images(harness, tmp_path):
+    harness.write("a.png", picture(size=(64, 64)))
+    with model_servers.ollama(tmp_path) as url:
+        harness.env["OLLAMA_BASE_URL"] = url
+        log, _ = turn(harness, "run", "Say hello.", "--image", "a.png", "-m", "ollama/smol")
+    (adapted,) = log.data("plugin:wakeline/request-adapted")
+    assert adapted["options"]["maxImages"] == 0 and log.summary.answer

@@ -3,12 +3,11 @@
 import asyncio
 import json
 from base64 import b64encode
-from io import BytesIO
 
-import PIL.Image
 import pytest
 
 from support.harness import call
+from support.images import picture
 from support.peers import Judge
 from support.sdk_types import mismatch, request_type
 from support.wire import MODELS
@@ -17,12 +16,6 @@ from wakeline.runtime.setup.options import Options
 from wakeline.tools.contract import Tool
 
 SCHEMA = {"type": "object", "properties": {"colour": {"type": "string"}}, "required": ["colour"]}
-
-
-def picture(colour):
-    data = BytesIO()
-    PIL.Image.new("RGB", (3, 2), colour).save(data, "PNG")
-    return data.getvalue()
 
 
 class Painter:
@@ -46,7 +39,7 @@ class Painter:
 
 
 def play(harness, script, api="openai"):
-    mock, painter = harness.mock(script, alternate_roles=False), Painter()
+    mock, painter = harness.mock(script), Painter()
 
     async def work():
         options = Options(MODELS[api], providers=[lambda: painter])

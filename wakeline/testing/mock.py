@@ -15,7 +15,7 @@ import msgspec
 
 from wakeline.runtime.models.script import NoReply, Script
 from wakeline.testing.dialects import DIALECTS
-from wakeline.testing.dialects.base import Checks, Rejected, as_logged
+from wakeline.testing.dialects.base import Checks, Rejected, as_logged, tokens_in
 
 
 class Received(NamedTuple):
@@ -68,11 +68,11 @@ class MockServer:
     def answer(self, request: Received, exchange: "Exchange") -> None:
         dialect = next((d(self.checks) for d in DIALECTS if request.path.endswith(d.PATH)), None)
         if request.path.endswith("/count_tokens"):
-            return exchange.send_json(200, {"input_tokens": len(request.body) // 4})
+            return exchange.send_json(200, {"input_tokens": tokens_in(request.body)})
         if dialect is None:
             self.rejections.append(f"no route {request.path}")
             return exchange.send_json(404, {"error": {"message": f"no route {request.path}"}})
-        tokens, window = len(request.body) // 4, self.checks.context_window
+        tokens, window = tokens_in(request.body), self.checks.context_window
         if window and tokens > window:
             self.overflows += 1
             refusal = dialect.OVERFLOW.format(tokens=tokens, window=window)

@@ -9,7 +9,7 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 
 from wakeline.events import vocabulary as v
-from wakeline.events.messages import Message, Usage
+from wakeline.events.messages import Image, Message, Usage
 from wakeline.projections.shortening import BYTES_PER_TOKEN, bytes_in, tokens_in
 from wakeline.runtime.agent.compaction.compactor import Compactor
 from wakeline.runtime.agent.compaction.plan import RELOADED
@@ -20,6 +20,8 @@ from wakeline.runtime.session.log import Session
 CONVERSATION_TOKENS = 32_000  # at which a conversation is compacted, unless configured
 MIN_BYTES = 400  # that shortening leaves of a text or a call
 _MIN_SAVING = 256  # tokens; freeing fewer will not cure an overflow
+_NO_VISION = "this model does not accept images, so it gets a note in the place of each"
+_OVER_QUOTA = "there are too many images for one request, so the oldest are replaced by notes"
 
 
 @dataclass
@@ -30,7 +32,7 @@ class ContextFitter:
     _compact_at: int | None
     _is_conversation: bool
     _max_reply: int  # tokens, or 0 if no limit is configured
-    _sent: int = 0  # an estimate of the last request, without its reasoning
+    _sent: int = 0  # an estimate of the last request, without its reasoning and images
 
     def __post_init__(self) -> None:
         self._surface, self._count = self._session.state.surface, self._session.state.tokens
@@ -67,7 +69,9 @@ class ContextFitter:
                 self._window.warn("too small", self._window.too_small_for(needed))
             if self._required < full:
                 self._shorten_all(max(self._as_estimate(self._capacity), self._required))
-        self._sent = self._count.estimate - self._surface.reasoning_tokens
+        self._sent = self._count.estimate - self._surface.uncertain_tokens
+        if (quota := self._surface.image_quota).withheld:
+            self._window.warn("images", _OVER_QUOTA if quota.has_vision else _NO_VISION)
 
     async def after_reply(self, usage: Usage | None) -> None:
         if self._session.position.step == 1 and not self._window.is_served:
@@ -154,9 +158,17 @@ class ContextFitter:
             return False
         long = [m.id for m in messages if any(bytes_in(block) > limit for block in m.content)]
         self._session.append(v.Shortened(tuple(long), limit))
-        self._window.warn(
-            "shortened",
-            f"some text is too long for the context window of {self.window:,} tokens, so the "
-            f"model sees only its start and end; {self._window.remedy}",
-        )
+        blocks = [block for m in messages for block in m.content if bytes_in(block) > limit]
+        if any(isinstance(block, Image) for block in blocks):
+            self._window.warn(
+                "images left out",
+                f"some images do not fit the context window of {self.window:,} tokens, so the "
+                f"model gets notes in their place; {self._window.remedy}",
+            )
+        if not all(isinstance(block, Image) for block in blocks):
+            self._window.warn(
+                "shortened",
+                f"some text is too long for the context window of {self.window:,} tokens, so the "
+                f"model sees only its start and end; {self._window.remedy}",
+            )
         return True

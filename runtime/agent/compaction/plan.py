@@ -3,7 +3,10 @@
 from itertools import accumulate
 from typing import NamedTuple
 
-from wakeline.events.messages import Message
+from msgspec.structs import replace
+
+from wakeline.events import attachments
+from wakeline.events.messages import Message, Text
 from wakeline.projections.shortening import BYTES_PER_TOKEN, shortened, tokens_in
 from wakeline.projections.surface import ASKING, SUMMARIES, Surface
 
@@ -42,17 +45,22 @@ def plan(
     cut = next((at for at in cuts[:-1] if after[at] <= keep), cuts[-1])
     recent = {message.id for message in messages[cut:]}
     answered = [ask for ask in surface.asks if ask.id not in recent]
-    # The current task is quoted whole. Earlier ones must leave room for the work.
+    # The current task is quoted whole, with its images. Earlier ones must leave room for the work.
     size = window * BYTES_PER_TOKEN
-    first = [shortened(ask, size // 4) for ask in answered[:keep_first]]
-    last = [] if cuts is asks else [shortened(ask, size // 2) for ask in answered[-1:]]
+    first = [shortened(_as_text(ask), size // 4) for ask in answered[:keep_first]]
+    last = [] if cuts is asks else [shortened(_as_text(ask), size // 2) for ask in answered[-1:]]
     current = answered[-1:] if last and answered[-1] is surface.asks[-1] else []
+    current = current if surface.image_quota.has_vision else [*map(_as_text, current)]
     quoted = list({ask.id: ask for ask in [*first, *last, *current]}.values())
     early = {seq: m for seq, m in entries[:cut] if m.source.kind not in RELOADED}
     if all(message.source.kind in SUMMARIES for message in early.values()):
         return None  # a summary of a summary frees nothing
     saved = sum(map(tokens_in, early.values())) - sum(map(tokens_in, quoted))
     return Plan(tuple(seq for seq, _ in entries[:cut]), (*early,), [*early.values()], quoted, saved)
+
+
+def _as_text(ask: Message) -> Message:
+    return replace(ask, content=(Text(attachments.with_labels(ask)),)) if ask.images else ask
 
 
 def _edges(messages: list[Message]) -> list[int]:

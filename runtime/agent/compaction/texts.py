@@ -1,7 +1,8 @@
 """The texts of a compaction: the summary request, the fallback digest and the new message."""
 
+from wakeline.events import attachments
 from wakeline.events import vocabulary as v
-from wakeline.events.messages import Message, Source, Text, new_id
+from wakeline.events.messages import Block, Message, Source, Text, new_id
 from wakeline.projections.shortening import BYTES_PER_TOKEN
 from wakeline.projections.surface import ASKING, SUMMARIES
 from wakeline.runtime.agent.compaction.plan import Plan
@@ -52,7 +53,9 @@ def digest(messages: list[Message], tokens: int) -> str:
 def checkpoint(compaction_id: str, summary: str, plan: Plan) -> v.UserMessage:
     parts = [_HEADING, summary, *(f"{_QUOTE}\n{ask.text}" for ask in plan.quoted)]
     source = Source("compact-checkpoint", compaction_id=compaction_id)
-    return v.UserMessage(new_id(), "user", tuple(map(Text, parts)), source, summary=True)
+    images = [image for ask in plan.quoted for image in ask.images]
+    content: tuple[Block, ...] = (*map(Text, parts), *images)
+    return v.UserMessage(new_id(), "user", content, source, summary=True)
 
 
 def _is_summary(message: Message) -> bool:
@@ -68,7 +71,7 @@ def _body(summary: Message) -> str:
 def _spelt(message: Message) -> str:
     who = message.source.kind if message.role == "user" else message.role
     calls = [f"called {call.name} {call.arguments}" for call in message.calls]
-    text = _body(message) if _is_summary(message) else message.text
+    text = _body(message) if _is_summary(message) else attachments.with_labels(message)
     return "\n".join(
         filter(None, [f"[{'earlier summary' if _is_summary(message) else who}]", text, *calls])
     )

@@ -5,7 +5,7 @@ from msgspec.structs import replace
 from wakeline.events import jsontext
 from wakeline.events.messages import Call, Message, Text
 from wakeline.runtime.models.base import Request
-from wakeline.runtime.models.wire import visible_text
+from wakeline.runtime.models.wire import visible_text, without_images
 
 _INSTRUCTIONS = """\
 # Tools
@@ -38,24 +38,27 @@ class AsText:
         if messages[: len(self._seen)] != self._seen:
             self._seen, self._written, self._names = [], [], {}
         for message in messages[len(self._seen) :]:
-            self._add(message)
+            self._add(message, request.wire.images)
         self._seen = messages
         schemas = "\n".join(map(jsontext.as_text, request.tools))
         parts = (request.system, schemas and _INSTRUCTIONS.format(schemas=schemas))
         system = "\n\n".join(filter(None, parts))
         return replace(request, system=system, tools=(), messages=self._written.copy())
 
-    def _add(self, message: Message) -> None:
+    def _add(self, message: Message, sends_images: bool) -> None:
         if message.role == "assistant":
             self._names |= {call.id: call.name for call in message.calls}
             content = (Text(_call(b)) if isinstance(b, Call) else b for b in message.content)
             self._written.append(replace(message, content=tuple(content)))
             return
+        images = message.images if sends_images else []
+        message = without_images(message) if images else message
         text = self._result(message) if message.role == "tool" else visible_text(message)
         # The chat templates of such models often insist that the roles alternate.
         if self._written and self._written[-1].role == "user":
-            text = f"{self._written.pop().text}\n\n{text}"
-        self._written.append(Message(message.id, "user", (Text(text),), message.source))
+            last = self._written.pop()
+            text, images = f"{last.text}\n\n{text}", last.images + images
+        self._written.append(Message(message.id, "user", (Text(text), *images), message.source))
 
     def _result(self, message: Message) -> str:
         name = jsontext.encode(self._names.get(message.tool_call_id, "")).decode()

@@ -1,15 +1,18 @@
 """What the dialects share."""
 
 import json
+import re
 from abc import ABC, abstractmethod
 from collections.abc import Iterator
 from itertools import pairwise
 from typing import Any, ClassVar, NamedTuple
 
 from wakeline.runtime.models.script import Choice, Said
-from wakeline.runtime.models.wire import AFTER_RESULTS, SEPARATOR
+from wakeline.runtime.models.wire import AFTER_RESULTS, RESULT_IMAGES, SEPARATOR
 
 Json = dict[str, Any]
+
+_IMAGE_TOKENS = 1000
 
 
 class Rejected(Exception):
@@ -88,11 +91,21 @@ def as_logged(history: list[Said]) -> list[Said]:
     """Undo what wakeline does to make roles alternate, so a script plays alike over every API."""
     logged: list[Said] = []
     for said in history:
+        if said == Said("user", RESULT_IMAGES):
+            continue
         if said.role == "user":
             logged += [Said("user", text) for text in said.text.split(SEPARATOR)]
         elif said != Said("assistant", AFTER_RESULTS):
             logged.append(said)
     return logged
+
+
+def tokens_in(body: bytes) -> int:
+    """Count four bytes as a token. An image has a flat price, since no service counts its bytes."""
+    text, images = re.subn(
+        rb'(;base64,|"media_type":\s*"image/\w+",\s*"data":\s*")[^"]*', b"", body
+    )
+    return len(text) // 4 + images * _IMAGE_TOKENS
 
 
 def text_of(content: str | list[Json] | None) -> str:

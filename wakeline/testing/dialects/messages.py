@@ -34,7 +34,8 @@ class Messages(Dialect):
                     said.append(Said("tool", text_of(block.get("content"))))
                 else:
                     pairing.settled()
-                    said.append(Said(message["role"], block.get("text", "")))
+                    if block["type"] != "image":  # It belongs to the text before it.
+                        said.append(Said(message["role"], block.get("text", "")))
             pairing.settled()
         pairing.settled()
         if len(set(pairing.seen)) < len(pairing.seen):
