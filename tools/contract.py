@@ -96,7 +96,10 @@ class Context(ToolContext, Protocol):
         """The instruction files that the session has loaded."""
 
     def attach(self, image: bytes, name: str | None = None) -> None:
-        """Add a PNG, JPEG, WebP or GIF image to the call's result, after its text."""
+        """Add a PNG, JPEG, WebP or GIF image to the call's result, after its text.
+
+        A large one is scaled down.
+        """
 
     def clipper(self) -> Clipper:
         """A sink for output of any length, which keeps the whole beside the log."""
@@ -139,6 +142,7 @@ class Tool(Generic[A, V]):
     writes_anywhere: bool = (
         False  # It may change files of the workspace that `needs` does not list.
     )
+    follows: str | None = None  # a tool whose policies and filters hold for this one too
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -12,6 +12,7 @@ from wakeline.tools.builtin import jobs, nodes, runs, subagents
 from wakeline.tools.builtin.bash import BASH
 from wakeline.tools.builtin.memory.tool import RECALL, REMEMBER
 from wakeline.tools.builtin.read import READ
+from wakeline.tools.builtin.read_image import READ_IMAGE
 from wakeline.tools.builtin.search import GLOB, GREP
 from wakeline.tools.builtin.todo import TODO_WRITE
 from wakeline.tools.builtin.web.tool import WEB_FETCH
@@ -26,6 +27,7 @@ INSTALLED = "installed"  # their group
 # The order is the one in which a model is offered them.
 _BUILT_IN: tuple[AnyTool, ...] = (
     *(READ, GLOB, GREP, WRITE, EDIT, BASH, TODO_WRITE, SIGHTLINE, WEB_FETCH, REMEMBER, RECALL),
+    READ_IMAGE,
     *(*jobs.TOOLS, *subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
 )
 TOOLS = {tool.name: tool for tool in _BUILT_IN}

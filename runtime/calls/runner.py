@@ -206,7 +206,8 @@ class CallRunner:
             if problem := meta.get("renderError"):
                 session.notify(f"the renderer of `{call.name}` raised {problem}")
             meta |= context.freshness.meta
-            result = results.success(session.position, call, text, meta, context.images)
+            images = () if meta.get("replaced") else context.images  # They are part of the value.
+            result = results.success(session.position, call, text, meta, images)
             session.append(result, sources=(open_call.seq,))
         except Interrupted as interrupted:
             self._fail(open_call, str(interrupted), v.CANCELLED, context)

@@ -297,7 +297,8 @@ def _to_offer(
 def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     if needs.command and (decision := _bash_by_prefix(policy, needs.command)):
         return decision
-    if decision := _by_policy(policy, tool.name, f"`gate_policies` asks for `{tool.name}`"):
+    name = tool.name if tool.name in policy.policies else tool.follows or tool.name
+    if decision := _by_policy(policy, name, f"`gate_policies` asks for `{name}`"):
         return decision
     if needs.command and needs.command.destroys and policy.sandbox != "read-only":
         why = f"{needs.command.destroys[0]}, which cannot be undone"

@@ -61,7 +61,7 @@ def is_offered(tool: AnyTool, state: State) -> bool:
 
 def _is_filtered_out(tool: AnyTool, origin: Origin) -> bool:
     """The job tools come and go with `bash`."""
-    names = {tool.name, "bash"} if tool.group == "bash" else {tool.name}
+    names = {tool.name, "bash"} if tool.group == "bash" else {tool.name, tool.follows or tool.name}
     allowed = origin.allowed_tools
     return not names.isdisjoint(origin.denied_tools) or (
         allowed is not None and names.isdisjoint(allowed)

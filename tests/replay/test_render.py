@@ -71,6 +71,7 @@ def test_no_json_makes_a_renderer_raise(name):
     seeded = random.Random(name)
     good = {
         "read": PAGE,
+        "read_image": {"path": "a", "width": 1, "height": 1, "scaled_from": [2, 2]},
         "bash": {"output": "x", "exit_code": 1, "timed_out": False},
         "write": {"path": "a", "created": True, "size": 1, "diff": ""},
         "edit": {"path": "a", "replacements": 1, "diff": ""},

@@ -9,6 +9,7 @@ from typing import Annotated, BinaryIO
 
 from msgspec import Meta, Struct, structs
 
+from wakeline.events import imagefiles
 from wakeline.events.secrets.stream import NOTE
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, reading
@@ -61,6 +62,8 @@ def _read(context: Context, path: Path, offset: int, limit: int, cancelled: Even
     with context.files.open(path) as file:
         context.freshness.saw_open(path, file, is_excerpt=offset > 1 or limit < PAGE_LINES)
         if is_binary(file):
+            if imagefiles.media_type(file.read(12)):
+                raise ToolError(f"{name} is an image; look at it with `read_image`.")
             raise ToolError(f"{name} is binary, or not UTF-8; inspect it with a command.")
         lines: list[str] = []
         size = 0

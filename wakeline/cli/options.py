@@ -23,6 +23,14 @@ Force = Annotated[
 ]
 DryRun = Annotated[bool, Option("--dry-run", help="List what it would touch, and change nothing.")]
 Stdin = Annotated[bool, Option("--stdin", help="Send standard input too, after the prompt.")]
+Images = Annotated[
+    list[Path] | None,
+    Option(
+        "--image",
+        metavar="FILE",
+        help="Send a PNG, JPEG, WebP or GIF with the prompt. Can be repeated.",
+    ),
+]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
 Root = Annotated[
     Path | None, Option(metavar="DIR", help="Use another store, such as ~/.dsh/sessions.")

@@ -16,6 +16,7 @@ def resume(
     ] = None,
     prompt: Annotated[str | None, Argument(metavar="PROMPT", help=options.PROMPT_HELP)] = None,
     stdin: options.Stdin = False,
+    images: options.Images = None,
     cwd: Annotated[
         Path | None,
         Option(metavar="DIR", help="Work here from now on, after a folder or the store has moved."),
@@ -35,6 +36,7 @@ def resume(
 ) -> int:
     """Go on with a session: after a crash, a pause or an error, or with a new prompt."""
     from wakeline.cli import foreground, lookup
+    from wakeline.cli.images import with_images
     from wakeline.cli.prompt import read_prompt, warn_of_unread_input
     from wakeline.runtime.api import Resume
 
@@ -50,4 +52,5 @@ def resume(
         text = read_prompt("-" if prompt is None else prompt, stdin)
     else:
         warn_of_unread_input()
-    return foreground.host(Resume(path, text, cwd and cwd.expanduser().resolve()), chosen, json)
+    said = with_images(text, images, path)
+    return foreground.host(Resume(path, said, cwd and cwd.expanduser().resolve()), chosen, json)

@@ -11,6 +11,7 @@ from wakeline.cli import options
 def run(
     prompt: Annotated[str, Argument(metavar="PROMPT", help=options.PROMPT_HELP)],
     stdin: options.Stdin = False,
+    images: options.Images = None,
     model: options.Model = None,
     role: options.Role = None,
     gate: options.Gate = None,
@@ -31,6 +32,7 @@ def run(
     try_early(workspace_of(Path.cwd()))
 
     from wakeline.cli import foreground
+    from wakeline.cli.images import with_images
     from wakeline.cli.prompt import read_prompt
     from wakeline.runtime.api import New
 
@@ -38,5 +40,5 @@ def run(
     chosen = foreground.options(
         *terms, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
-    text = read_prompt(prompt, stdin)
+    text = with_images(read_prompt(prompt, stdin), images)
     return foreground.host(New(Path.cwd(), text), chosen, json)
