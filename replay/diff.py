@@ -7,7 +7,7 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from wakeline.events import jsontext
+from wakeline.events import attachments, jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message
 from wakeline.events.reader import Reader
@@ -19,7 +19,7 @@ _NAME = r"[^\s'\"`:,;)\]]"
 _TEMP_PATH = re.compile(
     rf"(?<![\w>])(/private)?(/tmp|/var/tmp|/var/folders)/{_NAME}+|/{_NAME}{{0,1000}}/output/\d+-[0-9a-f]{{8}}\.txt"
 )
-_FILE_TOOLS = ("read", "glob", "grep", "write", "edit")
+_FILE_TOOLS = ("read", "read_image", "glob", "grep", "write", "edit")
 _VOLATILE = [
     (re.compile(pattern), label)
     for pattern, label in (
@@ -50,6 +50,7 @@ def spelt(message: Message) -> str:
     """Render a message as lines to compare, without its ids and its reasoning."""
     who = message.source.kind if message.role == "user" else message.role
     rows = [f"[{who}{', error' if message.is_error else ''}]", *filter(None, [message.text])]
+    rows += [f"[{one.label}, {one.attachment_id}]" for one in attachments.in_message(message)]
     for call in message.calls:
         given = jsontext.as_object(call.arguments)
         arguments = call.arguments if given is None else dict(sorted(given.items()))

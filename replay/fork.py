@@ -3,6 +3,7 @@
 from pathlib import Path
 from typing import NamedTuple
 
+from wakeline.events import attachments
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.lock import is_locked
@@ -10,6 +11,7 @@ from wakeline.events.messages import new_id
 from wakeline.events.reader import Reader
 from wakeline.events.store import Store
 from wakeline.events.writer import now_ms, write_whole
+from wakeline.projections.images import LoggedImages
 from wakeline.projections.terms import CurrentTerms
 from wakeline.replay.log import Log
 from wakeline.replay.rebuild import Rebuilder
@@ -27,6 +29,7 @@ class Fork(NamedTuple):
     lost: list[str]  # These parts of the prefix were lost to damage.
     moved_from: str | None  # This is the source's folder, if the fork could not use it.
     unstored: list[str]  # Its worktree lacks these files, which no snapshot holds.
+    missing_images: list[attachments.Attachment]
 
 
 def fork(
@@ -43,8 +46,9 @@ def fork(
     `with_files`, it works in a new worktree that has the files as they were at the cut.
     """
     source_id = Log(source).id
-    terms, inherited = CurrentTerms(), rewind.Inherited()
-    reader, rebuilder = Reader(source, live=is_locked(source.parent)), Rebuilder(terms, inherited)
+    terms, inherited, images = CurrentTerms(), rewind.Inherited(), LoggedImages()
+    reader = Reader(source, live=is_locked(source.parent))
+    rebuilder = Rebuilder(terms, inherited, images)
     kept = salvage(reader, rebuilder, at)
     if at is not None and at > kept.last_seq and not kept.lost:
         raise UsageError(f"there is no seq {at}: the log ends at {kept.last_seq}")
@@ -63,12 +67,14 @@ def fork(
     elif cwd is None and folder and Path(folder).is_dir():
         cwd = Path(folder)
     header = v.Header(v.FORMAT_VERSION, session_id, now_ms(), True, 0, str(cwd or here))
-    path = Store(home / "sessions").path_for(header)
+    store = Store(home / "sessions")
+    path = store.path_for(header)
+    missing = attachments.copy(images.by_id.values(), Store.around(source), store)
     write_whole(path, header, rebuilder.events)
     rewind.adopt(path, session_id, inherited, home, rewound)
     worktree = terms.worktree.path if terms.worktree else None
     moved_from, unstored = None if cwd else folder, rewound.unstored if rewound else []
-    return Fork(session_id, path, cwd or here, worktree, kept.lost, moved_from, unstored)
+    return Fork(session_id, path, cwd or here, worktree, kept.lost, moved_from, unstored, missing)
 
 
 def _own_worktree(

@@ -9,6 +9,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
+from wakeline.events import attachments
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.formats import dsh
@@ -17,6 +18,7 @@ from wakeline.events.reader import Reader, header_of
 from wakeline.events.store import Store
 from wakeline.events.writer import write_whole
 from wakeline.projections import catalog
+from wakeline.projections.images import LoggedImages
 from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
 from wakeline.runtime.session import recovery
@@ -85,7 +87,7 @@ def _earlier_import(log: Path) -> tuple[v.Imported | None, bool]:
 
 
 def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: Store) -> Copied:
-    reader, rebuilder = Reader(source), Rebuilder()
+    reader, rebuilder = Reader(source), Rebuilder(images := LoggedImages())
     lost = salvage(reader, rebuilder).lost
     rebuilder.finish(recovery.INTERRUPTED)
     ended = max((event.time for event in rebuilder.events), default=0)
@@ -100,6 +102,8 @@ def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: S
     )
     header = header if dsh.is_absolute(header.cwd or "") else replace(header, cwd=None)
     path = old or store.path_for(header)
+    missing = attachments.copy(images.by_id.values(), Store.around(source), store)
+    lost += [f"{image.label}, whose stored copy is missing" for image in missing]
     write_whole(path, header, rebuilder.events)
     outcome: Literal["updated", "imported"] = "updated" if old else "imported"
     return Copied(source=str(source), outcome=outcome, id=id_, path=str(path), problems=lost)

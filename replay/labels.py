@@ -6,6 +6,7 @@ from functools import cache
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
+from wakeline.events.attachments import in_message
 from wakeline.events.messages import Message
 
 _MAIN_ARGUMENTS = (
@@ -63,16 +64,21 @@ def _files(files: Sequence[v.FileChange]) -> str:
     return (", ".join(names) or "no file") + more
 
 
+def _said(message: Message) -> str:
+    """The images come first, since a view may cut the text short."""
+    return " ".join([*(f"[{image.label}]" for image in in_message(message)), message.text])
+
+
 def describe(event: v.Event) -> str:
     """The gist of any event. It may be long, and has to be made safe to print."""
     match data := event.data:
         case v.UserMessage():
-            return f"{sender_label(data)}: {data.text}"
+            return f"{sender_label(data)}: {_said(data)}"
         case v.AssistantMessage(message=message):
             calls = [f"→ {call_label(call.name, call.arguments)}" for call in message.calls]
             return " ".join([message.text, *calls]).strip()
         case v.ToolResult(message=message):
-            return f"error: {message.text}" if message.is_error else message.text
+            return f"error: {message.text}" if message.is_error else _said(message)
         case v.SystemMessage(message=message) | v.DeveloperMessage(message=message):
             return message.text
         case v.ToolCall():

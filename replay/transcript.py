@@ -9,6 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
+from wakeline.events.attachments import Attachment, in_message
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
@@ -19,7 +20,7 @@ from wakeline.projections.tree import Tree
 from wakeline.replay import render
 from wakeline.replay.labels import call_label, describe, sender_label
 from wakeline.replay.patches import CallDiffs
-from wakeline.runtime.models.wire import visible_text
+from wakeline.runtime.models.wire import visible_text, without_images
 from wakeline.tools.contract import AnyTool
 
 Kind = Literal[
@@ -51,6 +52,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     is_error: bool = False
     unavailable: str | None = None  # why a result is as it was stored, and not rendered again
     usage: Usage | None = None  # of a `usage` entry, which comes before what it paid for
+    images: tuple[Attachment, ...] = ()
 
 
 def stored(summary: Summary) -> Iterable[v.Event | Damage]:
@@ -204,10 +206,12 @@ class Narrator:
             yield replace(self._entry("usage", label), usage=usage)
 
     def _message(self, message: Message) -> Iterator[Entry]:
-        if text := visible_text(message):
+        text, images = visible_text(without_images(message)), in_message(message)
+        if text or images:
             self._shown = None
             kind: Kind = "prompt" if message.source.kind in ("user", "agent-message") else "context"
-            yield self._entry(kind, sender_label(message, self._summary.parent is not None), text)
+            label = sender_label(message, self._summary.parent is not None)
+            yield replace(self._entry(kind, label, text), images=images)
 
     def _reply(self, data: v.AssistantMessage) -> Iterator[Entry]:
         for block in data.message.content:
@@ -241,7 +245,7 @@ class Narrator:
         if unavailable == render.NO_VALUE:
             unavailable, self._said_no_values = None if self._said_no_values else unavailable, True
         entry = self._entry("result", call.name, text, bool(data.message.is_error))
-        yield replace(entry, unavailable=unavailable)
+        yield replace(entry, unavailable=unavailable, images=in_message(data.message))
         snapshots = self._snapshots.pop(call_id, [])
         if diff := render.diff_of(call, data):  # A file tool's own diff needs no snapshot.
             yield self._entry("diff", call.name, diff)

@@ -11,13 +11,15 @@ from typing import Any, NamedTuple, Self
 import msgspec
 from msgspec.structs import replace
 
-from wakeline.events import jsontext
+from wakeline.events import attachments, jsontext
 from wakeline.events import vocabulary as v
+from wakeline.events.attachments import Attachment
 from wakeline.events.codec import decode_event
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
 from wakeline.events.reader import Reader
 from wakeline.events.secrets import Masker
+from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Summary
@@ -49,6 +51,7 @@ class Document:
 
     It works on a frozen copy of each log, so nothing that a running session appends can escape the
     masking. The secret values of `env` and of the workspaces' `.env` files are masked too.
+    Images cannot be masked, so they are either included as they are or left out.
     """
 
     def __init__(
@@ -57,6 +60,7 @@ class Document:
         masked: bool = True,
         env: Mapping[str, str] | None = None,
         logs: Mapping[str, FrozenLog] | None = None,
+        with_images: bool = False,
     ) -> None:
         self._tree = tree
         self._masker = Masker() if masked else None
@@ -65,11 +69,18 @@ class Document:
         self._diffs: dict[tuple[str, int], str] = {}  # by a log's path and a snapshot's order
         self._found = list(self._gather(tree, 0, set()))
         self.summaries = [member.summary for member in self._found if member.summary]  # unmasked
+        self._stores = self._find_images() if with_images else {}
         if self._masker is not None:
             self._learn_known_values(self._masker, env or {})
 
     @classmethod
-    def read(cls, path: Path, masked: bool = True, env: Mapping[str, str] | None = None) -> Self:
+    def read(
+        cls,
+        path: Path,
+        masked: bool = True,
+        env: Mapping[str, str] | None = None,
+        with_images: bool = False,
+    ) -> Self:
         """Read a session and its descendants. One pass over a log both sums it up and copies it."""
         logs: dict[str, FrozenLog] = {}
 
@@ -79,13 +90,28 @@ class Document:
                 return Reader(log)
             return frozen if logs.setdefault(str(log), frozen) is frozen else Reader(log)
 
-        return cls(catalog.tree_of(path, reader_of), masked, env, logs)
+        return cls(catalog.tree_of(path, reader_of), masked, env, logs, with_images)
 
     @property
     def masking(self) -> str:
         if self._masker is None:
             return "secrets are not masked"
-        return f"{count(self._masker.count(), 'secret')} masked"
+        images = f"; {count(len(self._stores), 'image')} not masked" if self._stores else ""
+        return f"{count(self._masker.count(), 'secret')} masked{images}"
+
+    def image_url(self, image: Attachment) -> str | None:
+        """Return a URL that holds the image, unless it is left out or missing."""
+        data = attachments.load(self._stores.get(image.attachment_id), image)
+        return attachments.data_url(data) if data else None
+
+    def _find_images(self) -> dict[str, Store]:
+        """Return the store that has each image, by the image's id."""
+        found: dict[str, Store] = {}
+        for summary in self.summaries:
+            store = Store.around(Path(summary.path))
+            images = self._logs[summary.path].images.by_id.items()
+            found |= {id_: store for id_, image in images if attachments.load(store, image)}
+        return found
 
     @cached_property
     def summary(self) -> Summary:

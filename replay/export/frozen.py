@@ -9,6 +9,7 @@ from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
 from wakeline.events.reader import Reader
 from wakeline.events.spool import Spool
+from wakeline.projections.images import LoggedImages
 
 _NOTED = frozenset((v.WorkerEnded, v.Snapshot, v.Worktree, v.EndSeed))
 
@@ -20,6 +21,7 @@ class FrozenLog(Reader):
         super().__init__(path, live=is_locked(path.parent))
         # An export needs these events before it starts to write.
         self.noted: list[tuple[int, v.Payload]] = []
+        self.images = LoggedImages()
         self._spool = Spool()
         self._damage: dict[int, list[Damage]] = {}  # by the number of events before it
 
@@ -33,6 +35,8 @@ class FrozenLog(Reader):
                 self._spool.add(record.line)
                 if type(record.data) in _NOTED:
                     self.noted.append((record.seq, record.data))
+                elif b'"image"' in record.line:
+                    self.images.apply(record)
             yield record
 
     def records(self) -> Iterator[v.Event | Damage]:

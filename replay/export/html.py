@@ -3,7 +3,7 @@
 import base64
 import hashlib
 import zlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from dataclasses import dataclass, field
 from functools import cache, reduce
 from itertools import groupby, islice
@@ -12,6 +12,7 @@ from pathlib import Path
 from jinja2 import Environment, FileSystemLoader, StrictUndefined
 from markupsafe import Markup
 
+from wakeline.events.attachments import Attachment
 from wakeline.events.messages import Usage, plus
 from wakeline.events.spool import Spool
 from wakeline.projections.summary import moment
@@ -19,6 +20,8 @@ from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
 from wakeline.replay.labels import count
 from wakeline.replay.transcript import Entry
+
+ImageUrl = Callable[[Attachment], str | None]  # None leaves only the image's label.
 
 _FOLDER = Path(__file__).with_name("templates")
 _RUN = 50  # A browser lays out this many rows at a time, when they come into view.
@@ -49,10 +52,10 @@ def page(document: Document) -> Iterator[str]:
 
     # The chart stands before the timeline, but needs all of its steps.
     timeline = Spool(per_frame=1)
-    for piece in _timeline(noted()):
+    for piece in _timeline(noted(), document.image_url):
         timeline.add(piece.removesuffix("\n").encode())
     style, script = asset("timeline.css") + asset("page.css"), asset("page.js")
-    sources = f"style-src {_source(style)}; script-src {_source(script)}"
+    sources = f"img-src data:; style-src {_source(style)}; script-src {_source(script)}"
     template = templates().get_template("page.html")
     return template.generate(
         document=document,
@@ -66,12 +69,12 @@ def page(document: Document) -> Iterator[str]:
     )
 
 
-def fragment(entries: Iterable[Entry]) -> Markup:
+def fragment(entries: Iterable[Entry], image_url: ImageUrl = lambda _: None) -> Markup:
     """Render rows for an element of the class `timeline`. They need `timeline.css`, and no script.
 
     Fragments can be appended to one another. Nothing is masked here.
     """
-    return Markup("".join(_timeline(entries)))
+    return Markup("".join(_timeline(entries, image_url)))
 
 
 @cache
@@ -85,13 +88,15 @@ def anchor(session: str, seq: int | None = None) -> str:
     return prefix if seq is None else f"{prefix}-{seq}"
 
 
-def _timeline(entries: Iterable[Entry]) -> Iterator[str]:
+def _timeline(entries: Iterable[Entry], image_url: ImageUrl) -> Iterator[str]:
     """Render a few rows at a time. A child's rows go between the two halves of its heading."""
     template, depth = templates().get_template("timeline.html"), 0
     for (level, is_heading), rows in groupby(_rows(entries), _place):
         while run := list(islice(rows, 1 if is_heading else _RUN)):
             closed = max(depth - level, 0)
-            yield template.render(closed=closed, rows=run, is_full=len(run) == _RUN)
+            yield template.render(
+                closed=closed, rows=run, is_full=len(run) == _RUN, image_url=image_url
+            )
             depth += is_heading - closed
     yield template.render(closed=depth, rows=())
 

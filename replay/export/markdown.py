@@ -16,7 +16,7 @@ def text(document: Document) -> Iterator[str]:
     yield "\n\n".join(_heading(document)) + "\n"
     last_depth = None
     for entry in islice(document.entries(), 1, None):
-        for block in _entry(entry):
+        for block in (*_entry(entry), *_images(entry, document)):
             # A blank line inside a child's quote must be quoted too.
             gap = _quoted("", entry.depth) if entry.depth == last_depth else ""
             yield f"{gap}\n{_quoted(block, entry.depth)}\n"
@@ -69,6 +69,15 @@ def _entry(entry: Entry) -> Iterator[str]:
         yield f"**Damage:** {_words(entry.text, 1000)}"
     else:
         yield f"*{_words(label, 2000)}*"
+
+
+def _images(entry: Entry, document: Document) -> Iterator[str]:
+    for image in entry.images:
+        url = document.image_url(image)
+        # The label stays out of the brackets, which a name could close.
+        yield f"*{_words(image.label)}{'' if url else ' (not included)'}*"
+        if url:
+            yield f"![image]({url})"
 
 
 def _quoted(block: str, depth: int) -> str:

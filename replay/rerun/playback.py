@@ -172,7 +172,8 @@ class RecordedCalls:
             recorded = self._player.current.results.get(call.id)
             if recorded is None:
                 raise Parked  # the recording ends in this step
-            message = replace(recorded.message, content=(Text(self._text(call, recorded)),))
+            content = (Text(self._text(call, recorded)), *recorded.message.images)
+            message = replace(recorded.message, content=content)
             session.append(results.start(at, call))
             await self._play_child(call.id)
             session.append(v.ToolResult(at.turn, at.step, message))

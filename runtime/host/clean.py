@@ -13,6 +13,7 @@ from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
+from wakeline.events import attachments
 from wakeline.events.errors import SessionBusy, WakelineError
 from wakeline.events.lock import LOCK_NAME, Lock, is_locked, try_lock
 from wakeline.events.reader import Reader
@@ -21,14 +22,14 @@ from wakeline.projections import catalog, tree
 from wakeline.projections.cache import stamp_of
 from wakeline.projections.state import Overview
 from wakeline.projections.summary import Summary
-from wakeline.runtime.host import folders
+from wakeline.runtime.host import folders, unused_images
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace import worktrees
 from wakeline.runtime.workspace.commands import SCRATCH, cache_of
 from wakeline.tools.system.snapshots import retention
 from wakeline.tools.system.snapshots.repository import Repository
 
-Kind = Literal["tmp", "worktree", "output", "log", "snapshots", "packages", "index"]
+Kind = Literal["tmp", "worktree", "output", "log", "snapshots", "packages", "index", "images"]
 
 RECENT = "it was used too recently"
 _RUNNING = "its session is running"
@@ -43,7 +44,7 @@ class Choices(NamedTuple):
     dry_run: bool = False
 
     def covers(self, kind: Kind) -> bool:
-        if kind in ("log", "output"):
+        if kind in ("log", "output", "images"):
             return self.logs and self.before is not None
         if kind == "snapshots":
             return self.before is not None
@@ -76,8 +77,12 @@ class Cleaner:
         for members, is_recent in trees:
             for member in members:
                 yield from self._temp_folders(member, is_recent)
+        removed: set[str] = set()
         for members, is_recent in trees:
-            yield from self._worktrees_and_logs(members, is_recent)
+            for item in self._worktrees_and_logs(members, is_recent):
+                removed |= set() if item.kept_because else {item.path}
+                yield item
+        yield from self._images(removed)
         named = {_folder(summary).name for summary in self._sessions}
         for path in _listing(self._home / "worktrees"):
             if path.name not in named:
@@ -213,6 +218,24 @@ class Cleaner:
                 _remove_worktree(session)
             for member in members:
                 _remove_session(Path(member.path))
+
+    def _images(self, removed: set[str]) -> Iterator[Item]:
+        """There is an item for the images that no log needs any more, and one for the rest."""
+        folder, before = attachments.folder_of(self._store), self._choices.before
+        if not folder.is_dir():
+            return
+        reason, unused = "images are removed only with --logs", list[Path]()
+        if before is not None and self._choices.covers("images"):
+            try:
+                reason, unused = RECENT, unused_images.find(self._store, before, removed)
+            except WakelineError as error:
+                reason = str(error)
+        total = folders.measure(folder).bytes
+        freed = sum(folders.measure(path).bytes for path in unused)
+        if unused and before is not None:
+            item = Item(None, str(folder), None, "images", freed)
+            yield from self._attempt([item], partial(unused_images.remove, unused, before))
+        yield Item(None, str(folder), reason, "images", total - freed)
 
     def _snapshots(self, repository: Repository, recent: dict[str, bool]) -> Iterator[Item]:
         """Each project gets an item for what is removed, and one for what stays."""

@@ -9,6 +9,7 @@ from playwright.sync_api import expect, sync_playwright
 
 from support import logs
 from support.harness import call, rule, until
+from support.images import picture
 from support.peers import missing
 from support.server import Server
 from support.workers import dispatch, install_stubs
@@ -199,3 +200,17 @@ def test_a_long_timeline_opens_at_its_end_and_a_search_leads_into_it(harness, vi
     expect(page.get_by_text("Reply 700.")).to_be_in_viewport()
     press(page, "↓ Latest")
     expect(page.get_by_text("Reply 1999.")).to_be_in_viewport()
+
+
+def test_images_are_drawn_in_the_timeline_and_in_an_export(harness, visit):
+    harness.write("a.png", picture("red", (300, 80)))
+    harness.write("b.png", picture("blue", (200, 60)))
+    script = [call("read_image", file_path="b.png"), "Seen."]
+    log = harness.play(script, "--image", "a.png", launch=True)  # Playwright's loop runs here.
+    harness.cli("export", log.id, "-o", export := harness.root / "export.html")
+    page = visit(Server(harness))
+    for url in (f"/ui/session?id={log.id}", export.as_uri()):
+        page.goto(url)
+        for name, width in (("a.png", 300), ("b.png", 200)):
+            expect(page.get_by_alt_text(name)).to_be_visible()
+            expect(page.get_by_alt_text(name)).to_have_js_property("naturalWidth", width)

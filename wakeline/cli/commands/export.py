@@ -30,6 +30,9 @@ def export(
         Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")
     ] = None,
     no_mask: Annotated[bool, Option("--no-mask", help="Leave secrets as they are.")] = False,
+    no_images: Annotated[
+        bool, Option("--no-images", help="Only name the images, which cannot be masked.")
+    ] = False,
     root: options.Root = None,
 ) -> int:
     """Write a session and its children as Markdown, one HTML page or JSON lines."""
@@ -40,12 +43,13 @@ def export(
 
     log = lookup.for_reading(root, session)
     target = None if output is None or str(output) == "-" else _writable(output)
-    document = Document.read(log, masked=not no_mask, env=os.environ)
+    chosen = format_ or _SUFFIXES.get(output.suffix.lower() if output else "", "markdown")
+    with_images = not no_images and chosen != "jsonl"
+    document = Document.read(log, masked=not no_mask, env=os.environ, with_images=with_images)
     if not document.summaries[0].format:
         return report_damage(document.summaries[:1])
     writers = {"markdown": markdown.text, "html": html.page, "jsonl": jsonl.lines}
-    implied = _SUFFIXES.get(output.suffix.lower() if output else "", "markdown")
-    pieces = _in_batches(writers[format_ or implied](document))
+    pieces = _in_batches(writers[chosen](document))
     if target:
         _write(target, pieces)
     else:

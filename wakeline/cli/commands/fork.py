@@ -43,6 +43,8 @@ def fork(
         terminal.note(
             f"{name} was too large to store, so the worktree lacks that version", "yellow"
         )
+    for image in made.missing_images:
+        terminal.note(f"the fork lacks {image.label}, whose stored copy is missing", "yellow")
     for loss in made.lost:
         terminal.error(f"the source is damaged, and the fork lacks: {loss}")
     if json:

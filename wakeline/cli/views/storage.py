@@ -15,7 +15,9 @@ _LABELS: dict[Kind, str] = {
     "index": "indexes",
     "output": "clipped output",
     "log": "logs",
+    "images": "images",
 }
+_PARTS = {"snapshots": "the old snapshots in ", "images": "the unused images in "}
 
 
 def show(items: list[Item], choices: Choices) -> None:
@@ -33,8 +35,7 @@ def _outcomes(items: list[Item], choices: Choices) -> Iterator[terminal.Line]:
     verb = "would remove" if choices.dry_run else "removed"
     for item in items:
         if item.kept_because is None:
-            what = "the old snapshots in " if item.kind == "snapshots" else ""
-            yield f"{verb} {what}{item.path}", None
+            yield f"{verb} {_PARTS.get(item.kind, '')}{item.path}", None
         elif choices.covers(item.kind) and item.kept_because != RECENT:
             yield f"kept {item.path}: {item.kept_because}", None
 

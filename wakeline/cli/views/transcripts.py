@@ -6,8 +6,8 @@ from pathlib import Path
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, Style, one_line
 from wakeline.cli.views.sessions import report_damage
-from wakeline.events import jsontext
-from wakeline.events.messages import Call, Message, Reasoning, Text
+from wakeline.events import attachments, jsontext
+from wakeline.events.messages import Call, Image, Message, Reasoning, Text, WithheldImage
 from wakeline.projections import catalog
 from wakeline.replay import request_at as moments
 from wakeline.replay.export.text import usage_label
@@ -56,6 +56,9 @@ def _message(message: Message) -> Iterator[Line]:
             yield block.text, "dim" if isinstance(block, Reasoning) else None
         elif isinstance(block, Call):
             yield f"▸ {block.id}: {block.name} {block.arguments}", "cyan"
+        elif isinstance(block, Image):
+            sent = ", not sent" if isinstance(block, WithheldImage) else ""
+            yield f"[{attachments.of(block).label}{sent}]", "dim"
         else:
             yield jsontext.encode(block).decode(), "dim"
 
@@ -63,7 +66,8 @@ def _message(message: Message) -> Iterator[Line]:
 def _lines(entry: Entry, full: bool) -> Iterator[Line]:
     """Yield an entry's lines. The margin with the seq keeps log text from imitating the view."""
     margin = "" if entry.seq is None or entry.kind == "diff" else str(entry.seq)
-    for text, style in _body(entry, full):
+    images: list[Line] = [(f"    [{image.label}]", "dim") for image in entry.images]
+    for text, style in (*_body(entry, full), *images):
         for row in text.split("\n"):
             yield f"{margin:>5} {'│ ' * entry.depth}{row.removesuffix(chr(13))}".rstrip(" "), style
             margin = ""

@@ -9,6 +9,7 @@ from starlette.requests import Request
 from starlette.responses import HTMLResponse, Response
 from starlette.routing import BaseRoute, Route
 
+from wakeline.events import attachments, imagefiles
 from wakeline.events.errors import NotFound, UsageError, WakelineError
 from wakeline.replay.export import html
 from wakeline.server.dashboard import live, pages, spend, views
@@ -57,7 +58,13 @@ def routes(hub: Hub) -> list[BaseRoute]:
 
     async def transcript(request: Request) -> Response:
         log = await hub.log_of(request.query_params.get("id", ""))
-        return HTMLResponse(await hub.call(live.whole, log))
+        return HTMLResponse(await hub.call(live.whole, log, hub.store))
+
+    async def image(request: Request) -> Response:
+        wanted = attachments.Attachment(f"sha256:{request.path_params['digest']}")
+        if not (data := await hub.call(attachments.load, hub.store, wanted)):
+            raise NotFound("there is no such image")
+        return Response(data, media_type=imagefiles.media_type(data))
 
     async def static(request: Request) -> Response:
         if (name := request.path_params["name"]) not in assets:
@@ -68,6 +75,7 @@ def routes(hub: Hub) -> list[BaseRoute]:
         Route("/", page),
         Route("/ui/stream", stream),
         Route("/ui/transcript", transcript),
+        Route("/ui/image/{digest}", image),
         Route("/ui/static/{name}", static),
         Route("/ui/{name}", page),
     ]

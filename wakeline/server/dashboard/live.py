@@ -4,19 +4,22 @@ The newest rows come first and the earlier ones follow, so a long log opens as f
 client says which range of entries it holds, so a tab can close its stream and resume it later.
 """
 
+import os
 import time
-from collections.abc import AsyncIterator
+from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
 from typing import Any
 
-from wakeline.events import jsontext
+from wakeline.events import attachments, jsontext
 from wakeline.events import vocabulary as v
+from wakeline.events.attachments import Attachment
 from wakeline.events.frames import Damage
+from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.state import State
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
-from wakeline.replay.export.html import fragment
+from wakeline.replay.export import html
 from wakeline.replay.labels import describe
 from wakeline.replay.transcript import Entry, Kind, Narrator, transcript
 from wakeline.server import feed
@@ -31,7 +34,7 @@ _BUSY, _IDLE = 0.5, 3.0
 
 
 async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[bytes]:
-    watch = _Watch(summary, held, hub.read_only)
+    watch = _Watch(summary, held, hub.read_only, hub.store)
     async for news in feed.follow(hub, Path(summary.path)):
         if isinstance(news, feed.TextDelta):
             watch.type(news)
@@ -41,13 +44,22 @@ async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[byte
             yield b"data: %s\n\n" % update
 
 
-def whole(log: Path) -> str:
+def whole(log: Path, store: Store) -> str:
     """Render a child's rows, to show when it is expanded in its parent."""
-    return fragment(transcript(catalog.tree_of(log), TOOLS))
+    return _fragment(transcript(catalog.tree_of(log), TOOLS), store)
+
+
+def _fragment(entries: Iterable[Entry], store: Store) -> str:
+    def image_url(image: Attachment) -> str | None:
+        is_stored = image.digest and os.path.isfile(attachments.path_of(store, image.digest))
+        return f"/ui/image/{image.digest}" if is_stored else None
+
+    return str(html.fragment(entries, image_url))
 
 
 class _Watch:
-    def __init__(self, summary: Summary, held: range, read_only: bool) -> None:
+    def __init__(self, summary: Summary, held: range, read_only: bool, store: Store) -> None:
+        self._store = store
         self._summary = summary
         self._read_only = read_only
         self._narrator = Narrator(Tree(summary), TOOLS, headings=True)
@@ -83,7 +95,7 @@ class _Watch:
 
     def update(self) -> bytes | None:
         self._has_news, settled = False, self._settled()
-        places = {"tail": str(fragment(self._tail(settled)))}
+        places = {"tail": _fragment(self._tail(settled), self._store)}
         # A long log's first rows do not wait for the panels.
         is_opening = not self._sent and settled > _LATER
         if time.monotonic() >= self._next_look and not is_opening:
@@ -102,9 +114,9 @@ class _Watch:
             rows["reset"] = True
         elif start:
             start, known = self._row_at(start - _LATER), start
-            rows["earlier"] = str(fragment(self._entries[start:known]))
+            rows["earlier"] = _fragment(self._entries[start:known], self._store)
         if stop < settled:
-            rows["later"] = str(fragment(self._entries[stop:settled]))
+            rows["later"] = _fragment(self._entries[stop:settled], self._store)
         self._held = range(start, settled)
         return rows
 
@@ -128,8 +140,9 @@ class _Watch:
 
     def _tail(self, settled: int) -> list[Entry]:
         inbox = self._state.inbox
+        queued = (message for queue in inbox.queues for message in inbox.waiting(queue))
         unlogged: list[tuple[Kind, str, str]] = [("text", "", self._draft.text)]
-        unlogged += [("prompt", "queued", m.text) for q in inbox.queues for m in inbox.waiting(q)]
+        unlogged += [("prompt", "queued", attachments.with_labels(m)) for m in queued]
         extra = [
             Entry(kind, "", 0, None, None, label, text) for kind, label, text in unlogged if text
         ]
