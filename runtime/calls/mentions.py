@@ -4,6 +4,8 @@ import os
 import re
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
@@ -25,7 +27,10 @@ def is_in(prompt: str) -> bool:
 
 
 async def attach(prompt: str, services: CallServices) -> list[v.UserMessage]:
-    """Return a message for each file. The user is told of a file that cannot be attached."""
+    """Return a message for each file, and last the prompt. The user hears of a file that failed.
+
+    The images go into the prompt itself, since compaction keeps those.
+    """
     names, messages = list(dict.fromkeys(_files_in(prompt, services))), []
     if len(names) > MOST_FILES:
         services.session.notify(f"only the first {MOST_FILES} of {len(names)} files are attached")
@@ -35,7 +40,9 @@ async def attach(prompt: str, services: CallServices) -> list[v.UserMessage]:
         except (ToolError, WakelineError, OSError) as error:
             cause = error.strerror if isinstance(error, OSError) else error
             services.session.notify(f"{name} is not attached: {cause}")
-    return messages
+    images = [image for message in messages for image in message.images]
+    texts = [replace(message, content=message.content[:1]) for message in messages]
+    return [*texts, v.UserMessage(new_id(), "user", (Text(prompt), *images), Source("user"))]
 
 
 def _files_in(prompt: str, services: CallServices) -> Iterator[str]:

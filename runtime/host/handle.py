@@ -101,10 +101,10 @@ class SessionHandle:
 
         With `attaches`, the files that it names as `@path` go with it.
         """
-        files = []
         if attaches and mentions.is_in(text):
-            files = await mentions.attach(text, await self._services())
-        self._enqueue(*files, v.UserMessage.of(text, Source("user")))
+            self._enqueue(*await mentions.attach(text, await self._services()))
+        else:
+            self._enqueue(v.UserMessage.of(text, Source("user")))
 
     async def run_for_user(self, command: str, show: Write) -> int:
         """Run a command of the user's, and keep its output for the model's next step."""

@@ -1,4 +1,5 @@
 import pytest
+from PIL import Image
 
 from support.harness import rule
 from support.snapshots import bash, project
@@ -90,3 +91,14 @@ def test_in_a_pipe_these_are_plain_text(harness):
     harness.cli("code", "-m", harness.script(["No."]), input=b"!touch made @notes.txt\n")
     assert prompts(log := harness.log()) == ["!touch made @notes.txt"]
     assert not (log.messages("file-mention") or (harness.workspace / "made").exists())
+
+
+def test_at_attaches_an_image(harness):
+    Image.new("RGB", (8, 4)).save(harness.workspace / "shot.png")
+    mock = harness.mock(["Black."])
+    term = Terminal(harness, "-m", "openai/mock")
+    term.say("What is @shot.png?", then="attached shot.png\n\nBlack.")
+    term.leave()
+    (prompt,) = harness.log().messages("user")
+    assert prompt["content"][1]["attachment"]["width"] == 8
+    assert mock.requests[0].body.count(b"data:image/png;base64,") == 1

@@ -5,6 +5,9 @@ from dataclasses import replace
 from wakeline.cli import terminal
 from wakeline.cli.chat.keyboard import Keyboard
 from wakeline.cli.chat.session import ChatSession
+from wakeline.cli.views.permissions import show
+from wakeline.events.errors import UsageError
+from wakeline.runtime.setup.permissions import remove
 
 
 async def model(chat: ChatSession, _: Keyboard, name: str) -> None:
@@ -13,3 +16,14 @@ async def model(chat: ChatSession, _: Keyboard, name: str) -> None:
     elif name:
         chat.configure(replace(chat.options, model=name))
     terminal.note(f"the model is {chat.setup.model.route}")
+
+
+async def permissions(chat: ChatSession, _: Keyboard, text: str) -> None:
+    flag, _space, rule = text.partition(" ")
+    if flag == "--remove" and rule:  # A rule has spaces, and needs no quotes here.
+        remove(chat.setup, rule := rule.strip("'\" "))
+        terminal.note(f"removed {rule}")
+    elif text:
+        raise UsageError("/permissions takes only --remove RULE")
+    else:
+        show(chat.setup)
