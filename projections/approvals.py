@@ -1,13 +1,23 @@
 """The questions that are open, and the answers that hold for the rest of the session."""
 
-from typing import Any, ClassVar, Self
+from typing import Any, ClassVar, Literal, Self
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 
 _COSMETIC = ("description", "timeout_sec")  # of `bash`; they do not change what runs
+
+# A question is told by the rule that asked it, since a user's tool may have any name.
+PLAN_RULE, QUESTION_RULE = "person:plan", "person:question"
+Kind = Literal["plan", "question"]
+_KINDS: dict[tuple[str, ...], Kind] = {(PLAN_RULE,): "plan", (QUESTION_RULE,): "question"}
+
+
+def kind_of(asked: v.ApprovalAsked) -> Kind | None:
+    """Return None for the approval of an ordinary call."""
+    return _KINDS.get(asked.rules)
 
 
 class Question(Struct, frozen=True):
@@ -20,12 +30,22 @@ class Question(Struct, frozen=True):
     reason: str | None
     root: str  # the session to resume
     lineage: tuple[str, ...] = ()  # the names of the children from the root down to who asks
+    kind: Kind | UnsetType = UNSET
+    prefixes: tuple[str, ...] | UnsetType = UNSET  # that an answer may allow in the project
 
     @classmethod
     def of(cls, asked: v.ApprovalAsked, session: str, origin: v.Origin | None) -> Self:
         root, lineage = (origin.root, origin.lineage) if origin else (session, ())
         return cls(
-            asked.id, session, asked.tool_name, _arguments(asked), asked.reason, root, lineage
+            asked.id,
+            session,
+            asked.tool_name,
+            _arguments(asked),
+            asked.reason,
+            root,
+            lineage,
+            kind_of(asked) or UNSET,
+            asked.prefixes or UNSET,
         )
 
 
@@ -55,7 +75,7 @@ class Questions:
                 self.ever_asked.append(data.id)
         elif isinstance(data, v.ApprovalDecided):
             asked = self.open.pop(data.id, None)
-            if asked and data.allowed and data.for_session:
+            if asked and data.allowed and data.for_session and not kind_of(asked):
                 self._standing.append(asked)
         elif isinstance(data, v.TurnEnd):
             self.open.clear()

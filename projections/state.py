@@ -11,6 +11,7 @@ from wakeline.projections.instructions import Instructions, Provenance
 from wakeline.projections.jobs import JobRecords
 from wakeline.projections.known import KnownFiles
 from wakeline.projections.model import CurrentModel
+from wakeline.projections.plan import Planning
 from wakeline.projections.runs import Run, RunCalls
 from wakeline.projections.snapshots import Snapshots
 from wakeline.projections.status import Progress
@@ -80,4 +81,5 @@ class State(Overview):
         self.known = KnownFiles()
         self.jobs = JobRecords()
         self.todos = Todos()
-        self.include(self.snapshots, self.known, self.jobs, self.todos)
+        self.plan = Planning()
+        self.include(self.snapshots, self.known, self.jobs, self.todos, self.plan)

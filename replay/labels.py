@@ -26,7 +26,18 @@ def call_label(name: str, arguments: str) -> str:
     if given is None:
         return f"{name} {arguments}"
     main = next((given[key] for key in _MAIN_ARGUMENTS if isinstance(given.get(key), str)), None)
+    match given if main is None else None:
+        case {"questions": [{"question": str(first)}, *_]}:
+            main = first
+        case {"plan": str(plan)}:
+            main = plan.lstrip("# \n").partition("\n")[0]
     return f"{name} {main}" if main else name
+
+
+def project_offer(prefixes: Sequence[str]) -> str:
+    """The answer that allows rules such as `bash(npm test:*)` from now on."""
+    commands = (f"`{rule.removeprefix('bash(').removesuffix(':*)')}`" for rule in prefixes)
+    return f"always for {', '.join(commands)} in this project"
 
 
 def decider_label(by: v.Decider) -> str:
@@ -107,6 +118,10 @@ def describe(event: v.Event) -> str:
             return f"the context window is {count(data.context_window, 'token')}"
         case v.ApprovalAsked():
             return f"asked {data.id} ({data.reason or data.tool_name})"
+        case v.PlanMode():
+            return f"plan mode is {'on' if data.active else 'off'}"
+        case v.ApprovalDecided(answers=[_, *_], decided_by=v.Decider() as person):
+            return f"answered by {decider_label(person)}"
         case v.ApprovalDecided():
             verdict = (
                 "allowed for the session" if data.for_session and data.allowed else data.outcome

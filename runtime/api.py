@@ -15,6 +15,7 @@ from wakeline.events.messages import Source, new_id
 from wakeline.events.store import Store
 from wakeline.projections import catalog, tree
 from wakeline.runtime.calls.approvals import Asker
+from wakeline.runtime.host import plan_mode
 from wakeline.runtime.host.driver import Driver, HostContext
 from wakeline.runtime.host.handle import SessionHandle
 from wakeline.runtime.policy.limits import Budget
@@ -81,6 +82,7 @@ async def open_session(
             if target.cwd:
                 relocation.move(session, target.cwd, options.home)
             opened = await _reopen(session, options, has_prompt=prompt is not None)
+        plan_mode.at_start(session, opened.setup if opened else None, options.plan)
         cleanup, driver = AsyncExitStack(), None
         if opened:
             start.log_start(session, opened.setup, prompt)
@@ -105,6 +107,8 @@ def _as_conversation(target: New, run: "RunRequest", options: Options) -> tuple[
 
 async def _create(target: New, options: Options, observers: Observers) -> Opened:
     setup = resolve(target.cwd, options, is_run=target.run is not None)
+    if options.plan:
+        plan_mode.check_possible(setup)
     first: Sequence[v.Payload] = ()
     facts: Sequence[v.Payload | None] = ()
     if target.run:
@@ -132,6 +136,8 @@ async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opene
     state, progress = session.state, session.state.progress
     if has_prompt and state.run.started:
         raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
+    if options.plan:
+        plan_mode.check_possible(start.for_resume(session, options))
     recovery.repair_descendants(session)
     if mail.take_in(session):
         await recovery.stop_leftovers(session)

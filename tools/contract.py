@@ -15,7 +15,7 @@ import msgspec
 from msgspec import Struct
 
 from wakeline.events import jsontext
-from wakeline.events.vocabulary import Payload, ToolSchema
+from wakeline.events.vocabulary import ApprovalDecided, Payload, ToolSchema
 from wakeline.projections.instructions import Provenance
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.files import Files
@@ -53,6 +53,7 @@ class Needs(Struct, frozen=True):
     command: CommandFacts | None = None
     hosts: Sequence[str] = ()
     person: str | None = None  # a question that no rule may answer
+    person_rule: str = "workflow:human"  # the rule that is logged as asking it
 
 
 def reading(files: Files, name: str) -> Needs:
@@ -88,6 +89,10 @@ class Context(ToolContext, Protocol):
     @property
     def output_schema(self) -> Any:
         """The JSON Schema that the output of the session's task must fit, or None."""
+
+    @property
+    def approval(self) -> ApprovalDecided:
+        """The answer that let the call run. Only a call that needs a person is sure to have one."""
 
     def service(self, kind: type[S]) -> S:
         """The session's implementation of a protocol that a tool declares, such as `Children`."""

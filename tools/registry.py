@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 
 from wakeline.events.errors import UsageError
-from wakeline.tools.builtin import jobs, nodes, runs, subagents
+from wakeline.tools.builtin import asking, jobs, nodes, runs, subagents
 from wakeline.tools.builtin.bash import BASH
 from wakeline.tools.builtin.memory.tool import RECALL, REMEMBER
 from wakeline.tools.builtin.read import READ
@@ -29,6 +29,7 @@ _BUILT_IN: tuple[AnyTool, ...] = (
     *(READ, GLOB, GREP, WRITE, EDIT, BASH, TODO_WRITE, SIGHTLINE, WEB_FETCH, REMEMBER, RECALL),
     READ_IMAGE,
     *(*jobs.TOOLS, *subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
+    *asking.TOOLS,
 )
 TOOLS = {tool.name: tool for tool in _BUILT_IN}
 

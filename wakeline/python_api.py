@@ -33,6 +33,7 @@ class Choices(TypedDict, total=False):
     sandbox: v.SandboxMode
     budget_usd: float
     max_steps: int
+    plan: bool
     trust: bool
     wait_for_approval: bool
     no_wait: bool
@@ -93,6 +94,7 @@ def options_from(choices: Choices, worktree: bool = False) -> Options:
         flags,
         trust=choices.get("trust", False),
         worktree=worktree,
+        plan=choices.get("plan", False),
         wait_for_approval=choices.get("wait_for_approval", False),
         no_wait=choices.get("no_wait", False),
         tools=tools | tools_of(choices.get("tools", ()), taken),

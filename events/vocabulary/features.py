@@ -35,6 +35,14 @@ class Decider(Record, frozen=True):
     channel: str | None = None  # how a person answered: terminal, cli
 
 
+class Choice(Record, frozen=True):
+    """A person's answer to one question of `ask_user_question`."""
+
+    id: str
+    selected: tuple[str, ...]  # the labels of options
+    custom: str | None = None  # their own words
+
+
 class ApprovalDecided(Payload, frozen=True):
     """The answer to a question. The first one wins."""
 
@@ -47,6 +55,7 @@ class ApprovalDecided(Payload, frozen=True):
     for_session: bool = False  # it also covers the same call from now on
     receipt: str | None = None  # by which whoever mailed it knows it for their own
     for_project: bool = False  # the question's `prefixes` are allowed in the project from now on
+    answers: tuple[Choice, ...] = ()
 
     @property
     def allowed(self) -> bool:
@@ -65,6 +74,13 @@ class ApprovalPolicy(Payload, frozen=True):
 
     TYPE = "approval/policy"
     policy: str  # ask, never
+
+
+class PlanMode(Payload, frozen=True):
+    """Whether the session is in plan mode, and so read-only, from here on."""
+
+    TYPE = "plan/mode"
+    active: bool
 
 
 # The session
@@ -202,7 +218,7 @@ UNTYPED = frozenset(
     """
     agent-preset/selected command/done command/run deliverables/presented feedback/message-delete
     feedback/message-put feedback/record goal/change hook/invoked hook/result image/offload
-    model/selection permission/preset plan/mode schedule/change
+    model/selection permission/preset schedule/change
     session-log-deepseek/delivery-accepted session/title-llm-request subagent/model-selection-policy
     team/member team/message/delivered team/message/queued team/task tool-workflow/agent-end
     tool-workflow/agent-start tool-workflow/run-end tool-workflow/run-start tool/ptc-dispatch

@@ -14,6 +14,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message
 from wakeline.replay.diff import spelt
 from wakeline.tools import registry
+from wakeline.tools.builtin import asking
 
 # The length and the start of the SHA-256 of each built-in role's prompt.
 _PROMPTS_0_1_0 = {"coder": (607, "7a957f525cd29e2d"), "assistant": (601, "b31b7b7bc49417ee")}
@@ -78,6 +79,10 @@ class Releases:
     ) -> tuple[str, str]:
         added = set(self.now.tools) - set(self.then.tools) - {tool.name for tool in recorded}
         removed = set(self.then.tools) - registry.TOOLS.keys() - {tool.name for tool in today}
+        # Whether these were offered depended on who was there, which a rerun cannot repeat.
+        attended = {tool.name for tool in asking.TOOLS}
+        removed |= attended.intersection(self.then.tools)
+        added |= attended.intersection(self.now.tools)
         before = self._rows([tool for tool in recorded if tool.name not in removed], self.then)
         after = self._rows([tool for tool in today if tool.name not in added], self.now)
         return "\n".join(before), "\n".join(after)

@@ -28,7 +28,7 @@ from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked, SessionTree
 from wakeline.runtime.setup.settings import Setup
-from wakeline.tools.builtin import runs, subagents
+from wakeline.tools.builtin import asking, runs, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool, ToolError
@@ -216,8 +216,12 @@ class LiveCalls(CallRunner):
         denied = recorded.error == v.REFUSED and call_id in step.asked
         if denied or recorded.error in _NOT_A_TOOLS_DOING:
             return Judged(open_call, Decision("refuse", "recorded", recorded.message.text))
-        judged = super().judge(open_call)
-        if judged.tool is None or judged.tool.group not in _FROM_THE_LOG:
+        tool = self._services.tools.allowed().get(open_call.call.name)
+        if tool and tool.group in asking.GROUPS:  # The person's answer is in the recording.
+            judged = Judged(open_call, Decision("allow", "recorded"), tool)
+        else:
+            judged = super().judge(open_call)
+        if judged.tool is None or judged.tool.group not in (*_FROM_THE_LOG, *asking.GROUPS):
             return judged
 
         async def as_recorded(*_: object) -> str:
@@ -230,3 +234,6 @@ class LiveCalls(CallRunner):
             judged.tool, run=as_recorded, render=str, concurrent=lambda _: False
         )
         return judged._replace(tool=stand_in)
+
+    def is_planning(self, open_call: OpenCall) -> bool:
+        return open_call.call.id in self.player.current.planning

@@ -26,6 +26,7 @@ class Step:
     reply: Message
     results: dict[str, v.ToolResult] = field(default_factory=dict)  # by call id
     asked: set[str | None] = field(default_factory=set)  # the calls that needed approval
+    planning: set[str] = field(default_factory=set)  # the calls that ended in plan mode
     children: dict[str, v.ChildStarted] = field(default_factory=dict)  # by call id
 
 
@@ -60,7 +61,9 @@ def load(path: Path) -> Recording:
                 steps.append(_step(state, record.seq, inputs, data.message))
                 inputs = []
             case v.ToolResult() if steps and record.surface_op == "append":
-                steps[-1].results[data.message.tool_call_id or ""] = data
+                steps[-1].results[call_id := data.message.tool_call_id or ""] = data
+                if state.plan.active:
+                    steps[-1].planning.add(call_id)
             case v.ApprovalAsked() if steps:
                 steps[-1].asked.add(data.call_id)
             case v.ChildStarted() if steps:

@@ -12,13 +12,14 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
 from wakeline.projections import jobs
 from wakeline.projections.family import SUBAGENT
-from wakeline.runtime.agent import file_notices, preamble
+from wakeline.runtime.agent import file_notices, plan_notices, preamble
 from wakeline.runtime.agent.instructions import InstructionLoader
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.commands import SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
+from wakeline.tools.builtin.asking import exit_plan_mode
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
@@ -67,6 +68,8 @@ class PromptBuilder:
             session.append(v.UserMessage.of(text, Source(preamble.SOURCE_KIND)))
         self.load_instructions()
         for message in file_notices.due(session.state.snapshots, session.position.step == 1):
+            session.append(message)
+        for message in plan_notices.due(session.state, exit_plan_mode.name in self.tools.allowed()):
             session.append(message)
         if gone := session.state.jobs.gone:
             rows = (f"- {job.job_id}: {' '.join(job.label.split())[:200]}" for job in gone)

@@ -9,11 +9,20 @@ from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.position import OpenCall
+from wakeline.projections.approvals import kind_of
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import answers, results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import SessionTree
+
+_DENIALS = {
+    None: "The user denied this call, so it was not run. Do not try it again.",
+    "plan": "The user did not approve the plan, so plan mode is still on. Revise the plan by their "
+    "feedback and submit it again. If they gave none, ask them what should change.",
+    "question": "The user chose not to answer. Do not ask again; use your own judgement, and say "
+    "what you assumed.",
+}
 
 
 class Answer(NamedTuple):
@@ -22,11 +31,18 @@ class Answer(NamedTuple):
     note: str | None = None
     for_session: bool = False
     for_project: bool = False
+    answers: tuple[v.Choice, ...] = ()
 
     def to(self, question_id: str) -> v.ApprovalDecided:
         outcome = "allowed-once" if self.allow else "rejected"
         return v.ApprovalDecided(
-            question_id, outcome, self.by, self.note, self.for_session, for_project=self.for_project
+            question_id,
+            outcome,
+            self.by,
+            self.note,
+            self.for_session,
+            for_project=self.for_project,
+            answers=self.answers,
         )
 
 
@@ -118,7 +134,7 @@ def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:
         return gate.refusal_text(decision)
     if not answer.allowed:
         note = f" They said: {answer.note}" if answer.note else ""
-        return f"The user denied this call, so it was not run. Do not try it again.{note}"
+        return _DENIALS[kind_of(question)] + note
     if not set(decision.asks) <= set(question.rules):
         return f"Not run: it was approved, but now needs more ({decision.reason}). Call it again."
     return None

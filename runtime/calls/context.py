@@ -7,7 +7,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from wakeline.events import attachments
 from wakeline.events.messages import Image, new_id
 from wakeline.events.position import OpenCall
-from wakeline.events.vocabulary import FORMAT_VERSION, Payload
+from wakeline.events.vocabulary import FORMAT_VERSION, ApprovalDecided, Payload
 from wakeline.projections.instructions import Provenance
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
@@ -55,6 +55,7 @@ class CallContext:
         self._session = services.session
         self._seq = open_call.seq
         self._access = access
+        self._answer = open_call.answer
         self.call_id = open_call.call.id
         self.cwd = services.files.cwd
         # A job may swap a link at any time, so a name keeps the path that the gate has judged.
@@ -69,6 +70,11 @@ class CallContext:
     def output_schema(self) -> Any:
         task = self._session.state.turn.task
         return task.schema if task else None
+
+    @property
+    def approval(self) -> ApprovalDecided:
+        assert self._answer is not None
+        return self._answer
 
     def service(self, kind: type[S]) -> S:
         if kind not in self._services.factories:
@@ -97,6 +103,8 @@ class CallContext:
         return await commands.run(command, write, timeout, self._access, self._seq, is_live)
 
     def start_job(self, command: str) -> str:
+        if self._session.state.plan.active and not self._access.read_only:
+            raise ToolError("Not started: plan mode began just now.")
         return self.service(Jobs).start(self.call_id, command, self._access)
 
     def hints(self, output: str) -> list[str]:

@@ -19,11 +19,12 @@ from wakeline.events.position import OpenCall
 from wakeline.runtime.calls import values
 from wakeline.runtime.calls.approvals import Approvals, refusal_for
 from wakeline.runtime.calls.context import CallContext, CallServices
-from wakeline.runtime.policy import gate
+from wakeline.runtime.policy import gate, planning
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.workspace.location import WorkspaceGone
+from wakeline.tools.builtin import asking
 from wakeline.tools.contract import AnyTool, Interrupted, Needs, ToolError
 
 
@@ -103,16 +104,17 @@ class CallRunner:
 
     async def run_one(self, open_call: OpenCall) -> None:
         """Run one call, for a workflow run whose branches make their calls independently."""
-        judged = self.judge(open_call)
-        self._log_question(judged)
-        if open_call.question and not open_call.answer:
-            await self._ask(judged, [])
-        await self._run_together([self.judge(open_call)])
+        while open_call.call.id in self._session.position.calls:
+            judged = self.judge(open_call)
+            self._log_question(judged)
+            if open_call.question and not open_call.answer:
+                await self._ask(judged, [])
+            await self._run_together([self.judge(open_call)])
 
     def judge(self, open_call: OpenCall) -> Judged:
         call = open_call.call
         try:
-            tools = self.services.tools.offered(self._session.state)
+            tools = self.services.tools.callable(self._session.state)
             tool = tools.get(call.name)
             if tool is None:
                 offered = ", ".join(tools) or "none"
@@ -124,11 +126,17 @@ class CallRunner:
             policy = self.services.policy
             policy = policy.with_jobs() if self._session.state.jobs.open else policy
             if needs.command:
-                policy = policy.with_saved(self._services.saved_prefixes.read().rules)
-            decision = gate.decide(policy, tool, needs)
+                policy = policy.with_saved(self.services.saved_prefixes.read().rules)
+            is_planning = self.is_planning(open_call)
+            if tool.group == asking.PLANNING and not is_planning:
+                raise ToolError("Plan mode is off, so there is no plan to approve. Do the work.")
+            decision = (planning if is_planning else gate).decide(policy, tool, needs)
             return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
+
+    def is_planning(self, open_call: OpenCall) -> bool:
+        return self._session.state.plan.active
 
     def _log_question(self, judged: Judged) -> None:
         """A call that need not ask is logged later, after the snapshot that precedes it."""
@@ -159,7 +167,10 @@ class CallRunner:
             # An ignored file that is renamed comes into view, and an undo has to move it back.
             moved = (p for one in writers if one.needs.command for p in one.needs.command.moved)
             names += self._inside(Path(path) for path in moved if os.path.isfile(path))
+            was_planning = self._session.state.plan.active
             await self._recorder.before_call(self._session, names, has_just_written)
+            if self._session.state.plan.active != was_planning:
+                return  # The calls stay open, and the caller judges them again.
             # A path may lead elsewhere by now.
             batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
         try:

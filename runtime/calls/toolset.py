@@ -25,4 +25,13 @@ class Toolset:
         return self._allowed
 
     def offered(self, state: State) -> dict[str, AnyTool]:
-        return {name: tool for name, tool in self.allowed().items() if is_offered(tool, state)}
+        tools, audience = self.allowed().items(), self._policy.audience
+        return {
+            n: tool for n, tool in tools if is_offered(tool, state) and audience.has(tool, state)
+        }
+
+    def callable(self, state: State) -> dict[str, AnyTool]:
+        """A parked step keeps the tools of its request, although its new host may offer fewer."""
+        settings, allowed = state.activity.settings, self.allowed()
+        sent = (tool.name for tool in (settings and settings.tools) or ())
+        return self.offered(state) | {name: allowed[name] for name in sent if name in allowed}

@@ -76,6 +76,10 @@ class SubagentTools:
         try:
             self._children.drive(self._children.factory.reopen(child.id, message))
         except SessionBusy:  # a person has opened it
+            if self._session.state.plan.active:
+                raise ToolError(
+                    "Not sent: another host has it, where plan mode may be off."
+                ) from None
             await self._post(child.id, message)
 
     async def interrupt(self, name: str) -> bool:

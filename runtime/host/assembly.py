@@ -30,6 +30,7 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.commands import Commands
+from wakeline.tools.builtin.asking import PlanSwitch
 from wakeline.tools.builtin.jobs import Jobs
 from wakeline.tools.builtin.runs import Runs
 from wakeline.tools.builtin.subagents import Children
@@ -52,6 +53,7 @@ class Assembly:
     commands: Commands
     jobs: BackgroundJobs
     stop_jobs: Callable[[str], Awaitable[None]]  # those of all sessions in the workspace
+    plan: PlanSwitch
 
     def agent(self, setup: Setup, model: Model, limits: Limits) -> Agent:
         session, config, route = self.children.session, setup.config, setup.model.route
@@ -106,4 +108,5 @@ class Assembly:
             )
 
         children = partial(SubagentTools, self.children, setup.config, self.parent)
-        return {Children: children, Runs: runs, Workers: workers, Jobs: lambda: self.jobs}
+        lasting: Factories = {Jobs: lambda: self.jobs, PlanSwitch: lambda: self.plan}
+        return {Children: children, Runs: runs, Workers: workers, **lasting}

@@ -2,6 +2,7 @@
 
 import asyncio
 import time
+from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
@@ -15,6 +16,7 @@ from wakeline.events.reader import Reader
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
+from wakeline.runtime.calls import answers
 from wakeline.runtime.calls.approvals import Answer
 from wakeline.runtime.session import mail
 
@@ -22,9 +24,12 @@ _STOP_PATIENCE = 10.0  # seconds; a host gives its commands time to end
 
 
 def answer(
-    store: Store, reference: str, given: Answer, *, whole: bool = False
+    store: Store, reference: str, given: Answer, *, whole: bool = False, typed: Sequence[str] = ()
 ) -> tuple[Path, Question]:
-    """`reference` is a question's id, or unless `whole`, a unique part. The first answer wins."""
+    """`reference` is a question's id, or unless `whole`, a unique part. The first answer wins.
+
+    `typed` has the choices for `ask_user_question` as a person writes them.
+    """
     found = [
         (log, q)
         for log, q in catalog.open_questions(store)
@@ -38,6 +43,9 @@ def answer(
             f"no open question {reference!r}: unknown or already answered; see `wakeline inbox`"
         )
     ((log, question),) = found
+    if typed:
+        given = given._replace(answers=answers.read_choices(question, typed))
+    answers.check(question, given)
     sent = replace(given.to(question.id), receipt=new_id())
     send(log, Mail(answer=sent))
     if (logged := _decision(log, question.id)) is None or logged.receipt != sent.receipt:

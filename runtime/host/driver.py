@@ -14,6 +14,7 @@ from wakeline.runtime.calls.approvals import Approvals, Asker
 from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.host.assembly import Assembly
+from wakeline.runtime.host.plan_mode import PlanGroup
 from wakeline.runtime.loop import Agent
 from wakeline.runtime.policy.limits import Budget, Limits
 from wakeline.runtime.session import mail, recovery
@@ -40,6 +41,7 @@ class HostContext:
     parent: Session | None = None
     recorder: Recorder | None = None  # the parent's
     jobs: set[BackgroundJobs] = field(default_factory=set)  # of each session that is open
+    plan: PlanGroup | None = None  # the root's
 
 
 class Driver:
@@ -53,14 +55,17 @@ class Driver:
         session, limit = self.session, self.setup.config.budget_usd
         has_members = limit is not None and session.state.family.children
         own = Budget(limit, catalog.tree_of(session.path).walk() if has_members else ())
-        self._host = host = replace(host, budgets=[*host.budgets, own])
+        self.plan = host.plan or PlanGroup(session, self.setup, self._stop_jobs)
+        if host.plan:
+            host.plan.join(session, self.setup)
+        self._host = host = replace(host, budgets=[*host.budgets, own], plan=self.plan)
         for budget in host.budgets:
             budget.cover(session)
         self._is_root = host.parent is None
         self.stays_open = host.options.stays_open and self._is_root
         options = host.options if self._is_root else replace(host.options, model=None)
         self.children = ChildManager(session, self.setup, options, host.tree, self._drive_child)
-        self._tools = self.setup.toolset(host.options)
+        self._tools = self.setup.toolset(host.options, at_terminal=host.asker is not None)
         approvals, hook = Approvals(session, host.asker, host.tree), host.options.after_tool
         self._resources = AsyncExitStack()
         if host.recorder and host.recorder.root == self.setup.workspace.root:
@@ -84,6 +89,7 @@ class Driver:
             commands,
             self.jobs,
             self._stop_jobs,
+            self.plan,
         )
         self._resources.push_async_callback(self._model.aclose)
         self._began = False

@@ -148,6 +148,10 @@ class SessionHandle:
         except LimitReached as limit:
             raise WakelineError(str(limit)) from None
 
+    async def set_plan_mode(self, active: bool) -> None:
+        """During a turn, it holds from the next call. Raises `UsageError` if it cannot hold."""
+        await self._open.plan.switch(active)
+
     def close(self) -> None:
         """Let the session end once it has no work left."""
         self._open.stays_open = False

@@ -87,7 +87,7 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
 
 def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     if needs.person is not None:
-        return Decision("ask", "workflow:human", needs.person, ("workflow:human",))
+        return Decision("ask", needs.person_rule, needs.person, (needs.person_rule,))
     if refusal := _never(policy, needs):
         return refusal
     categories: set[Category] = set()

@@ -10,11 +10,24 @@ from wakeline.projections.state import State
 from wakeline.runtime.config.roles import RUNNER, Role
 from wakeline.runtime.config.schema import Config
 from wakeline.tools import registry
-from wakeline.tools.builtin import nodes, runs, subagents
+from wakeline.tools.builtin import asking, nodes, runs, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool
 from wakeline.tools.workers import tool as workers
+
+
+class Audience(Struct, frozen=True):
+    """What the person at a session can do. It decides about the tools that wait for them."""
+
+    answers: bool = False  # They are at the terminal, or in a conversation.
+    switches: bool = False  # They can enter plan mode at any time.
+
+    def has(self, tool: AnyTool, state: State) -> bool:
+        """A change of tools loses the provider's cache, so no switch of plan mode makes one."""
+        if tool.group == asking.PLANNING:
+            return self.switches or state.plan.was_used
+        return self.answers or tool.group != asking.QUESTIONING
 
 
 class ToolPolicy(Struct, frozen=True):
@@ -22,6 +35,7 @@ class ToolPolicy(Struct, frozen=True):
     named: Collection[str]  # the installed tools that the role lists
     config: Config
     origin: Origin | None
+    audience: Audience = Audience()
 
     def allows(self, tool: AnyTool) -> bool:
         role, config, origin = self.role, self.config, self.origin
@@ -30,6 +44,8 @@ class ToolPolicy(Struct, frozen=True):
             return tool.name in ("bash", nodes.HUMAN.name)
         if role.runtime == "claude":
             return tool.name == workers.DISPATCH.name
+        if tool.group in asking.GROUPS:  # A child asks its parent, and has no plan of its own.
+            return origin is None and config.gate_policies.get(tool.name) != "deny"
         if tool.group == subagents.ASKING:
             return kind == SUBAGENT and not (origin and tool.name in origin.denied_tools)
         if tool.group in (nodes.FINISHING, nodes.ASKING_A_PERSON):

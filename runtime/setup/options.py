@@ -19,6 +19,7 @@ class Options:
     flags: Flags = field(default_factory=Flags)
     trust: bool = False
     worktree: bool = False
+    plan: bool = False  # enter plan mode; False leaves a stored session's mode as it is
     wait_for_approval: bool = False
     no_wait: bool = False  # stop the background children when the root is done
     retries: bool = True  # a resume tries a failed, paused or cancelled turn again

@@ -22,7 +22,7 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.policy.protection import Protection
-from wakeline.runtime.policy.tools import ToolPolicy
+from wakeline.runtime.policy.tools import Audience, ToolPolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.snapshots.recorder import Recorder
@@ -121,10 +121,14 @@ class Setup:
             if choice.tariff or config.budget_usd is None:
                 yield choice
 
-    def toolset(self, options: Options) -> Toolset:
+    def toolset(self, options: Options, at_terminal: bool = False) -> Toolset:
         """The first provider has the built-in tools and the user's Python functions."""
         written = self.loaded.roles.get(self.role.role, self.role)
-        policy = ToolPolicy(self.role, written.tools, self.config, self.origin)
+        audience = Audience()
+        if written.tools or written.capabilities:  # A role without tools may need a plain request.
+            is_attended = at_terminal or bool(self.flags.conversation)
+            audience = Audience(is_attended, at_terminal and options.stays_open)
+        policy = ToolPolicy(self.role, written.tools, self.config, self.origin, audience)
         tools = {name: tool for name, tool in options.tools.items() if policy.allows(tool)}
         if workers.DISPATCH.name in tools:
             allowed = allowed_workers(self.role, self.config)

@@ -8,6 +8,7 @@ import subprocess
 import pytest
 
 from support import transcripts
+from support.asking import FORMAT, ask, open_question, parked_chat, propose
 from support.faults import FAULTS
 from support.harness import call, until
 from support.logs import frame, frames_of, save, text_of
@@ -139,6 +140,21 @@ def test_dsh_accepts_a_session_that_asked_or_paused(harness, dsh, state):
         harness.cli("resume", "last", "--max-steps", "1", expect=4)
     dsh.resume_twice(harness.log().id)
     assert harness.cli("inbox", "--json").json == []
+
+
+@pytest.mark.parametrize("state", ["planning", "parked", "approved"])
+def test_dsh_resumes_a_session_that_asked_and_planned(harness, dsh, state):
+    question = parked_chat(harness, [ask(FORMAT), "Noted.", propose(), "Done."])
+    harness.cli("approve", question["id"], "--answer", "2: gzipped")
+    harness.cli("resume", "last", "--plan")
+    if state != "planning":
+        harness.cli("resume", "last", "Plan it.", expect=3)
+    if state == "approved":
+        harness.cli("approve", open_question(harness)["id"], "--resume")
+    body = dsh.resume_twice(harness.log().id).requests[-1].body
+    assert b"gzipped" in body and b"Plan mode is on" in body
+    log = turn(harness, call("write", file_path="a", content=""), prompt="More.")
+    assert log.results[-1].is_error == (state != "approved")
 
 
 @pytest.mark.parametrize("fault", FAULTS)

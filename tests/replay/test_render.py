@@ -92,6 +92,7 @@ def test_no_json_makes_a_renderer_raise(name):
         "job_list": JOB,
         "job_kill": JOB,
         "job_output": {"job": JOB, "output": "x"},
+        "ask_user_question": {"answers": [{"id": "a", "selected": ["x"], "custom": "y"}]},
         "todo_write": {"content": "x", "status": "pending"},
     }.get(name, {"count": 1, "text": "x"})
     keys, outcomes = [*good, "value", "old_string", "new_string", "content"], set()

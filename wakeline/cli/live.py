@@ -3,7 +3,7 @@
 from typing import Literal, TextIO
 
 from wakeline.cli import terminal
-from wakeline.cli.views.sessions import describe_question
+from wakeline.cli.views.sessions import describe_question, how_to_answer
 from wakeline.events import vocabulary as v
 from wakeline.projections import jobs
 from wakeline.projections.family import NOTICE_KIND
@@ -159,7 +159,6 @@ def report(summary: Summary, command: str = "resume") -> None:
     if summary.branch and summary.status == "completed":
         terminal.note(f"bring its work into your checkout with: wakeline merge {summary.id}", "dim")
     if summary.questions:
-        first = summary.questions[0].id
-        terminal.note(f"answer with: wakeline approve {first} --resume, or wakeline deny {first}")
+        terminal.note(how_to_answer(summary.questions[0]))
     elif summary.status != "completed" or command != "resume":
         terminal.note(f"go on with: wakeline {command} {summary.id}", "dim")

@@ -1,5 +1,6 @@
 """What the commands that write to a session's mailbox have in common."""
 
+from collections.abc import Sequence
 from pathlib import Path
 
 from wakeline.cli import foreground, terminal
@@ -13,10 +14,19 @@ from wakeline.runtime.setup.options import Options
 
 
 def answer(
-    root: Path | None, reference: str, given: Answer, *, resume: bool, trust: bool, as_json: bool
+    root: Path | None,
+    reference: str,
+    given: Answer,
+    typed: Sequence[str] = (),
+    *,
+    resume: bool,
+    trust: bool,
+    as_json: bool,
 ) -> int:
-    log, question = control.answer(Store.given(root), reference, given)
-    terminal.note(f"{'approved' if given.allow else 'denied'} {question.id}")
+    log, question = control.answer(Store.given(root), reference, given, typed=typed)
+    terminal.note(
+        f"{'answered' if typed else 'approved' if given.allow else 'denied'} {question.id}"
+    )
     if question.lineage and not is_locked(log.parent):
         log = Store.around(log).log_of(question.root) or log
     if resume and not is_locked(log.parent):

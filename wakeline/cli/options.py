@@ -95,6 +95,7 @@ Wait = Annotated[
     bool, Option("--wait-for-approval", help="Without a terminal, stay up until someone answers.")
 ]
 Worktree = Annotated[bool, Option("--worktree", help="Work on a new branch, in a git worktree.")]
+Plan = Annotated[bool, Option("--plan", help="Stay read-only until you approve the model's plan.")]
 NoWait = Annotated[
     bool, Option("--no-wait", help="Stop background subagents when the session is done.")
 ]

@@ -1,17 +1,22 @@
-"""Asks the person at the terminal to approve a call."""
+"""Asks the person at the terminal to approve a call or a plan, or to answer the model."""
 
 import asyncio
 import os
 import sys
 import termios
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import suppress
 
 from wakeline.cli import terminal
 from wakeline.events import vocabulary as v
+from wakeline.events.errors import UsageError
+from wakeline.projections.approvals import Question
+from wakeline.replay.labels import project_offer
+from wakeline.runtime.calls import answers
 from wakeline.runtime.calls.approvals import Answer, person
+from wakeline.tools.builtin.asking import Item
 
-_PROMPT = "Allow? [y]es, [a]lways in this session, [n]o, or n and a note for the model: "
+_YES, _NO = ("y", "yes"), ("n", "no")
 
 # Shows a prompt and reads the answer. None means that nobody answers here.
 ReadLine = Callable[[str], Awaitable[str | None]]
@@ -35,15 +40,88 @@ async def read_line(prompt: str) -> str | None:
 
 
 async def ask(question: v.ApprovalAsked, preview: str, read: ReadLine = read_line) -> Answer | None:
+    """Return None if the person leaves the question for the inbox."""
+    terminal.bell()
+    opened = Question.of(question, "", None)
+    if items := answers.items_of(opened):
+        return await _ask_items(items, read)
+    if (plan := answers.plan_of(opened)) is not None:
+        return await _ask_about_plan(plan, read)
+    return await _ask_about_call(question, preview, read)
+
+
+async def _ask_about_call(question: v.ApprovalAsked, preview: str, read: ReadLine) -> Answer | None:
     terminal.note(f"{question.tool_name} needs approval ({question.reason})", "yellow")
     is_diff = preview.startswith("@@")
     for row in preview.split("\n"):
         terminal.note(f"  │ {row}", terminal.diff_style(row) if is_diff else "bold")
-    while (line := await read(_PROMPT)) is not None:
-        word, _, note = line.strip().partition(" ")
-        word = word.lower().rstrip(",:")
-        if word in ("n", "no"):
-            return Answer(False, person("terminal"), note.strip() or None)
-        if word in ("y", "yes", "a", "always") and not note:
-            return Answer(True, person("terminal"), for_session=word.startswith("a"))
+    terminal.note("  [y] yes   [a] always for this call in this session", "dim")
+    if question.prefixes:
+        terminal.note(f"  [p] {project_offer(question.prefixes)}", "dim")
+    terminal.note("  [n] no, or n and a note for the model", "dim")
+    prompt = "Allow? [y/a/p/n] " if question.prefixes else "Allow? [y/a/n] "
+    while (line := await read(prompt)) is not None:
+        word, note = _split(line)
+        if word in _NO:
+            return Answer(False, person("terminal"), note)
+        if word in (*_YES, "a", "always") and not note:
+            return Answer(True, person("terminal"), for_session=word not in _YES)
+        if word in ("p", "project") and question.prefixes and not note:
+            return Answer(True, person("terminal"), for_project=True)
     return None
+
+
+async def _ask_about_plan(plan: str, read: ReadLine) -> Answer | None:
+    """Anything but a plain yes is feedback, so that "yes, but" never approves by accident."""
+    from wakeline.cli.views.questions import plan_rows
+
+    terminal.note("The plan needs your approval", "yellow")
+    for row in plan_rows(plan, indent=4):
+        for text, style in [("  │ " if row else "  │", None), *row]:
+            terminal.write(sys.stderr, text, style)
+        terminal.note("")
+    terminal.note("  [y] yes, carry it out   [n] no, keep planning", "dim")
+    terminal.note("  or write what should change", "dim")
+    while (line := await read("Approve the plan? ")) is not None:
+        word, note = _split(line)
+        if word in _YES and not note:
+            return Answer(True, person("terminal"))
+        if word == "n" or (word in _NO and not note):
+            return Answer(False, person("terminal"), note)
+        if word:
+            return Answer(False, person("terminal"), line.strip())
+    return None
+
+
+async def _ask_items(items: Sequence[Item], read: ReadLine) -> Answer | None:
+    from wakeline.cli.views.questions import item_rows
+
+    choices = []
+    for number, item in enumerate(items, 1):
+        for row, style in item_rows(item, f"({number}/{len(items)}) " if items[1:] else ""):
+            terminal.note(row, style)
+        numbers = "numbers such as 1,2" if item.multi_select else "a number"
+        terminal.note(
+            f"  {f'{numbers}, ' if item.options else ''}your own words, or - to skip", "dim"
+        )
+        if (choice := await _read_choice(item, read)) is None:
+            return None
+        choices.append(choice)
+    if not any(choice.selected or choice.custom for choice in choices):
+        return Answer(False, person("terminal"))
+    return Answer(True, person("terminal"), answers=tuple(choices))
+
+
+async def _read_choice(item: Item, read: ReadLine) -> v.Choice | None:
+    while (line := await read("Answer: ")) is not None:
+        if line.strip():
+            try:
+                return answers.read_choice(item, line)
+            except UsageError as error:
+                terminal.note(f"  {error}", "red")
+    return None
+
+
+def _split(line: str) -> tuple[str, str | None]:
+    word, *note = line.split(maxsplit=1) or [""]
+    return word.lower().rstrip(",:"), "".join(note).strip() or None

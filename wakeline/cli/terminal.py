@@ -5,6 +5,7 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
+from contextlib import suppress
 from functools import cache
 from itertools import islice
 from typing import Any, Literal, TextIO
@@ -149,6 +150,12 @@ def _emit(data: bytes) -> None:
 def note(text: str, style: Style | None = None) -> None:
     write(sys.stderr, text, style)
     write(sys.stderr, "\n")
+
+
+def bell() -> None:
+    with suppress(OSError):
+        if sys.stderr.isatty():
+            print("\a", end="", file=sys.stderr, flush=True)
 
 
 def error(message: str) -> None:

@@ -24,6 +24,8 @@ async def commit_changes(
     assert run.started is not None
     if not (session.state.terms.worktree or git.head(workspace)):
         return Outcome(True, "this is no git repository, so nothing was committed", node.next)
+    if session.state.plan.active:  # The commit does not pass through the gate or the sandbox.
+        return Outcome(False, "plan mode is on, so nothing was committed")
     message = _message(node.message or run.started.request)
     trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
     filters = Filters(session, workspace, calls)

@@ -25,6 +25,7 @@ class Access(NamedTuple):
     new_refs: Sequence[str] = ()  # in a worktree, it may create these
     skips_tags: bool = False  # in a worktree, its fetches bring no tags along
     named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.
+    read_only: bool = False  # It gets less than the others: nothing but /tmp is writable.
 
 
 class Command(NamedTuple):

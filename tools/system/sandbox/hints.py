@@ -28,7 +28,12 @@ _PRIVILEGES = patterns.lazy(
 
 def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
     found = []
-    if _REFS.search(output):
+    if access.read_only and _WRITE.search(output):
+        found.append(
+            "in plan mode, commands can write only to /tmp. Put the change in your plan; for a "
+            "cache or a build folder, point the program at /tmp."
+        )
+    elif _REFS.search(output):
         found.append(
             "a worktree shares the user's branches and tags, so the sandbox keeps them "
             "read-only. Commit on your own branch instead, or run the git command itself, and not "

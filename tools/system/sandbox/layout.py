@@ -3,7 +3,7 @@
 import os
 import sys
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import NamedTuple
 
@@ -69,6 +69,8 @@ class Layout:
 
     def plan(self, env: Mapping[str, str], access: Access) -> Plan:
         """Work out the mounts from the files as they are now. `env` is the host's environment."""
+        if access.read_only and self.writable:
+            return replace(self, writable=[]).plan(env, access)
         repository, guarded, named = git_paths(self.workspace)
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened

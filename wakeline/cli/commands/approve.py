@@ -13,14 +13,31 @@ def approve(
     always: Annotated[
         bool, Option("--always", help="Also allow the same call for the rest of the session.")
     ] = False,
+    for_project: Annotated[
+        bool,
+        Option(
+            "--for-project", help="Also allow the command's prefix in this project from now on."
+        ),
+    ] = False,
+    answers: Annotated[
+        list[str] | None,
+        Option(
+            "--answer",
+            metavar="TEXT",
+            help="For each of the model's questions, in order: option numbers such as 1,3, your "
+            "own words, or - to skip it.",
+        ),
+    ] = None,
     resume: options.ThenResume = False,
     trust: options.Trust = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Let a call run."""
+    """Let a call run, approve a plan, or answer the model's questions."""
     from wakeline.cli import mailbox
     from wakeline.runtime.calls.approvals import Answer, person
 
-    answer = Answer(True, person("cli"), note, always)
-    return mailbox.answer(root, question, answer, resume=resume, trust=trust, as_json=json)
+    answer = Answer(True, person("cli"), note, always, for_project)
+    return mailbox.answer(
+        root, question, answer, answers or (), resume=resume, trust=trust, as_json=json
+    )

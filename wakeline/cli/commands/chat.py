@@ -19,6 +19,7 @@ def chat(
     budget: options.Budget = None,
     max_steps: options.MaxSteps = None,
     worktree: options.Worktree = False,
+    plan: options.Plan = False,
     trust: options.Trust = False,
     wait: options.Wait = False,
 ) -> int:
@@ -28,7 +29,9 @@ def chat(
 
     role = role or ("assistant" if session is None else None)
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
-    chosen = foreground.options(*terms, trust=trust, worktree=worktree, wait_for_approval=wait)
+    chosen = foreground.options(
+        *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
+    )
     return foreground.converse(
         chosen, None if session is None else lookup.for_writing(None, session)
     )

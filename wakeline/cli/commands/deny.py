@@ -15,7 +15,7 @@ def deny(
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Refuse a call."""
+    """Refuse a call or a plan, or decline to answer."""
     from wakeline.cli import mailbox
     from wakeline.runtime.calls.approvals import Answer, person
 

@@ -5,7 +5,7 @@ from wakeline.cli import options, terminal
 
 def inbox(root: options.Root = None, json: options.Json = False) -> int:
     """List the questions that wait for an answer."""
-    from wakeline.cli.views.sessions import describe_question
+    from wakeline.cli.views.sessions import describe_question, how_to_answer
     from wakeline.events.store import Store
     from wakeline.projections import catalog
 
@@ -19,6 +19,8 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
         terminal.out(f"{summary.title or 'untitled'} · {summary.cwd} · {summary.id}", "dim")
         for question in summary.questions:
             terminal.out(describe_question(question))
+            if question.kind:
+                terminal.out(f"    {how_to_answer(question)}", "dim")
     terminal.note(
         "answer with: wakeline approve ID, or deny ID" if waiting else "nothing waits", "dim"
     )

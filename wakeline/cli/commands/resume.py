@@ -28,6 +28,7 @@ def resume(
     sandbox: options.Sandbox = None,
     budget: options.Budget = None,
     max_steps: options.MaxSteps = None,
+    plan: options.Plan = False,
     trust: options.Trust = False,
     wait: options.Wait = False,
     no_wait: options.NoWait = False,
@@ -41,7 +42,9 @@ def resume(
     from wakeline.runtime.api import Resume
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
-    chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait, no_wait=no_wait)
+    chosen = foreground.options(
+        *terms, plan=plan, trust=trust, wait_for_approval=wait, no_wait=no_wait
+    )
     if session is None:
         if stdin or cwd or root or json or not terminal.is_interactive():
             raise UsageError("name a SESSION, such as `here`; `wakeline ls` lists them")

@@ -20,6 +20,7 @@ def run(
     budget: options.Budget = None,
     max_steps: options.MaxSteps = None,
     worktree: options.Worktree = False,
+    plan: options.Plan = False,
     trust: options.Trust = False,
     wait: options.Wait = False,
     no_wait: options.NoWait = False,
@@ -38,7 +39,7 @@ def run(
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(
-        *terms, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
+        *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
     text = with_images(read_prompt(prompt, stdin), images)
     return foreground.host(New(Path.cwd(), text), chosen, json)

@@ -12,6 +12,7 @@ from wakeline.projections.approvals import Question
 from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
+from wakeline.replay.labels import project_offer
 
 _STYLES: dict[str, terminal.Style] = {
     "failed": "red",
@@ -88,8 +89,34 @@ def describe_question(question: Question) -> str:
     """Describe a question with all its arguments, since nobody should approve them unseen."""
     arguments, asker = question.arguments, "".join(f"{name} > " for name in question.lineage)
     rows = arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]
-    shown = [f"{name}: {value}".replace("\n", "\n      ") for name, value in rows]
+    shown = _spelt_out(question) or [f"{name}: {value}" for name, value in rows]
+    shown = [text.replace("\n", "\n      ") for text in shown]
+    if question.prefixes:
+        shown.append(f"approve --for-project: {project_offer(question.prefixes)}")
     return "\n    ".join([f"{question.id}  {asker}{question.tool} ({question.reason})", *shown])
+
+
+def _spelt_out(question: Question) -> list[str]:
+    """Return the rows of a plan, or of the model's questions with their options."""
+    if not question.kind:
+        return []
+    from wakeline.runtime.calls import answers  # Most commands that list sessions need no runtime.
+
+    rows = (answers.plan_of(question) or "").strip().splitlines()
+    for item in answers.items_of(question):
+        asked, *options = answers.spelt_out(item)
+        rows += [asked, *(f"  {option}" for option in options)]
+    return rows
+
+
+def how_to_answer(question: Question) -> str:
+    approve, deny = f"wakeline approve {question.id}", f"wakeline deny {question.id}"
+    if question.kind == "question":
+        from wakeline.runtime.calls.answers import items_of
+
+        approve += "".join(f" --answer {'N' if i.options else 'TEXT'}" for i in items_of(question))
+    feedback = " --note FEEDBACK --resume" if question.kind == "plan" else ""
+    return f"answer with: {approve} --resume, or {deny}{feedback}"
 
 
 def report_damage(summaries: Iterable[Summary]) -> int:
