@@ -1,5 +1,6 @@
 """The dashboard in headless Chromium, under the server's own content security policy."""
 
+import json
 import re
 import shutil
 from contextlib import ExitStack
@@ -8,6 +9,7 @@ import pytest
 from playwright.sync_api import expect, sync_playwright
 
 from support import logs
+from support.asking import FIELDS, FORMAT, PLAN, WHEN, ask, offering_a_prefix, propose
 from support.harness import call, rule, until
 from support.images import picture
 from support.peers import missing
@@ -102,6 +104,51 @@ def test_a_message_streams_and_an_approved_worker_gives_two_feed_lines(harness, 
     expect(page.locator("#rows .note", has_text=ended)).to_be_visible()
     expect(page.locator("#name .status")).to_have_text("completed")
     harness.log().assert_clean_audit()
+
+
+def test_questions_have_option_controls_and_a_plan_is_rendered(harness, visit):
+    odd = {"id": HOSTILE + "\r\n\x1b", "question": HOSTILE, "options": [{"label": HOSTILE + "\r"}]}
+    script = [
+        ask(FORMAT, FIELDS, WHEN, odd),
+        propose(f"{PLAN}\n\n{HOSTILE}"),
+        propose("# B"),
+        "Ok.",
+    ]
+    model = harness.script(script)
+    harness.cli("chat", "--plan", "-m", model, input=b"Go.\n", expect=3, launch=True)
+    page = visit(Server(harness), bypass_csp=True)
+    page.goto("/ui/inbox")
+    press(page, "Answer")
+    expect(page.locator("#toast")).to_contain_text("needs an answer")
+    page.get_by_role("radio", name="CSV").check()
+    page.get_by_label("Your own answer: Which format?").fill("Parquet")
+    page.get_by_role("checkbox", name="name").check()
+    page.get_by_role("checkbox", name="city").check()
+    page.get_by_role("radio", name="window.ran").check()
+    press(page, "Answer")
+    expect(page.locator(".plan li strong")).to_have_text("care")
+    assert json.loads(harness.log().results[0].text)["answers"] == [
+        {"id": "format", "selected": [], "custom": "Parquet"},
+        {"id": "fields", "selected": ["name", "city"]},
+        {"id": "when", "selected": []},
+        {"id": odd["id"], "selected": [HOSTILE + "\r"]},
+    ]
+    page.get_by_label("Note").fill("Shorter.")
+    press(page, "Keep planning")
+    expect(page.locator(".plan h1")).to_have_text("B")
+    press(page, "Approve")
+    until(lambda: harness.log().status == "completed")
+    assert "Shorter." in harness.log().results[1].text
+    assert harness.log().data("plan/mode")[-1] == {"active": False}
+    assert page.evaluate("window.ran") is None
+
+
+def test_a_button_allows_a_prefix_in_the_project(harness, visit):
+    offering_a_prefix(harness, launch=True)
+    page = visit(Server(harness))
+    page.goto("/ui/inbox")
+    press(page, "Always for `npm test` in this project")
+    assert until(lambda: harness.log().data("approval/decided"))[0]["forProject"]
 
 
 @pytest.mark.parametrize("bypass_csp", [False, True], ids=["policy", "escaping alone"])

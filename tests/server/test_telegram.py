@@ -10,6 +10,7 @@ from pathlib import Path
 
 import pytest
 
+from support.asking import FIELDS, FORMAT, WHEN, ask, propose
 from support.harness import call, until
 from support.logs import text_of
 from support.server import Server
@@ -122,6 +123,31 @@ def test_the_code_pairs_one_private_chat_once(chat, harness):
     chat.write(chat.said(r"/start \w+"), user=7)
     until(lambda: len(chat.sent) == 3)
     assert chat.sent[-1]["chat_id"] == 7
+
+
+def test_options_are_buttons_and_answer_takes_the_rest(chat, harness):
+    chat.pair(
+        on("Go", ask(FORMAT), ask(FIELDS, WHEN), "Noted."), on("Plan", propose(), "Revising.")
+    )
+    chat.write("/answer 1")
+    chat.hear("No question or plan waits")
+    chat.write("Go")
+    chat.press(chat.hear("1. CSV: opens in a spreadsheet"), "2. JSON")
+    chat.hear("one line for each question")
+    chat.write("/answer 1,2")
+    chat.hear("2, not 1")
+    chat.write("/answer 1,2\nby Friday")
+    chat.hear("Noted.")
+    first, second = (json.loads(result.text)["answers"] for result in harness.log().results)
+    assert first == [{"id": "format", "selected": ["JSON"]}]
+    assert (second[0]["selected"], second[1]["custom"]) == (["name", "age"], "by Friday")
+
+    until(lambda: harness.cli("resume", "last", "--plan", expect=None).code == 0)
+    chat.write("Plan")
+    chat.hear("# Add a file")
+    chat.write("/answer Use two files.")
+    chat.hear("Revising.")
+    assert "Use two files." in harness.log().results[-1].text
 
 
 def test_commands_failures_and_the_rest_of_an_earlier_conversation(chat, harness):

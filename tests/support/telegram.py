@@ -40,8 +40,8 @@ class Telegram:
         return self.push(message=message | ({"text": text} if text else {"sticker": {}}))
 
     def press(self, message, label, user=OWNER):
-        (row,) = message["reply_markup"]["inline_keyboard"]
-        data = next(button["callback_data"] for button in row if button["text"] == label)
+        rows = message["reply_markup"]["inline_keyboard"]
+        (data,) = (one["callback_data"] for row in rows for one in row if one["text"] == label)
         press = {"id": str(next(self._ids)), "from": {"id": user}, "message": message}
         return self.push(callback_query=press | {"data": data})
 

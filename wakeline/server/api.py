@@ -16,6 +16,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.frames import Damage
 from wakeline.projections.status import Status
+from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.server import feed
 from wakeline.server.hub import Dollars, Hub, Submission
 from wakeline.server.responses import body, json
@@ -29,9 +30,17 @@ class Resumption(Struct, forbid_unknown_fields=True):
     budget_usd: Dollars | None = None
 
 
+class Chosen(Struct, forbid_unknown_fields=True):
+    id: str
+    selected: tuple[str, ...] = ()
+    custom: str | None = None
+
+
 class Verdict(Struct, forbid_unknown_fields=True):
     decision: Literal["approve", "deny"]
     note: str | None = None
+    for_project: bool = False
+    answers: tuple[Chosen, ...] = ()
 
 
 class Api:
@@ -93,7 +102,14 @@ class Api:
     async def answer(self, request: Request) -> Response:
         verdict = await body(request, Verdict)
         allow = verdict.decision == "approve"
-        question = await self._hub.answer(request.path_params["id"], allow, verdict.note, "api")
+        choices = tuple(
+            v.Choice(one.id, one.selected, (one.custom or "").strip() or None)
+            for one in verdict.answers
+        )
+        given = Answer(
+            allow, person("api"), verdict.note, for_project=verdict.for_project, answers=choices
+        )
+        question = await self._hub.answer(request.path_params["id"], given)
         return json({"id": question.id, "session": question.session, "decision": verdict.decision})
 
     async def events(self, request: Request) -> Response:

@@ -4,7 +4,7 @@ import asyncio
 import logging
 import os
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from functools import partial
@@ -120,13 +120,12 @@ class Hub:
             raise Conflict("it has completed, so there is nothing to resume")
         await self.call(self._resume, summary, budget_usd)
 
-    async def answer(
-        self, question_id: str, allow: bool, note: str | None, channel: Channel
-    ) -> Question:
+    async def answer(self, question_id: str, given: Answer, typed: Sequence[str] = ()) -> Question:
         """The session then goes on here, unless it has a host elsewhere."""
         self._check_writable()
-        given = Answer(allow, person(channel), note)
-        _, question = await self.call(control.answer, self.store, question_id, given, whole=True)
+        _, question = await self.call(
+            control.answer, self.store, question_id, given, whole=True, typed=typed
+        )
         await self.call(self._resume_quietly, question.root)
         return question
 

@@ -1,6 +1,6 @@
 """Prepares an open question for the person who has to decide it."""
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -9,6 +9,9 @@ from wakeline.events import jsontext
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
 from wakeline.replay.export.text import escape_controls
+from wakeline.replay.labels import project_offer
+from wakeline.runtime.calls import answers
+from wakeline.tools.builtin.asking import Item
 from wakeline.tools.contract import ToolError
 from wakeline.tools.registry import TOOLS
 from wakeline.tools.system.files import Files
@@ -22,6 +25,13 @@ class Card(NamedTuple):
     preview: str  # the command, or the diff against the files as they are now
     is_diff: bool
     arguments: list[tuple[str, str]]  # all that the preview does not spell out
+    plan: str | None = None  # Markdown
+    asks: Sequence[Item] = ()  # the questions of `ask_user_question`
+
+    @property
+    def project_offer(self) -> str | None:
+        prefixes = self.question.prefixes
+        return escape_controls(project_offer(prefixes)) if prefixes else None
 
 
 def cards(family: Iterable[Summary]) -> list[Card]:
@@ -35,6 +45,9 @@ def cards(family: Iterable[Summary]) -> list[Card]:
 
 
 def _card(question: Question, asker: Summary) -> Card:
+    plan, items = answers.plan_of(question), answers.items_of(question)
+    if plan or items:
+        return Card(question, asker, "", False, [], plan and escape_controls(plan), items)
     given, tool, preview = question.arguments, TOOLS.get(question.tool), ""
     if tool and tool.preview and asker.cwd:
         with suppress(ToolError, OSError, ValueError):

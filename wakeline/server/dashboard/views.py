@@ -3,6 +3,7 @@
 They extend the HTML export's, with its escaping and filters.
 """
 
+import json
 import os
 from functools import cache
 from pathlib import Path
@@ -42,6 +43,7 @@ def _templates() -> Environment:
     environment.globals = shared.globals | {"link": link}
     environment.filters = shared.filters | {
         "as_text": jsontext.as_text,
+        "ascii_json": json.dumps,
         "basename": lambda path: os.path.basename(path or ""),
         "rounded": _rounded,
         "segment": lambda text: quote(text, safe="", errors="replace"),

@@ -11,6 +11,8 @@ from secrets import compare_digest
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, NotFound, WakelineError
 from wakeline.projections.family import RUN
+from wakeline.runtime.calls import answers
+from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.server.hub import Hub, Submission
 from wakeline.server.telegram import news, texts
 from wakeline.server.telegram.bot import Backoff, Bot, BotError, Message, Press, Update
@@ -104,6 +106,10 @@ class Incoming:
                 return "Your next message starts a new conversation."
             case "status":
                 return texts.status(await self._hub.summary(thread)) if thread else _NO_THREAD
+            case "answer" if key == self._in_doubt:  # Another question may be open by now.
+                return "The server stopped with that answer on its way; /status shows if it waits."
+            case "answer":
+                return await self._answer(command[2] or "")
             case "steer" if key == self._in_doubt:
                 return "The server stopped with that note on its way, so it may not have arrived."
             case "steer":
@@ -147,16 +153,33 @@ class Incoming:
         await self._hub.steer(runs[name].id, note, "telegram")
         return f"The run {name} has your note."
 
+    async def _answer(self, text: str) -> str:
+        """Answer the current conversation's first open question or plan."""
+        questions = await self._hub.questions()
+        asked = next((q for q in questions if q.kind and q.root == self._journal.current), None)
+        if asked is None:
+            return "No question or plan waits for an answer."
+        if not text:
+            return "Give your answer: /answer TEXT"
+        if not (items := answers.items_of(asked)):
+            await self._hub.answer(asked.id, Answer(False, person("telegram"), text))
+            return "The assistant has your feedback."
+        typed = [line for line in text.splitlines() if line.strip()] if items[1:] else [text]
+        await self._hub.answer(asked.id, Answer(True, person("telegram")), typed)
+        return "Answered."
+
     async def _decide(self, press: Press) -> str:
         assert press.message is not None
         verdict, _, question_id = press.data.partition(":")
         ours = {q.id for q in await self._hub.questions() if q.root in self._journal.threads}
         reply = _SETTLED
-        if verdict in ("approve", "deny") and question_id in ours:
-            allow = verdict == "approve"
+        typed = [verdict] if verdict.isdecimal() else []
+        if (typed or verdict in ("approve", "deny")) and question_id in ours:
+            given = Answer(verdict != "deny", person("telegram"))
             with suppress(Conflict):
-                question = await self._hub.answer(question_id, allow, None, "telegram")
-                reply = f"{'Approved' if allow else 'Denied'}: {question.tool}"
+                question = await self._hub.answer(question_id, given, typed)
+                done = f"{'Approved' if given.allow else 'Denied'}: {question.tool}"
+                reply = f"Answered: {verdict}" if typed else done
         await self._bot.attempt("answerCallbackQuery", callback_query_id=press.id)
         await self._bot.attempt(
             "editMessageReplyMarkup",

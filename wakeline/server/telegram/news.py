@@ -1,6 +1,6 @@
 """Reads what there is to tell from the logs of a conversation and its descendants. It blocks."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -19,7 +19,7 @@ from wakeline.server.telegram import texts
 class Item(NamedTuple):
     id: str  # the same after a restart; of a question, its own
     text: str
-    asks: bool = False
+    buttons: Sequence[dict[str, str]] = ()  # of a question
 
 
 class News:
@@ -78,7 +78,7 @@ class News:
             if asked.id not in self._asked:
                 self._asked.add(asked.id)
                 question = Question.of(asked, session_id, seen.family.origin)
-                yield Item(asked.id, texts.question(question), asks=True)
+                yield Item(asked.id, texts.question(question), texts.buttons(question))
 
 
 def thread_begun_by(store: Store, message_id: str) -> str | None:

@@ -51,14 +51,17 @@ class Outgoing:
             *before, last = texts.parts(label + parts[0] if number == 0 else parts[number])
             for text in before:
                 await self._send(text, None)
-            await self._send(last, item.id if item.asks and number == len(parts) - 1 else None)
+            await self._send(last, item if item.buttons and number == len(parts) - 1 else None)
             await self._hub.call(self._journal.record, v.TelegramSent(item.id, number + 1))
 
-    async def _send(self, text: str, question_id: str | None) -> None:
+    async def _send(self, text: str, question: Item | None) -> None:
         assert self._journal.paired is not None
-        buttons = [
-            {"text": verdict.title(), "callback_data": f"{verdict}:{question_id}"}
-            for verdict in ("approve", "deny")
+        rows = question and [
+            [
+                {"text": self._bot.mask(label), "callback_data": f"{action}:{question.id}"}
+                for action, label in row.items()
+            ]
+            for row in question.buttons
         ]
         backoff = Backoff(self._say)
         while True:
@@ -67,7 +70,7 @@ class Outgoing:
                     "sendMessage",
                     chat_id=self._journal.paired.chat,
                     text=text,
-                    reply_markup={"inline_keyboard": [buttons]} if question_id else None,
+                    reply_markup={"inline_keyboard": rows} if rows else None,
                     # With previews, Telegram would fetch any address that the model was tricked
                     # into writing.
                     link_preview_options={"is_disabled": True},

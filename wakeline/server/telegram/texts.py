@@ -6,11 +6,13 @@ from wakeline.events import secrets
 from wakeline.events import vocabulary as v
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
+from wakeline.runtime.calls import answers
 
 HELP = """\
 Write to talk to the assistant.
 /status shows the conversation and its runs.
 /steer NOTE reaches the task of a run that is at work. With several: /steer RUN NOTE.
+/answer TEXT answers the assistant's question, or says what its plan should change.
 /new starts another conversation.
 /help shows this."""
 
@@ -73,7 +75,25 @@ def status(summary: Summary) -> str:
     return "\n".join(filter(None, lines))
 
 
+def buttons(asked: Question) -> list[dict[str, str]]:
+    """Return rows of buttons, each as its action and its label. A number chooses that option."""
+    match answers.items_of(asked):
+        case []:
+            return [{"approve": "Approve", "deny": "Keep planning" if asked.kind else "Deny"}]
+        case [item] if not item.multi_select:
+            labels = enumerate(map(secrets.mask, item.labels), 1)
+            return [*({str(n): f"{n}. {label[:60]}"} for n, label in labels), {"deny": "Skip"}]
+    return [{"deny": "Skip"}]
+
+
 def question(asked: Question) -> str:
+    """A plan and a question are the model's words to the user, so they are sent whole."""
+    if (plan := answers.plan_of(asked)) is not None:
+        return f"The plan needs approval\n\n{plan}\n\nTo have it changed: /answer FEEDBACK"
+    if items := answers.items_of(asked):
+        how = "/answer and one line for each question" if items[1:] else "/answer"
+        blocks = ["\n".join(answers.spelt_out(item)) for item in items]
+        return "\n\n".join([*blocks, f"Send {how}, with option numbers or your own words."])
     who = f" for {' > '.join(asked.lineage)}" if asked.lineage else ""
     lines = [f"{asked.tool} needs approval{who}", _clipped(asked.reason or "")]
     arguments = asked.arguments if isinstance(asked.arguments, dict) else {}

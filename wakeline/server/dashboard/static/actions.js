@@ -10,10 +10,21 @@ function toast(text, isError = false) {
   if (text) toastTimer = setTimeout(() => toast(""), isError ? 15000 : 5000);
 }
 
+function answerIn(fieldset) {
+  return {
+    id: JSON.parse(fieldset.dataset.id),
+    selected: [...fieldset.querySelectorAll(":checked")].map((box) => JSON.parse(box.value)),
+    custom: fieldset.querySelector(".custom").value,
+  };
+}
+
 async function post(form, submitter) {
   const fields = [...new FormData(form, submitter)]
-    .filter(([, value]) => value.trim())
+    .filter(([name, value]) => value.trim() && !name.startsWith("choice-"))
     .map(([name, value]) => [name, form.elements[name].type === "number" ? Number(value) : value]);
+  const answers = [...form.querySelectorAll("fieldset[data-id]")].map(answerIn);
+  if (answers.length && submitter.value === "approve") fields.push(["answers", answers]);
+  if (submitter?.matches("[data-for-project]")) fields.push(["for_project", true]);
   const response = await fetch(form.dataset.post, {
     method: "POST",
     headers: { "content-type": "application/json" },
@@ -54,6 +65,12 @@ document.addEventListener("click", (event) => {
   // The second half of a double click would land on the next question, or on Resume after Cancel.
   if (event.detail > 1 && event.target.closest("[data-post] button")) event.preventDefault();
   if (event.target.id === "toast") toast("");
+});
+
+// A radio button cannot be cleared, so writing your own answer takes back the chosen option.
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("fieldset .custom")) return;
+  for (const box of target.closest("fieldset").querySelectorAll("[type=radio]")) box.checked = false;
 });
 
 document.addEventListener("keydown", (event) => {
