@@ -25,6 +25,7 @@ _WORKFLOWS_0_1_0 = (
     "- fix: Makes a small change, gets the tests to pass, and commits once a person approves.",
 )
 _LISTING = re.compile(r"(There is no tool `.*`; you have:|Bad arguments: .*`[\w-]+` takes) .*")
+_EDIT_HINT = re.compile(r"(?s)(\nold_string is (?:not )?in [^\n]*)\n.*")
 
 
 def recorded_built_ins(
@@ -56,8 +57,13 @@ def _as_in_0_1_0(system: str, tools: Sequence[v.ToolSchema]) -> v.BuiltIns:
 
 
 def spelt_result(result: Message) -> str:
-    """Two errors list tools or arguments. The lists are left out, as the schemas are compared."""
-    return _LISTING.sub(r"\1 ...", spelt(result)) if result.is_error else spelt(result)
+    """Two errors list tools or arguments. The lists are left out, as the schemas are compared.
+
+    So are the lines that a failed `edit` shows, since a release may choose other ones or none.
+    """
+    if not result.is_error:
+        return spelt(result)
+    return _EDIT_HINT.sub(r"\1", _LISTING.sub(r"\1 ...", spelt(result)))
 
 
 @dataclass(frozen=True)

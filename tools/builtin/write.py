@@ -1,12 +1,16 @@
 """`write` and `edit`. Both are atomic, and keep a file's mode, line ends and byte order mark."""
 
 import re
+from collections.abc import Callable, Iterator
+from functools import partial
+from itertools import islice
 from pathlib import Path
 from typing import Annotated, NamedTuple
 
 from msgspec import Meta, Struct
 
 from wakeline.events.secrets import MASK
+from wakeline.tools.builtin import edit_hints
 from wakeline.tools.builtin.masking import ADVICE, FileMasking
 from wakeline.tools.contract import Arguments, Context, FilePath, Tool, ToolError, writing
 from wakeline.tools.system.diffs import unified_diff
@@ -41,6 +45,14 @@ class Edited(Struct, frozen=True):
     diff: str
 
 
+class _Mismatch(ToolError):
+    """`old_string` is not in the file exactly once. `hint` shows lines of it, through a mask."""
+
+    def __init__(self, message: str, text: str, hint: Callable[[edit_hints.Mask], str]) -> None:
+        super().__init__(message)
+        self.hint = None if "\0" in text else hint  # `read` does not show a binary file either.
+
+
 class _Change(NamedTuple):
     path: Path
     before: str | None  # None for a new file
@@ -69,8 +81,13 @@ async def _write(args: WriteArguments, context: Context) -> Written:
 
 async def _edit(args: EditArguments, context: Context) -> Edited:
     _check_fresh(args.file_path, context, replaces_all=False)
-    change = _plan_edit(args, context.files)
-    context.service(FileMasking).check_change(change.before, change.after)
+    masking = context.service(FileMasking)
+    try:
+        change = _plan_edit(args, context.files)
+    except _Mismatch as error:
+        hint = error.hint and error.hint(masking.mask_for(args.file_path))
+        raise ToolError(f"{error}\n{hint}" if hint else str(error)) from None
+    masking.check_change(change.before, change.after)
     change.make(context)
     diff = context.clipper().clip(change.diff)
     return Edited(context.files.display(change.path), change.replacements, diff)
@@ -100,22 +117,33 @@ def _plan_edit(args: EditArguments, files: Files) -> _Change:
         raise ToolError("old_string and new_string are the same, so there is nothing to change.")
     # `read` hides line ends, so a newline from the model stands for either kind.
     old = re.compile(r"\r?\n".join(map(re.escape, re.split(r"\r?\n", args.old_string))))
-    first = old.search(before)
-    if first is None and MASK in args.old_string:
+    found = list(islice(_matches(old, before), edit_hints.MOST_MATCHES + 1))
+    if not found and MASK in args.old_string:
         raise ToolError(f"old_string is not in {name}. {ADVICE}")
-    if first is None:
-        raise ToolError(
+    if not found:
+        raise _Mismatch(
             f"old_string is not in {name}. Read the file again and copy the text exactly, "
-            "with its indentation and without line numbers."
+            "with its indentation and without line numbers.",
+            before,
+            partial(edit_hints.nearest, before, args.old_string),
         )
-    skip = 2 if first[0].startswith("\r\n") else 1
-    if not args.replace_all and old.search(before, first.start() + skip):
-        raise ToolError(
+    if len(found) > 1 and not args.replace_all:
+        raise _Mismatch(
             f"old_string is in {name} more than once. Include more of the lines around it, "
-            "or set replace_all."
+            "or set replace_all.",
+            before,
+            partial(edit_hints.matches, before, found),
         )
     new = _in_style_of(before, args.new_string)
     return _Change(path, before, *old.subn(lambda _: new, before))
+
+
+def _matches(old: re.Pattern[str], text: str) -> Iterator[re.Match[str]]:
+    """Unlike `finditer`, it yields matches that overlap."""
+    at = 0
+    while match := old.search(text, at):
+        yield match
+        at = match.start() + (2 if match[0].startswith("\r\n") else 1)
 
 
 def _load(path: Path, files: Files) -> str:
