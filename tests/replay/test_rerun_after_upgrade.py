@@ -100,7 +100,7 @@ def test_a_built_in_role_passes_until_the_user_changes_it(harness, recorded):
 def test_the_users_role_and_tool_are_held_to_the_recording(harness, recorded):
     log = recorded("mine")
     log.assert_rerun(tools=[later])
-    fails(log, "the tools.*-[^\n]*Repeats a text")
+    fails(log, "the tools.*-[^\n]*Repeats a text", tools=[])
     harness.role("mine", system_prompt="Be kind.", tools=["read"])
     fails(log, r"the system prompt.*\+Be kind", tools=[later])
     harness.role("mine", extends="coder", tools=["read"])

@@ -6,17 +6,22 @@ import os
 import subprocess
 import sys
 import time
+from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, ExitStack
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, Self, TypeVar, Unpack
+from typing import Any, NamedTuple, Self, TypeVar, Unpack
 from unittest.mock import patch
 
 from wakeline import python_api
 from wakeline.events.errors import WakelineError
+from wakeline.events.lock import is_locked
 from wakeline.events.store import Store
+from wakeline.events.vocabulary import Origin
 from wakeline.python_api import Choices
+from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.runtime.config import providers
+from wakeline.runtime.host import control
 from wakeline.runtime.models.script import Script
 from wakeline.runtime.session import lookup
 from wakeline.testing.dialects.base import Checks
@@ -50,6 +55,13 @@ class Ran:
         return json.loads(self.stdout)
 
 
+class _Given(NamedTuple):
+    """What a session last ran with in this process. Its log has neither."""
+
+    server: MockServer
+    choices: Choices
+
+
 class Harness:
     """Nothing of the caller's environment gets in but PATH. Leaving it ends what it started."""
 
@@ -71,6 +83,7 @@ class Harness:
         self.command = [sys.executable, "-P", "-m", "wakeline"]
         self._stack = ExitStack()
         self._checked: list[MockServer] = []
+        self._given: dict[str, _Given] = {}  # by the session's id
 
     def __enter__(self) -> Self:
         return self
@@ -127,9 +140,35 @@ class Harness:
                 summary = asyncio.run(python_api.run(prompt, cwd=self.workspace, **choices))
             else:
                 summary = asyncio.run(python_api.resume(session, prompt, **choices))
-        if server.rejections:  # now, since all that the test goes on to assert would mislead
-            raise AssertionError("the script " + "\n".join(server.faults()))
+        self._given[summary.id] = _Given(server, choices)
+        _assert_answered(server)
         return self.log(summary.path)
+
+    def approve(
+        self,
+        session: SessionLog | str = "last",
+        *,
+        question: str | None = None,
+        note: str | None = None,
+        always: bool = False,
+    ) -> SessionLog:
+        """Approve a session's open question and resume it, with the same script and choices.
+
+        `question` is an id, which is needed only if several are open.
+        """
+        __tracebackhide__ = True
+        return self._answer(session, question, Answer(True, person("test"), note, always))
+
+    def deny(
+        self,
+        session: SessionLog | str = "last",
+        *,
+        question: str | None = None,
+        note: str | None = None,
+    ) -> SessionLog:
+        """Like `approve`, but the call does not run. The model gets the `note`."""
+        __tracebackhide__ = True
+        return self._answer(session, question, Answer(False, person("test"), note))
 
     def spawn(self, *arguments: object, **options: Any) -> "subprocess.Popen[bytes]":
         """Start the real command. It is killed when the test ends."""
@@ -165,6 +204,7 @@ class Harness:
                 time.sleep(0.02)
             else:
                 log._isolate = self._isolated
+                log._tools = self._tools_of(log)
                 return log
 
     def logs(self) -> list[SessionLog]:
@@ -178,16 +218,63 @@ class Harness:
         if faults := [fault for server in self._checked for fault in server.faults()]:
             raise AssertionError("\n".join(f"the mock model {fault}" for fault in faults))
 
+    def _answer(
+        self, session: SessionLog | str, question: str | None, answer: Answer
+    ) -> SessionLog:
+        __tracebackhide__ = True
+        log = self.log(str(session.path) if isinstance(session, SessionLog) else session)
+        waiting = log.summary.questions
+        found = [one for one in waiting if question in (None, one.id)]
+        if len(found) != 1:
+            expected = f"the open question {question}" if question else "one open question"
+            listed = ", ".join(f"{one.id} ({one.tool})" for one in waiting)
+            actual = f"{listed}; choose one with `question`" if waiting else "there is none"
+            log._fail(expected, f"the session is {log.status}: {actual}", None)
+        control.answer(Store.around(log.path), found[0].id, answer, whole=True)
+        root = self.log(found[0].root)
+        if not is_locked(root.path.parent):  # A host that is waiting goes on by itself.
+            self._resume(root)
+        return self.log(str(log.path))
+
+    def _resume(self, log: SessionLog) -> None:
+        """A session of the real command gets the latest mock, and the settings in its log."""
+        __tracebackhide__ = True
+        given = self._given.get(log.id)
+        choices: Choices = given.choices if given else {}
+        with self._isolated():
+            os.environ.update(_settings_for(given.server) if given else {})
+            asyncio.run(python_api.resume(log.path, **choices))
+        if given:
+            _assert_answered(given.server)
+
+    def _tools_of(self, log: SessionLog) -> Sequence[Callable[..., Any]]:
+        """A child has the tools of the session that it descends from."""
+        origins = (event.data for event in log._events if isinstance(event.data, Origin))
+        given = self._given.get(log.id) or self._given.get(next((o.root for o in origins), ""))
+        return given.choices.get("tools", ()) if given else ()
+
     def _serve(self, server: S) -> S:
         self._stack.enter_context(server)
-        for name in providers.built_in():
-            self.env[f"{name.upper()}_BASE_URL"] = f"{server.url}/v1"
-            self.env[f"{name.upper()}_API_KEY"] = DUMMY_KEY
+        self.env.update(_settings_for(server))
         return server
 
     def _isolated(self) -> AbstractContextManager[object]:
         isolated: AbstractContextManager[object] = patch.dict(os.environ, self.env, clear=True)
         return isolated
+
+
+def _settings_for(server: MockServer) -> dict[str, str]:
+    """The variables that make every built-in provider use the server."""
+    values = {"BASE_URL": f"{server.url}/v1", "API_KEY": DUMMY_KEY}
+    names = providers.built_in()
+    return {f"{name.upper()}_{key}": value for name in names for key, value in values.items()}
+
+
+def _assert_answered(server: MockServer) -> None:
+    """Fail at once, since all that the test goes on to assert would mislead."""
+    __tracebackhide__ = True
+    if server.rejections:
+        raise AssertionError("the script " + "\n".join(server.faults()))
 
 
 def _stop(process: "subprocess.Popen[bytes]") -> None:

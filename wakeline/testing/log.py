@@ -61,6 +61,7 @@ class SessionLog:
         self._log = open_log(session, root)
         self.id, self.path = self._log.id, self._log.path
         self._isolate: Callable[[], AbstractContextManager[object]] = _scrubbed
+        self._tools: Sequence[Callable[..., Any]] = ()  # that a harness gave the session
         self._read()
 
     def __repr__(self) -> str:
@@ -100,7 +101,7 @@ class SessionLog:
     def children(self) -> list[Self]:
         found = [type(self)(child.path) for child in self._log.children()]
         for child in found:
-            child._isolate = self._isolate
+            child._isolate, child._tools = self._isolate, self._tools
         return found
 
     def wait_for(self, type: str, /, *, timeout: float = 10, **data: Any) -> Row:
@@ -239,11 +240,12 @@ class SessionLog:
     ) -> None:
         """Assert that the current runtime does the same with this log's replies.
 
-        See `wakeline rerun`.
+        See `wakeline rerun`. `tools` defaults to those that the harness gave the session.
         """
         __tracebackhide__ = True
         from wakeline.replay.rerun.run import rerun
 
+        choices.setdefault("tools", self._tools)
         folder = Path(workspace) if workspace else None
         with self._isolate():
             live = live_tools or bool(folder)
