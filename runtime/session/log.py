@@ -28,6 +28,9 @@ class Watcher:
     def on_event(self, event: v.Event) -> None:
         """An event has been appended."""
 
+    def on_commit(self, session_id: str, events: Sequence[v.Event]) -> None:
+        """These events are now on disk. They include those that a new log is created with."""
+
     def on_delta(self, kind: Literal["text", "reasoning"], text: str) -> None:
         """A piece of a reply has arrived. Pieces are not logged."""
 
@@ -69,6 +72,7 @@ class Session:
         self._writer = writer
         self._home = home
         self._saved_seq = saved_seq  # of the last checkpoint
+        self._staged: list[v.Event] = []
         self.state = state
         self.header = writer.header
         self.path = writer.path
@@ -93,9 +97,13 @@ class Session:
         header = v.Header(
             v.FORMAT_VERSION, session_id, now_ms(), False, 0, loggable(cwd), agent_preset=preset
         )
-        state = State()
-        writer = Writer.create(store.path_for(header), header, first, state.apply)
-        return cls(writer, state, observers, home)
+        state, events = State(), list[v.Event]()
+        writer = Writer.create(store.path_for(header), header, first, events.append)
+        for event in events:
+            state.apply(event)
+        session = cls(writer, state, observers, home)
+        session._announce(events)
+        return session
 
     @classmethod
     def open(
@@ -153,6 +161,8 @@ class Session:
     def commit(self) -> None:
         """Write all staged events as one frame, and sync it to disk."""
         self._writer.commit()
+        events, self._staged = self._staged, []
+        self._announce(events)
 
     def seal(self) -> None:
         """Commit, with a seal after the staged events."""
@@ -182,10 +192,15 @@ class Session:
         return summarize(self.path, self.header, self.state, locked=True)
 
     def _publish(self, event: v.Event) -> v.Event:
+        self._staged.append(event)
         self.state.apply(event)
         self.observers.changed.set()
         self._tell(lambda watcher: watcher.on_event(event))
         return event
+
+    def _announce(self, events: Sequence[v.Event]) -> None:
+        if events:
+            self._tell(lambda watcher: watcher.on_commit(self.header.id, events))
 
     def _tell(self, call: Callable[[Watcher], None]) -> None:
         for watcher in self.observers.watchers:

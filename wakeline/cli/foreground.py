@@ -22,6 +22,7 @@ from wakeline.events.vocabulary import Flags, GateMode, SandboxMode
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.config import prefixes, providers
+from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import NoModel
 
@@ -57,17 +58,24 @@ def read_schema(path: Path) -> Any:
     return [] if schema is None else schema  # a null must be refused, not taken for no schema
 
 
-def host(target: New | Resume, options: Options, as_json: bool) -> int:
+def host(target: New | Resume, options: Options, as_json: bool, events: bool = False) -> int:
     """Run a session to its end, report on it, and return the exit code."""
-    return conclude(watch(target, options, as_json), as_json)
+    if not events:
+        return conclude(watch(target, options, as_json), as_json)
+    from wakeline.cli.event_printer import EventPrinter
+
+    with EventPrinter() as printer:
+        report(summary := watch(target, options, True, printer))
+        printer.finish(summary, as_json)
+    return _EXIT_CODES.get(summary.status, 1)
 
 
-def watch(target: New | Resume, options: Options, as_json: bool) -> Summary:
+def watch(target: New | Resume, options: Options, as_json: bool, *others: Watcher) -> Summary:
     view = LiveView(sys.stderr if as_json else sys.stdout)
     asker = questions.ask if terminal.can_ask() else None
 
     async def drive() -> Summary:
-        return await (await open_session(target, options, [view], asker)).wait()
+        return await (await open_session(target, options, [view, *others], asker)).wait()
 
     try:
         return interruptibly(drive())

@@ -32,6 +32,14 @@ Images = Annotated[
     ),
 ]
 Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Events = Annotated[
+    bool,
+    Option(
+        "--events",
+        help="Print each event as a line of JSON while it happens. With --json, the summary is "
+        "the last line.",
+    ),
+]
 Root = Annotated[
     Path | None, Option(metavar="DIR", help="Use another store, such as ~/.dsh/sessions.")
 ]

@@ -171,6 +171,9 @@ def print_json(document: Any) -> None:
 
 
 def print_json_line(line: bytes) -> None:
-    """Print a line of JSON, escaping the control characters that JSON allows unescaped."""
-    escaped = _JSON_CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), line)
-    _emit(escaped + b"\n")
+    _emit(escaped_json(line) + b"\n")
+
+
+def escaped_json(line: bytes) -> bytes:
+    """Escape the control characters that JSON allows unescaped."""
+    return _JSON_CONTROLS.sub(lambda match: b"\\u%04x" % ord(match[0].decode()), line)

@@ -34,6 +34,7 @@ def resume(
     no_wait: options.NoWait = False,
     root: options.Root = None,
     json: options.Json = False,
+    events: options.Events = False,
 ) -> int:
     """Go on with a session: after a crash, a pause or an error, or with a new prompt."""
     from wakeline.cli import foreground, lookup
@@ -56,4 +57,5 @@ def resume(
     else:
         warn_of_unread_input()
     said = with_images(text, images, path)
-    return foreground.host(Resume(path, said, cwd and cwd.expanduser().resolve()), chosen, json)
+    target = Resume(path, said, cwd and cwd.expanduser().resolve())
+    return foreground.host(target, chosen, json, events)

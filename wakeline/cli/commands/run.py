@@ -25,6 +25,7 @@ def run(
     wait: options.Wait = False,
     no_wait: options.NoWait = False,
     json: options.Json = False,
+    events: options.Events = False,
 ) -> int:
     """Start a session in this folder, and run it to its end."""
     from wakeline.tools.system.files import workspace_of
@@ -42,4 +43,4 @@ def run(
         *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
     text = with_images(read_prompt(prompt, stdin), images)
-    return foreground.host(New(Path.cwd(), text), chosen, json)
+    return foreground.host(New(Path.cwd(), text), chosen, json, events)

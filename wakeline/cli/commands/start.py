@@ -24,6 +24,7 @@ def start(
     trust: options.Trust = False,
     wait: options.Wait = False,
     json: options.Json = False,
+    events: options.Events = False,
 ) -> int:
     """Run a workflow, on a branch of its own."""
     from wakeline.cli import foreground
@@ -35,4 +36,4 @@ def start(
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     schema = foreground.read_schema(output_schema) if output_schema else None
     order = RunRequest(workflow, read_prompt(request, stdin), schema)
-    return foreground.host(New(Path.cwd(), None, order), chosen, json)
+    return foreground.host(New(Path.cwd(), None, order), chosen, json, events)
