@@ -8,6 +8,7 @@ from wakeline.projections.base import Fold
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
+from wakeline.projections.interruption import Interruption
 from wakeline.projections.jobs import JobRecords
 from wakeline.projections.known import KnownFiles
 from wakeline.projections.model import CurrentModel
@@ -82,4 +83,6 @@ class State(Overview):
         self.jobs = JobRecords()
         self.todos = Todos()
         self.plan = Planning()
-        self.include(self.snapshots, self.known, self.jobs, self.todos, self.plan)
+        self.interruption = Interruption(self.inbox)
+        self.include(self.snapshots, self.known, self.jobs, self.todos)
+        self.include(self.plan, self.interruption)

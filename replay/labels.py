@@ -16,6 +16,7 @@ _MAIN_ARGUMENTS = (
 _SENDERS = {
     "system-prompt": "system prompt",
     "runtime-context": "runtime context",
+    "git-status": "git status",
     "compact-checkpoint": "summary of the earlier conversation",
 }
 

@@ -123,7 +123,10 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
     loop, place = asyncio.get_running_loop(), setup.workspace
     looking = None if first or facts else loop.run_in_executor(None, checkout.observe, place.root)
     model = setup.model.connect()
-    facts = [await looking] if looking else facts
+    if looking and (status := await looking):
+        facts = [status.event]
+        # Without a prompt, the first turn may come much later.
+        setup = replace(setup, git_status=status if target.prompt else None)
     store = Store(place.home / "sessions")
     session = Session.create(store, target.id, place.cwd, observers, first=first, home=options.home)
     for fact in filter(None, facts):

@@ -74,6 +74,7 @@ class Agent(Struct):
             self.limits.check_step()
             if self.context:
                 await self.context.before_step()
+            await self.prompt.before_step()
             session.append(v.StepStart(at.turn, at.step + 1))
             self.prompt.prepare()
             try:

@@ -144,6 +144,9 @@ class RecordedPrompt(PromptBuilder):
         self.player = player
         self.live = live
 
+    async def before_step(self) -> None:
+        """The recording has what git said."""
+
     def inform(self) -> None:
         assert self.player.upcoming is not None
         loaded = not self.live

@@ -12,11 +12,14 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
 from wakeline.projections import jobs
 from wakeline.projections.family import SUBAGENT
-from wakeline.runtime.agent import file_notices, plan_notices, preamble
+from wakeline.runtime.agent import file_notices, interruption, plan_notices, preamble, programs
+from wakeline.runtime.agent.git_status import GitStatusNotice
 from wakeline.runtime.agent.instructions import InstructionLoader
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.config.roles import Role
+from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
+from wakeline.runtime.workspace.checkout import GitStatus
 from wakeline.runtime.workspace.commands import SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin.asking import exit_plan_mode
@@ -33,17 +36,26 @@ class PromptBuilder:
     workspace: Workspace
     sandbox: SandboxSettings
     test_command: str | None
+    git_status: GitStatus | None = None
+    gate_policy: GatePolicy | None = None
 
     def __post_init__(self) -> None:
         place = self.workspace
         hidden = HiddenPaths(self.sandbox.hidden_paths, place.roots)
         self.instructions = InstructionLoader(place.home, place.root, place.cwd, hidden)
+        self._git = GitStatusNotice(place, hidden, self.git_status)
         self._last_settings: v.RequestSettings | None = None
+
+    async def before_step(self) -> None:
+        """Find out what takes a process, so that `prepare` does not block."""
+        await self._git.refresh(self.session.state.surface, self.session.position.step == 0)
 
     def prepare(self) -> None:
         session = self.session
         self._system_prompt()
         self.inform()
+        if session.state.interruption.is_untold:
+            self._tell_of_interruption()
         if session.position.step == 1:
             self._deliver("next-turn")
         self._deliver("next-step")
@@ -66,6 +78,8 @@ class PromptBuilder:
                 self.workspace, self.test_command, "memory" in self.role.capabilities
             )
             session.append(v.UserMessage.of(text, Source(preamble.SOURCE_KIND)))
+        if status := self._git.take():
+            session.append(status)
         self.load_instructions()
         for message in file_notices.due(session.state.snapshots, session.position.step == 1):
             session.append(message)
@@ -102,16 +116,27 @@ class PromptBuilder:
         if last is None or last.text != text:
             self.session.append(v.UserMessage.of(text, Source("runtime-context")))
 
+    def _tell_of_interruption(self) -> None:
+        """A prompt that was interrupted before the model had read it comes before the notice."""
+        state = self.session.state
+        for message in state.inbox.waiting("next-turn"):
+            if message.id in state.interruption.unread:
+                self._show(message)
+        self.session.append(interruption.notice(state))
+
     def _deliver(self, queue: v.Queue) -> None:
-        session = self.session
-        inbox, activity = session.state.inbox, session.state.activity
+        session, inbox = self.session, self.session.state.inbox
         # Logged before it leaves the queue, so that no cut between the two can lose a message.
         for message in inbox.waiting(queue):
-            event = session.append(message)
-            if activity.title is None and activity.first_prompt and message.source.kind == "user":
-                session.append(v.Title(activity.first_prompt, (event.seq,), v.Cause("fallback")))
+            self._show(message)
         if count := len(inbox.queues[queue]):
             session.append(v.InboxSpliced(queue, 0, (), count))
+
+    def _show(self, message: v.UserMessage) -> None:
+        session, activity = self.session, self.session.state.activity
+        event = session.append(message)
+        if activity.title is None and activity.first_prompt and message.source.kind == "user":
+            session.append(v.Title(activity.first_prompt, (event.seq,), v.Cause("fallback")))
 
     def _invite_reply(self) -> None:
         """Providers refuse, or take as a prefill, a history that ends with the model's words."""
@@ -129,6 +154,8 @@ class PromptBuilder:
             )
         yield f"Working directory: {self.workspace.cwd}"
         yield f"Workspace: {self.workspace.root}"
+        if self.workspace.in_worktree:
+            yield "The workspace is a git worktree. Changes here are not in the user's checkout."
         yield f"System: {os.uname().sysname}"
         yield f"Date: {time.strftime('%Y-%m-%d')}"
         if self.test_command:
@@ -137,18 +164,22 @@ class PromptBuilder:
             yield "The workspace's setup command was interrupted, so dependencies may be missing."
         if self.sandbox.mode == "read-only":
             yield "The workspace is read-only."
-        if role.programs:
-            yield f"Programs that you may run: {', '.join(role.programs)}"
+        if "bash" not in self.tools.allowed():
+            return
+        if self.gate_policy and (text := programs.describe(self.gate_policy)):
+            yield text
         if self.sandbox.program:
-            is_online = ANY_HOST in role.permissions.network
+            allowed = [
+                role.permissions.network,
+                *(b.network for b in (origin.bounds if origin else ())),
+            ]
+            is_online = all(ANY_HOST in hosts for hosts in allowed)
             places = "/tmp" if self.sandbox.mode == "read-only" else "the workspace and /tmp"
-            network = "" if is_online else ", and have no network unless they ask for it"
+            network = "the network" if is_online else "no network unless they ask for it"
             yield (
-                f"Commands are sandboxed: they can write only to {places}{network}. That /tmp is "
-                "this session's own. Your file tools see it too, but the user and subagents do not."
-            )
-            is_online &= all(
-                ANY_HOST in bound.network for bound in (origin.bounds if origin else ())
+                f"Commands are sandboxed: they can write only to {places}, and have {network}. "
+                "That /tmp is this session's own. Your file tools see it too, but the user and "
+                "other agents do not."
             )
             if self.sandbox.open_hosts and not is_online:
                 yield (

@@ -10,7 +10,8 @@ from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.session.log import Session
 
 _FREE = Usage(0, 0, cost_usd=0)  # the worker's end has the cost
-_ITS_OWN = ("agent-instructions", "runtime-context")  # it finds these out for itself
+# It finds these out for itself.
+_ITS_OWN = ("agent-instructions", "runtime-context", "git-status")
 
 
 class ClaudeRuntime(Model):

@@ -65,11 +65,13 @@ class Assembly:
             setup.workspace,
             setup.sandbox,
             config.test_command,
+            setup.git_status,
         )
         touch, factories = prompt.instructions.touch, self._factories(setup, limits)
         services = setup.call_services(
             session, self.tools, self.commands, self.recorder, touch, self.after_tool, factories
         )
+        prompt.gate_policy = services.policy
         if setup.role.runtime == "claude":  # Claude Code keeps its own history short
             model, context = ClaudeRuntime(session), None
         else:

@@ -25,6 +25,7 @@ _NOT_STARTED = (
     "The session was interrupted first, so this call never started and had no effect. "
     "Make it again if you still need it."
 )
+_STOPPED_FIRST = "The turn was interrupted first, so this call never started and had no effect."
 
 
 def reopen(session: Session) -> None:
@@ -95,7 +96,7 @@ def closers(at: Position, reason: v.EndReason) -> list[v.Payload]:
     """The events that end the open compaction, calls, step and turn."""
     events = close_compaction(at)
     for open_call in at.calls.values():
-        events += close_call(at, open_call)
+        events += close_call(at, open_call, is_cancelled=reason == CANCELLED)
     if at.in_step:
         events.append(v.StepEnd(at.turn, at.step))
     if at.in_turn:
@@ -112,10 +113,13 @@ def close_compaction(at: Position) -> list[v.Payload]:
     ]
 
 
-def close_call(at: Position, open_call: OpenCall, uncertain: bool = False) -> list[v.Payload]:
+def close_call(
+    at: Position, open_call: OpenCall, uncertain: bool = False, is_cancelled: bool = False
+) -> list[v.Payload]:
     """A call's start is synced before it runs, so the log tells whether it can have run.
 
-    With `uncertain`, that part of the log may be lost.
+    With `uncertain`, that part of the log may be lost. With `is_cancelled`, a person stopped
+    the turn, so the model is not invited to make the call again.
     """
     call = open_call.call
     events: list[v.Payload] = []
@@ -131,4 +135,5 @@ def close_call(at: Position, open_call: OpenCall, uncertain: bool = False) -> li
         )
     if open_call.may_have_run or uncertain:
         return [*events, results.failure(at, call, _UNKNOWN, v.OUTCOME_UNKNOWN)]
-    return [*events, results.failure(at, call, _NOT_STARTED, v.NOT_STARTED)]
+    text = _STOPPED_FIRST if is_cancelled else _NOT_STARTED
+    return [*events, results.failure(at, call, text, v.NOT_STARTED)]

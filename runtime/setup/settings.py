@@ -26,6 +26,7 @@ from wakeline.runtime.policy.tools import Audience, ToolPolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workspace.checkout import GitStatus
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin import runs
@@ -52,6 +53,7 @@ class Setup:
     loaded: Loaded  # its children use this too, even if the files change
     origin: v.Origin | None  # if it is a child
     built_in_tools: tuple[str, ...]
+    git_status: GitStatus | None = None  # if it was read for a session that starts at once
 
     @property
     def bounds(self) -> tuple[v.Bound, ...]:
