@@ -173,6 +173,8 @@ class CallRunner:
                 return  # The calls stay open, and the caller judges them again.
             # A path may lead elsewhere by now.
             batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
+            if any(one.is_undecided for one in batch):
+                return  # The caller asks first.
         try:
             self.services.workspace.check()
         except WorkspaceGone as gone:

@@ -10,6 +10,7 @@ from support.processes import running_in
 from wakeline.events import vocabulary as v
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.messages import Source
+from wakeline.runtime.snapshots.recorder import Recorder
 
 WAITS = call("bash", command="touch up; until [ -e go ]; do sleep 0.01; done")
 
@@ -313,3 +314,15 @@ def test_a_file_tool_cannot_write_a_hook_wherever_git_keeps_them(harness):
     harness.git("config", "core.hooksPath", "hooks")
     log = harness.play([call("write", file_path="hooks/pre-commit", content=""), "Done."])
     assert log.results[0].code == "TOOL_REFUSED"
+
+
+def test_a_path_that_becomes_protected_during_the_snapshot_asks(harness, monkeypatch):
+    before_call = Recorder.before_call
+
+    async def linking(*arguments):
+        (harness.workspace / "notes").symlink_to(".env")
+        await before_call(*arguments)
+
+    monkeypatch.setattr(Recorder, "before_call", linking)
+    harness.play([call("write", file_path="notes", content="A=1")], expect=3)
+    assert not (harness.workspace / ".env").exists()
