@@ -219,7 +219,7 @@ class LiveCalls(CallRunner):
         denied = recorded.error == v.REFUSED and call_id in step.asked
         if denied or recorded.error in _NOT_A_TOOLS_DOING:
             return Judged(open_call, Decision("refuse", "recorded", recorded.message.text))
-        tool = self._services.tools.allowed().get(open_call.call.name)
+        tool = self.services.tools.allowed().get(open_call.call.name)
         if tool and tool.group in asking.GROUPS:  # The person's answer is in the recording.
             judged = Judged(open_call, Decision("allow", "recorded"), tool)
         else:

@@ -18,6 +18,7 @@ from wakeline.replay.rerun.built_ins import recorded_built_ins
 class Step:
     seq: int  # of its reply
     role: str | None
+    is_coding: bool  # It is a step of the coding conversation, whose role has more tools.
     route: v.Route
     system: str
     tools: tuple[v.ToolSchema, ...]
@@ -88,5 +89,5 @@ def _step(state: State, seq: int, inputs: list[v.UserMessage], reply: Message) -
     route = settings.config if settings else v.Route("unknown", "unknown")
     system = (settings and settings.system) or state.surface.system
     tools = (settings and settings.tools) or ()
-    role, built_ins = terms.flags.role if terms else None, recorded_built_ins(terms, system, tools)
-    return Step(seq, role, route, system, tools, built_ins, inputs, reply)
+    flags, built_ins = terms.flags if terms else v.Flags(), recorded_built_ins(terms, system, tools)
+    return Step(seq, flags.role, bool(flags.coding), route, system, tools, built_ins, inputs, reply)

@@ -139,9 +139,8 @@ class _Run:
     def _setup(self, step: Step) -> Setup:
         recorded, flags = self._recorded, self._options.flags
         # The log's other flags are not taken over: a file must not be able to loosen the gate.
-        flags = msgspec.structs.replace(
-            flags, role=step.role if recorded.origin else flags.role or step.role
-        )
+        role = step.role if recorded.origin else flags.role or step.role
+        flags = msgspec.structs.replace(flags, role=role, coding=step.is_coding or None)
         project = recorded.repository if recorded.repository.is_dir() else workspace_of(Path.cwd())
         inside = Path(
             os.path.relpath(recorded.header.cwd or recorded.workspace, recorded.workspace)
