@@ -5,7 +5,7 @@ from typing import ClassVar
 from wakeline.events import vocabulary as v
 
 NOTICE_KIND = "tool-jobs"
-WITH_THE_HOST = "teardown"  # the cause of a job that ended because its host did
+WITH_THE_HOST = "teardown"  # the cause of a job that its host stopped, as at exit or for an undo
 GONE = "background jobs are gone"  # the summary of the notice about those
 
 

@@ -87,7 +87,7 @@ class PromptBuilder:
             session.append(message)
         if gone := session.state.jobs.gone:
             rows = (f"- {job.job_id}: {' '.join(job.label.split())[:200]}" for job in gone)
-            text = "These jobs ended with an earlier host. Start one again if you still need it:"
+            text = "These jobs are no longer running. Start one again if you still need it:"
             source = Source(jobs.NOTICE_KIND, form="notice", summary=jobs.GONE)
             session.append(v.UserMessage.of("\n".join([text, *rows]), source))
 

@@ -134,7 +134,7 @@ def test_jobs_end_with_the_host_and_a_resume_says_so(harness, mode, ending):
     host.wait()
     until(lambda: not alive(word))
     log = turn(harness, call("job_list"), prompt="Well?")
-    log.assert_message("tool-jobs", "ended with an earlier host")
+    log.assert_message("tool-jobs", "are no longer running")
     assert log.results[-1].text == "[no background jobs]"
     assert (harness.workspace / "up").read_text() == "\n"
     assert len(turn(harness, prompt="And?").messages("tool-jobs")) == 1
