@@ -13,6 +13,8 @@ from wakeline.runtime.config.roles import RUNNER
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 
+NOTICE = "plan mode: read-only until you approve a plan"
+
 
 class PlanGroup:
     """The sessions of one host that share a mode. The first is the root."""
@@ -59,7 +61,7 @@ def at_start(session: Session, setup: Setup | None, asked: bool) -> None:
         active = root.plan.active and terms.workspace == str(setup.workspace.root)
     log_mode(session, asked or active)
     if session.state.plan.active and not origin:
-        session.notify("plan mode: read-only until you approve a plan")
+        session.notify(NOTICE)
 
 
 def log_mode(session: Session, active: bool) -> None:

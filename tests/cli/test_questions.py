@@ -7,7 +7,7 @@ import pytest
 
 from support.asking import FIELDS, FORMAT, PLAN, WHEN, ask, propose
 from support.snapshots import write
-from support.terminals import exit_code, in_terminal
+from support.terminals import Terminal
 from wakeline.cli import questions
 from wakeline.events import vocabulary as v
 from wakeline.projections.approvals import PLAN_RULE, QUESTION_RULE
@@ -83,12 +83,12 @@ def test_options_are_numbered_and_a_wrong_number_is_asked_again(capsys):
 @pytest.mark.slow
 def test_a_run_at_a_terminal_asks_plans_and_rings(harness):
     script = [ask(FORMAT), propose(), propose(), write("made"), "Done."]
-    run = in_terminal(harness, "run", "Go.", "--plan", "-m", harness.script(script))
-    for prompt, line in [("Answer: ", "2"), ("the plan? ", "Add a test."), ("the plan? ", "y")]:
-        run.expect_exact("\a")
-        run.expect_exact(prompt)
+    run = Terminal(harness, "run", "Go.", "--plan", "-m", harness.script(script))
+    answers = [("Answer:", "2"), ("the plan?", "Add a test."), ("the plan?", "y")]
+    for rung, (prompt, line) in enumerate(answers, 1):
+        run.until(lambda r=rung, p=prompt: run.bells == r and run.cursor_row.endswith(p))
         assert not (harness.workspace / "made").exists()
-        run.sendline(line)
-    assert exit_code(run) == 0 and (harness.workspace / "made").exists()
+        run.type(f"{line}\r")
+    assert run.exit_code() == 0 and (harness.workspace / "made").exists()
     chosen, refused, *_ = harness.log().results
     assert "JSON" in chosen.text and "Add a test." in refused.text

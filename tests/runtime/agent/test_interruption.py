@@ -57,7 +57,7 @@ def test_in_mid_reply(harness):
     async def talk(handle):
         await interrupt(handle, lambda: pieces)
         for text in ("Use tabs.", "Thanks."):
-            handle.send(text)
+            await handle.send(text)
             await until(lambda: not handle.is_busy)
 
     slow = {"text": "Spaces " * 200, "pace": 0.2}
@@ -91,7 +91,7 @@ def test_a_prompt_that_was_stopped_before_the_model_read_it(harness):
     async def talk(handle):
         stopper.handle = handle
         await until(lambda: handle.session.state.progress.last_end)
-        handle.send("No, wait.")
+        await handle.send("No, wait.")
 
     harness.configure(snapshots=False)
     stopper = Stopper()

@@ -138,8 +138,9 @@ def test_one_answer_settles_the_children_that_wait_for_the_terminal(harness):
 )
 def test_a_denial_or_a_question_without_prefixes_saves_nothing(harness, command, answer):
     harness.play([bash(command), "Done."], expect=3)
-    mail(harness, answer)
-    assert not harness.log().data("approval/decided")[0].get("forProject")
+    with pytest.raises(WakelineError, match=r"takes only a note|offers no command prefix"):
+        mail(harness, answer)
+    assert harness.log().data("approval/decided") == []
     assert not (harness.home / "permissions").exists()
 
 

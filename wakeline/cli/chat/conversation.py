@@ -82,15 +82,11 @@ class Conversation:
             chat.view.echo(text)
             await self._run_command(text[1:].strip())
         else:
-            await chat.view.flush()
             try:
-                handle = await chat.opened()
+                await chat.send(text, attaches=self._has_user)
             except WakelineError:
                 self._keyboard.suggest(text)
                 raise
-            if not handle.would_wait:  # Otherwise it is shown when the model reads it.
-                chat.view.echo(text)
-            await handle.send(text, attaches=self._has_user)
 
     async def _run_command(self, command: str) -> None:
         chat, decoder = self.chat, getincrementaldecoder("utf-8")("replace")

@@ -54,7 +54,7 @@ class Panel:
         if (setup := self._chat.known_setup) is None:
             return []
         model = setup.model.route.model.rpartition("/")[2]
-        return [terminal.one_line(model, 24)]
+        return [terminal.one_line(model, 24), *(["plan mode"] if self._chat.is_planning else [])]
 
     def _cost_of(self, handle: SessionHandle) -> str:
         state = handle.session.state

@@ -12,6 +12,7 @@ from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.calls.approvals import Asker
+from wakeline.runtime.host import plan_mode
 from wakeline.runtime.host.handle import SessionHandle
 from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
@@ -48,6 +49,10 @@ class ChatSession:
         """Whether the session has ended without the user, as after `wakeline cancel`."""
         return self._hosting is not None and self._hosting.done()
 
+    @property
+    def is_planning(self) -> bool:
+        return self.handle.session.state.plan.active if self.handle else self.options.plan
+
     def configure(self, options: Options) -> Setup:
         """Choose the settings of the next new session. If they are wrong, nothing changes."""
         self._planned, self.options = resolve(Path.cwd(), options), options
@@ -55,6 +60,21 @@ class ChatSession:
 
     async def opened(self) -> SessionHandle:
         return self.handle or await self._open(New(Path.cwd(), None), self.options)
+
+    async def send(self, text: str, attaches: bool) -> None:
+        await self.view.flush()
+        handle = await self.opened()
+        if not handle.would_wait:  # Otherwise it is shown when the model reads it.
+            self.view.echo(text)
+        await handle.send(text, attaches)
+
+    async def set_plan_mode(self, active: bool) -> None:
+        if self.handle:
+            return await self.handle.set_plan_mode(active)
+        if active:
+            plan_mode.check_possible(self.setup)
+        self.options = replace(self.options, plan=active)
+        return None
 
     def begun(self) -> SessionHandle:
         if self.handle is None:
@@ -87,7 +107,8 @@ class ChatSession:
         """Close the session. The next one gets the same role, model and permissions."""
         if self.handle:
             setup = self.handle.setup
-            self.configure(replace(self.options, model=str(setup.model.route), flags=setup.flags))
+            model, plan = str(setup.model.route), self.is_planning
+            self.configure(replace(self.options, model=model, flags=setup.flags, plan=plan))
             await self._release()
 
     async def finish(self) -> None:
@@ -106,6 +127,7 @@ class ChatSession:
 
     async def _open(self, target: New | Resume, options: Options) -> SessionHandle:
         handle = await open_session(target, options, [self.view], self._asker, self.changed)
+        self.options = replace(self.options, plan=False)  # Another session has its own mode.
         previous, hosting = self.handle, self._hosting
         self.handle, self._hosting = handle, asyncio.create_task(handle.wait())
         self._hosting.add_done_callback(lambda _: self.changed.set())

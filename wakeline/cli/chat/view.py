@@ -25,6 +25,7 @@ if TYPE_CHECKING:
     from wakeline.cli.chat.markdown import MarkdownStream
 
 LONG_TURN = 10_000  # milliseconds; after that, the user may have looked away
+_SHOWN_ELSEWHERE = ("todo_write", "ask_user_question", "exit_plan_mode")  # tools, for their results
 _RECAP = 4  # messages
 _ECHOED_LINES = 12  # of a prompt
 
@@ -161,7 +162,7 @@ class TerminalView(PlainView):
         elif tool in ("edit", "write") and (diff or value.get("diff")):
             # Without snapshots, the tool's own diff has to do. The call's line has named the file.
             return diffs.show(diff or value["diff"], names_files=False)
-        elif tool != "todo_write" or result.message.is_error:
+        elif tool not in _SHOWN_ELSEWHERE or result.message.is_error:
             super()._result(result)
         return diffs.show(diff)
 

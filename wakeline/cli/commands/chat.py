@@ -30,7 +30,7 @@ def chat(
     role = role or ("assistant" if session is None else None)
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(
-        *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait, stays_open=True
+        *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait
     )
     return foreground.converse(
         chosen, None if session is None else lookup.for_writing(None, session)

@@ -19,12 +19,13 @@ def code(
     budget: options.Budget = None,
     max_steps: options.MaxSteps = None,
     worktree: options.Worktree = False,
+    plan: options.Plan = False,
     trust: options.Trust = False,
 ) -> int:
     """Code with the agent, in this folder. `wakeline` alone does the same."""
     from wakeline.cli import foreground, lookup
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
-    chosen = foreground.options(*terms, trust=trust, worktree=worktree)
+    chosen = foreground.options(*terms, plan=plan, trust=trust, worktree=worktree)
     log = None if session is None else lookup.for_writing(None, session)
     return foreground.converse(chosen, log, coding=True)

@@ -76,7 +76,7 @@ def test_who_writes_the_summary(harness, cheap, strong, own, model):
 
 def test_an_earlier_summary_survives_a_blank_one_and_attempts_are_bounded(harness):
     rules = [rule("[earlier summary]", " "), rule("[assistant]", "The first summary.")]
-    log, asked, mock = talk(harness, 60, *rules, compact_at_tokens=5000)
+    log, asked, mock = talk(harness, 60, *rules, compact_at_tokens=5100)
     compactions = len(log.events("compaction/start"))
     assert 2 < compactions == len(mock.requests) - len(asked) < 15
     assert "The first summary." in texts(asked[-1])[1] and len(texts(asked[-1])[1]) < 3000

@@ -7,6 +7,7 @@ from wakeline.cli.chat.keyboard import Keyboard
 from wakeline.cli.chat.session import ChatSession
 from wakeline.cli.views.permissions import show
 from wakeline.events.errors import UsageError
+from wakeline.runtime.host.plan_mode import NOTICE
 from wakeline.runtime.setup.permissions import remove
 
 
@@ -16,6 +17,15 @@ async def model(chat: ChatSession, _: Keyboard, name: str) -> None:
     elif name:
         chat.configure(replace(chat.options, model=name))
     terminal.note(f"the model is {chat.setup.model.route}")
+
+
+async def plan(chat: ChatSession, _: Keyboard, task: str) -> None:
+    active = bool(task) or not chat.is_planning
+    await chat.set_plan_mode(active)
+    if task:
+        await chat.send(task, attaches=terminal.is_interactive())
+    else:
+        terminal.note(NOTICE if active else "plan mode is off", "yellow")
 
 
 async def permissions(chat: ChatSession, _: Keyboard, text: str) -> None:

@@ -1,0 +1,70 @@
+from support.asking import FIELDS, FORMAT, ask, propose
+from support.harness import rule
+from support.snapshots import bash, project, write
+from support.terminals import Terminal
+
+
+def test_plan_mode_holds_until_the_plan_is_approved(harness):
+    project(harness)
+    script = [bash("touch early"), propose(), propose("# Better"), write("made"), "Built."]
+    term = Terminal(harness, "-m", harness.script(script), columns=60)
+    term.say("/plan", then="· plan mode$")
+    term.say("/plan", then="plan mode is off")
+    term.say("/plan Add a file", then=r"│ +2 Keep Vec<String>.\n(.*\n){2}Approve the plan\?")
+    term.type("use fewer steps\r")
+    term.see(r"│ Better\n(.*\n){2}Approve the plan\?")
+    assert harness.git("status", "--short") == ""
+    term.type("y\r")
+    term.see("1 file changed")
+    term.until(lambda: "plan mode" not in term.rows[-1])
+    term.leave()
+    log = harness.log()
+    assert harness.git("status", "--short") == "?? made" and "fewer steps" in log.results[1].text
+    assert [data["active"] for data in log.data("plan/mode")] == [True, False]
+    harness.cli("rerun", log.id)
+
+
+def test_a_new_session_keeps_plan_mode_and_a_resumed_one_has_its_own(harness):
+    project(harness)
+    term = Terminal(harness, "--plan", "-m", harness.script([rule("Hi", "Hello.")]))
+    term.say("Hi", then="Hello.")
+    term.say("/plan", then="plan mode is off")
+    first = harness.log().id
+    term.say("/clear", then="new session")
+    term.say("/plan", then="read-only until")
+    term.say("/clear", then="new session")
+    term.say("Hi", then="Hello.")
+    term.say("/clear", then="new session")
+    term.say("Hi", then="Hello.")
+    assert harness.log().data("plan/mode") == [{"active": True}]
+    term.say(f"/resume {first}", then="Hello.")
+    term.until(lambda: "context" in term.rows[-1] and "plan mode" not in term.rows[-1])
+
+
+def test_the_model_asks_with_options(harness):
+    term = Terminal(harness, "-m", harness.script([ask(FORMAT, FIELDS), "Noted."]), columns=60)
+    term.say("Export it", then=r"Which format\?\n +1. CSV.*spreadsheet\n +2. JSON")
+    term.until(lambda: term.cursor_row == "Answer:")
+    term.type("2\r")
+    term.see(r"Which fields\?(.*\n){5}Answer:$")
+    term.type("1,3\r")
+    term.see("Noted.")
+    assert term.bells == 1 and '"selected"' not in term.text
+    answers = harness.log().results[0].value["answers"]
+    assert [answer["selected"] for answer in answers] == [["JSON"], ["name", "city"]]
+
+
+def test_a_prefix_that_is_allowed_for_the_project_is_not_asked_again(harness):
+    project(harness)
+    harness.configure(gate_policies={"bash": "ask"})
+    script = [bash("make check A=1"), bash("make check A=2"), "Checked.", bash("make check")]
+    term = Terminal(harness, "-m", harness.script(script))
+    term.say("Check", then=r"\[p\] always for `make check` in this project")
+    term.until(lambda: term.cursor_row.startswith("Allow?"))
+    term.type("p\r")
+    term.see("Checked.")
+    assert len(harness.log().events("approval/asked")) == 1
+    term.say("/permissions", then=r"bash\(make check:\*\)")
+    term.say("/permissions --remove bash(make check:*)", then="^removed")
+    term.type("Again\r")
+    term.until(lambda: term.cursor_row.startswith("Allow?"))
