@@ -12,7 +12,7 @@ from wakeline.events.position import OpenCall
 from wakeline.projections.approvals import kind_of
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
-from wakeline.runtime.session import answers, results
+from wakeline.runtime.session import decisions, results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import SessionTree
 
@@ -106,7 +106,8 @@ class Approvals:
             asking = self._in_person(open_call, preview, decide)
             await session.observers.changed.unless(lambda: open_call.answer, asking)
         if open_call.answer is None and self._tree.waits_for_people:
-            session.notify(f"waiting for an answer: wakeline approve {question.id}")
+            command = "inbox" if kind_of(question) else f"approve {question.id}"
+            session.notify(f"waiting for an answer: wakeline {command}")
         await self._tree.wait(session.header.id, lambda: open_call.answer is not None)
 
     async def _in_person(
@@ -122,7 +123,7 @@ class Approvals:
             if question.prefixes:  # They may have been saved while it waited for the terminal.
                 self.log_call(open_call, decide())
             if open_call.answer is None and (answer := await self._asker(question, preview())):
-                answers.record(self._session, answer.to(question.id))
+                decisions.record(self._session, answer.to(question.id))
 
 
 def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:

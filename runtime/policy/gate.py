@@ -20,7 +20,7 @@ from wakeline.events.vocabulary import Bound, Category, GateMode, Policy, Sandbo
 from wakeline.runtime.config.prefixes import spell
 from wakeline.runtime.config.roles import Permissions, Role
 from wakeline.runtime.config.schema import GIT_REFS
-from wakeline.runtime.policy import prefixes
+from wakeline.runtime.policy import prefix_matching
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
 from wakeline.tools.system.network.hosts import LOOPBACK_NAMES, NO_HOSTS, OpenHosts
@@ -32,7 +32,7 @@ Verdict = Literal["allow", "ask", "refuse"]
 
 _HARMLESS_BUILTINS = ("cd", "pwd", "true", "false", "exit", ":")
 _MAX_OFFERED = 8  # commands of a line for which prefixes are offered
-_GO_ON = "Do not try it again or another way; go on without it, or tell the user what you need."
+GO_ON = "Do not try it again or another way; go on without it, or tell the user what you need."
 
 
 @dataclass(frozen=True)
@@ -125,11 +125,11 @@ def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
 
 def refusal_text(decision: Decision) -> str:
     if not decision.asks:
-        return f"Refused: {decision.reason} {_GO_ON}"
+        return f"Refused: {decision.reason} {GO_ON}"
     names = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
     return (
         f"Refused: this needs approval ({decision.reason}), and the gate's mode does not ask "
-        f"anyone. The user can resume with `--gate ask` or `{names}`. {_GO_ON}"
+        f"anyone. The user can resume with `--gate ask` or `{names}`. {GO_ON}"
     )
 
 
@@ -225,8 +225,8 @@ def _by_strict_prefix(policy: GatePolicy, needs: Needs) -> Iterator[Decision]:
     if needs.command is None:
         return
     strict = (name for name, value in policy.policies.items() if value != "auto")
-    for name, words in prefixes.parsed(strict).items():
-        match prefixes.catches(words, needs.command):
+    for name, words in prefix_matching.parsed(strict).items():
+        match prefix_matching.catches(words, needs.command):
             case "yes":
                 yield from filter(
                     None, [_by_policy(policy, name, f"`gate_policies` asks for `{name}`")]
@@ -262,12 +262,14 @@ def _by_covering_prefix(
 ) -> Decision | None:
     """Allow, if a rule covers each of the commands. A rule that asks has its own say as well."""
     written = [name for name, value in policy.policies.items() if value != "deny"]
-    rules = prefixes.parsed([*written, *policy.saved])
-    if line.is_doubted or line.destroys or not (rules and commands):
+    # Only a rule that was written beside `bash: deny` is meant as an exception to it.
+    saved = () if policy.policies.get("bash") == "deny" else policy.saved
+    rules = prefix_matching.parsed([*written, *saved])
+    if line.is_doubted or line.destroys or line.discards or not (rules and commands):
         return None
     names = []
     for command in commands:
-        if (name := prefixes.covering(rules, command)) is None:
+        if (name := prefix_matching.covering(rules, command)) is None:
             return None
         names.append(f"policy:{name}" if name in written else f"project:{name}")
     return Decision("allow", ", ".join(dict.fromkeys(names)))

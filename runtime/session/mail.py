@@ -14,7 +14,7 @@ from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.reader import refuse_if_foreign
 from wakeline.events.vocabulary import Steered
-from wakeline.runtime.session import answers, recovery
+from wakeline.runtime.session import decisions, recovery
 from wakeline.runtime.session.log import Observers, Session, Watcher
 
 POLL = 0.025  # seconds; listing an empty folder is cheaper than starting a watcher
@@ -83,7 +83,7 @@ def take_in(session: Session, steer: Steer | None = None) -> bool:
         if mail is None:
             continue
         if mail.answer:
-            answers.record(session, mail.answer)
+            decisions.record(session, mail.answer)
         if mail.message and not (state.run.started or state.inbox.knows(mail.message.id)):
             session.enqueue(mail.message, mail.queue)
         if mail.steer and mail.steer.id not in state.run.steerings:

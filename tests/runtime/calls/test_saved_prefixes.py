@@ -181,3 +181,11 @@ def test_a_workflows_commands_obey_the_rules(harness):
     harness.cli("start", "w", "Go.", "-m", harness.script([]), expect=1)
     assert rules(harness.log()) == [f"policy:{TOUCH}"]
     assert not (harness.workspace / "a").exists()
+
+
+def test_a_saved_prefix_does_not_lift_a_later_denial_of_all_commands(harness):
+    harness.play([bash("touch a"), "Done."], expect=3)
+    mail(harness)
+    harness.configure(gate_policies={"bash": "deny"})
+    assert rules(harness.play([bash("touch b"), "Done."])) == ["policy:bash"]
+    assert not (harness.workspace / "b").exists()

@@ -323,3 +323,18 @@ def test_a_malformed_rule_is_refused_with_its_remedy(rule, remedy):
     with pytest.raises(ValueError) as raised:
         prefixes.parse(rule)
     assert remedy in str(raised.value)
+
+
+@pytest.mark.parametrize(
+    ("command", "verdict"),
+    [
+        *((f"git {text}", "allow") for text in ("reset a", "clean -n", "checkout -b new")),
+        *((f"git {text}", "allow") for text in ("switch main", "restore --staged a", "rm a")),
+        *((f"git {text}", "ask") for text in ("reset --hard", "-C web clean -fd", "restore .")),
+        *((f"git {text}", "ask") for text in ("checkout -- .", "checkout a", "switch -f main")),
+        *((f"git {text}", "ask") for text in ("restore -SW a", "rm -rf src")),
+    ],
+)
+def test_no_prefix_covers_git_where_it_may_discard_uncommitted_work(judge, command, verdict):
+    assert judge(command, {"bash": "ask", "bash(git:*)": "auto"}).verdict == verdict
+    assert bool(judge(command, {"bash": "ask"}).prefixes) == (verdict == "allow")

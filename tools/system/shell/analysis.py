@@ -92,6 +92,7 @@ class _Analysis:
             facts.destroys.append(loss)
         if program == "git" or program.startswith("git-"):
             for_git = [Word(program[4:]), *arguments] if program != "git" else arguments
+            facts.discards |= effects.discards(for_git)
             self._git(command, for_git, depth)
         self._launch(command, program, depth)
         if module := launchers.module_of(program, arguments):

@@ -78,3 +78,26 @@ def _by_git(verb: str, rest: Sequence[Word]) -> str | None:
         case "worktree" if first == "remove" and forces:
             return "`git worktree remove --force` deletes another folder's uncommitted work"
     return None
+
+
+def discards(arguments: Sequence[Word]) -> bool:
+    """Return whether git may throw away uncommitted work, if it gets these arguments."""
+    verb, *rest = from_verb(arguments) or [Word("")]
+    forces = has_option(rest, ["-f", "--force", "--discard-changes"])
+    match verb.text:
+        case "reset":
+            return has_option(rest, ["--hard", "--merge"])
+        case "clean":
+            return not has_option(rest, ["-n", "--dry-run"])
+        case "restore":
+            is_staged = has_option(rest, ["-S", "--staged"])
+            return not is_staged or has_option(rest, ["-W", "--worktree"])
+        case "checkout":  # The text does not show whether an operand is a branch or a path.
+            return forces or not has_option(rest, ["-b"])
+        case "switch":
+            return forces or has_option(rest, ["-C", "--force-create"])
+        case "rm" | "checkout-index":
+            return forces
+        case "read-tree":
+            return has_option(rest, ["--reset"])
+    return False

@@ -54,6 +54,7 @@ class CommandFacts:
     unvouched: list[str] = field(default_factory=list)  # it may run more than `programs`
     ref_changes: list[str] = field(default_factory=list)  # of the user's stash, branches or tags
     destroys: list[str] = field(default_factory=list)  # something that no snapshot holds
+    discards: bool = False  # It has git throw away uncommitted work, which a snapshot may hold.
     changes_stash: bool = False  # In a worktree, the sandbox has a stash of its own.
     new_refs: list[str] = field(default_factory=list)  # full names of those that it may create
     fetches: bool = False  # with git, which would bring new tags along
