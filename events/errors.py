@@ -27,3 +27,10 @@ class LogWriteError(WakelineError):
 
 class LogLost(LogWriteError):
     """Another program deleted, replaced or truncated an open log."""
+
+
+def describe(error: WakelineError | OSError) -> str:
+    """Return the line that a user is shown."""
+    if isinstance(error, WakelineError):
+        return str(error)
+    return f"{error.filename or 'system error'}: {error.strerror}"

@@ -26,7 +26,7 @@ class Inbox:
         data = event.data
         if isinstance(data, v.InboxSpliced):
             self.queues[data.target][data.start : data.start + data.removed_count] = data.inserted
-            self.recent_sources.update(message.source.kind for message in data.inserted)
+            self.recent_sources |= {one.source.kind for one in data.inserted} - {USER_COMMAND}
         elif isinstance(data, v.TurnStart | v.TurnEnd):
             self.recent_sources.clear()
         elif isinstance(data, v.UserMessage):

@@ -18,8 +18,8 @@ class KnownFiles:
 
     def apply(self, event: v.Event) -> None:
         assert isinstance(event.data, v.ToolResult)
-        meta = event.data.meta.get("wakeline") if type(event.data.meta) is dict else None
-        if type(meta) is dict and event.surface_op == "append":
+        meta = event.data.own_meta
+        if meta and event.surface_op == "append":
             for key in ("seen", "changed"):
                 if type(digests := meta.get(key)) is dict:
                     self.files |= {

@@ -227,6 +227,12 @@ class ToolResult(InStep, frozen=True):
     error: ToolFailure | None = None
     meta: Any = None
 
+    @property
+    def own_meta(self) -> dict[str, Any] | None:
+        """Return `meta.wakeline`, if it is an object."""
+        stored = self.meta.get("wakeline") if isinstance(self.meta, dict) else None
+        return stored if isinstance(stored, dict) else None
+
 
 class Todo(Record, frozen=True):
     content: str

@@ -3,6 +3,8 @@
 import os
 import re
 from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
 
 from msgspec.structs import replace
 
@@ -18,7 +20,8 @@ from wakeline.runtime.policy import gate
 from wakeline.tools.contract import ToolError
 
 MOST_FILES = 20  # of one prompt
-_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|(\S+))')
+_MENTION = re.compile(r'(?<![^\s(])@(?:"([^"\n]+)"|((?:\\ |\S)+))')
+_LINES = re.compile(r"(:|#L)\d[\d:L-]*$")
 _IMAGES = (".png", ".jpg", ".jpeg", ".webp", ".gif")
 
 
@@ -48,15 +51,27 @@ async def attach(prompt: str, services: CallServices) -> list[v.UserMessage]:
 def _files_in(prompt: str, services: CallServices) -> Iterator[str]:
     """A word that names no file, such as a decorator, stays plain text."""
     for quoted, word in _MENTION.findall(prompt):
-        spellings = [quoted] if quoted else [word, word.rstrip(".,;:!?)'\"")]
+        bare = word.replace("\\ ", " ").rstrip(".,;:!?)'\"")
+        spellings = [quoted] if quoted else [word, bare, _LINES.sub("", bare)]
         for name in spellings:
-            if "\0" not in name and os.path.isfile(services.files.cwd / os.path.expanduser(name)):
+            path = services.files.cwd / os.path.expanduser(name.replace("\0", ""))
+            if "\0" not in name and os.path.isfile(path):
                 yield name
                 break
         else:
-            path = services.files.cwd / name
-            if "/" in name and os.path.isdir(path.parent) and not os.path.isdir(path):
-                services.session.notify(f"{name} is not attached: there is no such file")
+            if why := _why_not(name, path):
+                services.session.notify(f"{name} is not attached: {why}")
+
+
+def _why_not(name: str, path: Path) -> str | None:
+    """Return None for a word that does not seem to be meant as a path."""
+    if os.path.isdir(path):
+        return "it is a folder" if name.strip(".") else None
+    with suppress(OSError):
+        suffixes = {os.path.splitext(other)[1] for other in os.listdir(path.parent)}
+        if "/" in name or path.suffix in suffixes - {""}:
+            return "there is no such file"
+    return None
 
 
 async def _read(name: str, services: CallServices) -> v.UserMessage:

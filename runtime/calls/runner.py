@@ -19,12 +19,11 @@ from wakeline.events.position import OpenCall
 from wakeline.runtime.calls import values
 from wakeline.runtime.calls.approvals import Approvals, refusal_for
 from wakeline.runtime.calls.context import CallContext, CallServices
-from wakeline.runtime.policy import gate, planning
+from wakeline.runtime.policy import planning
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.workspace.location import WorkspaceGone
-from wakeline.tools.builtin import asking
 from wakeline.tools.contract import AnyTool, Interrupted, Needs, ToolError
 
 
@@ -114,7 +113,7 @@ class CallRunner:
     def judge(self, open_call: OpenCall) -> Judged:
         call = open_call.call
         try:
-            tools = self.services.tools.callable(self._session.state)
+            tools = self.services.tools.accepted(self._session.state)
             tool = tools.get(call.name)
             if tool is None:
                 offered = ", ".join(tools) or "none"
@@ -127,10 +126,8 @@ class CallRunner:
             policy = policy.with_jobs() if self._session.state.jobs.open else policy
             if needs.command:
                 policy = policy.with_saved(self.services.saved_prefixes.read().rules)
-            is_planning = self.is_planning(open_call)
-            if tool.group == asking.PLANNING and not is_planning:
-                raise ToolError("Plan mode is off, so there is no plan to approve. Do the work.")
-            decision = (planning if is_planning else gate).decide(policy, tool, needs)
+            decide = planning.decide if self.is_planning(open_call) else planning.decide_outside
+            decision = decide(policy, tool, needs)
             return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))

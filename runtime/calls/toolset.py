@@ -30,7 +30,7 @@ class Toolset:
             n: tool for n, tool in tools if is_offered(tool, state) and audience.has(tool, state)
         }
 
-    def callable(self, state: State) -> dict[str, AnyTool]:
+    def accepted(self, state: State) -> dict[str, AnyTool]:
         """A parked step keeps the tools of its request, although its new host may offer fewer."""
         settings, allowed = state.activity.settings, self.allowed()
         sent = (tool.name for tool in (settings and settings.tools) or ())

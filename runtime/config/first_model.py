@@ -52,6 +52,7 @@ def offers(known: Mapping[str, Provider]) -> list[Offer]:
         Offer(f"{name}/{model}", f"served at {url}", None if name in known else url)
         for name, url in servers.items()
         for model in listings[name]
+        if "embed" not in model.lower()  # Such a model cannot hold a conversation.
     ]
     return [*_keyed(known), *local]
 

@@ -4,12 +4,13 @@ import asyncio
 from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogLost, WakelineError
 from wakeline.projections import catalog
+from wakeline.projections.jobs import WITH_THE_HOST
 from wakeline.runtime.calls.approvals import Approvals, Asker
 from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.children.manager import ChildManager
@@ -55,7 +56,8 @@ class Driver:
         session, limit = self.session, self.setup.config.budget_usd
         has_members = limit is not None and session.state.family.children
         own = Budget(limit, catalog.tree_of(session.path).walk() if has_members else ())
-        self.plan = host.plan or PlanGroup(session, self.setup, self._stop_jobs)
+        stop_quietly = partial(self._stop_jobs, cause=WITH_THE_HOST)  # This starts no turn.
+        self.plan = host.plan or PlanGroup(session, self.setup, stop_quietly)
         if host.plan:
             host.plan.join(session, self.setup)
         self._host = host = replace(host, budgets=[*host.budgets, own], plan=self.plan)
@@ -176,10 +178,10 @@ class Driver:
                 self._host.jobs.discard(self.jobs)
                 await self.jobs.aclose()
 
-    async def _stop_jobs(self, reason: str) -> None:
+    async def _stop_jobs(self, reason: str, cause: str = "kill") -> None:
         """Stop the jobs of every session in this one's workspace."""
         sharing = [jobs for jobs in self._host.jobs if jobs.root == self.jobs.root]
-        await asyncio.gather(*(jobs.stop_all(reason) for jobs in sharing))
+        await asyncio.gather(*(jobs.stop_all(reason, cause) for jobs in sharing))
 
     async def _work(self) -> None:
         session, setup, children = self.session, self.setup, self.children
@@ -228,6 +230,7 @@ class Driver:
         self.turn_due, self._interrupted = False, None
         is_run = self.session.state.run.started is not None
         actor = self._assembly.runner(self.setup) if is_run else self.agent
+        earlier = self._waiting_prompts()
         self._turn = asyncio.create_task(actor.turn())
         try:
             await self._turn
@@ -238,6 +241,12 @@ class Driver:
         finally:
             self._turn = None
             self._host.tree.changed.set()
+        # A prompt that came too late for a turn that failed or paused counts as sent just after it.
+        self.turn_due |= self.stays_open and bool(self._waiting_prompts() - earlier)
+
+    def _waiting_prompts(self) -> set[str]:
+        waiting = self.session.state.inbox.waiting("next-step")
+        return {message.id for message in waiting if message.source.kind == "user"}
 
     def _steer_tasks(self, steered: v.Steered) -> None:
         from wakeline.runtime.workflows import steering

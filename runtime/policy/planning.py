@@ -7,7 +7,7 @@ from wakeline.runtime.policy.gate import Decision, GatePolicy
 from wakeline.tools import registry
 from wakeline.tools.builtin import asking, nodes, subagents
 from wakeline.tools.builtin.web import tool as web
-from wakeline.tools.contract import AnyTool, Needs
+from wakeline.tools.contract import AnyTool, Needs, ToolError
 
 _REFUSED, _UNPROVEN = "plan:read-only", "plan:unproven"
 
@@ -34,6 +34,13 @@ def decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
         return _refusal(why)
     reason = "; ".join(filter(None, [f"plan mode is on, and {why}", usual.reason]))
     return Decision("ask", _UNPROVEN, reason, (_UNPROVEN, *usual.asks), usual.access)
+
+
+def decide_outside(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
+    """Decide on a call while plan mode is off. Raises `ToolError` for one that needs the mode."""
+    if tool.group == asking.PLANNING:
+        raise ToolError("Plan mode is off, so there is no plan to approve. Do the work.")
+    return gate.decide(policy, tool, needs)
 
 
 def _change(tool: AnyTool, needs: Needs) -> str | None:

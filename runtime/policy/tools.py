@@ -20,14 +20,14 @@ from wakeline.tools.workers import tool as workers
 class Audience(Struct, frozen=True):
     """What the person at a session can do. It decides about the tools that wait for them."""
 
-    answers: bool = False  # They are at the terminal, or in a conversation.
-    switches: bool = False  # They can enter plan mode at any time.
+    can_answer: bool = False  # They are at the terminal, or in a conversation.
+    can_switch: bool = False  # They can enter plan mode at any time.
 
     def has(self, tool: AnyTool, state: State) -> bool:
         """A change of tools loses the provider's cache, so no switch of plan mode makes one."""
         if tool.group == asking.PLANNING:
-            return self.switches or state.plan.was_used
-        return self.answers or tool.group != asking.QUESTIONING
+            return self.can_switch or state.plan.was_used
+        return self.can_answer or tool.group != asking.QUESTIONING
 
 
 class ToolPolicy(Struct, frozen=True):

@@ -13,7 +13,7 @@ class Setting(Struct, frozen=True):
     source: str  # a file, a flag or `built-in`
 
 
-class Permissions(Struct, frozen=True):
+class PermissionReport(Struct, frozen=True):
     project: str
     gate_mode: Setting
     sandbox: Setting
@@ -24,12 +24,12 @@ class Permissions(Struct, frozen=True):
     warnings: list[str]
 
 
-def in_effect(setup: Setup) -> Permissions:
+def in_effect(setup: Setup) -> PermissionReport:
     config, flags, loaded, file = setup.config, setup.flags, setup.loaded, setup.saved_prefixes
     saved, warnings = file.read()
     if setup.sandbox.trouble:
         warnings.append(f"{setup.sandbox.trouble}, so commands are not sandboxed")
-    return Permissions(
+    return PermissionReport(
         str(file.project),
         Setting(config.gate_mode, "--gate" if flags.gate_mode else loaded.origin("gate_mode")),
         Setting(config.sandbox, "--sandbox" if flags.sandbox else loaded.origin("sandbox")),

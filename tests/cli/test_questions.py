@@ -42,17 +42,18 @@ def test_p_is_an_answer_only_if_the_question_offers_a_prefix(capsys):
 
 
 @pytest.mark.parametrize(
-    ("line", "allow", "note"),
+    ("lines", "allow", "note"),
     [
-        ("Y\n", True, None),
-        ("no", False, None),
-        ("n use two files", False, "use two files"),
-        ("no new files", False, "no new files"),
-        ("yes, but skip step 2", False, "yes, but skip step 2"),
+        (["Y\n"], True, None),
+        (["no"], False, None),
+        (["n use two files"], False, "use two files"),
+        (["no new files"], False, "no new files"),
+        (["yes, but skip step 2", ""], False, "yes, but skip step 2"),
+        (["yes, go ahead", "a"], True, None),
     ],
 )
-def test_only_a_plain_yes_approves_a_plan(line, allow, note):
-    answer = answered(asked(propose(), PLAN_RULE), "", line)
+def test_only_a_plain_yes_approves_a_plan(lines, allow, note):
+    answer = answered(asked(propose(), PLAN_RULE), "", *lines)
     assert (answer.allow, answer.note) == (allow, note)
 
 

@@ -1,10 +1,6 @@
 """Calls that wait for the user."""
 
 from support.harness import call
-from wakeline.events import vocabulary as v
-from wakeline.events.messages import Call, Message, Source
-from wakeline.runtime.session import results
-from wakeline.runtime.session.log import Session
 
 PLAN = "# Add a file\n\n1. Write `made` with **care**.\n2. Keep Vec<String>."
 FORMAT = {
@@ -44,18 +40,9 @@ def parked_chat(harness, script):
 
 def offering_a_prefix(harness, **options):
     """Park a session with a question that offers `npm test`, and return the question's id."""
-    harness.play(["Done.", "Done."], **options)
-    with Session.open(harness.log().path) as session:
-        asked = Call("c", "bash", '{"command": "true"}')
-        reply = Message("m", "assistant", (asked,), Source("model", provider="p", model="m"))
-        session.append(v.TurnStart(2))
-        session.append(v.StepStart(2, 1))
-        session.append(v.AssistantMessage(2, 1, reply, ()))
-        session.append(results.start(session.position, asked))
-        rules, prefixes = ("policy:bash",), ("bash(npm test:*)",)
-        session.append(v.ApprovalAsked("q-1", "bash", "c", "why", asked.arguments, rules, prefixes))
-        session.seal()
-    return "q-1"
+    harness.configure(gate_policies={"bash": "ask"})
+    harness.play([call("bash", command="npm test"), "Done."], expect=3, **options)
+    return open_question(harness)["id"]
 
 
 def offered(log):

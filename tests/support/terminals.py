@@ -36,7 +36,8 @@ class Terminal:
             [*map(str, arguments)],
             20,
             cwd=harness.workspace,
-            env=harness.env | {"TERM": "xterm-256color"} | env,
+            # Like xterm, the emulator cuts long rows off when it gets narrower.
+            env=harness.env | {"TERM": "xterm-256color", "XTERM_VERSION": "pyte"} | env,
             encoding="utf-8",
             dimensions=(rows, columns),
         )

@@ -7,7 +7,7 @@ import typer
 
 from wakeline import __version__
 from wakeline.cli import terminal
-from wakeline.events.errors import UsageError, WakelineError
+from wakeline.events.errors import UsageError, WakelineError, describe
 
 # The commands, under their headings in `--help`. Each has a module of its name in `commands/`.
 GROUPS = {
@@ -55,7 +55,8 @@ def dispatch(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     terminal.prepare_streams()
     first = next(iter(arguments), "-")
-    if first.startswith("-") and first not in _ROOT_FLAGS and terminal.is_interactive():
+    is_flag = first.startswith("-") and first not in _ROOT_FLAGS
+    if (is_flag or " " in first) and terminal.is_interactive():
         arguments = ["code", *arguments]
     try:
         app = build(only=next(iter(arguments), None))
@@ -68,14 +69,11 @@ def dispatch(arguments: list[str]) -> int:
             f"{message}{' See' if message.endswith('?') else '; see'} `{command} --help`"
         )
         return 2
-    except WakelineError as error:
-        terminal.error(str(error))
+    except (WakelineError, OSError) as error:
+        terminal.error(describe(error))
         return 2 if isinstance(error, UsageError) else 1
     except (KeyboardInterrupt, typer.Abort):
         return 130
     except terminal.ReaderGone:
         return 0
-    except OSError as error:
-        terminal.error(f"{error.filename or 'system error'}: {error.strerror}")
-        return 1
     return code if isinstance(code, int) else 0

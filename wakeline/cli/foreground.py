@@ -18,7 +18,10 @@ from wakeline.cli import questions, terminal
 from wakeline.cli.live import LiveView, report
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
+from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Flags, GateMode, SandboxMode
+from wakeline.projections import catalog
+from wakeline.projections.state import Overview
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.config import prefixes, providers
@@ -83,7 +86,13 @@ def watch(target: New | Resume, options: Options, as_json: bool, *others: Watche
         raise UsageError(f"{error}; {_command_to_copy()}") from None
 
 
-def converse(options: Options, log: Path | None, coding: bool = False, picks: bool = False) -> int:
+def converse(
+    options: Options,
+    log: Path | None,
+    coding: bool = False,
+    picks: bool = False,
+    prompt: str | None = None,
+) -> int:
     """Hold a conversation, and return the exit code. With `picks`, the user picks its session."""
     from wakeline.cli.chat.conversation import Conversation
 
@@ -93,13 +102,19 @@ def converse(options: Options, log: Path | None, coding: bool = False, picks: bo
         options = replace(options, wait_for_approval=True)
     conversation = Conversation(options)
     try:
-        summary = asyncio.run(conversation.run(log, picks))
+        summary = asyncio.run(conversation.run(log, picks, prompt))
     except NoModel as error:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
     if summary is None:
         return 0
     report(summary, "code" if conversation.chat.setup.flags.coding else "chat")
     return 0 if terminal.can_ask() else _EXIT_CODES.get(summary.status, 1)
+
+
+def is_coding_conversation(log: Path) -> bool:
+    catalog.fold_log(Reader(log), overview := Overview())
+    terms = overview.terms.latest
+    return bool(terms and terms.flags.coding)
 
 
 def interruptibly(work: Awaitable[T]) -> T:

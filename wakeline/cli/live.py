@@ -11,6 +11,7 @@ from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.projections.summary import Summary
 from wakeline.replay import labels
 from wakeline.replay.labels import call_label, count
+from wakeline.runtime.policy.gate import GO_ON
 from wakeline.runtime.session.log import Watcher
 
 
@@ -92,7 +93,7 @@ class LiveView(Watcher):
             if not gist:
                 return
         elif message.is_error or len(lines) == 1:
-            gist = lines[0]
+            gist = lines[0].removesuffix(GO_ON)
         elif label.startswith("bash "):
             gist = f"{lines[-1]} ({count(len(lines), 'line')})"
         else:

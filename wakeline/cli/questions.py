@@ -68,11 +68,13 @@ async def _ask_about_call(question: v.ApprovalAsked, preview: str, read: ReadLin
             return Answer(True, person("terminal"), for_session=word not in _YES)
         if word in ("p", "project") and question.prefixes and not note:
             return Answer(True, person("terminal"), for_project=True)
+        if word:
+            terminal.note("  answer with one of the letters; only n takes a note", "red")
     return None
 
 
 async def _ask_about_plan(plan: str, read: ReadLine) -> Answer | None:
-    """Anything but a plain yes is feedback, so that "yes, but" never approves by accident."""
+    """A yes with further words is asked about, so that "yes, but" never approves by accident."""
     from wakeline.cli.views.questions import plan_rows
 
     terminal.note("The plan needs your approval", "yellow")
@@ -84,6 +86,11 @@ async def _ask_about_plan(plan: str, read: ReadLine) -> Answer | None:
     terminal.note("  or write what should change", "dim")
     while (line := await read("Approve the plan? ")) is not None:
         word, note = _split(line)
+        if word in _YES and note:
+            choice = await read("[a]pprove it as it is, or [s]end that as feedback? ")
+            if choice is None:
+                return None
+            note = None if _split(choice)[0] in ("a", "approve") else note
         if word in _YES and not note:
             return Answer(True, person("terminal"))
         if word == "n" or (word in _NO and not note):

@@ -5,7 +5,8 @@ import os
 import re
 import sys
 from collections.abc import Iterable, Iterator, Sequence
-from contextlib import suppress
+from contextlib import contextmanager, suppress
+from contextvars import ContextVar
 from functools import cache
 from itertools import islice
 from typing import Any, Literal, TextIO
@@ -19,6 +20,7 @@ _CODES = {"bold": 1, "dim": 2, "red": 31, "green": 32, "yellow": 33, "cyan": 36}
 # This matches C0 (except tab and newline), DEL, C1, and the marks that reorder text.
 _CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u202a-\u202e\u2066-\u2069]")
 _JSON_CONTROLS = re.compile(rb"\x7f|\xc2[\x80-\x9f]|\xe2\x80[\xa8-\xae]|\xe2\x81[\xa6-\xa9]")
+_wraps_notes = ContextVar("wraps_notes", default=False)
 
 
 class ReaderGone(Exception):
@@ -147,7 +149,29 @@ def _emit(data: bytes) -> None:
         raise WakelineError(f"cannot write the output: {error.strerror}") from None
 
 
+@contextmanager
+def wrapping_notes() -> Iterator[None]:
+    """Break long notes between words. Elsewhere they stay one line, for logs and for copying."""
+    token = _wraps_notes.set(True)
+    try:
+        yield
+    finally:
+        _wraps_notes.reset(token)
+
+
+def _wrapped(line: str) -> str:
+    from wcwidth import width, wrap
+
+    room = size()[0] - 1
+    if width(line) <= room or len(line) > 50 * room:
+        return line
+    margin = re.split(r"[^ │]", line, maxsplit=1)[0][:8] + "  "
+    return "\n".join(wrap(line, room, subsequent_indent=margin, break_on_hyphens=False))
+
+
 def note(text: str, style: Style | None = None) -> None:
+    if _wraps_notes.get():
+        text = "\n".join(map(_wrapped, safe(text).split("\n")))
     write(sys.stderr, text, style)
     write(sys.stderr, "\n")
 

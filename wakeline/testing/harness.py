@@ -240,7 +240,8 @@ class Harness:
         """A session of the real command gets the latest mock, and the settings in its log."""
         __tracebackhide__ = True
         given = self._given.get(log.id)
-        choices: Choices = given.choices if given else {}
+        choices: Choices = given.choices.copy() if given else {}
+        choices.pop("plan", None)  # The log has the mode, which an approved plan has ended.
         with self._isolated():
             os.environ.update(_settings_for(given.server) if given else {})
             asyncio.run(python_api.resume(log.path, **choices))

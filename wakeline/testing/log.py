@@ -322,9 +322,9 @@ class SessionLog:
 
 
 def _with_result(call: CallRecord, result: v.ToolResult, seq: int) -> CallRecord:
-    stored = result.meta.get("wakeline") if isinstance(result.meta, dict) else None
+    stored = result.own_meta
     text, code = result.message.text, result.error.code if result.error else None
-    value = stored.get("value", text) if isinstance(stored, dict) else None
+    value = stored.get("value", text) if stored is not None else None
     return replace(
         call, seq=seq, text=text, value=value, is_error=bool(result.message.is_error), code=code
     )

@@ -1,5 +1,5 @@
 from support.asking import FIELDS, FORMAT, ask, propose
-from support.harness import rule
+from support.harness import call, rule
 from support.snapshots import bash, project, write
 from support.terminals import Terminal
 
@@ -68,3 +68,64 @@ def test_a_prefix_that_is_allowed_for_the_project_is_not_asked_again(harness):
     term.say("/permissions --remove bash(make check:*)", then="^removed")
     term.type("Again\r")
     term.until(lambda: term.cursor_row.startswith("Allow?"))
+
+
+def test_a_command_at_a_question_is_no_answer_and_ctrl_d_leaves_it_open(harness):
+    harness.configure(gate_policies={"bash": "ask"})
+    script = [ask(FORMAT), bash("make check"), "Checked."]
+    term = Terminal(harness, "-m", harness.script(script), "Export it all")
+    term.until(lambda: term.cursor_row == "Answer:")
+    term.type("/context\r")
+    term.see(r"It compacts at(.*\n)+Answer:$")
+    term.type("\x04")
+    assert term.exit_code() == 0 and harness.log().status == "waiting"
+
+    term = Terminal(harness, "resume", "here")
+    term.until(lambda: term.cursor_row == "Answer:")
+    term.type("2\r")
+    term.until(lambda: term.cursor_row.startswith("Allow?"))
+    term.type("use ruff instead\r")
+    term.see(r"only n takes a note\nAllow\?")
+    term.type("n\r")
+    term.see("Checked.")
+    term.wait_until_idle()
+    term.type("\x1b[A")
+    term.until(lambda: term.cursor_row == "> use ruff instead")
+    assert harness.log().results[0].value["answers"] == [{"id": "format", "selected": ["JSON"]}]
+
+
+def test_what_clear_carries_over_does_not_reach_a_resumed_session(harness):
+    project(harness)
+    model = harness.script([rule("Hi", "Hello."), rule("Yo", "Hey.")])
+    harness.cli("code", "-m", model, "--allow", "push", "--plan", input=b"Hi\n")
+    wide = harness.log().id
+    harness.cli("code", "-m", model, input=b"Hi\n")
+    plain = harness.log().id
+    result = harness.cli("code", wide, input=f"/clear\n/resume\nHm\n/resume {plain}\nYo\n".encode())
+    assert "expected a number from 1 to 2, not `Hm`" in result.stderr
+    log = harness.log(plain)
+    assert log.summary.answer == "Hey." and not log.data("plan/mode")
+    assert not any(event["data"].get("flags", {}).get("allow") for event in log.events())
+
+
+def test_entering_plan_mode_stops_a_job_without_a_turn_and_lasts_through_a_rewind(harness):
+    project(harness)
+    job = call("bash", command="sleep 60", run_in_background=True)
+    term = Terminal(harness, "-m", harness.script([job, "Up."]))
+    term.say("Serve", then="^Up.")
+    term.say("/plan", then="^stopped the job(.*\n)+plan mode: read-only")
+    source = harness.log().id
+    term.say("/rewind", then="before which prompt")
+    term.type("\r")
+    term.see("Restore what")
+    term.type("\r")
+    term.until(lambda: term.cursor_row == "> Serve")
+    assert harness.log(source).ends == ["completed"]
+    assert harness.log().id != source and harness.log().data("plan/mode") == [{"active": True}]
+
+
+def test_the_test_kit_does_not_plan_again_after_the_plan_was_approved(harness):
+    harness.configure(gate_policies={"bash": "ask"})
+    log = harness.run("Go", script=[propose(), bash("touch made"), "Done."], plan=True)
+    assert harness.approve(harness.approve(log)).status == "completed"
+    assert (harness.workspace / "made").exists()

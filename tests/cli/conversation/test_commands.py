@@ -117,3 +117,17 @@ def test_commands_complete_and_report_on_the_session(harness):
     term.leave()
     harness.log().assert_event("job/settled", status="killed")
     assert harness.log().ends == ["completed"]
+
+
+@pytest.mark.slow
+def test_a_rewind_that_meets_a_conflict_in_the_source_changes_nothing(harness):
+    project(harness)
+    term = Terminal(harness, "-m", harness.script(THREE_TURNS))
+    term.say("Write a", then="file changed")
+    term.say("Write b", then="file changed")
+    rewind(term, "", "", lambda: term.cursor_row == "> Write b")
+    term.type("\x03")
+    term.say("Write c", then="file changed")
+    harness.write("a", "mine\n")
+    rewind(term, "write a", "", lambda: "created c" in term.text)
+    assert files(harness) == "ac" and len(harness.logs()) == 2

@@ -100,3 +100,21 @@ def test_a_diff_keeps_lines_that_look_like_headers_and_is_cut_short(capsys):
     rows = capsys.readouterr().out.splitlines()
     assert rows[:3] == ["  a b.sql", "     7 - -- a comment", "     7 + ++ x"]
     assert rows[40:] == ["  … 12 more lines; /changes shows all"]
+
+
+def test_a_large_file_hides_no_other(capsys):
+    def added(name, lines):
+        return f"diff --git a/{name} b/{name}\n@@ -0,0 +1,{lines} @@\n" + "+x\n" * lines
+
+    diffs.show(added("a.lock", 300) + added("b.py", 1))
+    rows = capsys.readouterr().out.splitlines()
+    assert rows[20:] == ["  … 281 more lines; /changes shows all", "  b.py", "     1 + x"]
+
+
+def test_a_narrow_terminal_loses_no_text_of_a_table_and_breaks_notes_between_words(harness):
+    table = f"|File|Name|\n|-|-|\n|{'Y' * 50}|{'Z' * 50}|"
+    term = Terminal(harness, "-m", harness.script([write("/elsewhere"), table]), columns=60)
+    term.say("Go", then="Z")
+    term.leave()
+    assert term.text.count("Y") >= 50 <= term.text.count("Z")
+    assert "  ✗ Refused: /elsewhere is outside the workspace; write" in term.rows

@@ -102,3 +102,33 @@ def test_at_attaches_an_image(harness):
     (prompt,) = harness.log().messages("user")
     assert prompt["content"][1]["attachment"]["width"] == 8
     assert mock.requests[0].body.count(b"data:image/png;base64,") == 1
+
+
+def test_a_message_that_comes_too_late_for_a_paused_turn_starts_the_next(harness):
+    script = [rule("Start", bash(GATE)), rule("Use tabs", "Tabs it is.")]
+    term = Terminal(harness, "--max-steps", 1, "-m", harness.script(script))
+    term.say("Start", then="│ waiting")
+    term.type("Use tabs\r")
+    term.see("for the next step: Use tabs")
+    harness.write("go.log")
+    term.see("Tabs it is.")
+    term.say(f"!rm go.log; {GATE}", then="^one")
+    term.type("/cost\r")
+    term.see("for later: /cost")
+    harness.write("go.log")
+    term.see("2 requests")
+    term.leave()
+    assert harness.log().ends == ["paused", "completed"]
+
+
+def test_at_takes_paths_as_people_type_them_and_names_those_that_it_cannot_attach(harness):
+    project(harness, {"a.py": "A = 1\n", "my notes.md": "Hm.\n", "src/b.py": ""})
+    term = Terminal(harness, "-m", harness.script(["Seen."]))
+    term.say(r"See @a.py:2, @my\ notes.md @src/ @nope.py @app.route", then="Seen.")
+    term.leave()
+    attached = [one["source"]["summary"] for one in harness.log().messages("file-mention")]
+    assert attached == ["a.py", "my notes.md"]
+    assert [row for row in term.rows if "not attached" in row] == [
+        "src/ is not attached: it is a folder",
+        "nope.py is not attached: there is no such file",
+    ]

@@ -18,12 +18,16 @@ from wakeline.cli.chat.screen import Screen
 from wakeline.cli.chat.session import ChatSession
 from wakeline.cli.chat.view import PlainView, TerminalView
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import WakelineError
+from wakeline.events.errors import UsageError, WakelineError, describe
 from wakeline.projections.summary import Summary
 from wakeline.runtime.calls.approvals import Answer
 from wakeline.runtime.setup.options import Options
 
 _FRAME = 0.1  # seconds between redraws, while something is under way
+
+
+class _CommandTyped(Exception):
+    """The user has typed a slash command where an answer was due."""
 
 
 class Conversation:
@@ -35,9 +39,11 @@ class Conversation:
         view = TerminalView() if self._has_screen else PlainView()
         self.chat = ChatSession(options, view, self._ask if self._has_user else None)
         self._keyboard: Keyboard
-        self._is_asking = self._is_leaving = False
+        self._is_asking = self._is_leaving = self._has_left = False
 
-    async def run(self, log: Path | None, picks: bool = False) -> Summary | None:
+    async def run(
+        self, log: Path | None, picks: bool = False, prompt: str | None = None
+    ) -> Summary | None:
         """Go on with `log`, or with `picks` with a session that the user picks, or start anew."""
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
@@ -48,6 +54,7 @@ class Conversation:
             with suppress(asyncio.CancelledError):
                 async with self._connected() as self._keyboard:
                     if await welcome.begin(self.chat, self._keyboard, log, picks):
+                        await self._take(prompt or "")
                         await self._converse()
         finally:
             summary = await self.chat.close()
@@ -56,39 +63,48 @@ class Conversation:
     async def _converse(self) -> None:
         chat = self.chat
 
+        def is_over() -> bool:
+            return chat.is_over or self._has_left
+
         def must_wait() -> bool:
             return not self._has_screen and (chat.is_busy or self._is_asking)
 
-        while not chat.is_over:
-            await chat.changed.until(lambda: chat.is_over or not must_wait())
+        while not is_over():
+            await chat.changed.until(lambda: is_over() or not must_wait())
             reading = self._keyboard.read()
-            for text in await chat.changed.unless(lambda: chat.is_over or must_wait(), reading):
+            for text in await chat.changed.unless(lambda: is_over() or must_wait(), reading):
                 if text is None or text.strip() in slash.EXITS:
                     return await self._leave()
-                if text.strip():
-                    try:
-                        await self._take(text.strip())
-                    except WakelineError as error:
-                        terminal.error(str(error))
-                    chat.changed.set()
+                await self._take(text)
         return None
 
     async def _take(self, text: str) -> None:
+        """Act on what the user has sent. A failure is reported, and the conversation goes on."""
+        if text := text.strip():
+            try:
+                await self._dispatch(text)
+            except (WakelineError, OSError) as error:
+                terminal.error(describe(error))
+            self.chat.changed.set()
+
+    async def _dispatch(self, text: str) -> None:
         chat = self.chat
         if slash.is_command(text):
             chat.view.echo(text)
             await slash.run(text, chat, self._keyboard)
-        elif self._has_user and text.startswith("!") and "\n" not in text and text != "!":
+        elif self._has_user and text.startswith("!") and "\n" not in text:
             chat.view.echo(text)
             await self._run_command(text[1:].strip())
         else:
             try:
                 await chat.send(text, attaches=self._has_user)
-            except WakelineError:
+            except (WakelineError, OSError):
                 self._keyboard.suggest(text)
                 raise
 
     async def _run_command(self, command: str) -> None:
+        if not command:
+            raise UsageError("`!` takes a command, as in `!git status`")
         chat, decoder = self.chat, getincrementaldecoder("utf-8")("replace")
         handle, unfinished = await chat.opened(), ""
 
@@ -125,11 +141,24 @@ class Conversation:
         self._is_asking = True
         self.chat.changed.set()
         try:
-            async with self._keyboard.dialog():
-                return await questions.ask(question, preview, self._keyboard.answer)
+            while not self._has_left:
+                try:
+                    async with self._keyboard.dialog():
+                        return await questions.ask(question, preview, self._read_answer)
+                except _CommandTyped as typed:
+                    self._has_left = str(typed) in slash.EXITS
+                    if not self._has_left:  # The command may close the question, and so cancel us.
+                        await asyncio.shield(self._take(str(typed)))
+            return None
         finally:
             self._is_asking = False
             self.chat.changed.set()
+
+    async def _read_answer(self, prompt: str) -> str | None:
+        line = await self._keyboard.answer(prompt)
+        if line and slash.is_known(line):
+            raise _CommandTyped(line.strip())
+        return line
 
     def _interrupt(self) -> bool:
         """Return whether there was anything to stop."""

@@ -10,6 +10,7 @@ from wakeline.replay.changes import ChangedFile
 from wakeline.replay.labels import count, printable_name
 
 MOST_ROWS = 40
+_FEWEST_ROWS = 8  # for each file
 _MOST_FILES = 10
 _LONGEST_ROW = 300  # characters, since a generated file may be one line
 _HUNK = re.compile(r"@@ -(\d+)(?:,\d+)? \+(\d+)")
@@ -19,10 +20,16 @@ _STATES = {"new": " (added)", "deleted": " (deleted)"}
 
 
 def show(diff: str, names_files: bool = True) -> None:
-    rows = _rows(diff, names_files)
-    terminal.out_lines(islice(rows, MOST_ROWS))
-    if rest := sum(1 for _ in rows):
-        terminal.out(f"  … {count(rest, 'more line')}; /changes shows all", "dim")
+    """The files share the rows, so that a large one, such as a lock file, hides no other."""
+    files = [part for part in re.split(r"(?m)^(?=diff --git )", diff) if part.strip()]
+    share = max(MOST_ROWS // max(len(files), 1), _FEWEST_ROWS)
+    for file in files[:_MOST_FILES]:
+        rows = _rows(file, names_files)
+        terminal.out_lines(islice(rows, share))
+        if rest := sum(1 for _ in rows):
+            terminal.out(f"  … {count(rest, 'more line')}; /changes shows all", "dim")
+    if others := files[_MOST_FILES:]:
+        terminal.out(f"  … {count(len(others), 'more file')}; /changes shows all", "dim")
 
 
 def show_files(files: Sequence[ChangedFile]) -> None:
@@ -30,7 +37,8 @@ def show_files(files: Sequence[ChangedFile]) -> None:
         terminal.out(f"\n{count(len(files), 'file')} changed · /changes · /undo", "cyan")
     for file in files[:_MOST_FILES]:
         state = "" if file.status == "modified" else f" ({file.status})"
-        terminal.out(f"  {printable_name(file.path)}{state}  +{file.added} -{file.removed}", "dim")
+        lines = f"  +{file.added} -{file.removed}" if file.added or file.removed else ""
+        terminal.out(f"  {printable_name(file.path)}{state}{lines}", "dim")
     if rest := files[_MOST_FILES:]:
         terminal.out(f"  … {len(rest):,} more", "dim")
 

@@ -9,6 +9,7 @@ from contextlib import AbstractAsyncContextManager, suppress
 from typing import Protocol
 
 from wakeline.cli import terminal
+from wakeline.events.errors import UsageError
 
 
 class Keyboard(Protocol):
@@ -56,7 +57,10 @@ class PlainKeyboard:
         numbered = {str(number): label for number, label in enumerate(labels, 1)}
         terminal.note("\n".join([title, *(f"{n}. {label}" for n, label in numbered.items())]))
         number = (await self.read() or "").strip()
-        return int(number) - 1 if number in numbered else None
+        if number and number not in numbered:
+            given = terminal.one_line(number, 60)
+            raise UsageError(f"expected a number from 1 to {len(labels)}, not `{given}`")
+        return int(number) - 1 if number else None
 
     def suggest(self, text: str) -> None:
         terminal.note(f"the prompt was: {text}")

@@ -7,10 +7,10 @@ from functools import lru_cache
 from markdown_it import MarkdownIt
 from rich.color import ColorSystem
 from rich.console import Console
-from rich.markdown import Markdown
 from rich.segment import Segment
 
 from wakeline.cli import terminal
+from wakeline.cli.views.markdown import FoldingMarkdown
 from wakeline.events import jsontext
 
 # With HTML on, `Vec<String>` would vanish.
@@ -46,7 +46,7 @@ class MarkdownStream:
 @lru_cache(maxsize=1)
 def rendered(text: str, width: int) -> tuple[str, ...]:
     """Return painted rows, with an empty one before them."""
-    markdown = Markdown("", hyperlinks=False, code_theme="ansi_dark")
+    markdown = FoldingMarkdown("", hyperlinks=False, code_theme="ansi_dark")
     markdown.parsed = _PARSER.parse(terminal.safe(jsontext.well_formed(text)))
     lines = Console(width=width).render_lines(markdown, pad=False)
     filled = [n for n, line in enumerate(lines) if any(part.text.strip() for part in line)]

@@ -14,7 +14,7 @@ from functools import partial
 from pathlib import Path
 from typing import Protocol
 
-from prompt_toolkit import ANSI, Application
+from prompt_toolkit import ANSI
 from prompt_toolkit.buffer import Buffer
 from prompt_toolkit.completion import Completer
 from prompt_toolkit.data_structures import Size
@@ -32,13 +32,14 @@ from prompt_toolkit.layout import (
     Layout,
     Window,
 )
-from prompt_toolkit.layout.processors import BeforeInput
+from prompt_toolkit.layout.processors import BeforeInput, TabsProcessor
 from prompt_toolkit.output import ColorDepth
 from prompt_toolkit.output.vt100 import Vt100_Output
 from prompt_toolkit.widgets import SearchToolbar
 
 from wakeline.cli import terminal
 from wakeline.cli.chat import menu
+from wakeline.cli.chat.reflow import ReflowingApplication
 from wakeline.cli.chat.scrollback import Scrollback
 from wakeline.cli.terminal import Line
 from wakeline.events import disk
@@ -48,7 +49,7 @@ _ESCAPE_WAIT = 0.05  # seconds, for the rest of a key such as Alt-Enter
 _TYPING_PAUSE = 1.0  # seconds without a key, before a question takes the keyboard
 
 
-class Panel(Protocol):
+class PanelRows(Protocol):
     """What is shown around the editor."""
 
     def above(self) -> list[str]:
@@ -68,10 +69,11 @@ class Screen:
     """A `Keyboard`, for use inside `shown`. `interrupt` returns whether it stopped anything."""
 
     def __init__(
-        self, history: Path, completer: Completer, panel: Panel, interrupt: Callable[[], bool]
+        self, history: Path, completer: Completer, panel: PanelRows, interrupt: Callable[[], bool]
     ) -> None:
         self._panel, self._interrupt = panel, interrupt
         self._messages: asyncio.Queue[str | None] = asyncio.Queue()
+        self._unread: list[str] = []  # They were sent while the conversation could not read.
         self._dialog: _Dialog | None = None
         self._dialog_lock = asyncio.Lock()
         self._last_key = 0.0
@@ -81,8 +83,10 @@ class Screen:
             complete_while_typing=True,
             on_text_changed=self._on_typing,
         )
-        self._reply = Buffer(multiline=False, on_text_changed=self._on_typing)
-        self._app: Application[None] = Application(
+        self._reply = Buffer(
+            history=self._draft.history, multiline=False, on_text_changed=self._on_typing
+        )
+        self._app = ReflowingApplication(
             self._layout(),
             key_bindings=self._keys(),
             erase_when_done=True,
@@ -97,7 +101,7 @@ class Screen:
     @asynccontextmanager
     async def shown(self) -> AsyncIterator[None]:
         started = asyncio.Event()
-        with self._scrollback.redirecting():
+        with self._scrollback.redirecting(), terminal.wrapping_notes():
             running = asyncio.create_task(
                 self._app.run_async(started.set, set_exception_handler=False, handle_sigint=False)
             )
@@ -116,7 +120,9 @@ class Screen:
         self._app.invalidate()
 
     async def read(self) -> str | None:
-        return await self._messages.get()
+        message = await self._messages.get()
+        del self._unread[: message is not None]
+        return message
 
     @asynccontextmanager
     async def dialog(self) -> AsyncIterator[None]:
@@ -154,7 +160,12 @@ class Screen:
     def _layout(self) -> Layout:
         search, has_dialog = SearchToolbar(), Condition(lambda: self._dialog is not None)
         draft = Window(
-            BufferControl(self._draft, search_buffer_control=search.control, preview_search=True),
+            BufferControl(
+                self._draft,
+                [TabsProcessor(4, " ", " ")],
+                search_buffer_control=search.control,
+                preview_search=True,
+            ),
             height=Dimension(min=1, max=_EDITOR_HEIGHT),
             dont_extend_height=True,
             wrap_lines=True,
@@ -177,7 +188,9 @@ class Screen:
 
     def _above(self) -> list[str]:
         taken = min(self._draft.document.line_count, _EDITOR_HEIGHT) + len(self._below())
-        return self._panel.above()[-max(_size().rows - taken - 1, 1) :]
+        unread = (terminal.fit(f"  for later: {text}") for text in self._unread)
+        rows = [*self._panel.above(), *(terminal.paint(row, "dim", sys.stdout) for row in unread)]
+        return rows[-max(_size().rows - taken - 1, 1) :]
 
     def _below(self) -> list[str]:
         if self._dialog and self._dialog.picker:
@@ -198,10 +211,11 @@ class Screen:
             ("escape", drafting, self._escape),
             ("c-c", drafting, self._clear),
             ("c-d", drafting & is_empty, lambda: self._messages.put_nowait(None)),
-            ("enter", replying, lambda: self._close_dialog(self._reply.text)),
+            ("enter", replying, self._reply_with_text),
             ("escape", replying, self._dismiss),
             ("c-c", replying, self._dismiss),
-            ("c-d", replying & is_empty, lambda: self._close_dialog(None)),
+            ("c-d", replying & is_empty & picking, lambda: self._close_dialog(None)),
+            ("c-d", replying & is_empty & ~picking, lambda: self._close_dialog("/exit")),
             ("up", picking, lambda: self._move(-1)),
             ("down", picking, lambda: self._move(1)),
             ("c-z", Always(), lambda: self._app.suspend_to_background()),
@@ -221,6 +235,7 @@ class Screen:
             draft.insert_text("\n")
         elif draft.text.strip():
             self._messages.put_nowait(draft.text)
+            self._unread.append(draft.text)
             draft.reset(append_to_history=True)
 
     def _escape(self) -> None:
@@ -234,6 +249,13 @@ class Screen:
             self._draft.reset(append_to_history=True)
         elif not self._interrupt():
             terminal.note("Ctrl-D or /exit leaves.", "dim")
+
+    def _reply_with_text(self) -> None:
+        """A sentence goes into the history, since it may have been meant as a message."""
+        if " " in self._reply.text.strip():
+            self._reply.append_to_history()
+            self._draft.reset(self._draft.document)  # This makes it read the history again.
+        self._close_dialog(self._reply.text)
 
     def _dismiss(self) -> None:
         if self._dialog and not self._dialog.picker:

@@ -24,7 +24,9 @@ class ChatSession:
     """A new session is made only when it is first needed, so looking in leaves nothing behind."""
 
     def __init__(self, options: Options, view: PlainView, asker: Asker | None) -> None:
-        self.options, self.view = options, view
+        self._given = options  # on the command line
+        self.options = options  # of the next new session
+        self.view = view
         self.changed = ChangeSignal()
         self.handle: SessionHandle | None = None
         self.user_command: asyncio.Task[int] | None = None  # a `!command` that is running
@@ -61,10 +63,10 @@ class ChatSession:
     async def opened(self) -> SessionHandle:
         return self.handle or await self._open(New(Path.cwd(), None), self.options)
 
-    async def send(self, text: str, attaches: bool) -> None:
+    async def send(self, text: str, attaches: bool, is_shown: bool = False) -> None:
         await self.view.flush()
         handle = await self.opened()
-        if not handle.would_wait:  # Otherwise it is shown when the model reads it.
+        if not (is_shown or handle.would_wait):  # One that waits is shown when the model reads it.
             self.view.echo(text)
         await handle.send(text, attaches)
 
@@ -78,7 +80,7 @@ class ChatSession:
 
     def begun(self) -> SessionHandle:
         if self.handle is None:
-            raise UsageError("this conversation has not begun yet")
+            raise UsageError("this conversation has not begun yet; send a message first")
         return self.handle
 
     def between_turns(self) -> SessionHandle:
@@ -91,17 +93,19 @@ class ChatSession:
             names = ", ".join(child.name or child.id for child in working)
             raise UsageError(f"still at work: {names}; wait, or use /jobs stop")
 
-    async def resume(self, log: Path, keeps_settings: bool = False) -> None:
+    async def resume(self, log: Path, keeps_settings: bool = False, plan: bool = False) -> None:
         """Go on with a stored session. If it cannot be opened, the current one stays.
 
-        With `keeps_settings`, its own role and model count, and not those that were given.
+        With `keeps_settings`, its own role, model and plan mode count, and not those that were
+        given. `plan` puts it in plan mode in any case.
         """
-        options, flags = self.options, self.options.flags
+        options, flags = self._given, self._given.flags
         if catalog.summary_of(log).thread:  # A conversation stays the kind that it is.
             flags = structs.replace(flags, coding=None)
         if keeps_settings:
-            options, flags = replace(options, model=None), structs.replace(flags, role=None)
-        await self._open(Resume(log), replace(options, flags=flags))
+            options = replace(options, model=None, plan=False)
+            flags = structs.replace(flags, role=None)
+        await self._open(Resume(log), replace(options, flags=flags, plan=options.plan or plan))
 
     async def clear(self) -> None:
         """Close the session. The next one gets the same role, model and permissions."""
@@ -127,7 +131,6 @@ class ChatSession:
 
     async def _open(self, target: New | Resume, options: Options) -> SessionHandle:
         handle = await open_session(target, options, [self.view], self._asker, self.changed)
-        self.options = replace(self.options, plan=False)  # Another session has its own mode.
         previous, hosting = self.handle, self._hosting
         self.handle, self._hosting = handle, asyncio.create_task(handle.wait())
         self._hosting.add_done_callback(lambda _: self.changed.set())

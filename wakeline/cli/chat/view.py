@@ -115,7 +115,8 @@ class TerminalView(PlainView):
         self.running.setdefault(call_id, output.Tail()).write(data)
 
     def on_event(self, event: v.Event) -> None:
-        super().on_event(event)
+        if not _is_plain_to_see(event.data):
+            super().on_event(event)
         match data := event.data:
             case v.TurnStart():
                 self.began = event.time
@@ -156,9 +157,11 @@ class TerminalView(PlainView):
         call_id = result.message.tool_call_id
         tool = self._labels.get(call_id, "").partition(" ")[0]
         value, diff = _value_of(result), self._diffs.pop(call_id, "")
-        self.running.pop(call_id, None)
+        tail = self.running.pop(call_id, None)
         if tool == "bash" and "exit_code" in value and "job_id" not in value:
             output.show_result(value["output"], value["exit_code"], value["timed_out"])
+        elif tail and result.error == v.CANCELLED:
+            terminal.out_lines((row, "dim") for row in tail.rows())
         elif tool in ("edit", "write") and (diff or value.get("diff")):
             # Without snapshots, the tool's own diff has to do. The call's line has named the file.
             return diffs.show(diff or value["diff"], names_files=False)
@@ -194,7 +197,12 @@ class _ChildWithDiffs(ChildView):
             diffs.show(CallDiffs()(str(Store.around(self._view.log).log_of(self._id)), data))
 
 
+def _is_plain_to_see(data: object) -> bool:
+    """The user has just typed this answer, or has ended its turn."""
+    by = data.decided_by if isinstance(data, v.ApprovalDecided) else None
+    return by is not None and (by.channel == "terminal" or by.name == "turn-ended")
+
+
 def _value_of(result: v.ToolResult) -> dict[str, Any]:
-    ours = result.meta.get("wakeline") if isinstance(result.meta, dict) else None
-    value = ours.get("value") if isinstance(ours, dict) else None
+    value = (result.own_meta or {}).get("value")
     return value if isinstance(value, dict) else {}

@@ -1,5 +1,6 @@
 """`wakeline code`, which is also what `wakeline` alone does at a terminal."""
 
+import os
 from typing import Annotated
 
 from typer import Argument
@@ -9,7 +10,11 @@ from wakeline.cli import options
 
 def code(
     session: Annotated[
-        str | None, Argument(metavar="SESSION", help="A session to go on with.")
+        str | None,
+        Argument(
+            metavar="SESSION|PROMPT",
+            help="A session to go on with, or a first message of several words.",
+        ),
     ] = None,
     model: options.Model = None,
     role: options.Role = None,
@@ -27,5 +32,7 @@ def code(
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, plan=plan, trust=trust, worktree=worktree)
+    if session and " " in session and not os.path.exists(session):
+        return foreground.converse(chosen, None, coding=True, prompt=session)
     log = None if session is None else lookup.for_writing(None, session)
     return foreground.converse(chosen, log, coding=True)

@@ -46,11 +46,15 @@ def resume(
     chosen = foreground.options(
         *terms, plan=plan, trust=trust, wait_for_approval=wait, no_wait=no_wait
     )
+    is_plain = not (stdin or cwd or json or events or images or no_wait or prompt is not None)
+    can_converse = is_plain and terminal.is_interactive()
     if session is None:
-        if stdin or cwd or root or json or not terminal.is_interactive():
+        if root or not can_converse:
             raise UsageError("name a SESSION, such as `here`; `wakeline ls` lists them")
         return foreground.converse(chosen, None, coding=True, picks=True)
     path = lookup.for_writing(root, session)
+    if can_converse and foreground.is_coding_conversation(path):
+        return foreground.converse(chosen, path, coding=True)
     text = None
     if prompt is not None or stdin:
         text = read_prompt("-" if prompt is None else prompt, stdin)

@@ -1,15 +1,13 @@
 """Lays out a plan, or a question with options, for the width of a terminal."""
 
 from collections.abc import Iterator
-from typing import ClassVar
 
 from markdown_it import MarkdownIt
-from rich.console import Console, ConsoleOptions, RenderResult
-from rich.markdown import Markdown, TableElement
-from rich.table import Table
+from rich.console import Console
 from rich.text import Text
 
 from wakeline.cli import terminal
+from wakeline.cli.views.markdown import FoldingMarkdown
 from wakeline.events import jsontext
 from wakeline.runtime.calls.answers import spelt_out
 from wakeline.tools.builtin.asking import Item
@@ -20,26 +18,15 @@ _PARSER = MarkdownIt("js-default").disable(["image", "reference"])
 Span = tuple[str, terminal.Style | None]
 
 
-class _FoldedTable(TableElement):
-    """Rich would cut off a long word in a cell, such as a path."""
-
-    def __rich_console__(self, console: Console, options: ConsoleOptions) -> RenderResult:
-        for table in super().__rich_console__(console, options):
-            for column in table.columns if isinstance(table, Table) else ():
-                column.overflow = "fold"
-            yield table
-
-
-class _Plan(Markdown):
-    elements: ClassVar = Markdown.elements | {"table_open": _FoldedTable}
-
-
 def plan_rows(plan: str, indent: int) -> list[list[Span]]:
     """Render Markdown as rows of styled spans."""
     tokens = _PARSER.parse(terminal.safe(jsontext.well_formed(plan)))
     for token in tokens:
         token.tag = "h2" if token.tag == "h1" else token.tag  # Rich would centre the title.
-    markdown, console = _Plan("", hyperlinks=False, code_theme="ansi_dark"), _console(indent)
+    markdown, console = (
+        FoldingMarkdown("", hyperlinks=False, code_theme="ansi_dark"),
+        _console(indent),
+    )
     markdown.parsed = tokens
     rows: list[list[Span]] = []
     for line in console.render_lines(markdown, pad=False):

@@ -31,7 +31,7 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool
         terminal.note(f"cannot restore {name}: {why}, so no snapshot holds it", "yellow")
     names = ", ".join(map(printable_name, outcome.conflicts))
     if names and not outcome.applied:
-        remedy = _remedy(outcome, "/" if in_conversation else "wakeline ")
+        remedy = _remedy(outcome, in_conversation)
         terminal.error(f"nothing was changed, because of conflicts in {names}; {remedy}")
         return 1
     if names:
@@ -53,10 +53,12 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool
     return int(bool(outcome.not_restored and not outcome.files))
 
 
-def _remedy(outcome: Outcome, program: str) -> str:
+def _remedy(outcome: Outcome, in_conversation: bool) -> str:
     if outcome.action == "merge":
         return "take back the other changes to those lines, yours or a session's, and merge again"
-    return f"they were edited since, and `{program}{outcome.action} --force` overwrites those edits"
+    elsewhere = f"wakeline {outcome.action} {short_id(outcome.session)}"
+    command = f"/{outcome.action}" if in_conversation else elsewhere
+    return f"they were edited since, and `{command} --force` overwrites those edits"
 
 
 def _summary(outcome: Outcome, in_conversation: bool) -> str:

@@ -46,9 +46,13 @@ def summaries() -> dict[str, str]:
     return own | {"/help": "list the commands and keys", "/exit": "leave, as Ctrl-D does"}
 
 
+def is_known(text: str) -> bool:
+    return next(iter(text.split()), "") in (*summaries(), *EXITS)
+
+
 def is_command(text: str) -> bool:
     """A lone unknown word counts too, as a mistake. But "/tmp is full" is a message."""
-    return text.split()[0] in COMMANDS or re.fullmatch(r"/[a-z]+", text) is not None
+    return is_known(text) or re.fullmatch(r"/[A-Za-z]+", text) is not None
 
 
 async def run(text: str, chat: ChatSession, keyboard: Keyboard) -> None:
@@ -61,4 +65,4 @@ async def run(text: str, chat: ChatSession, keyboard: Keyboard) -> None:
         command: Command = getattr(module, name.removeprefix("/"))
         await command(chat, keyboard, "".join(rest))
     else:
-        raise UsageError(f"there is no {name}; {suggestion(name, summaries())}")
+        raise UsageError(f"there is no {name}; {suggestion(name.lower(), summaries())}")

@@ -11,7 +11,7 @@ from wakeline.cli.views.sessions import short_id
 from wakeline.events.errors import UsageError
 from wakeline.replay.fork import fork
 from wakeline.replay.prompts import Prompt, prompts
-from wakeline.runtime.snapshots.undo import NothingToUndo, undo
+from wakeline.runtime.snapshots.undo import NothingToUndo, redo, undo
 
 _BOTH, _TALK, _FILES = "the conversation and the files", "the conversation only", "the files only"
 
@@ -38,16 +38,21 @@ async def rewind(chat: ChatSession, keyboard: Keyboard, _: str) -> None:
     if part != _FILES:
         made = fork(session.path, prompt.before, chat.options.home, Path.cwd(), None, has_worktree)
         terminal.note(f"rewound; /resume {short_id(session.header.id)} has the rest", "cyan")
-        await chat.resume(made.path, keeps_settings=True)
+        await chat.resume(made.path, keeps_settings=True, plan=chat.is_planning)
         keyboard.suggest(prompt.text)
 
 
 async def _restore_files(chat: ChatSession, log: Path, prompt: Prompt) -> bool:
     """A fork cannot undo the changes that it inherited, so its source does that."""
+    has_undone = is_done = False
     with suppress(NothingToUndo):
-        if not await restore(chat, undo, log, to=prompt.before):
+        if not (has_undone := await restore(chat, undo, log, to=prompt.before)):
             return False
-    for inherited in prompts(prompt.source) if prompt.source else ():
-        if prompt.source and inherited.id == prompt.id:
-            return await _restore_files(chat, prompt.source, inherited)
-    return True
+    source = prompt.source
+    inherited = next((p for p in prompts(source) if p.id == prompt.id), None) if source else None
+    try:
+        is_done = not (source and inherited) or await _restore_files(chat, source, inherited)
+    finally:
+        if has_undone and not is_done:  # Half a rewind would match no point of the conversation.
+            await restore(chat, redo, log)
+    return is_done

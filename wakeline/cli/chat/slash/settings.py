@@ -12,6 +12,8 @@ from wakeline.runtime.setup.permissions import remove
 
 
 async def model(chat: ChatSession, _: Keyboard, name: str) -> None:
+    if name.split()[1:] and not name.startswith("script/"):
+        raise UsageError("/model takes one PROVIDER/MODEL")
     if name and chat.handle:
         chat.between_turns().switch_model(name)
     elif name:
@@ -23,7 +25,7 @@ async def plan(chat: ChatSession, _: Keyboard, task: str) -> None:
     active = bool(task) or not chat.is_planning
     await chat.set_plan_mode(active)
     if task:
-        await chat.send(task, attaches=terminal.is_interactive())
+        await chat.send(task, terminal.is_interactive(), is_shown=True)
     else:
         terminal.note(NOTICE if active else "plan mode is off", "yellow")
 

@@ -48,7 +48,10 @@ async def cost(chat: ChatSession, _: Keyboard, text: str) -> None:
     session = chat.begun().session
     scope = Scope(session=session.header.id)
     spent = await asyncio.to_thread(report, [session.store], "model", scope, home=chat.options.home)
-    usage.show(spent, "list")
+    if spent.rows:
+        usage.show(spent, "list")
+    else:
+        terminal.note("this session has made no request yet", "dim")
     index_notes.report_damage(spent.damage)
 
 
