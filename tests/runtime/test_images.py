@@ -235,18 +235,20 @@ def test_a_servers_lower_count_keeps_the_newest_images(harness):
 
 def test_too_many_images_are_cut_to_half_and_stale_thinking_is_dropped(harness):
     names, images = numbered(harness, 52)
-    steps = [look(*part, reasoning="Hm.") for part in (names[:50], names[50:51], names[51:])]
+    # The calls of one step end in any order, so the cut must fall between steps.
+    parts = (names[:26], names[26:50], names[50:51], names[51:])
+    steps = [look(*part, reasoning="Hm.") for part in parts]
     mock = harness.mock([*steps, "Ok."])
     harness.drive("Go.", model="anthropic/m")
-    assert sent(mock) == [[], images[:50], images[26:51], images[26:]]
+    assert sent(mock) == [[], images[:26], images[:50], images[26:51], images[26:]]
     assert_rebuilt(harness, mock)
 
 
 def test_the_bytes_of_a_request_are_bounded(harness, monkeypatch):
     monkeypatch.setattr(compatibility, "_MAX_IMAGE_BYTES", len(GREEN + BLUE))
-    mock = harness.mock([look("red.png", "green.png", "blue.png"), "Ok."])
+    mock = harness.mock([look("red.png"), look("green.png", "blue.png"), "Ok."])
     harness.drive("Go.", model="openai/m")
-    assert sent(mock)[1] == [GREEN, BLUE]
+    assert sent(mock)[2] == [GREEN, BLUE]
 
 
 def test_an_image_that_cannot_fit_the_window_becomes_a_note(harness):

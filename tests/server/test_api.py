@@ -10,6 +10,8 @@ from support.harness import call, rule, until
 from support.server import Server
 from support.workflows import at, define, finish, path, repository, shipped, write
 
+pytestmark = pytest.mark.slow
+
 TASK = {"type": "task"}
 
 

@@ -10,6 +10,8 @@ from support.harness import until
 from support.processes import running_in
 from support.workers import NAMES, dispatch, install_stubs
 
+pytestmark = pytest.mark.slow
+
 ENDED, STARTED = "plugin:wakeline/worker-ended", "plugin:wakeline/worker-started"
 HANG = "print('working', flush=True); Path('began').touch(); time.sleep(60)"
 

@@ -278,6 +278,7 @@ def test_many_changes_keep_the_index_and_the_packs_in_order(harness, monkeypatch
 
 @pytest.mark.parametrize("ending", [signal.SIGINT, signal.SIGKILL])
 @pytest.mark.parametrize("resumes", [False, True])
+@pytest.mark.slow
 def test_an_interrupted_command_can_be_undone(harness, ending, resumes):
     project(harness).write("notes.txt", "uncommitted")
     start = contents(harness.workspace)

@@ -119,6 +119,7 @@ def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
         (write("a"), {"setup_command": "false"}, [], "environment"),
     ],
 )
+@pytest.mark.slow
 def test_features_gates_fail_without_evidence(repo, implement, settings, ends, words):
     repo.configure(**settings)
     script = [at(name, write(f"docs/{name}.md"), finish()) for name in ("research", "prd")]
@@ -299,6 +300,7 @@ KILLED = {
 
 @pytest.mark.parametrize("kind", KILLED)
 @pytest.mark.writable_root
+@pytest.mark.slow
 def test_a_kill_in_each_kind_of_node(repo, kind):
     tally, inside = repo.root / "tally", repo.root / "inside"
     block = f"echo {kind} >> {tally}; test -e {inside} || {{ touch {inside}; sleep 60; }}"

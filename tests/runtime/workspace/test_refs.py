@@ -3,6 +3,8 @@ import pytest
 from support.harness import SANDBOX, call
 from support.workflows import repository
 
+pytestmark = pytest.mark.slow
+
 GIT = "git -c user.name=t -c user.email=t@t"
 COMMIT = f"echo x >> app.txt && {GIT} commit -qam work"
 CHANGES = [

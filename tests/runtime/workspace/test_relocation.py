@@ -8,6 +8,8 @@ from support import subagents
 from support.harness import SANDBOX, call, rule
 from support.workflows import at, define, finish, repository, shipped, write
 
+pytestmark = pytest.mark.slow
+
 COMMIT = call("bash", command="git add -A && git -c user.name=t -c user.email=t@t commit -qm w")
 SCRIPT = [rule("Go.", write("one"), "Done."), rule("More.", write("two"), COMMIT, "Again.")]
 unsandboxed = pytest.mark.no_sandbox
