@@ -20,12 +20,20 @@ def cli() -> Iterator[str]:
     commands: Any = getattr(typer.main.get_command(app.build()), "commands", {})
     for group, names in app.GROUPS.items():
         yield f"\n## {group}"
-        for command in (commands[name] for name in names.split()):
-            arguments = [p for p in command.params if p.param_type_name == "argument"]
-            usage = [p.metavar if p.required else f"[{p.metavar}]" for p in arguments]
-            yield f"\n### {command.name}\n\n`{' '.join(['wakeline', command.name, *usage])}`\n"
-            yield f"{command.help}\n\n| | |\n|---|---|"
-            yield from (f"| `{_spelt(p)}` | {_cell(p.help or '')} |" for p in command.params)
+        for name in names.split():
+            yield from _command(name, commands[name])
+
+
+def _command(name: str, command: Any) -> Iterator[str]:
+    if hasattr(command, "commands"):
+        for word, inner in command.commands.items():
+            yield from _command(f"{name} {word}", inner)
+        return
+    arguments = [p for p in command.params if p.param_type_name == "argument"]
+    usage = [p.metavar if p.required else f"[{p.metavar}]" for p in arguments]
+    yield f"\n### {name}\n\n`{' '.join(['wakeline', name, *usage])}`\n"
+    yield f"{command.help}\n\n| | |\n|---|---|"
+    yield from (f"| `{_spelt(p)}` | {_cell(p.help or '')} |" for p in command.params)
 
 
 def _spelt(parameter: Any) -> str:

@@ -9,9 +9,10 @@ import msgspec
 from msgspec import Struct, field
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import prefixes, providers, roles, trust, yamlfile
+from wakeline.runtime.config import prefixes, providers, roles, sources, trust, yamlfile
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
+from wakeline.runtime.config.sources import Scope, Source
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.tools import registry
 from wakeline.tools.system.network import hosts
@@ -30,6 +31,11 @@ class Loaded(Struct):
     roles: dict[str, Role] = field(default_factory=roles.BUILT_IN.copy)
     origins: dict[Key, str] = field(default_factory=dict)  # of all that is not built in
     workflows: "dict[str, Workflow]" = field(default_factory=dict)  # but the built-in ones
+    sources: list[Source] = field(default_factory=list)  # A later one beats an earlier one.
+
+    @property
+    def active_sources(self) -> list[Source]:
+        return [source for source in self.sources if not source.inactive]
 
     def all_workflows(self) -> "dict[str, Workflow]":
         from wakeline.runtime.config import workflows
@@ -73,12 +79,18 @@ def load(
 ) -> Loaded:
     """`project` is a workspace. With `trusted`, its files count although they are not pinned."""
     loaded = defaults()
-    _add_layer(loaded, home, read_files(home))
+    _add_layer(loaded, home, read_files(home), "user")
+    if loaded.config.adopt:  # A project's config cannot adopt the user's files for them.
+        loaded.sources[:0] = sources.of_user(project)
+    of_user = len(loaded.sources)
     if project and (folder := project / PROJECT_FOLDER).resolve() != home:
         files = read_files(folder)  # once, so that what is checked is what is used
         if not trusted:
             trust.check(home, folder, files)
-        _add_layer(loaded, folder, files)
+        _add_layer(loaded, folder, files, "project")
+    if project:
+        found = [*sources.of_project(project), *loaded.sources[of_user:]]
+        loaded.sources[of_user:] = _checked(found, loaded, home, project, trusted)
     _choose_apis(loaded)
     _check(loaded, registry.available() if tools is None else tools)
     return loaded
@@ -112,7 +124,19 @@ def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
         raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
 
 
-def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
+def _checked(
+    found: list[Source], loaded: Loaded, home: Path, project: Path, trusted: bool
+) -> Iterator[Source]:
+    """`--trust` alone does not cover Claude Code's files, so that a CI job starts nothing new."""
+    of_user = {source.path for source in loaded.sources if source.scope == "user"}
+    for source in found:
+        if source.path not in of_user:  # The project may be the home folder.
+            source = sources.with_scripts(source, project)
+            is_covered = trusted and (source.is_ours or loaded.config.adopt)
+            yield source if is_covered else sources.checked(home, project, source)
+
+
+def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Scope) -> None:
     if "config.yaml" in files and "config.yml" in files:
         raise UsageError(f"{folder} has both config.yaml and config.yml; keep one")
     written_roles: dict[str, Any] = {}
@@ -126,6 +150,8 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes]) -> None:
             merged["hidden_paths"] = [*loaded.config.hidden_paths, *given.get("hidden_paths", ())]
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
+            if not (source := sources.of_config(folder / name, scope, given)).is_empty:
+                loaded.sources.append(source)
         elif name.startswith("roles/"):
             given = yamlfile.tidy(yamlfile.document(data, path), Role, path)
             role = yamlfile.convert(given, Role, path)

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import loader, registries, trust
+from wakeline.runtime.config import loader, registries, sources, trust
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -22,15 +22,22 @@ def initialize(home: Path, workspace: Path) -> list[Path]:
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
-    return pin(home, workspace)
-
-
-def pin(home: Path, workspace: Path) -> list[Path]:
-    folder = workspace / loader.PROJECT_FOLDER
-    files = loader.read_files(folder)
-    loader.load(home, workspace, trusted=True)  # so that a mistake shows now, not at the next run
     trust.pin(home, folder, files)
     return [folder / name for name in files]
+
+
+def pin(home: Path, workspace: Path) -> tuple[list[Path], list[sources.Source]]:
+    """Return the files that were pinned, and the project's sources, which the user must see."""
+    folder = workspace / loader.PROJECT_FOLDER
+    files = loader.read_files(folder)
+    loaded = loader.load(home, workspace, trusted=True)  # A mistake shows now, not at the next run.
+    ours = [one for one in loaded.sources if one.is_ours and one.scope == "project"]
+    found = [*(sources.with_scripts(s, workspace) for s in sources.of_project(workspace)), *ours]
+    usable = [source for source in found if not source.inactive]
+    trust.pin(home, folder, files)
+    sources.pin(home, workspace, usable)
+    named = (path for source in usable for path in (source.path, *source.scripts))
+    return list(dict.fromkeys([*(folder / name for name in files), *named])), found
 
 
 def is_trusted(home: Path, folder: Path) -> bool:

@@ -1,6 +1,6 @@
 """The shape of `config.yaml`. Secrets are never in it."""
 
-from typing import Annotated, Final, Literal
+from typing import Annotated, Any, Final, Literal
 
 from msgspec import Meta, field, structs
 
@@ -90,16 +90,19 @@ class Config(Section, frozen=True, kw_only=True):
     hidden_paths: tuple[Annotated[str, Meta(pattern="^[^\0]+$")], ...] = ()
     network: tuple[str, ...] = ()
     expose_ports: tuple[Annotated[int, Meta(ge=1, le=65535)], ...] = ()
+    adopt: tuple[Literal["claude"], ...] = ()
     snapshots: bool = True
     budget_usd: Dollars | None = None
     run_budget_usd: Dollars | None = None
     compact_at_tokens: Annotated[int, Meta(ge=1000)] | None = None
     setup_command: str | None = None
     test_command: str | None = None
+    hooks: dict[str, Any] = field(default_factory=dict)
     templates: tuple[Template, ...] = ()
     max_depth: Annotated[int, Meta(ge=0, le=20)] = 1
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4
     workers: WorkerSettings = field(default_factory=WorkerSettings)
+    mcp_servers: dict[str, Any] = field(default_factory=dict)
 
     @property
     def budget_for_runs(self) -> float | None:

@@ -21,21 +21,17 @@ class Untrusted(UsageError):
 def pin(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
     path = _record(home, folder)
     disk.make_private_dirs(path.parent)
-    disk.write_private(path, msgspec.json.encode(_digests(files)))
+    disk.write_private(path, msgspec.json.encode(digests(files)))
 
 
 def check(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
     """Raises `Untrusted` unless these are the very files that were pinned."""
-    try:
-        pinned = msgspec.json.decode(_record(home, folder).read_bytes(), type=dict[str, str])
-    except (OSError, ValueError):
-        pinned = {}
-    now = _digests(files)
+    earlier, now = pinned(home, folder), digests(files)
     # A removal counts too, since the file may have been a restriction.
-    if changed := sorted(name for name in pinned | now if pinned.get(name) != now.get(name)):
+    if changed := sorted(name for name in earlier | now if earlier.get(name) != now.get(name)):
         state = (
             f"has changed since it was trusted ({', '.join(changed)})"
-            if pinned
+            if earlier
             else "is not trusted"
         )
         raise Untrusted(
@@ -43,7 +39,14 @@ def check(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
         )
 
 
-def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
+def pinned(home: Path, folder: Path) -> dict[str, str]:
+    try:
+        return msgspec.json.decode(_record(home, folder).read_bytes(), type=dict[str, str])
+    except (OSError, ValueError):
+        return {}
+
+
+def digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {ascii(name)[1:-1]: sha256(data).hexdigest() for name, data in files.items()}
 
 

@@ -78,6 +78,10 @@ def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> N
 def warn(session: Session, setup: Setup) -> None:
     if warning := setup.loaded.warning_for(setup.role.role):
         session.notify(warning)
+    skipped = [f"{one.path} ({one.inactive})" for one in setup.loaded.sources if one.inactive]
+    if skipped and not setup.origin:
+        remedy = "`wakeline doctor` lists what is there, and `wakeline trust` accepts it"
+        session.notify(f"skipped {', '.join(skipped)}; {remedy}")
     for trouble in setup.saved_prefixes.read().troubles:
         session.notify(trouble)
     if setup.sandbox.trouble:

@@ -19,6 +19,7 @@ GROUPS = {
     "Test agents": "rerun fork diff mock",
     "Steer a session": "inbox approve deny message steer cancel",
     "Set up": "init trust config permissions doctor sightline clean",
+    "Connect other programs": "mcp",
 }
 _ROOT_FLAGS = ("-h", "--help", "--version", "--")
 
@@ -34,8 +35,11 @@ def build(only: str | None = None) -> typer.Typer:
     groups = {name: group for group, names in GROUPS.items() for name in names.split()}
     for name in [only] if only and only in groups else groups:
         module = "import_" if name == "import" else name
-        function = getattr(import_module(f"wakeline.cli.commands.{module}"), module)
-        app.command(name, rich_help_panel=groups[name])(function)
+        command = getattr(import_module(f"wakeline.cli.commands.{module}"), module)
+        if isinstance(command, typer.Typer):  # It has commands of its own.
+            app.add_typer(command, name=name, rich_help_panel=groups[name])
+        else:
+            app.command(name, rich_help_panel=groups[name])(command)
     return app
 
 
