@@ -5,9 +5,14 @@ PEERS := .interop
 DSH_VERSION := 0.2.1rc2
 LLAMA_VERSION := 9222
 OLLAMA_VERSION := 0.24.0
+NODE_VERSION := 22
+EXTENSIONS := @modelcontextprotocol/server-everything@2026.8.31 \
+	@modelcontextprotocol/server-filesystem@2026.8.31 \
+	@modelcontextprotocol/conformance@0.1.16 acpx@0.19.1
+MCP_GIT_VERSION := 2026.10.19
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers servers bench constraints
+.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions servers bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -52,6 +57,9 @@ interop: $(READY)
 # Fresh copies of the outside programs, for `interop` and `bench`.
 peers: $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready
 
+# Real MCP servers, MCP's conformance suite and an ACP client, for `interop`. It needs micromamba.
+extensions: $(PEERS)/extensions/.ready $(PEERS)/mcp-git-$(MCP_GIT_VERSION)
+
 # Real model servers and a small real model, for `interop`. It needs micromamba.
 servers: $(PEERS)/llama.cpp-$(LLAMA_VERSION) $(PEERS)/ollama-$(OLLAMA_VERSION) $(PEERS)/smol.gguf
 
@@ -72,6 +80,20 @@ $(PEERS)/smol.gguf:
 $(PEERS)/clis/.ready: Makefile
 	mkdir -p $(@D)
 	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --loglevel=error $(CLIS)
+	touch $@
+
+$(PEERS)/node-$(NODE_VERSION):
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/node -c conda-forge nodejs=$(NODE_VERSION)
+	touch $@
+
+$(PEERS)/extensions/.ready: Makefile $(PEERS)/node-$(NODE_VERSION)
+	mkdir -p $(@D)
+	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --loglevel=error $(EXTENSIONS)
+	touch $@
+
+$(PEERS)/mcp-git-$(MCP_GIT_VERSION):
+	$(PYTHON) -m venv --clear $(PEERS)/mcp-git
+	$(PEERS)/mcp-git/bin/pip install --quiet mcp-server-git==$(MCP_GIT_VERSION)
 	touch $@
 
 $(PEERS)/dsh-$(DSH_VERSION):
