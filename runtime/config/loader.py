@@ -9,7 +9,16 @@ import msgspec
 from msgspec import Struct, field
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import prefixes, providers, roles, sources, trust, yamlfile
+from wakeline.runtime.config import (
+    claude_rules,
+    prefixes,
+    providers,
+    roles,
+    sources,
+    trust,
+    yamlfile,
+)
+from wakeline.runtime.config.claude_rules import Rule
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.sources import Scope, Source
@@ -36,6 +45,15 @@ class Loaded(Struct):
     @property
     def active_sources(self) -> list[Source]:
         return [source for source in self.sources if not source.inactive]
+
+    @property
+    def claude_rules(self) -> list[Rule]:
+        return claude_rules.of_sources(self.active_sources)[0]
+
+    def guarded_files(self, project: Path) -> list[str]:
+        """Return the files that an agent must not write unasked, relative to the project."""
+        scripts = (path for source in self.active_sources for path in source.scripts)
+        return [*sources.PROJECT_FILES, *(os.path.relpath(path, project) for path in scripts)]
 
     def all_workflows(self) -> "dict[str, Workflow]":
         from wakeline.runtime.config import workflows

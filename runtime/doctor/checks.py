@@ -7,14 +7,14 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Literal
 
-from msgspec import Struct
-
 from wakeline.events import disk
 from wakeline.events.errors import WakelineError
 from wakeline.events.lock import Lock, is_locked
 from wakeline.events.store import Store
 from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.schema import Config
+from wakeline.runtime.doctor import sources
+from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.models import prices
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.hidden import HiddenPaths
@@ -23,12 +23,6 @@ from wakeline.tools.workers import terminal
 from wakeline.tools.workers.availability import troubles
 
 _LOW_SPACE = 200 * 1024 * 1024
-
-
-class Check(Struct, frozen=True):
-    name: str
-    status: Literal["ok", "warning", "error"]
-    message: str
 
 
 def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> Iterator[Check]:
@@ -54,6 +48,7 @@ def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> It
     yield _keys(config)
     yield _sandbox(config, workspace)
     yield from _hidden_paths(HiddenPaths(config.hidden_paths, [workspace]))
+    yield from sources.examine(loaded, workspace)
     if config.workers.enabled:
         yield from _workers(config, workspace)
     if shutil.which("git") is None:

@@ -16,7 +16,7 @@ from wakeline.runtime.agent.compaction.window import ANY_SERVER
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.roles import Role
-from wakeline.runtime.doctor.checks import Check
+from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.tools import registry

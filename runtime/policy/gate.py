@@ -6,7 +6,7 @@ It is a pure function of the policy, the tool and what the call needs:
 2. The role asks about, or refuses, each category that the call falls in.
 3. The tool's class allows it, or asks if it cannot be undone.
 4. The user's policies replace step 3, and the asks of step 2. A rule for a command prefix beats
-   the policy for `bash`, and settles the ask of `execute`.
+   the policy for `bash`, and settles the ask of `execute`. Claude Code's rules count here too.
 5. The mode settles an ask, or leaves it to a person.
 """
 
@@ -17,10 +17,11 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wakeline.events.vocabulary import Bound, Category, GateMode, Policy, SandboxMode
+from wakeline.runtime.config.claude_rules import Rule
 from wakeline.runtime.config.prefixes import spell
 from wakeline.runtime.config.roles import Permissions, Role
 from wakeline.runtime.config.schema import GIT_REFS
-from wakeline.runtime.policy import prefix_matching
+from wakeline.runtime.policy import claude_matching, prefix_matching
 from wakeline.runtime.policy.protection import Protection
 from wakeline.tools.contract import AnyTool, Needs
 from wakeline.tools.system.network.hosts import LOOPBACK_NAMES, NO_HOSTS, OpenHosts
@@ -48,6 +49,7 @@ class GatePolicy:
     open_hosts: OpenHosts = NO_HOSTS  # to the sandbox, through its proxy
     has_jobs: bool = False  # One of them may be a server on the loopback.
     saved: Sequence[str] = ()  # the prefix rules that a person has allowed for the project
+    claude_rules: Sequence[Rule] = ()
 
     def under(self, bounds: Sequence[Bound]) -> "GatePolicy":
         """Each ancestor has its say on a call's categories and hosts, and the strictest wins."""
@@ -104,7 +106,7 @@ def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
         # A child's own prefix must not lift an ancestor's refusal of all commands.
         if party is not policy and needs.command and party.policies.get(tool.name) == "deny":
             parts.append(_by_class(party, tool, needs))
-    parts = list(dict.fromkeys(parts))
+    parts = list(dict.fromkeys([*parts, *_by_strict_claude_rule(policy, tool, needs)]))
     parts.append(_by_class(policy, tool, needs))
     if refusal := next((part for part in parts if part.verdict == "refuse"), None):
         return refusal
@@ -127,9 +129,11 @@ def refusal_text(decision: Decision) -> str:
     if not decision.asks:
         return f"Refused: {decision.reason} {GO_ON}"
     names = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
+    can_allow = not any("claude:" in rule for rule in decision.asks)
     return (
         f"Refused: this needs approval ({decision.reason}), and the gate's mode does not ask "
-        f"anyone. The user can resume with `--gate ask` or `{names}`. {GO_ON}"
+        f"anyone. The user can resume with `--gate ask`{f' or `{names}`' if can_allow else ''}. "
+        f"{GO_ON}"
     )
 
 
@@ -159,6 +163,11 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
     named = [*needs.reads, *needs.writes, *needs.aliases, *(command.files if command else ())]
     for name in filter(protection.is_secret, map(str, named)):
         yield "protected", f"it uses the protected file {name}"
+    # In the sandbox such a file is read-only, so a command that names it need not ask.
+    is_free = command and not (policy.sandboxed or command.only_reads)
+    for name in map(str, (*needs.writes, *(command.written if command and is_free else ()))):
+        if protection.is_guarded(name):
+            yield "protected", f"it changes {name}, which starts programs or grants permissions"
     for host in needs.hosts:
         is_inside = _is_left_to_proxy(policy, needs, host) or _is_a_jobs(policy, needs, host)
         if not (is_inside or is_allowed(host, role.permissions.network)):
@@ -237,6 +246,19 @@ def _by_strict_prefix(policy: GatePolicy, needs: Needs) -> Iterator[Decision]:
                 yield Decision("ask", f"{kind}:{name}", why)
 
 
+def _by_strict_claude_rule(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Iterator[Decision]:
+    for rule in (rule for rule in policy.claude_rules if rule.kind != "allow"):
+        name, where = f"claude:{rule.text}", f"`{rule.text}` in {rule.file}"
+        match claude_matching.catches(rule, tool.name, needs, policy.protection.roots):
+            case "yes" if rule.kind == "deny":
+                yield Decision("refuse", name, f"the user's rule {where} denies it.")
+            case "yes":
+                yield Decision("ask", name, f"the rule {where} asks for it")
+            case "maybe":
+                why = f"its text does not show whether it falls under {where}"
+                yield Decision("ask", f"unsure:{name}" if rule.kind == "deny" else name, why)
+
+
 def _execute_by_prefix(policy: GatePolicy, needs: Needs) -> Decision | None:
     """Only the commands that the role's list of programs leaves out need a rule."""
     assert needs.command is not None
@@ -263,15 +285,19 @@ def _by_covering_prefix(
     """Allow, if a rule covers each of the commands. A rule that asks has its own say as well."""
     written = [name for name, value in policy.policies.items() if value != "deny"]
     # Only a rule that was written beside `bash: deny` is meant as an exception to it.
-    saved = () if policy.policies.get("bash") == "deny" else policy.saved
+    is_denied = policy.policies.get("bash") == "deny"
+    saved, adopted = ((), ()) if is_denied else (policy.saved, policy.claude_rules)
     rules = prefix_matching.parsed([*written, *saved])
-    if line.is_doubted or line.destroys or line.discards or not (rules and commands):
+    if line.is_doubted or line.destroys or line.discards or not commands:
         return None
     names = []
     for command in commands:
-        if (name := prefix_matching.covering(rules, command)) is None:
+        if name := prefix_matching.covering(rules, command):
+            names.append(f"policy:{name}" if name in written else f"project:{name}")
+        elif rule := claude_matching.covering(adopted, command):
+            names.append(f"claude:{rule.text}")
+        else:
             return None
-        names.append(f"policy:{name}" if name in written else f"project:{name}")
     return Decision("allow", ", ".join(dict.fromkeys(names)))
 
 
@@ -308,6 +334,9 @@ def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     effect = "workspace" if needs.command and policy.sandboxed else tool.effect
     if effect != "irreversible":
         return Decision("allow", f"class:{effect}")
+    for rule in policy.claude_rules if needs.command is None else ():
+        if rule.kind == "allow" and claude_matching.names_tool(rule, tool.name):
+            return Decision("allow", f"claude:{rule.text}")
     why = "the command is not sandboxed" if needs.command else f"`{tool.name}` cannot be undone"
     return Decision("ask", f"irreversible:{tool.name}", why)
 

@@ -7,6 +7,8 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wakeline.runtime.config.claude_rules import Rule
+from wakeline.runtime.policy.claude_matching import covers_path
 from wakeline.tools.system.files import is_under
 from wakeline.tools.system.hidden import NOTHING_HIDDEN, HiddenPaths
 
@@ -26,6 +28,9 @@ class Protection:
     hidden: HiddenPaths = NOTHING_HIDDEN
     logins: Sequence[Path] = ()  # the credentials of other programs that lie in the workspace
     tmp: Path | None = None  # what its sandboxed commands see as /tmp
+    guarded: Sequence[Path] = ()  # the files that start programs or grant permissions
+    roots: Sequence[Path] = ()  # where the relative paths of Claude Code's rules start
+    unreadable: Sequence[Rule] = ()  # those of its rules that keep a path from being read
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
@@ -42,6 +47,10 @@ class Protection:
         )
         return any(named) or any(is_under(path, root) for root in self.control)
 
+    def is_guarded(self, path: str) -> bool:
+        """`path` is a real path. A file system may ignore case."""
+        return any(path.lower() == os.path.realpath(one).lower() for one in self.guarded)
+
     def is_own_output(self, path: Path) -> bool:
         return is_under(path, self.output)
 
@@ -57,6 +66,7 @@ class Protection:
     def hides_from_search(self, path: str) -> bool:
         in_store = path.startswith(f"{self.home}/") and not self.is_own_output(Path(path))
         is_private = self.is_secret(path) or self.hidden.covers(path)
+        is_private |= any(covers_path(rule, path, self.roots) for rule in self.unreadable)
         return is_private or (in_store and not self.is_inside(Path(path)))
 
     @cached_property

@@ -21,6 +21,7 @@ class PermissionReport(Struct, frozen=True):
     open_hosts: list[Setting]
     gate_policies: dict[str, Setting]
     saved_prefixes: list[Setting]
+    claude_rules: list[Setting]
     warnings: list[str]
 
 
@@ -40,6 +41,7 @@ def in_effect(setup: Setup) -> PermissionReport:
             for name, value in config.gate_policies.items()
         },
         [Setting(rule, str(file.path)) for rule in saved],
+        [Setting(f"{rule.text}: {rule.kind}", str(rule.file)) for rule in loaded.claude_rules],
         warnings,
     )
 

@@ -73,6 +73,7 @@ def resolve(
     in_worktree = worktree_of is not None or bool(origin and origin.in_worktree)
     place = Workspace(workspace, cwd, project, options.home, in_worktree)
     sandbox = _sandbox(ToolPolicy(role, (), config, origin), workspace)
+    sandbox = sandbox._replace(guarded=loaded.guarded_files(project))
     built_in = registry.built_in_names(options.tools)
     return Setup(place, model, sandbox, role, config, flags, loaded, origin, built_in)
 

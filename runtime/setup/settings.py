@@ -15,6 +15,7 @@ from wakeline.runtime.calls.context import CallServices, Factories
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.config import providers
+from wakeline.runtime.config.claude_rules import READ
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.roles import BUILT_IN, Role
 from wakeline.runtime.config.saved_prefixes import SavedPrefixes
@@ -173,6 +174,7 @@ class Setup:
             in_worktree=place.in_worktree,
             protection=protection,
             open_hosts=self.sandbox.open_hosts,
+            claude_rules=self.loaded.claude_rules,
         ).under(bounds[:-1])
         hides = self._protection_by_all(protection).hides_from_search
         is_hidden = protection.hidden.covers if config.hidden_paths else None
@@ -204,6 +206,9 @@ class Setup:
             control=[path.resolve() for path in git_paths(root).guarded],
             hidden=HiddenPaths(self.config.hidden_paths, self.workspace.roots),
             logins=[path for path in logins if root in path.parents],
+            guarded=[root / name for name in self.sandbox.guarded],
+            roots=[*self.workspace.roots, self.workspace.cwd],
+            unreadable=[r for r in self.loaded.claude_rules if r.tool == READ and r.pattern],
         )
 
 

@@ -63,6 +63,7 @@ class SandboxSettings(NamedTuple):
     program: str | None = None  # bubblewrap, if commands are sandboxed
     trouble: str | None = None  # why they are not, although they should be
     open_hosts: OpenHosts = NO_HOSTS  # It is empty unless commands are sandboxed.
+    guarded: Sequence[str] = ()  # further files of the workspace that stay read-only
 
 
 def output_folder(session: Session) -> Path:
@@ -233,6 +234,7 @@ def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -
         home,
         [] if settings.mode == "read-only" else [root, *extra],
         hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
+        guarded=[root / name for name in settings.guarded],
         guards_refs=workspace.in_worktree,
         scratch=session.path.parent / SCRATCH,
         cache=cache_of(home, Path(worktree.repository) if worktree else root),

@@ -28,11 +28,3 @@ def load_config(trust: bool) -> "Loaded":
     except Untrusted as error:
         terminal.note(f"left out: {error}", "yellow")
         return loader.load(home, None)
-
-
-def list_files(verb: str, files: list[Path], as_json: bool) -> int:
-    if as_json:
-        terminal.print_json({"files": [str(path) for path in files]})
-    else:
-        terminal.out("\n".join(f"{verb} {path}" for path in files) or "no project files to trust")
-    return 0

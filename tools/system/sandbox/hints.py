@@ -43,7 +43,8 @@ def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
         found.append(
             "the sandbox lets commands write only to /tmp and, unless it is read-only, to the "
             "workspace (but not git's hooks and config, or .wakeline/). Write there, or ask the "
-            "user to add the folder to `writable_paths`."
+            "user to add the folder to `writable_paths`. To change .mcp.json, Claude Code's "
+            "settings or a hook's script, use `edit` or `write`, which ask the user."
         )
     if not access.network and _NETWORK.search(output):
         network = "no network but the proxy in $HTTPS_PROXY" if has_proxy else "no network"

@@ -56,6 +56,7 @@ class Layout:
     cache: Path
     hidden: HiddenPaths
     guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
+    guarded: Sequence[Path] = ()  # These are kept read-only, as `.wakeline` is.
     _needed_by_path: dict[str, list[Path]] = field(default_factory=dict)
 
     def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
@@ -74,12 +75,15 @@ class Layout:
         repository, guarded, named = git_paths(self.workspace)
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened
-        guarded = [self.workspace / ".wakeline", *guarded, *access.guarded]
+        guarded = [self.workspace / ".wakeline", *self.guarded, *guarded, *access.guarded]
         guarded = [path for path in guarded if _is_under(path, opened)]
         mounts = self._mounts(env, access, repository, opened, guarded)
         mounts |= self._ref_mounts(access)
         hidden = self.hidden.existing()
-        mounts = _anchors([*named, *hidden], opened, mounts) | mounts
+        mounts = (
+            _anchors([*named, *hidden, *filter(os.path.exists, self.guarded)], opened, mounts)
+            | mounts
+        )
         for path in hidden:
             if _is_visible(path, mounts):
                 mounts[path] = _cover(path)
@@ -141,12 +145,12 @@ class Layout:
                 refmounts.update_copy(copy, secrets.npmrc_without_tokens(npmrc))
                 mounts[npmrc] = ("--ro-bind", str(copy))
         exclude = self.workspace / ".git/info/exclude"
-        has_config = self.writable and (self.workspace / ".wakeline").exists()
-        if has_config and exclude.resolve() == exclude and exclude.is_file():
-            # `git stash -u` and `git clean` would fail halfway on a folder they cannot remove.
-            refmounts.update_copy(
-                self.scratch / "exclude", exclude.read_bytes() + b"\n/.wakeline/\n"
-            )
+        fixed = filter(os.path.exists, [self.workspace / ".wakeline", *self.guarded])
+        names = [os.path.relpath(path, self.workspace) for path in fixed if self.writable]
+        if names and exclude.resolve() == exclude and exclude.is_file():
+            # `git stash -u` and `git clean` would fail halfway on a file they cannot remove.
+            patterns = os.fsencode("".join(f"\n/{name}" for name in names) + "\n")
+            refmounts.update_copy(self.scratch / "exclude", exclude.read_bytes() + patterns)
             mounts[exclude] = ("--ro-bind", str(self.scratch / "exclude"))
         return mounts
 

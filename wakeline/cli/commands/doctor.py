@@ -17,8 +17,9 @@ def doctor(
     trust: options.Trust = False,
     json: options.Json = False,
 ) -> int:
-    """Check the config, models, keys, sandbox and store."""
-    from wakeline.runtime.doctor.checks import Check, examine
+    """Check the config, models, keys, sandbox, extensions and store."""
+    from wakeline.runtime.doctor.check import Check
+    from wakeline.runtime.doctor.checks import examine
 
     checks: list[Check] = []
 

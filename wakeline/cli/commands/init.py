@@ -9,10 +9,14 @@ def init(json: options.Json = False) -> int:
     from wakeline.runtime.config.registries import hosts_for
 
     home, workspace = project.places()
-    code = project.list_files("wrote", initialize(home, workspace), json)
+    files = list(map(str, initialize(home, workspace)))
+    if json:
+        terminal.print_json({"files": files})
+    else:
+        terminal.out_lines((f"wrote {name}", None) for name in files)
     if hosts := hosts_for(workspace):
         terminal.note(
             f"to let installs reach {', '.join(hosts)} without a question, uncomment `network` in "
             "config.yaml and run `wakeline trust`"
         )
-    return code
+    return 0

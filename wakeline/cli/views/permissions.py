@@ -21,6 +21,8 @@ def show(setup: Setup, as_json: bool = False) -> None:
         "Policies": policies,
         "Saved prefixes": found.saved_prefixes,
     }
+    if found.claude_rules:
+        sections["Claude Code's rules"] = found.claude_rules
     terminal.out_lines(line for item in sections.items() for line in _section(*item))
     for warning in found.warnings:
         terminal.note(warning, "yellow")
