@@ -80,6 +80,13 @@ class Source(Record, frozen=True):
     summary: str | None = None
     # compact-checkpoint
     compaction_id: str | None = None
+    # skill-invocation, command-text
+    name: str | None = None
+    # Wakeline sets this on a command's text, and on the message that makes its shell calls.
+    command_id: str | None = None
+    # skill-catalog
+    entries: Any = None  # the name and description of each skill
+    update: bool = False
 
 
 class Message(Record, frozen=True):

@@ -20,6 +20,7 @@ class Allowance:
         v.InboxSpliced,
         v.TurnStart,
         v.StepStart,
+        v.CommandRun,
         v.EndSeed,
     )
 
@@ -38,6 +39,8 @@ class Allowance:
         match data := event.data:
             case v.StepStart():
                 self.steps += 1
+            case v.CommandRun() if any(part.shell for part in data.parts):
+                self.steps -= 1  # The step of its shell lines asks no model.
             case v.InboxSpliced():
                 self._was_asked |= any(self._is_asking(message.source) for message in data.inserted)
             case v.EndSeed():  # somebody has resumed the session

@@ -5,6 +5,7 @@ from wakeline.projections.activity import Activity
 from wakeline.projections.allowance import Allowance
 from wakeline.projections.approvals import Questions
 from wakeline.projections.base import Fold
+from wakeline.projections.commands import OpenCommands
 from wakeline.projections.family import Endings, Family
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
@@ -85,4 +86,5 @@ class State(Overview):
         self.plan = Planning()
         self.interruption = Interruption(self.inbox)
         self.include(self.snapshots, self.known, self.jobs, self.todos)
-        self.include(self.plan, self.interruption)
+        self.commands = OpenCommands(self.interruption)
+        self.include(self.commands, self.plan, self.interruption)

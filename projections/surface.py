@@ -18,7 +18,9 @@ from wakeline.projections.shortening import (
     tokens_in,
 )
 
-ASKING = ("user", "agent-message", "steering")  # the kinds of source that set a task
+COMMAND_TEXT, SKILL_TEXT = "command-text", "skill-invocation"  # what `/name` has expanded to
+# These kinds of source set a task.
+ASKING = ("user", "agent-message", "steering", COMMAND_TEXT, SKILL_TEXT)
 SUMMARIES = ("compact-checkpoint", "summary")
 
 
@@ -102,7 +104,8 @@ class Surface:
         for seq in removed:
             self._by_seq.pop(seq, None)
             self.image_quota.remove(seq)
-        if removed or message.role == "system":
+        # A command's text replaces its calls before any request has held them.
+        if (removed and not message.source.command_id) or message.role == "system":
             self._change_prefix()
         if removed:
             self._rebuild()

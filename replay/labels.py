@@ -17,6 +17,10 @@ _SENDERS = {
     "system-prompt": "system prompt",
     "runtime-context": "runtime context",
     "git-status": "git status",
+    "command-text": "text of the command",
+    "command-failed": "failed command",
+    "skill-invocation": "text of the skill",
+    "skill-catalog": "list of skills",
     "compact-checkpoint": "summary of the earlier conversation",
 }
 
@@ -119,6 +123,10 @@ def describe(event: v.Event) -> str:
             return f"the context window is {count(data.context_window, 'token')}"
         case v.ApprovalAsked():
             return f"asked {data.id} ({data.reason or data.tool_name})"
+        case v.CommandRun():
+            return f"/{data.name}{data.args or ''}"
+        case v.CommandDone():
+            return data.text or f"the command ended: {data.kind}"
         case v.PlanMode():
             return f"plan mode is {'on' if data.active else 'off'}"
         case v.ApprovalDecided(answers=[_, *_], decided_by=v.Decider() as person):

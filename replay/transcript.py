@@ -36,7 +36,8 @@ _SILENT = (
     v.RetryStarted, v.TodoWrite, v.Title, v.Seal, v.CallStarted, v.SandboxSet, v.ApprovalPolicy,
     v.SubagentDescriptor, v.CompactionStart, v.ToolCall, v.SubagentCatalog,
     v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost,
-    v.SnapshotsStarted, v.RestoreEnded, v.JobRegistered, v.JobSettled,
+    v.SnapshotsStarted, v.RestoreEnded, v.JobRegistered, v.JobSettled, v.CommandRun,
+    v.CommandDone,
 )  # fmt: skip
 _WORKER_FORMATS = ("claude-code", "codex")
 

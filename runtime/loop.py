@@ -13,6 +13,7 @@ from wakeline.events import vocabulary as v
 from wakeline.runtime.agent.compaction.fitter import ContextFitter
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.agent.replies import Replies
+from wakeline.runtime.agent.slash import CommandExpander, CommandFailed
 from wakeline.runtime.models.base import Reply
 from wakeline.runtime.models.errors import TOO_LONG, ModelError
 from wakeline.runtime.policy.limits import LimitReached, Limits
@@ -38,6 +39,7 @@ class Agent(Struct):
     limits: Limits
     recorder: Recorder
     context: ContextFitter | None = None
+    slash: CommandExpander | None = None
     _cut_offs: int = 0
     _overflows: int = 0
 
@@ -59,8 +61,8 @@ class Agent(Struct):
             reason = v.EndReason("paused", message=str(limit))
         except ModelError as error:
             reason = v.EndReason("error", error.failure)
-        except WorkspaceGone as gone:
-            reason = gone.reason
+        except (WorkspaceGone, CommandFailed) as failure:
+            reason = failure.reason
         except asyncio.CancelledError:
             recovery.halt(session)
             raise
@@ -71,6 +73,8 @@ class Agent(Struct):
         session, at = self.session, self.session.position
         cut_off = False
         if not at.in_step:
+            if self.slash:
+                self.slash.finish()
             self.limits.check_step()
             if self.context:
                 await self.context.before_step()
@@ -97,6 +101,8 @@ class Agent(Struct):
         return v.EndReason("completed")
 
     async def _request(self) -> Reply | None:
+        if self.slash and await self.slash.start():
+            return None  # The calls of this step are the shell lines of a command.
         if self.context:
             self.context.before_request()
         reply = await self.replies.get()

@@ -2,7 +2,7 @@
 
 from typing import Any, Literal
 
-from wakeline.events.messages import Block, Record, Usage
+from wakeline.events.messages import Block, Image, Record, Usage
 from wakeline.events.vocabulary.conversation import Cause, UserMessage
 from wakeline.events.vocabulary.envelope import Payload
 
@@ -107,6 +107,35 @@ class Title(Payload, frozen=True):
     title: str
     message_seqs: tuple[int, ...]
     source: Cause
+
+
+class CommandPart(Record, frozen=True):
+    text: str = ""
+    shell: str | None = None  # a command line, whose result takes this place
+
+
+class CommandRun(Payload, frozen=True):
+    """A slash command starts."""
+
+    TYPE = "command/run"
+    command_id: str
+    name: str
+    source: Cause
+    args: str | None = None  # with its leading space
+    # Ours.
+    prompt_id: str | None = None  # the message that named it
+    parts: tuple[CommandPart, ...] = ()
+    images: tuple[Image, ...] = ()
+    is_skill: bool = False
+
+
+class CommandDone(Payload, frozen=True):
+    """A slash command has ended."""
+
+    TYPE = "command/done"
+    command_id: str
+    kind: str  # success, error
+    text: str | None = None
 
 
 # Children
@@ -216,7 +245,7 @@ class JobSettled(Payload, frozen=True, kw_only=True):
 # dsh knows these, and wakeline passes over them.
 UNTYPED = frozenset(
     """
-    agent-preset/selected command/done command/run deliverables/presented feedback/message-delete
+    agent-preset/selected deliverables/presented feedback/message-delete
     feedback/message-put feedback/record goal/change hook/invoked hook/result image/offload
     model/selection permission/preset schedule/change
     session-log-deepseek/delivery-accepted session/title-llm-request subagent/model-selection-policy

@@ -60,6 +60,8 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
     uncounted: dict[tuple[int, int], int] = {}  # a reply's place in the ledger, by turn and step
     for event in events:
         match data := event.data:
+            case v.AssistantMessage() if data.message.source.command_id:
+                pass  # A slash command made these calls, without a request.
             case v.AssistantMessage(message=reply) if data.usage or not data.interrupted:
                 source = reply.source
                 model = f"{source.provider}/{source.model}" if source.model else route

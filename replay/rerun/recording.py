@@ -54,7 +54,9 @@ def load(path: Path) -> Recording:
                 break
             raise WakelineError(f"cannot rerun {path}: {record}")
         match data := record.data:
-            case v.UserMessage() if record.surface_op == "append":
+            case v.AssistantMessage() | v.ToolResult() if state.commands.owns(data.message):
+                pass  # The command's text has the results of its shell lines.
+            case v.UserMessage() if record.surface_op == "append" or data.source.command_id:
                 # A rerun does not compact, so it has no need to load the instructions again.
                 if not (steps and data.source.baseline):
                     inputs.append(data)

@@ -14,6 +14,7 @@ from wakeline.runtime.agent.compaction.window import ContextWindow
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.agent.sender import Sender
+from wakeline.runtime.agent.slash import CommandExpander
 from wakeline.runtime.calls.approvals import Approvals
 from wakeline.runtime.calls.context import Factories
 from wakeline.runtime.calls.jobs import BackgroundJobs
@@ -34,6 +35,7 @@ from wakeline.tools.builtin.asking import PlanSwitch
 from wakeline.tools.builtin.jobs import Jobs
 from wakeline.tools.builtin.runs import Runs
 from wakeline.tools.builtin.subagents import Children
+from wakeline.tools.slash import CommandSource
 from wakeline.tools.workers.tool import Workers
 
 if TYPE_CHECKING:
@@ -82,7 +84,14 @@ class Assembly:
             context = ContextFitter(session, window, compactor, threshold, is_chat, max_reply)
         replies = Replies(Sender(session, setup.model, model, limits))
         calls = CallRunner(services, self.approvals)
-        return Agent(session, prompt, replies, calls, limits, self.recorder, context)
+        slash = CommandExpander(services, self.command_sources(setup))
+        return Agent(session, prompt, replies, calls, limits, self.recorder, context, slash)
+
+    def command_sources(self, setup: Setup) -> list[CommandSource]:
+        """A model writes a child's prompts, so a child has no slash commands."""
+        if setup.origin:
+            return []
+        return [one for one in self.tools.providers if isinstance(one, CommandSource)]
 
     def runner(self, setup: Setup) -> "Runner":
         from wakeline.runtime.workflows.node_calls import NodeCalls

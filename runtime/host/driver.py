@@ -26,6 +26,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.start import Opened
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
+from wakeline.tools.slash import CommandSource
 
 T = TypeVar("T")
 
@@ -108,6 +109,10 @@ class Driver:
         host, setup = self._host, self.setup
         limits = Limits(self.session, setup.role, setup.model.tariff, host.budgets)
         return self._assembly.agent(setup, self._model, limits)
+
+    @property
+    def command_sources(self) -> list[CommandSource]:
+        return self._assembly.command_sources(self.setup)
 
     @property
     def is_busy(self) -> bool:

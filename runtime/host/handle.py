@@ -13,6 +13,7 @@ from wakeline.projections import catalog
 from wakeline.projections.family import ChildRecord
 from wakeline.projections.jobs import WITH_THE_HOST
 from wakeline.projections.summary import Summary
+from wakeline.runtime.agent import slash
 from wakeline.runtime.agent.compaction.fitter import ContextFitter
 from wakeline.runtime.calls import mentions
 from wakeline.runtime.calls.context import CallServices
@@ -25,6 +26,7 @@ from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import user_commands
+from wakeline.tools.slash import SlashCommand
 
 T = TypeVar("T")
 
@@ -92,6 +94,11 @@ class SessionHandle:
         return self._open.jobs
 
     @property
+    def commands(self) -> list[SlashCommand]:
+        """The slash commands that `send` can expand now. A server may add more later."""
+        return list(slash.listed(self._open.command_sources).values())
+
+    @property
     def would_wait(self) -> bool:
         """Whether a message would wait for a next step, also to stay behind one that does."""
         return self.session.position.in_turn or bool(self.session.state.inbox.waiting("next-step"))
@@ -99,7 +106,8 @@ class SessionHandle:
     async def send(self, text: str, attaches: bool = False) -> None:
         """Queue a prompt. During a turn, the model reads it at its next step.
 
-        With `attaches`, the files that it names as `@path` go with it.
+        With `attaches`, the files that it names as `@path` go with it. If it starts with the
+        `/name` of one of `commands`, that is expanded as the model is about to read it.
         """
         if attaches and mentions.is_in(text):
             self._enqueue(*await mentions.attach(text, await self._services()))
