@@ -57,9 +57,11 @@ def of_sources(sources: Iterable[Source]) -> tuple[list[Rule], list[Skipped]]:
 
 def parse(text: object, kind: Kind, source: Source) -> Rule:
     """Raises `ValueError` with the reason why the rule cannot be applied."""
-    if not isinstance(text, str) or len(text) > MAX_LENGTH or "\0" in text:
+    if not isinstance(text, str) or len(text) > MAX_LENGTH:
         raise ValueError(f"a rule is a text of at most {MAX_LENGTH:,} characters")
-    if not (found := re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", text.strip(), re.DOTALL)):
+    if not text.strip().isprintable():
+        raise ValueError("it has a line break, a no-break space or another invisible character")
+    if not (found := re.fullmatch(r"([\w*.-]+)(?:\((.*)\))?", text.strip())):
         raise ValueError("a rule is written `Tool` or `Tool(pattern)`")
     tool = EDIT if found[1] in _WRITERS else found[1]
     pattern = None if (found[2] or "*").strip() == "*" else found[2].strip()

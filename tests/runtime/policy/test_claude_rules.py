@@ -89,7 +89,10 @@ def test_an_mcp_tool_is_allowed_unless_our_own_policy_says_otherwise(judge):
 
 
 def test_a_search_leaves_out_what_is_denied_and_doctor_names_the_rules_without_effect(harness):
-    rules = {"deny": ["Read(./secrets/**)", "Agent(Explore)", 7], "allow": ["Read(~/notes)"]}
+    rules = {
+        "deny": ["Read(./secrets/**)", "Agent(Explore)", 7, "Bash(rm\xa0-r:*)"],
+        "allow": ["Read(~/notes)"],
+    }
     harness.write(".claude/settings.json", json.dumps({"permissions": rules}))
     harness.write("secrets/key.txt", "needle one")
     harness.write("open.txt", "needle two")
@@ -97,5 +100,5 @@ def test_a_search_leaves_out_what_is_denied_and_doctor_names_the_rules_without_e
     found = harness.play([call("grep", pattern="needle"), "Done."]).results[0].text
     assert "open.txt" in found and "key.txt" not in found
     checks = harness.cli("doctor", "--json").json["checks"]
-    assert [c["status"] for c in checks if c["name"] == "rules"] == ["warning", "warning", "ok"]
+    assert [c["status"] for c in checks if c["name"] == "rules"] == ["warning"] * 3 + ["ok"]
     assert "Read(./secrets/**): deny" in harness.cli("permissions").stdout
