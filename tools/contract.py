@@ -52,6 +52,7 @@ class Needs(Struct, frozen=True):
     aliases: Sequence[Path] = ()  # the same files as they were named, before links
     command: CommandFacts | None = None
     hosts: Sequence[str] = ()
+    policies: Sequence[str] = ()  # further names whose policies hold, the most specific first
     person: str | None = None  # a question that no rule may answer
     person_rule: str = "workflow:human"  # the rule that is logged as asking it
 

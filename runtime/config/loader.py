@@ -24,6 +24,7 @@ from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.sources import Scope, Source
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.tools import registry
+from wakeline.tools.mcp import names as mcp_names
 from wakeline.tools.system.network import hosts
 
 if TYPE_CHECKING:
@@ -137,8 +138,10 @@ def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
             prefixes.parse(name)
         except ValueError as error:
             raise UsageError(f"{where} names `{name[:100]}`, which is no rule; {error}") from None
-    elif name not in (known := [*tools, *CATEGORIES, GIT_REFS]):
+    elif name not in (known := [*tools, *CATEGORIES, GIT_REFS]) and not mcp_names.is_valid(name):
         hint = suggestion(name, known)
+        if name.startswith(mcp_names.PREFIX):
+            hint = "write `mcp__SERVER__TOOL` or `mcp__SERVER__*`"
         raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
 
 
@@ -166,6 +169,8 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
             merged = _merge(msgspec.to_builtins(loaded.config), given)
             # A project's list must not uncover what the user's hides.
             merged["hidden_paths"] = [*loaded.config.hidden_paths, *given.get("hidden_paths", ())]
+            # A server is replaced whole, so one file's address never gets another's headers.
+            merged["mcp_servers"] |= given.get("mcp_servers", {})
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
             if not (source := sources.of_config(folder / name, scope, given)).is_empty:
@@ -276,7 +281,7 @@ def _check_templates(loaded: Loaded, tools: Collection[str]) -> None:
         named: list[tuple[str, str | None, Collection[str]]] = [
             ("provider", template.provider, [*config.providers, providers.SCRIPT]),
             ("preset", template.preset, loaded.roles),
-            *(("tool", name, tools) for name in filtered),
+            *(("tool", name, tools) for name in filtered if not mcp_names.is_valid(name)),
         ]
         for key, name, known in named:
             if name is not None and name not in known:

@@ -8,6 +8,7 @@ from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Category, GateMode, Policy, Route, SandboxMode
 from wakeline.runtime.config.providers import Provider, WindowTokens
 from wakeline.runtime.config.yamlfile import Section
+from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.workers import tool as workers
 
 CATEGORIES: tuple[Category, ...] = ("push", "deploy", "execute", "network", "protected")
@@ -102,7 +103,7 @@ class Config(Section, frozen=True, kw_only=True):
     max_depth: Annotated[int, Meta(ge=0, le=20)] = 1
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4
     workers: WorkerSettings = field(default_factory=WorkerSettings)
-    mcp_servers: dict[str, Any] = field(default_factory=dict)
+    mcp_servers: dict[str, McpServer] = field(default_factory=dict)
 
     @property
     def budget_for_runs(self) -> float | None:

@@ -103,8 +103,8 @@ def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
             parts.append((_execute_by_prefix(party, needs) if is_open else None) or part)
         parts += _by_ref_change(party, needs)
         parts += _by_strict_prefix(party, needs)
-        # A child's own prefix must not lift an ancestor's refusal of all commands.
-        if party is not policy and needs.command and party.policies.get(tool.name) == "deny":
+        # A child's more specific rule must not lift an ancestor's refusal.
+        if party is not policy and party.policies.get(_policy_name(party, tool, needs)) == "deny":
             parts.append(_by_class(party, tool, needs))
     parts = list(dict.fromkeys([*parts, *_by_strict_claude_rule(policy, tool, needs)]))
     parts.append(_by_class(policy, tool, needs))
@@ -325,7 +325,7 @@ def _to_offer(
 def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
     if needs.command and (decision := _bash_by_prefix(policy, needs.command)):
         return decision
-    name = tool.name if tool.name in policy.policies else tool.follows or tool.name
+    name = _policy_name(policy, tool, needs)
     if decision := _by_policy(policy, name, f"`gate_policies` asks for `{name}`"):
         return decision
     if needs.command and needs.command.destroys and policy.sandbox != "read-only":
@@ -339,6 +339,12 @@ def _by_class(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
             return Decision("allow", f"claude:{rule.text}")
     why = "the command is not sandboxed" if needs.command else f"`{tool.name}` cannot be undone"
     return Decision("ask", f"irreversible:{tool.name}", why)
+
+
+def _policy_name(policy: GatePolicy, tool: AnyTool, needs: Needs) -> str:
+    """Return the most specific of a call's names that has a policy."""
+    names = (tool.name, *needs.policies, tool.follows or tool.name)
+    return next((name for name in names if name in policy.policies), tool.name)
 
 
 def _by_policy(policy: GatePolicy, name: str, why_ask: str) -> Decision | None:

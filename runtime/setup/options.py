@@ -10,6 +10,7 @@ from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.config.loader import Loaded
 from wakeline.tools import registry
 from wakeline.tools.contract import AnyTool
+from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.provider import ToolProvider
 
 
@@ -27,5 +28,7 @@ class Options:
     home: Path = field(default_factory=store.home)
     tools: Mapping[str, AnyTool] = field(default_factory=registry.available)
     providers: Sequence[Callable[[], ToolProvider]] = ()  # each session makes its own from these
+    # These beat configured servers of the same name. `${VAR}` is not expanded in them.
+    mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     after_tool: AfterTool | None = None
     config: Loaded | None = None  # used instead of the user's and the project's files
