@@ -46,7 +46,7 @@ class SurfaceOrder:
 class OpenCall:
     """A call that the model announced and that has no result yet."""
 
-    call: Call
+    call: Call  # as it is to run, so with the arguments that a hook gave it
     seq: int | None = None  # of its `tool/call`
     question: v.ApprovalAsked | None = None  # This is set only for questions that wakeline asked.
     answer: v.ApprovalDecided | None = None
@@ -55,6 +55,15 @@ class OpenCall:
     child: str | None = None
     # This is the worker that it started, until the worker ends.
     worker: v.WorkerStarted | None = None
+    original: Call | None = None  # This is set only if a hook has rewritten the call.
+
+    @property
+    def announced(self) -> Call:
+        """The call as the model made it."""
+        return self.original or self.call
+
+    def rewrite(self, arguments: str) -> None:
+        self.original, self.call = self.announced, Call(self.call.id, self.call.name, arguments)
 
     @property
     def is_held(self) -> bool:
@@ -149,6 +158,11 @@ class Position:
         if open_call := self.calls.get(data.call_id):
             open_call.started = True
 
+    def _hook_result(self, data: v.HookResult, _: Event) -> None:
+        open_call = self.calls.get(data.subject or "")
+        if data.arguments and open_call and open_call.seq is None:
+            open_call.rewrite(data.arguments)
+
     def _child(self, data: v.ChildStarted, _: Event) -> None:
         if open_call := self.calls.get(data.call_id):
             open_call.child = data.id
@@ -208,6 +222,7 @@ _HANDLERS: dict[type[v.Payload], Callable[[Position, Any, Event], None]] = {
     v.ApprovalAsked: Position._asked,
     v.ApprovalDecided: Position._decided,
     v.CallStarted: Position._call_started,
+    v.HookResult: Position._hook_result,
     v.ChildStarted: Position._child,
     v.WorkerStarted: Position._worker_started,
     v.WorkerEnded: Position._worker_ended,

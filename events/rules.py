@@ -214,10 +214,10 @@ def _assistant(at: Position, data: v.AssistantMessage, event: Event) -> Found:
 
 def _tool_call(at: Position, data: v.ToolCall, event: Event) -> Found:
     yield from _in_step(at, data, event)
-    announced = at.calls.get(data.call_id)
-    if announced is None or announced.seq is not None:
+    open_call = at.calls.get(data.call_id)
+    if open_call is None or open_call.seq is not None:
         yield Violation("unpaired-call", f"call {data.call_id} was not announced, or starts twice")
-    elif (announced.call.name, announced.call.arguments) != (data.name, data.arguments):
+    elif (open_call.announced.name, open_call.announced.arguments) != (data.name, data.arguments):
         yield Violation("unpaired-call", f"call {data.call_id} differs from its announcement")
 
 

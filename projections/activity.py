@@ -45,6 +45,7 @@ class Activity:
         v.StepStart,
         v.AssistantMessage,
         v.ToolResult,
+        v.HookResult,
         v.TurnStart,
         v.RequestHeader,
         v.Title,
@@ -85,6 +86,9 @@ class Activity:
             self._reply = None
         elif isinstance(data, v.RequestHeader):
             self.settings = data.header
+        elif isinstance(data, v.HookResult):
+            if data.arguments and (call := self._open.get(data.subject or "")):
+                self._open[call.id] = Call(call.id, call.name, data.arguments)
         elif isinstance(data, v.Title):
             self.title = data.title
         elif isinstance(data, v.WorkerEnded):

@@ -11,12 +11,16 @@ class Known(NamedTuple):
 
 
 class KnownFiles:
-    READS: ClassVar[tuple[type[v.Payload], ...]] = (v.ToolResult,)
+    READS: ClassVar[tuple[type[v.Payload], ...]] = (v.ToolResult, v.HookResult)
 
     def __init__(self) -> None:
         self.files: dict[str, Known] = {}  # by the name that the tools show
 
     def apply(self, event: v.Event) -> None:
+        if isinstance(event.data, v.HookResult):
+            changed = event.data.changed or {}
+            self.files |= {name: Known(digest, False) for name, digest in changed.items()}
+            return
         assert isinstance(event.data, v.ToolResult)
         meta = event.data.own_meta
         if meta and event.surface_op == "append":

@@ -2,6 +2,9 @@
 
 from typing import ClassVar, NamedTuple
 
+from msgspec.structs import replace
+
+from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 
 CHANGED_OUTSIDE = "files-changed"  # These are the kinds of the messages that tell the model.
@@ -9,9 +12,9 @@ RESTORED = "files-restored"
 
 
 class CallSite(NamedTuple):
-    """A call, with what led to it."""
+    """A call, with what led to it. A run of a hook counts as a call too."""
 
-    call: v.ToolCall
+    call: v.ToolCall  # with the arguments that it ran with
     seq: int
     time: int
     model: str | None
@@ -46,6 +49,8 @@ class Snapshots:
         v.ToolResult,
         v.JobRegistered,
         v.JobSettled,
+        v.HookInvoked,
+        v.HookResult,
         v.EndSeed,
     )
 
@@ -71,8 +76,17 @@ class Snapshots:
         self.last_time = event.time
         match data := event.data:
             case v.ToolCall():
-                site = CallSite(data, event.seq, event.time, self._model, self._prompt)
-                self.unfinished[data.call_id] = site
+                self._begin(
+                    replace(data, arguments=data.rewritten) if data.rewritten else data, event
+                )
+            case v.HookInvoked(timeout_sec=float()) if data.point != "Notification":
+                name, limit = f"{data.point} hook", {"timeout_sec": data.timeout_sec}
+                call = v.ToolCall(
+                    data.turn, data.step, data.handler_id, name, jsontext.as_text(limit)
+                )
+                self._begin(call, event)
+            case v.HookResult():
+                self.unfinished.pop(data.handler_id, None)
             case v.ToolResult() if data.error != v.OUTCOME_UNKNOWN:
                 self._held.pop(call_id := data.message.tool_call_id or "", None)
                 if call_id in self.unfinished and not self.unfinished[call_id].is_job:
@@ -116,6 +130,10 @@ class Snapshots:
             case v.EndSeed(inherited=True):
                 self.records = [record._replace(is_inherited=True) for record in self.records]
                 self.unfinished, self.open_restore, self.stopped = {}, None, None
+
+    def _begin(self, call: v.ToolCall, event: v.Event) -> None:
+        site = CallSite(call, event.seq, event.time, self._model, self._prompt)
+        self.unfinished[call.call_id] = site
 
     def _snapshot(self, event: v.Event, data: v.Snapshot) -> None:
         site = self.unfinished.get(data.call_id or "")

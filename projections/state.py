@@ -7,6 +7,7 @@ from wakeline.projections.approvals import Questions
 from wakeline.projections.base import Fold
 from wakeline.projections.commands import OpenCommands
 from wakeline.projections.family import Endings, Family
+from wakeline.projections.hooks import HookRuns
 from wakeline.projections.inbox import Inbox
 from wakeline.projections.instructions import Instructions, Provenance
 from wakeline.projections.interruption import Interruption
@@ -87,4 +88,5 @@ class State(Overview):
         self.interruption = Interruption(self.inbox)
         self.include(self.snapshots, self.known, self.jobs, self.todos)
         self.commands = OpenCommands(self.interruption)
-        self.include(self.commands, self.plan, self.interruption)
+        self.hooks = HookRuns()
+        self.include(self.commands, self.plan, self.interruption, self.hooks)

@@ -62,7 +62,8 @@ class Progress:
     @property
     def is_unfinished(self) -> bool:
         """Whether a turn is open, or the last one ended before its work did."""
-        return self.in_turn or (self.last_end is not None and self.last_end.kind != "completed")
+        last = self.last_end
+        return self.in_turn or (last is not None and last.kind not in ("completed", v.BLOCKED))
 
     @property
     def was_cut_short(self) -> bool:

@@ -12,6 +12,7 @@ _NOTICES = ("subagent-settled", "agent-message")
 class CurrentTurn:
     READS: ClassVar[tuple[type[v.Payload], ...]] = (
         v.TurnStart,
+        v.StepStart,
         v.StepEnd,
         v.UserMessage,
         v.TaskAssigned,
@@ -31,6 +32,8 @@ class CurrentTurn:
         data = event.data
         if isinstance(data, v.StepEnd):
             self._is_opening = False
+        elif isinstance(data, v.StepStart):
+            self.finished = None  # A finished task takes another step only if a hook sent it back.
         elif isinstance(data, v.UserMessage):
             kind = data.source.kind
             if kind == STEERING:

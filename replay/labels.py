@@ -13,6 +13,13 @@ _MAIN_ARGUMENTS = (
     "command", "cmd", "file_path", "filePath", "pattern", "url", "name", "worker", "description",
     "input", "workflow", "run_id", "question", "query", "text", "job_id",
 )  # fmt: skip
+_HOOK_VERBS = {
+    "allow": "allowed",
+    "ask": "asked",
+    "deny": "blocked",
+    "block": "blocked",
+    "stop": "stopped the agent",
+}
 _SENDERS = {
     "system-prompt": "system prompt",
     "runtime-context": "runtime context",
@@ -98,7 +105,11 @@ def describe(event: v.Event) -> str:
         case v.SystemMessage(message=message) | v.DeveloperMessage(message=message):
             return message.text
         case v.ToolCall():
-            return call_label(data.name, data.arguments)
+            return call_label(data.name, data.effective_arguments)
+        case v.HookInvoked():
+            return f"{_hook(data)} started"
+        case v.HookResult():
+            return _hook_result(data)
         case v.TurnStart():
             return f"turn {data.turn}"
         case v.StepStart() | v.StepEnd():
@@ -202,6 +213,8 @@ def describe(event: v.Event) -> str:
             return data.reason
         case v.Snapshot(by="outside"):
             return f"changed outside the session: {_files(data.files)}" if data.files else ""
+        case v.Snapshot() if data.is_by_hook:
+            return f"changed by a hook: {_files(data.files)}"
         case v.Snapshot():
             return f"changed by a call: {_files(data.files)}"
         case v.RestoreStarted():
@@ -226,6 +239,29 @@ def describe(event: v.Event) -> str:
 def is_feed(event: v.Event) -> bool:
     """The two lines of a worker, which are shown whole."""
     return isinstance(event.data, v.WorkerStarted | v.WorkerEnded)
+
+
+def is_hook_news(data: v.HookResult) -> bool:
+    """A hook that has passed in silence gets no line in a transcript."""
+    return bool(data.decision != "pass" or data.error or data.arguments or data.system_message)
+
+
+def _hook(data: v.HookInvoked | v.HookResult) -> str:
+    command = " ".join((data.command or data.handler_id).split())
+    return f"{data.point} hook `{command if len(command) <= 80 else command[:79] + '…'}`"
+
+
+def _hook_result(data: v.HookResult) -> str:
+    if data.error:
+        news = [": ".join(filter(None, [data.error, data.stderr_summary]))]
+    elif data.decision != "pass":
+        verb = _HOOK_VERBS.get(data.decision, data.decision)
+        news = [": ".join(filter(None, [verb, data.reason]))]
+    else:
+        news = []
+    news += [f"rewrote the call to {data.arguments}"] if data.arguments else []
+    news += [f"says: {data.system_message}"] if data.system_message else []
+    return f"{_hook(data)} {'; '.join(news) or 'passed'}"
 
 
 def _worker_end(data: v.WorkerEnded) -> str:

@@ -300,7 +300,7 @@ class Rebuilder:
                 call = Call(call_id, data.name or "unnamed", data.arguments)
                 self._orphans.setdefault(call_id, (call, None))
                 return False
-            call = at.calls[call_id].call
+            call = at.calls[call_id].announced
             payload |= {"name": call.name, "arguments": call.arguments}
         elif isinstance(data, v.ToolResult) and not fixes.is_trimmed_copy(row):
             old = data.message.tool_call_id or ""

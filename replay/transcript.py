@@ -18,7 +18,7 @@ from wakeline.projections.catalog import tree_of
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.replay import render
-from wakeline.replay.labels import call_label, describe, sender_label
+from wakeline.replay.labels import call_label, describe, is_hook_news, sender_label
 from wakeline.replay.patches import CallDiffs
 from wakeline.runtime.models.wire import visible_text, without_images
 from wakeline.tools.contract import AnyTool
@@ -37,7 +37,7 @@ _SILENT = (
     v.SubagentDescriptor, v.CompactionStart, v.ToolCall, v.SubagentCatalog,
     v.ChildReported, v.ChildRemoved, v.Baseline, v.StatedCost,
     v.SnapshotsStarted, v.RestoreEnded, v.JobRegistered, v.JobSettled, v.CommandRun,
-    v.CommandDone,
+    v.CommandDone, v.HookInvoked,
 )  # fmt: skip
 _WORKER_FORMATS = ("claude-code", "codex")
 
@@ -185,6 +185,10 @@ class Narrator:
                 yield from self._usage("worker", data.usage)
                 yield from self._nest(worker_tree(data, self._opened))
                 yield self._entry("note", describe(event))
+            case v.HookResult():
+                yield from self._hook(data, describe(event))
+            case v.Snapshot() if data.is_by_hook:
+                yield from self._changes("a hook", [data])
             case v.Snapshot(by="call") if data.call_id in self._calls and not data.interrupted:
                 self._snapshots.setdefault(data.call_id or "", []).append(data)
             case v.Snapshot(by="call"):
@@ -201,6 +205,14 @@ class Narrator:
             case _ if not isinstance(data, _SILENT) and (words := describe(event)):
                 failed = isinstance(data, v.TurnEnd) and data.reason.kind != "completed"
                 yield self._entry("note", words, is_error=failed)
+
+    def _hook(self, data: v.HookResult, words: str) -> Iterator[Entry]:
+        """A rewritten call is shown twice: as the model made it, and as it ran."""
+        if is_hook_news(data):
+            yield from self._show_call(data.subject)
+            yield self._entry("note", words, is_error=bool(data.objects or data.error))
+        if data.arguments and (call := self._calls.get(data.subject or "")):
+            self._calls[call.id], self._shown = replace(call, arguments=data.arguments), None
 
     def _usage(self, label: str, usage: Usage | None) -> Iterator[Entry]:
         if usage:

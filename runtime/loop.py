@@ -14,6 +14,7 @@ from wakeline.runtime.agent.compaction.fitter import ContextFitter
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.agent.slash import CommandExpander, CommandFailed
+from wakeline.runtime.hooks.base import NO_HOOKS, Hooks, PromptBlocked
 from wakeline.runtime.models.base import Reply
 from wakeline.runtime.models.errors import TOO_LONG, ModelError
 from wakeline.runtime.policy.limits import LimitReached, Limits
@@ -40,6 +41,7 @@ class Agent(Struct):
     recorder: Recorder
     context: ContextFitter | None = None
     slash: CommandExpander | None = None
+    hooks: Hooks = NO_HOOKS
     _cut_offs: int = 0
     _overflows: int = 0
 
@@ -54,14 +56,14 @@ class Agent(Struct):
         self._cut_offs = self._overflows = 0
         try:
             await self.recorder.begin_turn(session)
-            while not (reason := await self._step()):
+            while not (reason := await self._step()) or await self.hooks.block_stop(reason):
                 pass
             await self.recorder.end_turn(session)
         except LimitReached as limit:
             reason = v.EndReason("paused", message=str(limit))
         except ModelError as error:
             reason = v.EndReason("error", error.failure)
-        except (WorkspaceGone, CommandFailed) as failure:
+        except (WorkspaceGone, CommandFailed, PromptBlocked) as failure:
             reason = failure.reason
         except asyncio.CancelledError:
             recovery.halt(session)
@@ -79,6 +81,7 @@ class Agent(Struct):
             if self.context:
                 await self.context.before_step()
             await self.prompt.before_step()
+            await self.hooks.before_step()  # last, so that no prompt can arrive unchecked
             session.append(v.StepStart(at.turn, at.step + 1))
             self.prompt.prepare()
             try:

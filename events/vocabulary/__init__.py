@@ -8,6 +8,7 @@ from wakeline.events.vocabulary.conversation import *  # noqa: F403
 from wakeline.events.vocabulary.envelope import *  # noqa: F403
 from wakeline.events.vocabulary.features import *  # noqa: F403
 from wakeline.events.vocabulary.files import *  # noqa: F403
+from wakeline.events.vocabulary.hooks import *  # noqa: F403
 from wakeline.events.vocabulary.own import *  # noqa: F403
 from wakeline.events.vocabulary.requests import *  # noqa: F403
 from wakeline.events.vocabulary.runs import *  # noqa: F403

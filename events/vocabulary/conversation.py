@@ -205,6 +205,11 @@ class ToolCall(InStep, frozen=True):
     name: str
     arguments: str
     rule: str | None = None  # ours: the gate's rule that allowed it, refused it or asked
+    rewritten: str | None = None  # ours: the arguments that a hook put in the place of the model's
+
+    @property
+    def effective_arguments(self) -> str:
+        return self.rewritten or self.arguments
 
 
 class ToolFailure(Record, frozen=True):

@@ -246,7 +246,7 @@ class JobSettled(Payload, frozen=True, kw_only=True):
 UNTYPED = frozenset(
     """
     agent-preset/selected deliverables/presented feedback/message-delete
-    feedback/message-put feedback/record goal/change hook/invoked hook/result image/offload
+    feedback/message-put feedback/record goal/change image/offload
     model/selection permission/preset schedule/change
     session-log-deepseek/delivery-accepted session/title-llm-request subagent/model-selection-policy
     team/member team/message/delivered team/message/queued team/task tool-workflow/agent-end

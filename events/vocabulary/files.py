@@ -4,6 +4,7 @@ from typing import Literal
 
 from wakeline.events.messages import Record
 from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
+from wakeline.events.vocabulary.hooks import HOOK_DIALECT
 
 FileStatus = Literal["added", "modified", "deleted"]
 
@@ -45,10 +46,14 @@ class Snapshot(OwnPayload, frozen=True, kw_only=True):
     tree: str
     head: str | None = None
     by: Literal["call", "outside"]
-    call_id: str | None = None
+    call_id: str | None = None  # For a hook's changes, this is its `handlerId`.
     certain: bool = True  # If not, someone else may have made a change while the call ran.
     interrupted: bool = False  # The host was killed during the call, and this was taken later.
     files: tuple[FileChange, ...]
+
+    @property
+    def is_by_hook(self) -> bool:
+        return (self.call_id or "").startswith(f"{HOOK_DIALECT}:")
 
 
 class RestoreStarted(OwnPayload, frozen=True, kw_only=True):

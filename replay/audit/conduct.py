@@ -72,6 +72,12 @@ class Conduct:
                 self._add("note", "approval", message, event)
             case v.TurnEnd() if data.reason.kind in ("error", "max-tokens"):
                 self._add("warning", "turn-failed", describe(event), event)
+            case v.HookResult() if data.error:
+                self._add("warning", "hook-failed", describe(event), event)
+            case v.HookResult() if data.objects:
+                self._add("note", "hook-blocked", describe(event), event)
+            case v.HookResult() if data.arguments:
+                self._add("note", "hook-rewrote", describe(event), event)
             case v.Retry():
                 self._add("note", "retry", describe(event), event)
             case v.WorkerEnded() if data.status != "COMPLETED" or data.verdict == "FAIL":

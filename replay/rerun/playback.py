@@ -96,6 +96,11 @@ class Player(Model):
         )
         return Reply(tuple(moved))
 
+    def rewrite(self, open_call: OpenCall) -> None:
+        """No hook runs, so a call gets the arguments that the hooks gave it then."""
+        if arguments := self.current.rewritten.get(open_call.call.id):
+            open_call.rewrite(self._relocate(arguments))
+
     def check_results(self, messages: Sequence[Message]) -> list[Message]:
         """Compare the results among the new messages, and return the others."""
         new, self._compared = messages[self._compared :], len(messages)
@@ -171,7 +176,9 @@ class RecordedCalls:
 
     async def run_all(self) -> None:
         session, at = self._session, self._session.position
-        for call in [open_call.call for open_call in at.calls.values()]:
+        for open_call in list(at.calls.values()):
+            self._player.rewrite(open_call)
+            call = open_call.call
             recorded = self._player.current.results.get(call.id)
             if recorded is None:
                 raise Parked  # the recording ends in this step
@@ -216,9 +223,10 @@ class LiveCalls(CallRunner):
         recorded = step.results.get(call_id)
         if recorded is None:
             raise Parked
-        denied = recorded.error == v.REFUSED and call_id in step.asked
+        denied = recorded.error == v.REFUSED and call_id in step.asked | step.hooked
         if denied or recorded.error in _NOT_A_TOOLS_DOING:
             return Judged(open_call, Decision("refuse", "recorded", recorded.message.text))
+        self.player.rewrite(open_call)
         tool = self.services.tools.allowed().get(open_call.call.name)
         if tool and tool.group in asking.GROUPS:  # The person's answer is in the recording.
             judged = Judged(open_call, Decision("allow", "recorded"), tool)

@@ -12,6 +12,7 @@ from wakeline.events.messages import Message
 from wakeline.events.reader import Reader
 from wakeline.projections.state import State
 from wakeline.replay.rerun.built_ins import recorded_built_ins
+from wakeline.runtime.hooks.base import RULE_PREFIX
 
 
 @dataclass
@@ -27,6 +28,8 @@ class Step:
     reply: Message
     results: dict[str, v.ToolResult] = field(default_factory=dict)  # by call id
     asked: set[str | None] = field(default_factory=set)  # the calls that needed approval
+    hooked: set[str] = field(default_factory=set)  # the calls that a hook decided
+    rewritten: dict[str, str] = field(default_factory=dict)  # the arguments that hooks gave
     planning: set[str] = field(default_factory=set)  # the calls that ended in plan mode
     children: dict[str, v.ChildStarted] = field(default_factory=dict)  # by call id
 
@@ -67,6 +70,11 @@ def load(path: Path) -> Recording:
                 steps[-1].results[call_id := data.message.tool_call_id or ""] = data
                 if state.plan.active:
                     steps[-1].planning.add(call_id)
+            case v.ToolCall() if steps:
+                if (data.rule or "").startswith(RULE_PREFIX):
+                    steps[-1].hooked.add(data.call_id)
+                if data.rewritten:
+                    steps[-1].rewritten[data.call_id] = data.rewritten
             case v.ApprovalAsked() if steps:
                 steps[-1].asked.add(data.call_id)
             case v.ChildStarted() if steps:

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message, Source, Text, new_id
-from wakeline.projections import jobs
+from wakeline.projections import hooks, jobs
 from wakeline.projections.family import SUBAGENT
 from wakeline.runtime.agent import file_notices, interruption, plan_notices, preamble, programs
 from wakeline.runtime.agent.git_status import GitStatusNotice
@@ -59,6 +59,8 @@ class PromptBuilder:
         if session.position.step == 1:
             self._deliver("next-turn")
         self._deliver("next-step")
+        if untold := session.state.hooks.untold:
+            session.append(v.UserMessage.of("\n\n".join(untold), Source(hooks.SOURCE_KIND)))
         self._invite_reply()
         logged = session.state.activity.settings
         tools = self.tools.offered(session.state).values()

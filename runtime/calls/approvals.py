@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from wakeline.events import vocabulary as v
 from wakeline.events.position import OpenCall
 from wakeline.projections.approvals import kind_of
+from wakeline.runtime.hooks.base import NO_HOOKS, Hooks
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import decisions, results
@@ -59,7 +60,8 @@ Asker = Callable[[v.ApprovalAsked, str], Awaitable[Answer | None]]
 
 
 class Approvals:
-    def __init__(self, session: Session, asker: Asker | None, tree: SessionTree) -> None:
+    def __init__(self, session: Session, asker: Asker | None, tree: SessionTree, hooks: Hooks = NO_HOOKS) -> None:
+        self._hooks = hooks
         self._session = session
         self._asker = asker
         self._tree = tree
@@ -102,9 +104,10 @@ class Approvals:
         session, question = self._session, open_call.question
         assert question is not None
         session.seal()
-        if self._asker:
-            asking = self._in_person(open_call, preview, decide)
-            await session.observers.changed.unless(lambda: open_call.answer, asking)
+        async with self._hooks.while_asking(question):
+            if self._asker:
+                asking = self._in_person(open_call, preview, decide)
+                await session.observers.changed.unless(lambda: open_call.answer, asking)
         if open_call.answer is None and self._tree.waits_for_people:
             command = "inbox" if kind_of(question) else f"approve {question.id}"
             session.notify(f"waiting for an answer: wakeline {command}")

@@ -19,6 +19,7 @@ from wakeline.events.position import OpenCall
 from wakeline.runtime.calls import values
 from wakeline.runtime.calls.approvals import Approvals, refusal_for
 from wakeline.runtime.calls.context import CallContext, CallServices
+from wakeline.runtime.hooks.base import NO_HOOKS, Hooks, ToolUse
 from wakeline.runtime.policy import planning
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
@@ -35,6 +36,10 @@ class Judged(NamedTuple):
     tool: AnyTool | None = None  # None if the call makes no sense; the decision says why
     arguments: Any = None
     needs: Needs = Needs()
+
+    @property
+    def use(self) -> ToolUse:
+        return ToolUse(self.open_call, self.arguments, self.needs)
 
     @property
     def batch_key(self) -> str | None:
@@ -64,12 +69,13 @@ class Judged(NamedTuple):
 
 
 class CallRunner:
-    def __init__(self, services: CallServices, approvals: Approvals) -> None:
+    def __init__(self, services: CallServices, approvals: Approvals, hooks: Hooks = NO_HOOKS) -> None:
         self.services = services
         self._session = services.session
         self._files = services.files
         self._approvals = approvals
         self._recorder = services.recorder
+        self._hooks = hooks
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
@@ -79,6 +85,8 @@ class CallRunner:
             # Judged only now, since an earlier call may have changed what a path leads to.
             first, *later = calls.values()
             judged = self.judge(first)
+            if await self._ran_hooks([judged]):
+                continue
             self._log_question(judged)
             if first.question and not first.answer:
                 await self._ask(judged, later)
@@ -89,6 +97,8 @@ class CallRunner:
                 batch += takewhile(
                     lambda other: other.batch_key == batch_key, map(self.judge, later)
                 )
+            if await self._ran_hooks(batch[1:]):
+                continue
             undecided = next((other for other in batch if other.is_undecided), None)
             if undecided and self._approvals.asks_in_person:  # first, so that they can go together
                 self._approvals.log_call(undecided.open_call, undecided.decision)
@@ -127,13 +137,23 @@ class CallRunner:
             if needs.command:
                 policy = policy.with_saved(self.services.saved_prefixes.read().rules)
             decide = planning.decide if self.is_planning(open_call) else planning.decide_outside
-            decision = decide(policy, tool, needs)
+            decision = self._hooks.decide(open_call, decide(policy, tool, needs), policy)
             return Judged(open_call, decision, tool, arguments, needs)
         except Exception as error:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
 
     def is_planning(self, open_call: OpenCall) -> bool:
         return self._session.state.plan.active
+
+    def _needs_hooks(self, judged: Judged) -> bool:
+        """No hook sees a call that the gate refuses, so none can rewrite it into one that passes."""
+        return judged.decision.verdict != "refuse" and self._hooks.are_due(judged.use)
+
+    async def _ran_hooks(self, batch: list[Judged]) -> bool:
+        """Run the hooks of the first call that needs any. Then all must be judged again."""
+        if due := next(filter(self._needs_hooks, batch), None):
+            await self._hooks.before_call(due.use)
+        return due is not None
 
     def _log_question(self, judged: Judged) -> None:
         """A call that need not ask is logged later, after the snapshot that precedes it."""
@@ -143,7 +163,8 @@ class CallRunner:
     async def _ask(self, judged: Judged, later: list[OpenCall]) -> None:
         if not self._approvals.asks_in_person:  # so that one visit to the inbox can settle the step
             for other in map(self.judge, later):
-                if other.decision.verdict == "ask":
+                # A hook must see the files as the earlier calls leave them, so its call waits.
+                if other.decision.verdict == "ask" and not self._needs_hooks(other):
                     self._approvals.log_call(other.open_call, other.decision)
         if judged.open_call.answer is None:
             await self._approvals.wait(
@@ -170,7 +191,7 @@ class CallRunner:
                 return  # The calls stay open, and the caller judges them again.
             # A path may lead elsewhere by now.
             batch = [self.judge(one.open_call) if one.needs.writes else one for one in batch]
-            if any(one.is_undecided for one in batch):
+            if any(one.is_undecided or self._needs_hooks(one) for one in batch):
                 return  # The caller asks first.
         try:
             self.services.workspace.check()
@@ -233,7 +254,9 @@ class CallRunner:
         except (LogWriteError, Parked):
             raise
         except Exception as error:
-            self._fail(open_call, context.clipper().clip(self._describe(error)), v.FAILED, context)
+            text = context.clipper().clip(self._describe(error))
+            result = self._fail(open_call, text, v.FAILED, context)
+        await self._hooks.after_call(judged.use, result)
 
     @asynccontextmanager
     async def _recording(self, judged: Judged, context: CallContext) -> AsyncIterator[None]:
@@ -267,11 +290,12 @@ class CallRunner:
         text: str,
         error: v.ToolFailure,
         context: CallContext | None = None,
-    ) -> None:
+    ) -> v.ToolResult:
         assert open_call.seq is not None
         meta = context.freshness.meta if context else None
         result = results.failure(self._session.position, open_call.call, text, error, meta)
         self._session.append(result, sources=(open_call.seq,))
+        return result
 
     def _describe(self, error: Exception) -> str:
         if isinstance(error, ToolError | WakelineError):

@@ -171,6 +171,10 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
             merged["hidden_paths"] = [*loaded.config.hidden_paths, *given.get("hidden_paths", ())]
             # A server is replaced whole, so one file's address never gets another's headers.
             merged["mcp_servers"] |= given.get("mcp_servers", {})
+            if scope == "project" and "unsandboxed_hooks" in given:
+                raise UsageError(f"{path}: only your own config can set `unsandboxed_hooks`")
+            for point, groups in given.get("hooks", {}).items():  # The layers' hooks add up.
+                merged["hooks"][point] = [*msgspec.to_builtins(loaded.config.hooks.get(point, ())), *groups]
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
             if not (source := sources.of_config(folder / name, scope, given)).is_empty:

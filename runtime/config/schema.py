@@ -6,6 +6,7 @@ from msgspec import Meta, field, structs
 
 from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Category, GateMode, Policy, Route, SandboxMode
+from wakeline.runtime.config.hooks import HookGroup, Point
 from wakeline.runtime.config.providers import Provider, WindowTokens
 from wakeline.runtime.config.yamlfile import Section
 from wakeline.tools.mcp.definition import McpServer
@@ -98,7 +99,8 @@ class Config(Section, frozen=True, kw_only=True):
     compact_at_tokens: Annotated[int, Meta(ge=1000)] | None = None
     setup_command: str | None = None
     test_command: str | None = None
-    hooks: dict[str, Any] = field(default_factory=dict)
+    hooks: dict[Point, tuple[HookGroup, ...]] = field(default_factory=dict)
+    unsandboxed_hooks: tuple[Annotated[str, Meta(pattern="^[/~][^\0]*$")], ...] = ()  # projects
     templates: tuple[Template, ...] = ()
     max_depth: Annotated[int, Meta(ge=0, le=20)] = 1
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4

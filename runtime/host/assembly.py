@@ -24,6 +24,7 @@ from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.children.claude_runtime import ClaudeRuntime
 from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.children.subagents import SubagentTools
+from wakeline.runtime.hooks.base import Hooks
 from wakeline.runtime.loop import Agent
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.policy.limits import Limits
@@ -56,6 +57,7 @@ class Assembly:
     jobs: BackgroundJobs
     stop_jobs: Callable[[str], Awaitable[None]]  # those of all sessions in the workspace
     plan: PlanSwitch
+    hooks: Hooks
 
     def agent(self, setup: Setup, model: Model, limits: Limits) -> Agent:
         session, config, route = self.children.session, setup.config, setup.model.route
@@ -83,9 +85,9 @@ class Assembly:
             threshold, max_reply = config.compact_at_tokens, route.max_tokens or 0
             context = ContextFitter(session, window, compactor, threshold, is_chat, max_reply)
         replies = Replies(Sender(session, setup.model, model, limits))
-        calls = CallRunner(services, self.approvals)
+        calls = CallRunner(services, self.approvals, self.hooks)
         slash = CommandExpander(services, self.command_sources(setup))
-        return Agent(session, prompt, replies, calls, limits, self.recorder, context, slash)
+        return Agent(session, prompt, replies, calls, limits, self.recorder, context, slash, self.hooks)
 
     def command_sources(self, setup: Setup) -> list[CommandSource]:
         """A model writes a child's prompts, so a child has no slash commands."""

@@ -14,6 +14,7 @@ from wakeline.projections.jobs import WITH_THE_HOST
 from wakeline.runtime.calls.approvals import Approvals, Asker
 from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.children.manager import ChildManager
+from wakeline.runtime.hooks.base import NO_HOOKS, Hooks
 from wakeline.runtime.host.assembly import Assembly
 from wakeline.runtime.host.plan_mode import PlanGroup
 from wakeline.runtime.loop import Agent
@@ -69,7 +70,6 @@ class Driver:
         options = host.options if self._is_root else replace(host.options, model=None)
         self.children = ChildManager(session, self.setup, options, host.tree, self._drive_child)
         self._tools = self.setup.toolset(host.options, at_terminal=host.asker is not None)
-        approvals, hook = Approvals(session, host.asker, host.tree), host.options.after_tool
         self._resources = AsyncExitStack()
         if host.recorder and host.recorder.root == self.setup.workspace.root:
             self.recorder = host.recorder
@@ -82,17 +82,19 @@ class Driver:
         commands.stop_jobs = self._stop_jobs if commands.tmp else None
         ports = commands.exposing(self.setup.config.expose_ports)
         self.jobs = BackgroundJobs(session, commands, self.recorder, ports)
+        self._hooks = self._open_hooks()
         self._assembly = Assembly(
             self.children,
             self._tools,
-            approvals,
-            hook,
+            Approvals(session, host.asker, host.tree, self._hooks),
+            host.options.after_tool,
             host.parent,
             self.recorder,
             commands,
             self.jobs,
             self._stop_jobs,
             self.plan,
+            self._hooks,
         )
         self._resources.push_async_callback(self._model.aclose)
         self._began = False
@@ -163,6 +165,15 @@ class Driver:
         self.session.is_suspending = True
         self.children.prepare_to_suspend()
 
+    def _open_hooks(self) -> Hooks:
+        if not any(source.hooks for source in self.setup.loaded.active_sources):
+            return NO_HOOKS
+        from wakeline.runtime.setup.hooks import for_session
+
+        hooks = for_session(self.session, self.setup, self.recorder)
+        self._resources.push_async_callback(hooks.aclose)
+        return hooks
+
     async def _run(self) -> None:
         session, self._began = self.session, True
         mailbox = asyncio.create_task(mail.watch(session, self.task.cancel, self._steer_tasks))
@@ -221,10 +232,11 @@ class Driver:
     async def _idle(self, may_get_message: Callable[[], bool]) -> None:
         """A session that stays open can get a message at any time, so it is not stalled."""
         was_open = self.stays_open
-        await self._host.tree.wait(
-            "" if was_open else self.session.header.id,
-            lambda: self._can_start_turn or not may_get_message() or was_open != self.stays_open,
-        )
+        async with (self._hooks if was_open else NO_HOOKS).while_idle():
+            await self._host.tree.wait(
+                "" if was_open else self.session.header.id,
+                lambda: self._can_start_turn or not may_get_message() or was_open != self.stays_open,
+            )
 
     @property
     def _can_start_turn(self) -> bool:

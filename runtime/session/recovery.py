@@ -79,7 +79,7 @@ async def stop_leftovers(session: Session) -> None:
     """Stop the commands that have outlived a host that was killed."""
     seqs = [call.seq for call in session.position.calls.values() if call.may_have_run]
     terms = session.state.terms
-    seqs += session.state.jobs.seqs.values()
+    seqs += [*session.state.jobs.seqs.values(), *session.state.hooks.running.values()]
     for seq in [*seqs, terms.open_setup, terms.open_smudge]:
         if seq is not None:
             await processes.stop(process_mark(session, seq))

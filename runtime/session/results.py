@@ -9,7 +9,10 @@ from wakeline.events.position import Position
 
 
 def start(at: Position, call: Call, rule: str | None = None) -> v.ToolCall:
-    return v.ToolCall(at.turn, at.step, call.id, call.name, call.arguments, rule)
+    """dsh requires the arguments that the model wrote, so those of a hook stand beside them."""
+    made = at.calls[call.id].announced if call.id in at.calls else call
+    rewritten = None if call.arguments == made.arguments else call.arguments
+    return v.ToolCall(at.turn, at.step, call.id, call.name, made.arguments, rule, rewritten)
 
 
 def success(

@@ -87,11 +87,18 @@ def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:
     can_run = any(policy.allows(registry.TOOLS[name]) for name in ("bash", "dispatch_worker"))
     if config.sandbox == "danger-full-access" or not (can_run or config.setup_command):
         return settings
+    return confined(settings, config, policy.origin, workspace)
+
+
+def confined(
+    settings: SandboxSettings, config: Config, origin: v.Origin | None, workspace: Path
+) -> SandboxSettings:
+    """Add bubblewrap to the settings, or the reason why it cannot be used."""
     try:
         program = find_program(workspace)
     except Unavailable as error:
         return settings._replace(trouble=str(error))
-    inherited = [bound.open_hosts for bound in policy.origin.bounds] if policy.origin else []
+    inherited = [bound.open_hosts for bound in origin.bounds] if origin else []
     return settings._replace(program=program, open_hosts=OpenHosts([config.network, *inherited]))
 
 

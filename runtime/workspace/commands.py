@@ -99,7 +99,7 @@ class Commands:
         smudging: str | None = None,  # the git filter that these commands apply to the worktree
     ) -> None:
         self.secrets = SecretFiles(workspace.roots, is_secret)
-        self._smudging, self._is_online = smudging, is_online
+        self._smudging, self.is_online = smudging, is_online
         self._session = session
         self._workspace = workspace
         hidden = settings.hidden_variables
@@ -162,7 +162,7 @@ class Commands:
             ) as write,
         ):
             # Python holds back what it prints to a pipe, such as a server's ready line.
-            env = ({"PYTHONUNBUFFERED": "1"} if math.isinf(timeout) else {}) | self._environment(
+            env = ({"PYTHONUNBUFFERED": "1"} if math.isinf(timeout) else {}) | self.environment(
                 access
             )
             return await self.sandbox.run(Command(argv, cwd, env, mark, access, write, timeout))
@@ -171,11 +171,14 @@ class Commands:
         self, cwd: Path, mark: str, access: Access, say: Write
     ) -> AbstractContextManager[tuple[list[str], dict[str, str]]]:
         """Yields the words to put before a program to confine it, and its environment."""
-        return self.sandbox.wrap(Command((), cwd, self._environment(access), mark, access, say, 0))
+        return self.sandbox.wrap(Command((), cwd, self.environment(access), mark, access, say, 0))
+
+    def environment(self, access: Access) -> dict[str, str]:
+        return git.with_settings(self._env, self._git_settings(access))
 
     def exposing(self, ports: Sequence[int]) -> ExposedPorts | None:
         """Commands that share the host's network need no forwarding."""
-        has_own_network = self.tmp is not None and not self._is_online
+        has_own_network = self.tmp is not None and not self.is_online
         return (
             ExposedPorts(self.sandbox, ports, self._session.notify)
             if ports and has_own_network
@@ -195,9 +198,6 @@ class Commands:
     def _bash(self) -> str:
         """It is looked for outside the workspace, where a command could have planted one."""
         return which("bash", self._workspace.root) or "/bin/bash"
-
-    def _environment(self, access: Access) -> dict[str, str]:
-        return git.with_settings(self._env, self._git_settings(access))
 
     @contextmanager
     def _claiming(self, access: Access) -> Iterator[None]:

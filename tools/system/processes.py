@@ -10,8 +10,8 @@ import asyncio
 import os
 import signal
 import sys
-from collections.abc import Callable, Mapping, Sequence
-from contextlib import suppress
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
 
@@ -55,6 +55,39 @@ class OutputReader:
         return bool(data)
 
 
+@contextmanager
+def standard_streams(
+    input: bytes | None,
+    on_output: Callable[[bytes], None],
+    on_error: Callable[[bytes], None] | None,
+) -> Iterator[tuple[int, int, int]]:
+    """Yield a command's stdin, stdout and stderr. Without `on_error`, the last two are one pipe.
+
+    The pipes are ours, not asyncio's, which would wait for every child that holds one open. The
+    input is a file, so a command that does not read it blocks nobody.
+    """
+    with ExitStack() as stack:
+
+        def pipe_to(sink: Callable[[bytes], None]) -> int:
+            read_end, write_end = os.pipe()
+            stack.callback(os.close, read_end)
+            stack.callback(os.close, write_end)
+            stack.callback(OutputReader(read_end, sink).drain, 16)  # A pipe holds at most 1 MiB.
+            return write_end
+
+        if input is None:
+            stdin = stack.enter_context(open(os.devnull, "rb")).fileno()
+        else:
+            from tempfile import TemporaryFile
+
+            file = stack.enter_context(TemporaryFile())
+            file.write(input)
+            file.seek(0)
+            stdin = file.fileno()
+        stdout = pipe_to(on_output)
+        yield stdin, stdout, pipe_to(on_error) if on_error else stdout
+
+
 async def run(
     argv: Sequence[str],
     *,
@@ -64,37 +97,32 @@ async def run(
     timeout: float,
     on_output: Callable[[bytes], None],
     on_start: Callable[[int], None],
+    input: bytes | None = None,
+    on_error: Callable[[bytes], None] | None = None,
 ) -> Exit:
-    """Run to the end, or the deadline, or cancellation. Both output streams go to `on_output`.
+    """Run to the end, or the deadline, or cancellation.
 
     `on_start` gets the command's process group.
     """
-    read_end, write_end = os.pipe()
-    output = OutputReader(read_end, on_output)
     process, timed_out = None, False
-    try:
-        # The pipe is ours, not asyncio's, which would wait for every child that holds it open.
-        process = await asyncio.create_subprocess_exec(
-            *argv,
-            cwd=cwd,
-            env={**env, MARK: mark},
-            stdin=asyncio.subprocess.DEVNULL,
-            stdout=write_end,
-            stderr=write_end,
-            start_new_session=True,
-        )
-        on_start(process.pid)
-        async with awake.timeout(timeout):
-            await process.wait()
-    except TimeoutError:
-        timed_out = True
-    finally:
+    with standard_streams(input, on_output, on_error) as (stdin, stdout, stderr):
         try:
-            await stop(mark, process.pid if process else None)
+            process = await asyncio.create_subprocess_exec(
+                *argv,
+                cwd=cwd,
+                env={**env, MARK: mark},
+                stdin=stdin,
+                stdout=stdout,
+                stderr=stderr,
+                start_new_session=True,
+            )
+            on_start(process.pid)
+            async with awake.timeout(timeout):
+                await process.wait()
+        except TimeoutError:
+            timed_out = True
         finally:
-            output.drain(16)  # A pipe holds at most 1 MiB.
-            os.close(read_end)
-            os.close(write_end)
+            await stop(mark, process.pid if process else None)
     assert process is not None
     code = await process.wait()
     return Exit(code if code >= 0 else 128 - code, timed_out)

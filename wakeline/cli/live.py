@@ -47,7 +47,7 @@ class LiveView(Watcher):
             case v.AssistantMessage() | v.AssistantAttempt():
                 self.end_line()
                 self._thinking = False
-            case v.ToolCall(call_id=call_id, name=name, arguments=arguments):
+            case v.ToolCall(call_id=call_id, name=name, effective_arguments=arguments):
                 self._labels[call_id] = terminal.one_line(
                     call_label(name, arguments), max(self.width, 110)
                 )
@@ -57,6 +57,8 @@ class LiveView(Watcher):
                 self._result(result)
                 self._labels.pop(result.message.tool_call_id, None)
                 self._last_call = None
+            case v.HookResult() as hook if _is_worth_a_line(hook):
+                self.note(terminal.one_line(labels.describe(event), 3 * self.width), "yellow")
             case v.ApprovalDecided():
                 self.note(f"  {labels.describe(event)}", "dim")
             case v.UserMessage(source=source) as message if source.channel:
@@ -129,7 +131,7 @@ class ChildView(Watcher):
 
     def on_event(self, event: v.Event) -> None:
         shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
-        if isinstance(event.data, shown):
+        if isinstance(event.data, shown) or (isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)):
             self._note(
                 terminal.one_line(f"[{self._name}] {labels.describe(event)}", self._root.width),
                 "dim",
@@ -139,6 +141,12 @@ class ChildView(Watcher):
 
     def on_notice(self, text: str) -> None:
         self._note(f"[{self._name}] {text}", "yellow")
+
+
+def _is_worth_a_line(hook: v.HookResult) -> bool:
+    """A question has the reason of a hook that asks, and a cancelled turn has a line of its own."""
+    is_told = hook.decision in ("allow", "ask") and not (hook.arguments or hook.system_message)
+    return labels.is_hook_news(hook) and not is_told and hook.subject is not None
 
 
 def report(summary: Summary, command: str = "resume") -> None:

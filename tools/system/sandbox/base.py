@@ -36,6 +36,8 @@ class Command(NamedTuple):
     access: Access
     on_output: Callable[[bytes], None]
     timeout: float
+    input: bytes | None = None
+    on_error: Callable[[bytes], None] | None = None  # Without it, stderr goes to `on_output` too.
 
     @property
     def is_job(self) -> bool:

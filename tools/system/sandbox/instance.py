@@ -9,7 +9,7 @@ import socket
 import subprocess
 import sys
 from collections.abc import Collection, Mapping, Sequence
-from contextlib import AsyncExitStack, suppress
+from contextlib import AsyncExitStack, ExitStack, suppress
 from itertools import count
 from pathlib import Path
 from typing import Self
@@ -17,7 +17,7 @@ from typing import Self
 from wakeline.events import disk
 from wakeline.events.errors import WakelineError
 from wakeline.tools.system import awake
-from wakeline.tools.system.processes import GRACE, Exit, OutputReader
+from wakeline.tools.system.processes import GRACE, Exit, standard_streams
 from wakeline.tools.system.sandbox.base import Command, SandboxEnded
 
 PYTHON = os.path.realpath(sys.executable)
@@ -90,15 +90,18 @@ class Instance:
     async def run(self, command: Command, env: Mapping[str, str]) -> Exit:
         is_job = command.is_job or self._is_running_one
         self._is_running_one |= not is_job
-        read_end, write_end = os.pipe()
-        output, timed_out = OutputReader(read_end, command.on_output), False
+        stack, timed_out = ExitStack(), False
         try:
+            streams = standard_streams(command.input, command.on_output, command.on_error)
+            stdin, stdout, stderr = stack.enter_context(streams)
             request = os.memfd_create("command")
             try:
                 disk.write_all(
                     request, marshal.dumps(([*command.argv], str(command.cwd), dict(env)))
                 )
-                number, ended = self._ask("job" if is_job else "run", fds=[request, write_end])
+                # The host's /dev/null must stay outside, since a command could change its mode.
+                fds = [request, stdout, stderr, *([] if command.input is None else [stdin])]
+                number, ended = self._ask("job" if is_job else "run", fds=fds)
             finally:
                 os.close(request)
             try:
@@ -111,9 +114,7 @@ class Instance:
                     await self._stop(number, ended)
         finally:
             self._is_running_one &= is_job
-            output.drain(16)  # A pipe holds at most 1 MiB.
-            os.close(read_end)
-            os.close(write_end)
+            stack.close()
         if (reply := ended.result()) is None:
             raise SandboxEnded(self.ending)
         return Exit(reply[0], timed_out)

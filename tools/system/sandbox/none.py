@@ -33,6 +33,8 @@ class NoSandbox:
                 timeout=command.timeout,
                 on_output=command.on_output,
                 on_start=on_start,
+                input=command.input,
+                on_error=command.on_error,
             )
         finally:
             if self._running.pop(command.mark, None):

@@ -5,9 +5,11 @@ be killed from inside, and when it exits the kernel kills all the others.
 
 A request is one packet, `VERB NUMBER`, with descriptors. So is a reply.
 
-    run N, job N    (the marshalled argv, folder and environment; the output)  ->  N EXIT-CODE
+    run N, job N    (the marshalled argv, folder and environment; the streams) ->  N EXIT-CODE
     stop N
     socket N FAMILY                                                            ->  N 0 (the socket)
+
+The streams are stdout, stderr and, if the command has any input, stdin.
 
 Only one `run` is under way at a time, so every orphan is its own. A job has a keeper process, which
 adopts the job's orphans and so keeps them apart.
@@ -45,7 +47,7 @@ class Supervisor:
                 os.read(woken, 4096)
                 self._reap()
             if self._host.fileno() in ready:
-                request, fds, _, _ = socket.recv_fds(self._host, 100, 2)
+                request, fds, _, _ = socket.recv_fds(self._host, 100, 4)
                 if not request:
                     return
                 verb, *numbers = request.split()
@@ -89,9 +91,10 @@ class Supervisor:
             os.close(fd)
 
 
-def spawn(request: int, output: int) -> int | None:
+def spawn(request: int, output: int, errors: int, input: int | None = None) -> int | None:
     argv, folder, env = marshal.loads(os.pread(request, os.fstat(request).st_size, 0))
-    streams = [(os.POSIX_SPAWN_DUP2, output, fd) for fd in (1, 2)]
+    given = ((fd, number) for number, fd in enumerate((input, output, errors)) if fd is not None)
+    streams = [(os.POSIX_SPAWN_DUP2, fd, number) for fd, number in given]
     try:
         os.chdir(folder)
         return os.posix_spawn(
@@ -104,11 +107,11 @@ def spawn(request: int, output: int) -> int | None:
             setsigdef=(signal.SIGPIPE, signal.SIGXFSZ),  # Python ignores these.
         )
     except (OSError, ValueError) as error:
-        os.write(output, f"cannot start the command: {error}\n".encode(errors="replace"))
+        os.write(errors, f"cannot start the command: {error}\n".encode(errors="replace"))
         return None
 
 
-def start_keeper(request: int, output: int) -> int:
+def start_keeper(*fds: int) -> int:
     """The keeper blocks all signals, so that a `pkill python` does not end it."""
     usual = signal.pthread_sigmask(signal.SIG_BLOCK, signal.valid_signals())
     if pid := os.fork():
@@ -116,16 +119,16 @@ def start_keeper(request: int, output: int) -> int:
         return pid
     code = 126
     try:
-        code = keep(request, output)
+        code = keep(*fds)
     finally:
         os._exit(code)
 
 
-def keep(request: int, output: int) -> int:
+def keep(*fds: int) -> int:
     import ctypes
 
     ctypes.CDLL(None).prctl(_PR_SET_CHILD_SUBREAPER, 1, 0, 0, 0)
-    main, codes = spawn(request, output), dict[int, int]()
+    main, codes = spawn(*fds), dict[int, int]()
     while main and main not in codes:
         if signal.sigwait({signal.SIGCHLD, _STOP}) == _STOP:
             stop_descendants()

@@ -1,0 +1,53 @@
+"""The shape of `hooks` in `config.yaml`. It is Claude Code's, so that a block of theirs pastes in."""
+
+import re
+from typing import Annotated, Literal
+
+from msgspec import Meta, field
+
+from wakeline.runtime.config.yamlfile import Section
+
+Point = Literal[
+    "SessionStart",
+    "UserPromptSubmit",
+    "PreToolUse",
+    "PostToolUse",
+    "PostToolUseFailure",
+    "Stop",
+    "SubagentStop",
+    "Notification",
+]
+
+
+class Handler(Section, frozen=True, kw_only=True, omit_defaults=True):
+    type: Literal["command"] = "command"
+    command: Annotated[str, Meta(min_length=1, max_length=100_000)]
+    args: tuple[str, ...] | None = None  # With these, no shell reads the command.
+    timeout: Annotated[float, Meta(gt=0, le=86_400)] | None = None  # seconds
+    condition: str | None = field(default=None, name="if")  # a permission rule
+    is_async: bool = field(default=False, name="async")  # It decides nothing.
+    status_message: str | None = None  # Only Claude Code shows it.
+
+    def __post_init__(self) -> None:
+        if any("\0" in word for word in (self.command, *(self.args or ()))):
+            raise ValueError("a command cannot hold a NUL character")
+
+
+class HookGroup(Section, frozen=True, kw_only=True, omit_defaults=True):
+    matcher: str = ""
+    hooks: tuple[Handler, ...]
+
+    def __post_init__(self) -> None:
+        parse_matcher(self.matcher)
+
+
+def parse_matcher(matcher: str) -> frozenset[str] | re.Pattern[str]:
+    """Plain names match exactly, and anything else is an unanchored regular expression."""
+    if matcher.strip() in ("", "*"):
+        return re.compile("")
+    if re.fullmatch(r"[\w\s|,-]+", matcher):
+        return frozenset(name.strip() for name in re.split("[|,]", matcher))
+    try:
+        return re.compile(matcher)
+    except (re.error, RecursionError, OverflowError) as error:
+        raise ValueError(f"the matcher `{matcher[:100]}` is no regular expression ({error})") from None

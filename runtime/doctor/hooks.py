@@ -1,0 +1,28 @@
+"""Lists the hooks of the files that count, with where each runs, and those that are skipped."""
+
+from collections import Counter
+from collections.abc import Iterator
+from pathlib import Path
+
+from wakeline.runtime.config.loader import Loaded
+from wakeline.runtime.doctor.check import Check
+from wakeline.runtime.hooks import definitions
+from wakeline.runtime.hooks.process import needs_sandbox
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
+
+
+def examine(loaded: Loaded, workspace: Path) -> Iterator[Check]:
+    """No command is shown, since one of the user's own may hold a key."""
+    found = definitions.read(loaded, workspace)
+    for path in dict.fromkeys(hook.source.path for hook in found.hooks):
+        hooks = [hook for hook in found.hooks if hook.source.path == path]
+        points = ", ".join(f"{n} {point}" for point, n in Counter(h.point for h in hooks).items())
+        where = "in the sandbox" if hooks[0].is_sandboxed else "outside the sandbox"
+        yield Check("hooks", "ok", f"{path} has {points}, to run {where}")
+    for skipped in dict.fromkeys(found.skipped):
+        yield Check("hooks", "warning", f"skipped {skipped}")
+    if any(hook.is_sandboxed for hook in found.hooks):
+        try:
+            find_program(workspace)
+        except Unavailable as error:
+            yield Check("hooks", "error", needs_sandbox(str(error), workspace))

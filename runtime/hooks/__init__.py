@@ -1,0 +1,1 @@
+"""Runs the commands that users have written for Claude Code's hooks."""

@@ -1,0 +1,310 @@
+"""Decides which hooks run at each moment of a session, what they are given, and what follows.
+
+What a hook has answered is read from the log. So it holds after a park or a crash, and the hook
+does not run again.
+"""
+
+import asyncio
+from collections.abc import AsyncIterator, Sequence
+from contextlib import asynccontextmanager
+from functools import partial
+from typing import Any
+
+from msgspec.structs import replace
+
+from wakeline.events import vocabulary as v
+from wakeline.events.messages import Call
+from wakeline.events.position import OpenCall
+from wakeline.projections.approvals import kind_of
+from wakeline.projections.family import SUBAGENT, TASK
+from wakeline.projections.inbox import MENTION
+from wakeline.runtime.hooks import claude_tools, decisions
+from wakeline.runtime.hooks.base import Hooks, PromptBlocked, ToolUse
+from wakeline.runtime.hooks.definitions import Hook
+from wakeline.runtime.hooks.executor import Conclude, Executor, Run, clip
+from wakeline.runtime.hooks.process import Launcher
+from wakeline.runtime.policy import claude_matching
+from wakeline.runtime.policy.gate import Decision, GatePolicy
+from wakeline.runtime.policy.limits import LimitReached
+from wakeline.runtime.session.log import Session
+from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workspace.location import Workspace
+
+MAX_BLOCKED_STOPS = 8  # in one turn
+IDLE_SECONDS = 60.0
+_PRE, _PROMPT = "PreToolUse", "UserPromptSubmit"
+
+
+class SessionHooks(Hooks):
+    def __init__(
+        self,
+        hooks: Sequence[Hook],
+        session: Session,
+        workspace: Workspace,
+        launcher: Launcher,
+        recorder: Recorder,
+    ) -> None:
+        self._hooks = hooks
+        self._session = session
+        self._runs = session.state.hooks
+        self._workspace = workspace
+        self._launcher = launcher
+        self._executor = Executor(session, workspace, launcher, recorder)
+        self._origin = origin = session.state.family.origin
+        self._subagent = origin if origin and origin.kind == SUBAGENT else None
+        self._has_started = False  # under this host
+
+    async def before_step(self) -> None:
+        self._check_halt()
+        if source := self._start_source():
+            await self._run("SessionStart", source, [source], {"source": source})
+            self._check_halt()
+        self._has_started = True
+        await self._check_prompts()
+
+    def are_due(self, use: ToolUse) -> bool:
+        return bool(self._due_before(use))
+
+    async def before_call(self, use: ToolUse) -> None:
+        if hooks := self._due_before(use):
+            call, fields = use.open_call.call, self._about(use)
+            conclude = partial(self._conclude_call, call, fields["tool_input"])
+            await self._execute(hooks, call.id, fields, conclude)
+
+    def decide(self, open_call: OpenCall, decision: Decision, policy: GatePolicy) -> Decision:
+        if self._runs.halt and not open_call.may_have_run:
+            return decisions.refuse(self._runs.halt)
+        return decisions.combine(decision, self._runs.results(_PRE, open_call.call.id), policy)
+
+    async def after_call(self, use: ToolUse, result: v.ToolResult) -> None:
+        call = use.open_call.call
+        error = claude_tools.failure(call.name, result)
+        hooks = self._due_for("PostToolUse" if error is None else "PostToolUseFailure", use)
+        if not hooks:
+            return
+        fields = self._about(use)
+        if error is None:
+            response = claude_tools.tool_response(call.name, fields["tool_input"], result)
+            fields["tool_response"] = response
+        else:
+            fields |= {"error": error, "is_interrupt": False}
+        await self._execute(hooks, call.id, fields, partial(_tell, about=call))
+
+    async def block_stop(self, reason: v.EndReason) -> bool:
+        session, runs = self._session, self._runs
+        if runs.halt or reason.kind != "completed":
+            return False
+        point, subject = "SubagentStop" if self._subagent else "Stop", str(session.position.step)
+        may_block = len(runs.blocked_stops) < MAX_BLOCKED_STOPS
+        fields = {
+            "stop_hook_active": bool(runs.blocked_stops),
+            "last_assistant_message": session.state.activity.answer or "",
+        }
+        if self._subagent:
+            fields["agent_transcript_path"] = str(session.path)
+
+        def conclude(done: Sequence[Run]) -> list[v.HookResult]:
+            said = {run.answer.decision for run in done}
+            goes_on = may_block and "block" in said and "stop" not in said
+            return _tell(done) if goes_on else [run.result for run in done]
+
+        names = [self._subagent.template or ""] if self._subagent else []
+        await self._run(point, subject, names, fields, conclude)
+        is_blocked = subject in runs.blocked_stops and not runs.halt
+        if is_blocked and not may_block:
+            session.notify(f"{point} hooks have blocked {MAX_BLOCKED_STOPS} times, so the turn ends")
+        # A message that came while the hooks ran belongs to this turn, as one before them does.
+        has_mail = bool(session.state.inbox.waiting("next-step")) and not session.state.turn.finished
+        return (is_blocked and may_block) or (has_mail and not runs.halt)
+
+    @asynccontextmanager
+    async def while_asking(self, question: v.ApprovalAsked) -> AsyncIterator[None]:
+        tool = claude_tools.names(question.tool_name)[0]
+        wanted = "your answer" if kind_of(question) else f"your permission to use {tool}"
+        task = asyncio.create_task(self._notify("permission_prompt", question.id, f"needs {wanted}"))
+        try:
+            yield
+            await task
+        finally:
+            await _end(task)
+
+    @asynccontextmanager
+    async def while_idle(self) -> AsyncIterator[None]:
+        async def notify_later() -> None:
+            await asyncio.sleep(IDLE_SECONDS)
+            if (turn := self._session.position.turn) and not self._session.position.in_turn:
+                await self._notify("idle_prompt", f"idle:{turn}", "is waiting for your input")
+
+        task = asyncio.create_task(notify_later())
+        try:
+            yield
+        finally:
+            await _end(task)
+
+    async def aclose(self) -> None:
+        await self._launcher.aclose()
+
+    def _check_halt(self) -> None:
+        if halt := self._runs.halt:
+            raise LimitReached(f"a {halt.point} hook stopped it: {halt.reason or halt.command}")
+
+    def _start_source(self) -> str | None:
+        """A step that goes on after a park is no new start."""
+        at, state = self._session.position, self._session.state
+        if self._subagent:
+            return None
+        if self._has_started or at.step:
+            return "compact" if self._runs.is_compacted else None
+        return "resume" if state.activity.steps else "fork" if at.inherited else "startup"
+
+    async def _check_prompts(self) -> None:
+        """A prompt may arrive while a hook runs, so the queues are read anew after each."""
+        session, checked, refusal = self._session, set[str](), None
+        queues: list[v.Queue] = ["next-step"] if session.position.step else ["next-turn", "next-step"]
+        inbox = session.state.inbox
+        while waiting := [
+            (queue, message)
+            for queue in queues
+            for message in inbox.waiting(queue)
+            if message.id not in checked and self._is_prompt(message)
+        ]:
+            queue, prompt = waiting[0]
+            checked.add(prompt.id)
+            await self._run(_PROMPT, prompt.id, [], {"prompt": prompt.text}, _conclude_prompt)
+            for result in self._runs.results(_PROMPT, prompt.id):
+                if result.objects:
+                    self._drop(queue, prompt)
+                    refusal = f"a hook blocked the prompt: {result.reason or result.command}"
+                    break
+        said = session.state.surface.messages
+        is_answered = not session.position.step or said[-1].role == "assistant"
+        if refusal and is_answered and not inbox.has_mail:
+            raise PromptBlocked(refusal)
+        self._check_halt()
+
+    def _is_prompt(self, message: v.UserMessage) -> bool:
+        """The brief of a workflow's task holds the person's request."""
+        is_new_task = self._origin and self._origin.kind == TASK and not self._session.state.activity.steps
+        return message.source.kind == "user" or bool(is_new_task and message.source.form == "relay")
+
+    def _drop(self, queue: v.Queue, prompt: v.UserMessage) -> None:
+        """The files that it attached stand just before it, and go with it."""
+        queued = self._session.state.inbox.queues[queue]
+        start = next(at for at, message in enumerate(queued) if message.id == prompt.id)
+        end = start + 1
+        while start and queued[start - 1].source.kind == MENTION:
+            start -= 1
+        self._session.append(v.InboxSpliced(queue, start, (), end - start))
+
+    def _due_before(self, use: ToolUse) -> list[Hook]:
+        """The project's hooks go first, so that the user's own see what those have rewritten."""
+        if use.open_call.seq is not None:
+            return []
+        hooks = self._due_for(_PRE, use)
+        return [hook for hook in hooks if hook.source.scope == "project"] or hooks
+
+    def _due_for(self, point: str, use: ToolUse) -> list[Hook]:
+        call, roots = use.open_call.call, [*self._workspace.roots, self._workspace.cwd]
+        hooks = (
+            hook
+            for hook in self._matching(point, call.id, claude_tools.names(call.name))
+            if not hook.condition
+            or claude_matching.catches(hook.condition, call.name, use.needs, roots) != "no"
+        )
+        return _once_each(list(hooks))
+
+    def _matching(self, point: str, subject: str, names: Sequence[str]) -> list[Hook]:
+        """Return the hooks for an event, without those whose result is in the log."""
+        done = {result.command for result in self._runs.results(point, subject)}
+        hooks = (hook for hook in self._hooks if hook.point == point and hook.matches(names))
+        return [hook for hook in hooks if hook.command not in done]
+
+    def _about(self, use: ToolUse) -> dict[str, Any]:
+        call = use.open_call.call
+        return {
+            "tool_name": claude_tools.names(call.name)[0],
+            "tool_input": claude_tools.tool_input(call, use.arguments, self._workspace.cwd),
+            "tool_use_id": call.id,
+        }
+
+    def _conclude_call(
+        self, call: Call, given: dict[str, Any], runs: Sequence[Run]
+    ) -> list[v.HookResult]:
+        """Of several rewrites the last holds. It is logged last, since no other hook has seen it."""
+        results = _tell([run for run in runs if run.answer.updated_input in (None, given)], call)
+        settings = self._session.state.activity.settings
+        schemas = {tool.name: tool.parameters for tool in (settings and settings.tools) or ()}
+        for run in runs:
+            if (updated := run.answer.updated_input) is not None and updated != given:
+                arguments = claude_tools.arguments(call.name, updated, schemas.get(call.name, {}))
+                note = f"A hook changed the arguments of your call {call.id} to: {clip(arguments)}"
+                (told,) = _tell([run], call)
+                context = "\n\n".join(filter(None, [note, told.context]))
+                results.append(replace(told, arguments=arguments, context=context))
+        return results
+
+    async def _notify(self, kind: str, subject: str, news: str) -> None:
+        fields = {"message": f"Wakeline {news}", "title": "Wakeline", "notification_type": kind}
+        try:
+            await self._run("Notification", subject, [kind], fields)
+        finally:
+            if self._runs.results("Notification", subject) or not self._session.position.in_turn:
+                self._session.seal()  # The host may end at any time while it waits.
+
+    async def _run(
+        self,
+        point: str,
+        subject: str,
+        names: Sequence[str],
+        fields: dict[str, Any],
+        conclude: Conclude | None = None,
+    ) -> None:
+        if hooks := _once_each(self._matching(point, subject, names)):
+            await self._execute(hooks, subject, fields, conclude or _tell)
+
+    async def _execute(
+        self, hooks: Sequence[Hook], subject: str, fields: dict[str, Any], conclude: Conclude
+    ) -> None:
+        session, subagent = self._session, self._subagent
+        common = {
+            "session_id": subagent.root if subagent else session.header.id,
+            "transcript_path": str(session.path),
+            "cwd": str(self._workspace.cwd),
+            "permission_mode": "plan" if session.state.plan.active else "default",
+            "hook_event_name": hooks[0].point,
+        }
+        if subagent:
+            common |= {"agent_id": session.header.id, "agent_type": subagent.template or ""}
+        await self._executor.run(hooks, subject, common | fields, conclude)
+
+
+def _once_each(hooks: Sequence[Hook]) -> list[Hook]:
+    """The user's hooks come first in the list, so a command that both have runs as the user's."""
+    first: dict[str, Hook] = {}
+    for hook in hooks:
+        first.setdefault(hook.command, hook)
+    return list(first.values())
+
+
+def _tell(runs: Sequence[Run], about: Call | None = None) -> list[v.HookResult]:
+    """Give each result the text for the model. A refused call has the reason in its own result."""
+    results = []
+    for hook, answer, result in runs:
+        name = f"A {hook.point} hook" + (f" for your `{about.name}` call {about.id}" if about else "")
+        reason = answer.reason or f"`{hook.command}` gave no reason."
+        parts = [f"{name} objects:\n{reason}"] if answer.decision == "block" else []
+        parts += [f"{name} adds:\n{answer.context}"] if answer.context else []
+        results.append(replace(result, context="\n\n".join(parts) or None))
+    return results
+
+
+def _conclude_prompt(runs: Sequence[Run]) -> list[v.HookResult]:
+    """The model learns nothing of a prompt that is dropped."""
+    return [run.result for run in runs] if any(run.result.objects for run in runs) else _tell(runs)
+
+
+async def _end(task: asyncio.Task[None]) -> None:
+    task.cancel()
+    await asyncio.wait([task])
+    if not task.cancelled():
+        task.result()
