@@ -60,7 +60,9 @@ Asker = Callable[[v.ApprovalAsked, str], Awaitable[Answer | None]]
 
 
 class Approvals:
-    def __init__(self, session: Session, asker: Asker | None, tree: SessionTree, hooks: Hooks = NO_HOOKS) -> None:
+    def __init__(
+        self, session: Session, asker: Asker | None, tree: SessionTree, hooks: Hooks = NO_HOOKS
+    ) -> None:
         self._hooks = hooks
         self._session = session
         self._asker = asker

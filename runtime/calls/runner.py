@@ -39,7 +39,8 @@ class Judged(NamedTuple):
 
     @property
     def use(self) -> ToolUse:
-        return ToolUse(self.open_call, self.arguments, self.needs)
+        assert self.tool is not None
+        return ToolUse(self.open_call, self.tool, self.arguments, self.needs)
 
     @property
     def batch_key(self) -> str | None:
@@ -69,7 +70,9 @@ class Judged(NamedTuple):
 
 
 class CallRunner:
-    def __init__(self, services: CallServices, approvals: Approvals, hooks: Hooks = NO_HOOKS) -> None:
+    def __init__(
+        self, services: CallServices, approvals: Approvals, hooks: Hooks = NO_HOOKS
+    ) -> None:
         self.services = services
         self._session = services.session
         self._files = services.files
@@ -146,7 +149,7 @@ class CallRunner:
         return self._session.state.plan.active
 
     def _needs_hooks(self, judged: Judged) -> bool:
-        """No hook sees a call that the gate refuses, so none can rewrite it into one that passes."""
+        """No hook sees a call that the gate refuses, so none can rewrite its way past that."""
         return judged.decision.verdict != "refuse" and self._hooks.are_due(judged.use)
 
     async def _ran_hooks(self, batch: list[Judged]) -> bool:

@@ -1,10 +1,13 @@
-"""The shape of `hooks` in `config.yaml`. It is Claude Code's, so that a block of theirs pastes in."""
+"""The shape of `hooks` in `config.yaml`. It is Claude Code's, so that its blocks paste in."""
 
 import re
 from typing import Annotated, Literal
 
 from msgspec import Meta, field
 
+from wakeline.events.errors import UsageError
+from wakeline.runtime.config import claude_rules
+from wakeline.runtime.config.sources import Source
 from wakeline.runtime.config.yamlfile import Section
 
 Point = Literal[
@@ -41,6 +44,27 @@ class HookGroup(Section, frozen=True, kw_only=True, omit_defaults=True):
         parse_matcher(self.matcher)
 
 
+def check_conditions(source: Source) -> None:
+    """Check what the schema cannot, in a file of ours."""
+    for point, groups in source.hooks.items():
+        for handler in (handler for group in groups for handler in group["hooks"]):
+            try:
+                parse_condition(point, handler.get("if"), source)
+            except ValueError as error:
+                raise UsageError(f"{source.path}: a hook under `hooks.{point}`: {error}") from None
+
+
+def parse_condition(point: str, text: str | None, source: Source) -> claude_rules.Rule | None:
+    if not text:
+        return None
+    if "ToolUse" not in point:
+        raise ValueError("it has an `if`, but its event has no call to test")
+    try:
+        return claude_rules.parse(text, "ask", source)
+    except ValueError as error:
+        raise ValueError(f"its `if` cannot be used: {error}") from None
+
+
 def parse_matcher(matcher: str) -> frozenset[str] | re.Pattern[str]:
     """Plain names match exactly, and anything else is an unanchored regular expression."""
     if matcher.strip() in ("", "*"):
@@ -50,4 +74,6 @@ def parse_matcher(matcher: str) -> frozenset[str] | re.Pattern[str]:
     try:
         return re.compile(matcher)
     except (re.error, RecursionError, OverflowError) as error:
-        raise ValueError(f"the matcher `{matcher[:100]}` is no regular expression ({error})") from None
+        raise ValueError(
+            f"the matcher `{matcher[:100]}` is no regular expression ({error})"
+        ) from None

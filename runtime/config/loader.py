@@ -11,6 +11,7 @@ from msgspec import Struct, field
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import (
     claude_rules,
+    hooks,
     prefixes,
     providers,
     roles,
@@ -174,10 +175,14 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
             if scope == "project" and "unsandboxed_hooks" in given:
                 raise UsageError(f"{path}: only your own config can set `unsandboxed_hooks`")
             for point, groups in given.get("hooks", {}).items():  # The layers' hooks add up.
-                merged["hooks"][point] = [*msgspec.to_builtins(loaded.config.hooks.get(point, ())), *groups]
+                merged["hooks"][point] = [
+                    *msgspec.to_builtins(loaded.config.hooks.get(point, ())),
+                    *groups,
+                ]
             loaded.config = msgspec.convert(merged, Config)
             loaded.origins |= {key: path for key, _ in flatten(given)}
             if not (source := sources.of_config(folder / name, scope, given)).is_empty:
+                hooks.check_conditions(source)
                 loaded.sources.append(source)
         elif name.startswith("roles/"):
             given = yamlfile.tidy(yamlfile.document(data, path), Role, path)

@@ -149,7 +149,9 @@ def _tidy(value: Any, shape: "msgspec.inspect.Type", where: str) -> Any:
     elif isinstance(shape, kinds.DictType) and isinstance(value, dict):
         keys = shape.key_type.values if isinstance(shape.key_type, kinds.LiteralType) else None
         for key in (key for key in value if keys and key not in keys):
-            raise _BadKey(f"unknown key `{where}{key}`; {suggestion(str(key), map(str, keys or ()))}")
+            raise _BadKey(
+                f"unknown key `{where}{key}`; {suggestion(str(key), map(str, keys or ()))}"
+            )
         return {k: _tidy(item, shape.value_type, f"{where}{k}.") for k, item in value.items()}
     elif isinstance(shape, kinds.CollectionType) and isinstance(value, list):
         stem = where.removesuffix(".")

@@ -6,7 +6,7 @@ from typing import Any, NamedTuple
 from wakeline.events import vocabulary as v
 from wakeline.events.position import OpenCall
 from wakeline.runtime.policy.gate import Decision, GatePolicy
-from wakeline.tools.contract import Needs
+from wakeline.tools.contract import AnyTool, Needs
 
 RULE_PREFIX = "hook:"  # of the rule that is logged with a call that a hook decided
 
@@ -21,6 +21,7 @@ class PromptBlocked(Exception):
 
 class ToolUse(NamedTuple):
     open_call: OpenCall
+    tool: AnyTool
     arguments: Any  # parsed
     needs: Needs
 

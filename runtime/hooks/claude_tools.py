@@ -13,6 +13,7 @@ import msgspec
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call
+from wakeline.tools.contract import AnyTool
 
 Fields = dict[str, Any]
 
@@ -63,15 +64,18 @@ def tool_input(call: Call, parsed: Any, cwd: Path) -> Fields:
     return _renamed(fields, _RENAMED.get(call.name, {}), _RENAMED_IN_QUESTIONS)
 
 
-def arguments(tool: str, updated: Fields, parameters: Fields) -> str:
-    """Turn a hook's `updatedInput` into a call's arguments. `parameters` is the tool's schema."""
-    if tool not in _NAMES:
+def arguments(tool: AnyTool, updated: Fields) -> str:
+    """Turn a hook's `updatedInput` into a call's arguments."""
+    if tool.name not in _NAMES:
         return jsontext.as_text(updated)
-    back = ({b: a for a, b in one.items()} for one in (_RENAMED.get(tool, {}), _RENAMED_IN_QUESTIONS))
+    back = (
+        {b: a for a, b in one.items()}
+        for one in (_RENAMED.get(tool.name, {}), _RENAMED_IN_QUESTIONS)
+    )
     fields = _renamed(updated, *back)
-    if tool == "bash" and type(updated.get("timeout")) in (int, float):
+    if tool.name == "bash" and type(updated.get("timeout")) in (int, float):
         fields["timeout_sec"] = min(updated["timeout"], 10**12) / 1000
-    known = parameters.get("properties", {})  # The others mean something only to Claude Code.
+    known = tool.schema.parameters.get("properties", {})  # Others are only for Claude Code.
     return jsontext.as_text({key: item for key, item in fields.items() if key in known})
 
 
@@ -80,7 +84,11 @@ def failure(tool: str, result: v.ToolResult) -> str | None:
     if result.message.is_error:
         return result.message.text
     value = _value(result)
-    if tool == "bash" and isinstance(value, dict) and (value.get("exit_code") or value.get("timed_out")):
+    if (
+        tool == "bash"
+        and isinstance(value, dict)
+        and (value.get("exit_code") or value.get("timed_out"))
+    ):
         return f"Exit code {value.get('exit_code')}\n{value.get('output', '')}".rstrip()
     return None
 
@@ -91,10 +99,20 @@ def tool_response(tool: str, given: Fields, result: v.ToolResult) -> Any:
     match tool, value := _value(result):
         case "bash", {"output": str(output)}:
             job = {"backgroundTaskId": value["job_id"]} if "job_id" in value else {}
-            return {"stdout": output.rstrip("\n"), "stderr": "", "interrupted": False, "isImage": False} | job
+            return {
+                "stdout": output.rstrip("\n"),
+                "stderr": "",
+                "interrupted": False,
+                "isImage": False,
+            } | job
         case "read", {"lines": list(lines), "offset": offset}:
             content = "".join(f"{line}\n" for line in lines)
-            file = {"filePath": path, "content": content, "numLines": len(lines), "startLine": offset}
+            file = {
+                "filePath": path,
+                "content": content,
+                "numLines": len(lines),
+                "startLine": offset,
+            }
             return {"type": "text", "file": file}
         case "write", {"created": created, "diff": str(diff)}:
             kind = "create" if created else "update"
@@ -110,7 +128,8 @@ def tool_response(tool: str, given: Fields, result: v.ToolResult) -> Any:
         case "web_fetch", {"url": url, "text": page}:
             return {"url": url, "result": page}
         case "subagent", {"session": child}:
-            return {"agentId": child, "prompt": given["prompt"], "content": _blocks(text)}
+            words = text.split("\n", 2)[-1]  # A report opens with two lines for the model.
+            return {"agentId": child, "prompt": given["prompt"], "content": _blocks(words)}
         case "todo_write", list():
             return {"newTodos": value}
     return _blocks(text) if tool.startswith("mcp__") else value

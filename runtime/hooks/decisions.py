@@ -9,9 +9,7 @@ from wakeline.runtime.policy.gate import Decision, GatePolicy
 _ALLOW, _ASK, _DENY = (RULE_PREFIX + name for name in ("allow", "ask", "deny"))
 
 
-def combine(
-    decision: Decision, results: Sequence[v.HookResult], policy: GatePolicy
-) -> Decision:
+def combine(decision: Decision, results: Sequence[v.HookResult], policy: GatePolicy) -> Decision:
     """`decision` is about the call as the hooks left it. `results` are in the log's order."""
     if refusal := next((result for result in results if result.objects), None):
         return refuse(refusal)

@@ -8,15 +8,13 @@ from typing import Any, NamedTuple, get_args
 
 import msgspec
 
-from wakeline.runtime.config import claude_rules
 from wakeline.runtime.config.claude_rules import Rule
-from wakeline.runtime.config.hooks import Handler, Point, parse_matcher
+from wakeline.runtime.config.hooks import Handler, Point, parse_condition, parse_matcher
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.sources import Source
 
 _TIMEOUT = 600.0  # seconds
 _SHORT_TIMEOUTS = {"UserPromptSubmit": 30.0, "Notification": 30.0}  # A person is waiting.
-_TOOL_POINTS = ("PreToolUse", "PostToolUse", "PostToolUseFailure")
 
 
 class Hook(NamedTuple):
@@ -31,7 +29,11 @@ class Hook(NamedTuple):
     def command(self) -> str:
         """This names the hook in the log. Hooks with the same one run once."""
         handler = self.handler
-        return handler.command if handler.args is None else shlex.join([handler.command, *handler.args])
+        return (
+            handler.command
+            if handler.args is None
+            else shlex.join([handler.command, *handler.args])
+        )
 
     @property
     def timeout(self) -> float:
@@ -42,7 +44,11 @@ class Hook(NamedTuple):
         wanted = parse_matcher(self.matcher)
         if not names:
             return True
-        return not wanted.isdisjoint(names) if isinstance(wanted, frozenset) else bool(wanted.search(names[0]))
+        return (
+            not wanted.isdisjoint(names)
+            if isinstance(wanted, frozenset)
+            else bool(wanted.search(names[0]))
+        )
 
 
 class Found(NamedTuple):
@@ -85,15 +91,10 @@ def _hook(point: str, matcher: Any, given: Any, source: Source, is_sandboxed: bo
     parse_matcher(matcher)
     known = {key: given.get(key) for key in Handler.__struct_encode_fields__}
     try:
-        handler = msgspec.convert({k: item for k, item in known.items() if item is not None}, Handler)
+        handler = msgspec.convert(
+            {k: item for k, item in known.items() if item is not None}, Handler
+        )
     except msgspec.ValidationError as error:
         raise ValueError(str(error).replace("`$.", "`")) from None
-    condition = None
-    if handler.condition:
-        if point not in _TOOL_POINTS:
-            raise ValueError("it has an `if`, but its event has no call to test")
-        try:
-            condition = claude_rules.parse(handler.condition, "ask", source)
-        except ValueError as error:
-            raise ValueError(f"its `if` cannot be used: {error}") from None
+    condition = parse_condition(point, handler.condition, source)
     return Hook(point, matcher, handler, condition, source, is_sandboxed)

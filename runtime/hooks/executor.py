@@ -69,7 +69,9 @@ class Executor(Struct):
             runs = map(self._read, hooks, ids, cancelled)
             self._log([replace(run.result, decision="pass") for run in runs], None, freshness)
             raise
-        self._log(conclude(list(map(self._read, hooks, ids, map(_raised, endings)))), subject, freshness)
+        self._log(
+            conclude(list(map(self._read, hooks, ids, map(_raised, endings)))), subject, freshness
+        )
 
     @asynccontextmanager
     async def _recording(self, handler_id: str | None, freshness: Freshness) -> AsyncIterator[None]:
@@ -100,7 +102,9 @@ class Executor(Struct):
         if hook.handler.is_async:
             error = answer.error or (f"exited with {ended.code}" if ended.code else "")
             answer = Answer(error=error, system_message=answer.system_message)
-        answer = answer._replace(reason=self._kept(answer.reason), context=self._kept(answer.context))
+        answer = answer._replace(
+            reason=self._kept(answer.reason), context=self._kept(answer.context)
+        )
         result = v.HookResult(
             self._session.position.turn,
             hook.point,

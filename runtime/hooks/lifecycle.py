@@ -5,7 +5,7 @@ does not run again.
 """
 
 import asyncio
-from collections.abc import AsyncIterator, Sequence
+from collections.abc import AsyncIterator, Iterable, Iterator, Sequence
 from contextlib import asynccontextmanager
 from functools import partial
 from typing import Any
@@ -68,7 +68,7 @@ class SessionHooks(Hooks):
     async def before_call(self, use: ToolUse) -> None:
         if hooks := self._due_before(use):
             call, fields = use.open_call.call, self._about(use)
-            conclude = partial(self._conclude_call, call, fields["tool_input"])
+            conclude = partial(_conclude_call, use, fields["tool_input"])
             await self._execute(hooks, call.id, fields, conclude)
 
     def decide(self, open_call: OpenCall, decision: Decision, policy: GatePolicy) -> Decision:
@@ -112,16 +112,22 @@ class SessionHooks(Hooks):
         await self._run(point, subject, names, fields, conclude)
         is_blocked = subject in runs.blocked_stops and not runs.halt
         if is_blocked and not may_block:
-            session.notify(f"{point} hooks have blocked {MAX_BLOCKED_STOPS} times, so the turn ends")
+            session.notify(
+                f"{point} hooks have blocked {MAX_BLOCKED_STOPS} times, so the turn ends"
+            )
         # A message that came while the hooks ran belongs to this turn, as one before them does.
-        has_mail = bool(session.state.inbox.waiting("next-step")) and not session.state.turn.finished
+        has_mail = (
+            bool(session.state.inbox.waiting("next-step")) and not session.state.turn.finished
+        )
         return (is_blocked and may_block) or (has_mail and not runs.halt)
 
     @asynccontextmanager
     async def while_asking(self, question: v.ApprovalAsked) -> AsyncIterator[None]:
         tool = claude_tools.names(question.tool_name)[0]
         wanted = "your answer" if kind_of(question) else f"your permission to use {tool}"
-        task = asyncio.create_task(self._notify("permission_prompt", question.id, f"needs {wanted}"))
+        task = asyncio.create_task(
+            self._notify("permission_prompt", question.id, f"needs {wanted}")
+        )
         try:
             yield
             await task
@@ -160,7 +166,9 @@ class SessionHooks(Hooks):
     async def _check_prompts(self) -> None:
         """A prompt may arrive while a hook runs, so the queues are read anew after each."""
         session, checked, refusal = self._session, set[str](), None
-        queues: list[v.Queue] = ["next-step"] if session.position.step else ["next-turn", "next-step"]
+        queues: list[v.Queue] = (
+            ["next-step"] if session.position.step else ["next-turn", "next-step"]
+        )
         inbox = session.state.inbox
         while waiting := [
             (queue, message)
@@ -184,7 +192,9 @@ class SessionHooks(Hooks):
 
     def _is_prompt(self, message: v.UserMessage) -> bool:
         """The brief of a workflow's task holds the person's request."""
-        is_new_task = self._origin and self._origin.kind == TASK and not self._session.state.activity.steps
+        is_new_task = (
+            self._origin and self._origin.kind == TASK and not self._session.state.activity.steps
+        )
         return message.source.kind == "user" or bool(is_new_task and message.source.form == "relay")
 
     def _drop(self, queue: v.Queue, prompt: v.UserMessage) -> None:
@@ -207,17 +217,28 @@ class SessionHooks(Hooks):
         call, roots = use.open_call.call, [*self._workspace.roots, self._workspace.cwd]
         hooks = (
             hook
-            for hook in self._matching(point, call.id, claude_tools.names(call.name))
+            for hook in self._matching(point, claude_tools.names(call.name))
             if not hook.condition
             or claude_matching.catches(hook.condition, call.name, use.needs, roots) != "no"
         )
-        return _once_each(list(hooks))
+        return self._not_yet_run(hooks, call.id)
 
-    def _matching(self, point: str, subject: str, names: Sequence[str]) -> list[Hook]:
-        """Return the hooks for an event, without those whose result is in the log."""
-        done = {result.command for result in self._runs.results(point, subject)}
-        hooks = (hook for hook in self._hooks if hook.point == point and hook.matches(names))
-        return [hook for hook in hooks if hook.command not in done]
+    def _matching(self, point: str, names: Sequence[str]) -> Iterator[Hook]:
+        return (hook for hook in self._hooks if hook.point == point and hook.matches(names))
+
+    def _not_yet_run(self, hooks: Iterable[Hook], subject: str) -> list[Hook]:
+        """A command runs once. If both have it, it runs as the user's, whose hooks come first."""
+        first: dict[str, Hook] = {}
+        for hook in hooks:
+            first.setdefault(hook.command, hook)
+        return [
+            hook
+            for hook in first.values()
+            if not any(
+                (result.command, result.sandboxed) == (hook.command, hook.is_sandboxed)
+                for result in self._runs.results(hook.point, subject)
+            )
+        ]
 
     def _about(self, use: ToolUse) -> dict[str, Any]:
         call = use.open_call.call
@@ -226,22 +247,6 @@ class SessionHooks(Hooks):
             "tool_input": claude_tools.tool_input(call, use.arguments, self._workspace.cwd),
             "tool_use_id": call.id,
         }
-
-    def _conclude_call(
-        self, call: Call, given: dict[str, Any], runs: Sequence[Run]
-    ) -> list[v.HookResult]:
-        """Of several rewrites the last holds. It is logged last, since no other hook has seen it."""
-        results = _tell([run for run in runs if run.answer.updated_input in (None, given)], call)
-        settings = self._session.state.activity.settings
-        schemas = {tool.name: tool.parameters for tool in (settings and settings.tools) or ()}
-        for run in runs:
-            if (updated := run.answer.updated_input) is not None and updated != given:
-                arguments = claude_tools.arguments(call.name, updated, schemas.get(call.name, {}))
-                note = f"A hook changed the arguments of your call {call.id} to: {clip(arguments)}"
-                (told,) = _tell([run], call)
-                context = "\n\n".join(filter(None, [note, told.context]))
-                results.append(replace(told, arguments=arguments, context=context))
-        return results
 
     async def _notify(self, kind: str, subject: str, news: str) -> None:
         fields = {"message": f"Wakeline {news}", "title": "Wakeline", "notification_type": kind}
@@ -259,7 +264,7 @@ class SessionHooks(Hooks):
         fields: dict[str, Any],
         conclude: Conclude | None = None,
     ) -> None:
-        if hooks := _once_each(self._matching(point, subject, names)):
+        if hooks := self._not_yet_run(self._matching(point, names), subject):
             await self._execute(hooks, subject, fields, conclude or _tell)
 
     async def _execute(
@@ -278,24 +283,34 @@ class SessionHooks(Hooks):
         await self._executor.run(hooks, subject, common | fields, conclude)
 
 
-def _once_each(hooks: Sequence[Hook]) -> list[Hook]:
-    """The user's hooks come first in the list, so a command that both have runs as the user's."""
-    first: dict[str, Hook] = {}
-    for hook in hooks:
-        first.setdefault(hook.command, hook)
-    return list(first.values())
-
-
 def _tell(runs: Sequence[Run], about: Call | None = None) -> list[v.HookResult]:
     """Give each result the text for the model. A refused call has the reason in its own result."""
     results = []
     for hook, answer, result in runs:
-        name = f"A {hook.point} hook" + (f" for your `{about.name}` call {about.id}" if about else "")
+        name = f"A {hook.point} hook" + (
+            f" for your `{about.name}` call {about.id}" if about else ""
+        )
         reason = answer.reason or f"`{hook.command}` gave no reason."
         parts = [f"{name} objects:\n{reason}"] if answer.decision == "block" else []
         parts += [f"{name} adds:\n{answer.context}"] if answer.context else []
         results.append(replace(result, context="\n\n".join(parts) or None))
     return results
+
+
+def _conclude_call(use: ToolUse, given: dict[str, Any], runs: Sequence[Run]) -> list[v.HookResult]:
+    """Of several rewrites the last holds. They are logged last, since no other hook saw them."""
+    call = use.open_call.call
+    kept: list[v.HookResult] = []
+    rewrites: list[v.HookResult] = []
+    for run, result in zip(runs, _tell(runs, call), strict=True):
+        if (updated := run.answer.updated_input) is None or updated == given:
+            kept.append(result)
+            continue
+        arguments = claude_tools.arguments(use.tool, updated)
+        note = f"A hook changed the arguments of your call {call.id} to: {clip(arguments)}"
+        context = "\n\n".join(filter(None, [note, result.context]))
+        rewrites.append(replace(result, arguments=arguments, context=context))
+    return kept + rewrites
 
 
 def _conclude_prompt(runs: Sequence[Run]) -> list[v.HookResult]:

@@ -94,7 +94,9 @@ class Launcher:
             return None
         copies = [(self._copy_of(path), digest) for path, digest in hook.source.scripts.items()]
         changed = hook.source.changed_scripts() or [
-            path for path, digest in copies if os.path.lexists(path) and scripts.digest(path) != digest
+            path
+            for path, digest in copies
+            if os.path.lexists(path) and scripts.digest(path) != digest
         ]
         return f"{changed[0]} is not as it was trusted" if changed else None
 

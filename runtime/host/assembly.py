@@ -87,7 +87,9 @@ class Assembly:
         replies = Replies(Sender(session, setup.model, model, limits))
         calls = CallRunner(services, self.approvals, self.hooks)
         slash = CommandExpander(services, self.command_sources(setup))
-        return Agent(session, prompt, replies, calls, limits, self.recorder, context, slash, self.hooks)
+        return Agent(
+            session, prompt, replies, calls, limits, self.recorder, context, slash, self.hooks
+        )
 
     def command_sources(self, setup: Setup) -> list[CommandSource]:
         """A model writes a child's prompts, so a child has no slash commands."""

@@ -235,7 +235,9 @@ class Driver:
         async with (self._hooks if was_open else NO_HOOKS).while_idle():
             await self._host.tree.wait(
                 "" if was_open else self.session.header.id,
-                lambda: self._can_start_turn or not may_get_message() or was_open != self.stays_open,
+                lambda: (
+                    self._can_start_turn or not may_get_message() or was_open != self.stays_open
+                ),
             )
 
     @property

@@ -31,7 +31,7 @@ def for_session(session: Session, setup: Setup, recorder: Recorder) -> Hooks:
 def _sandbox(setup: Setup, found: definitions.Found) -> SandboxSettings:
     """A project's hooks get a sandbox even if commands have none.
 
-    A project's config can switch the sandbox off, and then each command asks, but a hook never does.
+    A project's config can switch the sandbox off. Then each command asks, but a hook never does.
     """
     settings = setup.sandbox
     if settings.program or settings.trouble or not any(hook.is_sandboxed for hook in found.hooks):

@@ -131,7 +131,9 @@ class ChildView(Watcher):
 
     def on_event(self, event: v.Event) -> None:
         shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
-        if isinstance(event.data, shown) or (isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)):
+        if isinstance(event.data, shown) or (
+            isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)
+        ):
             self._note(
                 terminal.one_line(f"[{self._name}] {labels.describe(event)}", self._root.width),
                 "dim",

@@ -33,7 +33,7 @@ class CallRecord:
 
     id: str
     name: str
-    arguments: Any
+    arguments: Any  # as it ran with them, if a hook rewrote them
     seq: int  # of its result, or else of the reply that made it
     text: str | None = None
     value: Any = None
@@ -271,6 +271,9 @@ class SessionLog:
                     places[call.id], given = len(records), jsontext.as_object(call.arguments)
                     arguments = call.arguments if given is None else given
                     records.append(CallRecord(call.id, call.name, arguments, event.seq))
+            elif isinstance(data, v.ToolCall) and data.rewritten and data.call_id in places:
+                at = places[data.call_id]
+                records[at] = replace(records[at], arguments=jsontext.as_object(data.rewritten))
             elif isinstance(data, v.ToolResult) and event.surface_op == "append":
                 place = places.get(data.message.tool_call_id)
                 if place is not None:
