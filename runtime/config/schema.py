@@ -1,6 +1,6 @@
 """The shape of `config.yaml`. Secrets are never in it."""
 
-from typing import Annotated, Any, Final, Literal
+from typing import Annotated, Final, Literal
 
 from msgspec import Meta, field, structs
 

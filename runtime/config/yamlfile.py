@@ -147,11 +147,10 @@ def _tidy(value: Any, shape: "msgspec.inspect.Type", where: str) -> Any:
     elif isinstance(shape, kinds.StructType) and (value is None or isinstance(value, dict)):
         return _tidy_section(value or {}, {f.encode_name: f.type for f in shape.fields}, where)
     elif isinstance(shape, kinds.DictType) and isinstance(value, dict):
-        keys = shape.key_type.values if isinstance(shape.key_type, kinds.LiteralType) else None
-        for key in (key for key in value if keys and key not in keys):
-            raise _BadKey(
-                f"unknown key `{where}{key}`; {suggestion(str(key), map(str, keys or ()))}"
-            )
+        if isinstance(shape.key_type, kinds.LiteralType):
+            known = list(map(str, shape.key_type.values))
+            if unknown := [str(key) for key in value if key not in known]:
+                raise _BadKey(f"unknown key `{where}{unknown[0]}`; {suggestion(unknown[0], known)}")
         return {k: _tidy(item, shape.value_type, f"{where}{k}.") for k, item in value.items()}
     elif isinstance(shape, kinds.CollectionType) and isinstance(value, list):
         stem = where.removesuffix(".")

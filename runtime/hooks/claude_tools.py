@@ -83,13 +83,9 @@ def failure(tool: str, result: v.ToolResult) -> str | None:
     """Return the `error` of a call that failed. For Claude Code, a command's exit code is one."""
     if result.message.is_error:
         return result.message.text
-    value = _value(result)
-    if (
-        tool == "bash"
-        and isinstance(value, dict)
-        and (value.get("exit_code") or value.get("timed_out"))
-    ):
-        return f"Exit code {value.get('exit_code')}\n{value.get('output', '')}".rstrip()
+    match tool, _value(result):
+        case "bash", {"exit_code": code, "timed_out": late, "output": output} if code or late:
+            return f"Exit code {code}\n{output}".rstrip()
     return None
 
 

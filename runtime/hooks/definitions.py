@@ -28,12 +28,8 @@ class Hook(NamedTuple):
     @property
     def command(self) -> str:
         """This names the hook in the log. Hooks with the same one run once."""
-        handler = self.handler
-        return (
-            handler.command
-            if handler.args is None
-            else shlex.join([handler.command, *handler.args])
-        )
+        command, args = self.handler.command, self.handler.args
+        return command if args is None else shlex.join([command, *args])
 
     @property
     def timeout(self) -> float:
@@ -41,14 +37,11 @@ class Hook(NamedTuple):
 
     def matches(self, names: Sequence[str]) -> bool:
         """An event without a name matches any hook. A regular expression sees the first name."""
-        wanted = parse_matcher(self.matcher)
         if not names:
             return True
-        return (
-            not wanted.isdisjoint(names)
-            if isinstance(wanted, frozenset)
-            else bool(wanted.search(names[0]))
-        )
+        if isinstance(wanted := parse_matcher(self.matcher), frozenset):
+            return not wanted.isdisjoint(names)
+        return wanted.search(names[0]) is not None
 
 
 class Found(NamedTuple):

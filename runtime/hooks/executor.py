@@ -69,9 +69,8 @@ class Executor(Struct):
             runs = map(self._read, hooks, ids, cancelled)
             self._log([replace(run.result, decision="pass") for run in runs], None, freshness)
             raise
-        self._log(
-            conclude(list(map(self._read, hooks, ids, map(_raised, endings)))), subject, freshness
-        )
+        runs = map(self._read, hooks, ids, map(_raised, endings))
+        self._log(conclude(list(runs)), subject, freshness)
 
     @asynccontextmanager
     async def _recording(self, handler_id: str | None, freshness: Freshness) -> AsyncIterator[None]:

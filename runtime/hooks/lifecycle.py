@@ -33,6 +33,7 @@ from wakeline.runtime.workspace.location import Workspace
 MAX_BLOCKED_STOPS = 8  # in one turn
 IDLE_SECONDS = 60.0
 _PRE, _PROMPT = "PreToolUse", "UserPromptSubmit"
+_QUEUES: tuple[v.Queue, ...] = ("next-turn", "next-step")  # The first is read only as a turn opens.
 
 
 class SessionHooks(Hooks):
@@ -50,7 +51,8 @@ class SessionHooks(Hooks):
         self._workspace = workspace
         self._launcher = launcher
         self._executor = Executor(session, workspace, launcher, recorder)
-        self._origin = origin = session.state.family.origin
+        origin = session.state.family.origin
+        self._is_task = origin is not None and origin.kind == TASK
         self._subagent = origin if origin and origin.kind == SUBAGENT else None
         self._has_started = False  # under this host
 
@@ -116,10 +118,9 @@ class SessionHooks(Hooks):
                 f"{point} hooks have blocked {MAX_BLOCKED_STOPS} times, so the turn ends"
             )
         # A message that came while the hooks ran belongs to this turn, as one before them does.
-        has_mail = (
-            bool(session.state.inbox.waiting("next-step")) and not session.state.turn.finished
-        )
-        return (is_blocked and may_block) or (has_mail and not runs.halt)
+        is_over = runs.halt or session.state.turn.finished
+        has_mail = bool(session.state.inbox.waiting("next-step"))
+        return (is_blocked and may_block) or (has_mail and not is_over)
 
     @asynccontextmanager
     async def while_asking(self, question: v.ApprovalAsked) -> AsyncIterator[None]:
@@ -166,9 +167,7 @@ class SessionHooks(Hooks):
     async def _check_prompts(self) -> None:
         """A prompt may arrive while a hook runs, so the queues are read anew after each."""
         session, checked, refusal = self._session, set[str](), None
-        queues: list[v.Queue] = (
-            ["next-step"] if session.position.step else ["next-turn", "next-step"]
-        )
+        queues = _QUEUES[1:] if session.position.step else _QUEUES
         inbox = session.state.inbox
         while waiting := [
             (queue, message)
@@ -184,18 +183,21 @@ class SessionHooks(Hooks):
                     self._drop(queue, prompt)
                     refusal = f"a hook blocked the prompt: {result.reason or result.command}"
                     break
-        said = session.state.surface.messages
-        is_answered = not session.position.step or said[-1].role == "assistant"
-        if refusal and is_answered and not inbox.has_mail:
+        if refusal and not self._has_work():
             raise PromptBlocked(refusal)
         self._check_halt()
 
+    def _has_work(self) -> bool:
+        """Whether the model has something to answer: a message, a result or a hook's objection."""
+        state = self._session.state
+        if state.inbox.has_mail or not self._session.position.step:
+            return state.inbox.has_mail
+        return state.surface.messages[-1].role != "assistant" or bool(self._runs.untold)
+
     def _is_prompt(self, message: v.UserMessage) -> bool:
         """The brief of a workflow's task holds the person's request."""
-        is_new_task = (
-            self._origin and self._origin.kind == TASK and not self._session.state.activity.steps
-        )
-        return message.source.kind == "user" or bool(is_new_task and message.source.form == "relay")
+        is_new_task = self._is_task and not self._session.state.activity.steps
+        return message.source.kind == "user" or (is_new_task and message.source.form == "relay")
 
     def _drop(self, queue: v.Queue, prompt: v.UserMessage) -> None:
         """The files that it attached stand just before it, and go with it."""
@@ -285,11 +287,9 @@ class SessionHooks(Hooks):
 
 def _tell(runs: Sequence[Run], about: Call | None = None) -> list[v.HookResult]:
     """Give each result the text for the model. A refused call has the reason in its own result."""
-    results = []
+    results, where = [], f" for your `{about.name}` call {about.id}" if about else ""
     for hook, answer, result in runs:
-        name = f"A {hook.point} hook" + (
-            f" for your `{about.name}` call {about.id}" if about else ""
-        )
+        name = f"A {hook.point} hook{where}"
         reason = answer.reason or f"`{hook.command}` gave no reason."
         parts = [f"{name} objects:\n{reason}"] if answer.decision == "block" else []
         parts += [f"{name} adds:\n{answer.context}"] if answer.context else []

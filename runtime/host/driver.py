@@ -232,13 +232,12 @@ class Driver:
     async def _idle(self, may_get_message: Callable[[], bool]) -> None:
         """A session that stays open can get a message at any time, so it is not stalled."""
         was_open = self.stays_open
+
+        def is_over() -> bool:
+            return self._can_start_turn or not may_get_message() or was_open != self.stays_open
+
         async with (self._hooks if was_open else NO_HOOKS).while_idle():
-            await self._host.tree.wait(
-                "" if was_open else self.session.header.id,
-                lambda: (
-                    self._can_start_turn or not may_get_message() or was_open != self.stays_open
-                ),
-            )
+            await self._host.tree.wait("" if was_open else self.session.header.id, is_over)
 
     @property
     def _can_start_turn(self) -> bool:

@@ -131,9 +131,8 @@ class ChildView(Watcher):
 
     def on_event(self, event: v.Event) -> None:
         shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
-        if isinstance(event.data, shown) or (
-            isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)
-        ):
+        is_hook_news = isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)
+        if isinstance(event.data, shown) or is_hook_news:
             self._note(
                 terminal.one_line(f"[{self._name}] {labels.describe(event)}", self._root.width),
                 "dim",

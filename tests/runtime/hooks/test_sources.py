@@ -14,9 +14,8 @@ sandboxed = pytest.mark.skipif(**NEEDS_SANDBOX)
 
 def escape(harness):
     """It writes in the workspace and beside it, and says what it was given."""
-    return on(
-        f'touch inside {harness.home.parent}/outside; echo "$OPENAI_API_KEY|$MINE|$CLAUDE_PROJECT_DIR"'
-    )
+    given = '"$OPENAI_API_KEY|$MINE|$CLAUDE_PROJECT_DIR"'
+    return on(f"touch inside {harness.home.parent}/outside; echo {given}")
 
 
 def written(harness):
