@@ -14,6 +14,7 @@ from wakeline.tools.builtin.memory.tool import RECALL, REMEMBER
 from wakeline.tools.builtin.read import READ
 from wakeline.tools.builtin.read_image import READ_IMAGE
 from wakeline.tools.builtin.search import GLOB, GREP
+from wakeline.tools.builtin.skill import SKILL
 from wakeline.tools.builtin.todo import TODO_WRITE
 from wakeline.tools.builtin.web.tool import WEB_FETCH
 from wakeline.tools.builtin.write import EDIT, WRITE
@@ -28,6 +29,7 @@ INSTALLED = "installed"  # their group
 _BUILT_IN: tuple[AnyTool, ...] = (
     *(READ, GLOB, GREP, WRITE, EDIT, BASH, TODO_WRITE, SIGHTLINE, WEB_FETCH, REMEMBER, RECALL),
     READ_IMAGE,
+    SKILL,
     *(*jobs.TOOLS, *subagents.TOOLS, DISPATCH, *runs.TOOLS, nodes.FINISH, nodes.HUMAN),
     *asking.TOOLS,
 )

@@ -164,6 +164,7 @@ class Origin(OwnPayload, frozen=True, kw_only=True):
     denied_tools: tuple[str, ...] = ()
     max_tokens: int | None = None
     reasoning_effort: str | None = None
+    max_steps: int | None = None
 
 
 class ChildStarted(OwnPayload, frozen=True):

@@ -14,7 +14,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message
 from wakeline.replay.diff import spelt
 from wakeline.tools import registry
-from wakeline.tools.builtin import asking
+from wakeline.tools.builtin import asking, subagents
 
 # The length and the start of the SHA-256 of each built-in role's prompt.
 _PROMPTS_0_1_0 = {"coder": (607, "7a957f525cd29e2d"), "assistant": (601, "b31b7b7bc49417ee")}
@@ -72,6 +72,7 @@ class Releases:
 
     then: v.BuiltIns
     now: v.BuiltIns
+    has_only_agent_files: bool = False
 
     def prompts(self, recorded: str, today: str) -> tuple[str, str]:
         role = self.then.prompt_role
@@ -89,6 +90,9 @@ class Releases:
         attended = {tool.name for tool in asking.TOOLS}
         removed |= attended.intersection(self.then.tools)
         added |= attended.intersection(self.now.tools)
+        if self.has_only_agent_files:  # Release 0.1.0 did not read them.
+            delegating = {tool.name for tool in subagents.TOOLS if tool.group in subagents.GROUPS}
+            added |= delegating - {tool.name for tool in recorded}
         before = self._rows([tool for tool in recorded if tool.name not in removed], self.then)
         after = self._rows([tool for tool in today if tool.name not in added], self.now)
         return "\n".join(before), "\n".join(after)

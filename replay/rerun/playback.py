@@ -28,7 +28,8 @@ from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked, SessionTree
 from wakeline.runtime.setup.settings import Setup
-from wakeline.tools.builtin import asking, runs, subagents
+from wakeline.tools import registry
+from wakeline.tools.builtin import asking, runs, skill, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool, ToolError
@@ -37,7 +38,7 @@ from wakeline.tools.workers import tool as workers
 
 PlayChild = Callable[[str], Awaitable[None]]  # reruns the child that a call started, if any
 
-_FROM_THE_LOG = (*subagents.GROUPS, workers.GROUP, runs.GROUP, memory.GROUP, web.GROUP)
+_FROM_THE_LOG = (skill.GROUP, *subagents.GROUPS, workers.GROUP, runs.GROUP, memory.GROUP, web.GROUP)
 _NOT_A_TOOLS_DOING = (v.OUTCOME_UNKNOWN, v.NOT_STARTED, v.CANCELLED)
 
 
@@ -64,6 +65,7 @@ class Player(Model):
     _steady: Callable[[str, str | None], str]
     _relocate: Callable[[str], str]
     built_ins: v.BuiltIns = dataclasses.field(default_factory=v.BuiltIns)  # as they are today
+    has_only_agent_files: bool = False  # Today's config has no `templates`, but files give some.
     played: int = 0
     _compared: int = 0  # messages
 
@@ -79,7 +81,7 @@ class Player(Model):
         step = self.upcoming
         assert step is not None
         said = [m for m in self.check_results(request.messages) if m.role != "assistant"]
-        releases = Releases(step.built_ins, self.built_ins)
+        releases = Releases(step.built_ins, self.built_ins, self.has_only_agent_files)
         prompts = releases.prompts(step.system, request.system)
         self._expect(self.played, "the system prompt", *prompts)
         self._expect(self.played, "the tools", *releases.tools(step.tools, request.tools))
@@ -148,6 +150,9 @@ class RecordedPrompt(PromptBuilder):
         super().__init__(session, setup.role, route, tools, place, setup.sandbox, None)
         self.player = player
         self.live = live
+        # Release 0.1.0 followed no imports, and it had only the original tools.
+        if player.upcoming and not registry.ORIGINAL.issuperset(player.upcoming.built_ins.tools):
+            self.instructions.follow_imports(setup.library.privacy, session.notify)
 
     async def before_step(self) -> None:
         """The recording has what git said."""

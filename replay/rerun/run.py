@@ -163,6 +163,8 @@ class _Run:
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
         player.built_ins = setup.built_ins
+        templates = setup.config_with_agents.templates
+        player.has_only_agent_files = bool(templates and not setup.config.templates)
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
         tools = setup.toolset(self._options)
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)

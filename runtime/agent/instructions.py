@@ -5,9 +5,11 @@ and the difference becomes one `agent-instructions` message.
 """
 
 import os
+import re
+from collections.abc import Callable, Iterator
 from hashlib import sha1
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import TYPE_CHECKING, Literal, NamedTuple
 
 import webencodings
 
@@ -16,12 +18,18 @@ from wakeline.events.disk import open_regular
 from wakeline.events.messages import InstructionChange, Source
 from wakeline.events.vocabulary import UserMessage
 from wakeline.projections.instructions import SOURCE_KIND, Instructions
+from wakeline.runtime.library.privacy import Privacy
+from wakeline.tools.system.files import open_real
 from wakeline.tools.system.hidden import HiddenPaths
+
+if TYPE_CHECKING:
+    from wakeline.runtime.agent.imports import Imports
 
 NAMES = ("AGENTS.md", "CLAUDE.md", "AGENTS.local.md", "CLAUDE.local.md")
 BUDGET = 64 * 1024  # bytes, for all the files that are loaded at one time
 USER = "user-global"  # the scope of the user's own file
 
+_MAY_IMPORT = re.compile(r"(?<![A-Za-z0-9])@[\w.~/-]")  # The parser is slow to load.
 _FRAMING = 300  # bytes of the budget for the words around each file
 _IDENTITY = jsontext.encode({"loader": "wakeline", "maxBytes": BUDGET, "names": NAMES}).decode()
 _INTRO = (
@@ -45,6 +53,13 @@ class InstructionLoader:
         self._folders = dict.fromkeys([USER, *self._chain(cwd)])  # an ordered set
         self._unannounced = set(self._folders)
         self._last_look: object = None
+        self._privacy: Privacy | None = None
+        self._notify: Callable[[str], None] = lambda _: None
+        self._imports: Imports | None = None  # of the last reading
+        self._told: set[str] = set()
+
+    def follow_imports(self, privacy: Privacy, notify: Callable[[str], None]) -> None:
+        self._privacy, self._notify = privacy, notify
 
     def touch(self, path: Path) -> None:
         """A tool used this file, so the instructions of its folders now apply."""
@@ -57,11 +72,12 @@ class InstructionLoader:
         for scope in known.loaded:
             self._folders.setdefault(scope.partition("\0")[0])
         stamps = self._stamps()
-        look = (stamps, known.loaded.copy(), known.has_baseline)
+        imported = [_stamp(path) for path in self._imports.candidates] if self._imports else []
+        look = (stamps, imported, known.loaded.copy(), known.has_baseline)
         if look == self._last_look:
             return None
         self._last_look = look
-        message = self._difference(self._read(stamps), known)
+        message = self._difference(self._with_imports(self._read(stamps)), known)
         self._unannounced.clear()
         return message
 
@@ -82,11 +98,8 @@ class InstructionLoader:
         stamps: dict[tuple[str, str], object] = {}
         for folder in self._folders:
             for name in NAMES[:1] if folder == USER else NAMES:
-                try:
-                    found = os.stat(self._location(folder, name))
-                except (OSError, ValueError):
-                    continue
-                stamps[folder, name] = (found.st_ino, found.st_size, found.st_ctime_ns)
+                if stamp := _stamp(self._location(folder, name)):
+                    stamps[folder, name] = stamp
         return stamps
 
     def _read(self, stamps: dict[tuple[str, str], object]) -> list[_File]:
@@ -102,12 +115,60 @@ class InstructionLoader:
                     raw = file.read(64 * BUDGET)
             except OSError:
                 continue
-            text = webencodings.decode(raw, "utf-8")[0].replace("\r\n", "\n")
+            text = _decoded(raw)
             if text.strip() and (folder, text.strip()) not in seen:  # identical siblings load once
                 seen.add((folder, text.strip()))
                 path = _tilde(location) if folder == USER else os.path.normpath(f"{folder}/{name}")
                 files.append(_File(f"{folder}\0{name}", path, sha1(raw).hexdigest(), text.encode()))
         return files
+
+    def _with_imports(self, files: list[_File]) -> list[_File]:
+        """Each import follows its importer. A file that is loaded anyway is not imported."""
+        self._imports = None
+        if not (self._privacy and any(_MAY_IMPORT.search(file.text.decode()) for file in files)):
+            return files
+        from wakeline.runtime.agent.imports import Imports
+
+        self._imports = imports = Imports(self._privacy)
+        places = [file.scope.split("\0") for file in files]
+        reals = [Path(os.path.realpath(self._location(*place))) for place in places]
+        loaded, found = set(reals), []
+        for file, (folder, _), real in zip(files, places, reals, strict=True):
+            is_confined = folder != USER or self._privacy.is_projects(real)
+            found += [file, *self._imported(imports, folder, real, file, is_confined, loaded)]
+        for problem in (one for one in imports.problems if one not in self._told):
+            self._told.add(problem)
+            self._notify(problem)
+        return found
+
+    def _imported(
+        self,
+        imports: "Imports",
+        folder: str,
+        real: Path,
+        importer: _File,
+        is_confined: bool,
+        loaded: set[Path],
+        hops: int = 0,
+    ) -> Iterator[_File]:
+        """An import has its importer's folder in its scope, so it brings no other folder in."""
+        shown = importer.text[:BUDGET].decode(errors="ignore")
+        for target, confines in imports.of(real, shown, is_confined, hops, loaded):
+            loaded.add(target)
+            try:
+                with open_real(target) as opened:
+                    raw = opened.read(64 * BUDGET)
+            except OSError as error:
+                imports.problems.append(f"skipped the import of {target}: {error.strerror}")
+                continue
+            if "\0" in (text := _decoded(raw)) or not text.strip():
+                continue
+            name = os.path.relpath(target, self._location(folder, ""))
+            path = (
+                _tilde(str(target)) if folder == USER else os.path.relpath(target, self._workspace)
+            )
+            yield (file := _File(f"{folder}\0{name}", path, sha1(raw).hexdigest(), text.encode()))
+            yield from self._imported(imports, folder, target, file, confines, loaded, hops + 1)
 
     def _is_safe(self, location: str) -> bool:
         """A repository must not get a key sent to the model by linking AGENTS.md to it."""
@@ -120,7 +181,9 @@ class InstructionLoader:
         present = {file.scope for file in files}
         gone = [old for scope, old in known.loaded.items() if scope not in present]
         changes = [InstructionChange("remove", old.scope, old.path) for old in gone]
-        sections = [f"{old.path} no longer applies: disregard what it said." for old in gone]
+        paths = {file.path for file in files}  # An import may now be loaded for its own folder.
+        lapsed = (old.path for old in gone if old.path not in paths)
+        sections = [f"{path} no longer applies: disregard what it said." for path in lapsed]
         for file, room in _allot(files, known):
             if room > 0:
                 action: Literal["set", "replace"] = (
@@ -145,6 +208,18 @@ class InstructionLoader:
             changes=tuple(changes),
         )
         return UserMessage.of("\n\n".join([_INTRO, *sections]) if sections else "", source)
+
+
+def _stamp(location: str) -> object:
+    try:
+        found = os.stat(location)
+    except (OSError, ValueError):
+        return None
+    return (found.st_ino, found.st_size, found.st_ctime_ns)
+
+
+def _decoded(raw: bytes) -> str:
+    return str(webencodings.decode(raw, "utf-8")[0]).replace("\r\n", "\n")
 
 
 def _allot(files: list[_File], known: Instructions) -> list[tuple[_File, int]]:

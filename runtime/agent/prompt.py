@@ -15,14 +15,17 @@ from wakeline.projections.family import SUBAGENT
 from wakeline.runtime.agent import file_notices, interruption, plan_notices, preamble, programs
 from wakeline.runtime.agent.git_status import GitStatusNotice
 from wakeline.runtime.agent.instructions import InstructionLoader
+from wakeline.runtime.agent.skill_catalog import SkillCatalog
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.config.roles import Role
+from wakeline.runtime.library.library import Library
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.checkout import GitStatus
 from wakeline.runtime.workspace.commands import SandboxSettings
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin.asking import exit_plan_mode
+from wakeline.tools.builtin.skill import SKILL
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
@@ -38,11 +41,15 @@ class PromptBuilder:
     test_command: str | None
     git_status: GitStatus | None = None
     gate_policy: GatePolicy | None = None
+    library: Library | None = None
 
     def __post_init__(self) -> None:
         place = self.workspace
         hidden = HiddenPaths(self.sandbox.hidden_paths, place.roots)
         self.instructions = InstructionLoader(place.home, place.root, place.cwd, hidden)
+        self._skills = SkillCatalog(self.session, self.library) if self.library else None
+        if self.library:
+            self.instructions.follow_imports(self.library.privacy, self.session.notify)
         self._git = GitStatusNotice(place, hidden, self.git_status)
         self._last_settings: v.RequestSettings | None = None
 
@@ -62,6 +69,8 @@ class PromptBuilder:
         if untold := session.state.hooks.untold:
             session.append(v.UserMessage.of("\n\n".join(untold), Source(hooks.SOURCE_KIND)))
         self._invite_reply()
+        if self._skills:
+            self._skills.update(self.tools.allowed().get(SKILL.name) is SKILL)
         logged = session.state.activity.settings
         tools = self.tools.offered(session.state).values()
         settings = v.RequestSettings(self.route, tuple(tool.schema for tool in tools) or None)

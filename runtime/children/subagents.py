@@ -124,6 +124,7 @@ class SubagentTools:
             persona=template.persona,
             allowed_tools=template.tool_filter.allow,
             denied_tools=template.tool_filter.deny,
+            max_steps=template.max_steps,
             max_tokens=template.max_tokens,
             reasoning_effort=template.reasoning_effort,
         )

@@ -53,6 +53,7 @@ class Template(Section, frozen=True, kw_only=True):
     persona: str | None = None
     reasoning_effort: Word | None = None
     max_tokens: Annotated[int, Meta(ge=1)] | None = None
+    max_steps: Annotated[int, Meta(ge=1)] | None = None  # It can only lower the role's.
     tool_filter: ToolFilter = ToolFilter()
 
 

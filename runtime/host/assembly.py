@@ -70,6 +70,7 @@ class Assembly:
             setup.sandbox,
             config.test_command,
             setup.git_status,
+            library=setup.library,
         )
         touch, factories = prompt.instructions.touch, self._factories(setup, limits)
         services = setup.call_services(
@@ -95,7 +96,7 @@ class Assembly:
         """A model writes a child's prompts, so a child has no slash commands."""
         if setup.origin:
             return []
-        return [one for one in self.tools.providers if isinstance(one, CommandSource)]
+        return [setup.library, *(p for p in self.tools.providers if isinstance(p, CommandSource))]
 
     def runner(self, setup: Setup) -> "Runner":
         from wakeline.runtime.workflows.node_calls import NodeCalls
@@ -122,6 +123,6 @@ class Assembly:
                 session, place, setup.sandbox, setup.config, setup.role, limits, self.recorder
             )
 
-        children = partial(SubagentTools, self.children, setup.config, self.parent)
+        children = partial(SubagentTools, self.children, setup.config_with_agents, self.parent)
         lasting: Factories = {Jobs: lambda: self.jobs, PlanSwitch: lambda: self.plan}
         return {Children: children, Runs: runs, Workers: workers, **lasting}

@@ -158,7 +158,7 @@ def _never(policy: GatePolicy, needs: Needs) -> Decision | None:
 def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, str]]:
     role, protection, command = policy.role, policy.protection, needs.command
     for path in needs.reads:
-        if not protection.is_inside(path) and not protection.is_own_output(path):
+        if not protection.is_inside(path) and not protection.is_open_to_read(path):
             yield "protected", f"it reads {path}, outside the workspace"
     named = [*needs.reads, *needs.writes, *needs.aliases, *(command.files if command else ())]
     for name in filter(protection.is_secret, map(str, named)):

@@ -31,6 +31,7 @@ class Protection:
     guarded: Sequence[Path] = ()  # the files that start programs or grant permissions
     roots: Sequence[Path] = ()  # where the relative paths of Claude Code's rules start
     unreadable: Sequence[Rule] = ()  # those of its rules that keep a path from being read
+    skill_folders: Callable[[], Sequence[Path]] = tuple  # those outside the workspace
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
@@ -54,6 +55,10 @@ class Protection:
     def is_own_output(self, path: Path) -> bool:
         return is_under(path, self.output)
 
+    def is_open_to_read(self, path: Path) -> bool:
+        """Whether a path outside the workspace may be read without a question."""
+        return self.is_own_output(path) or any(is_under(path, one) for one in self.skill_folders())
+
     def is_secret(self, path: str) -> bool:
         if _SECRET_NAME.search(path) or any(is_under(path, login) for login in self.logins):
             return True
@@ -64,7 +69,7 @@ class Protection:
         return bool(self.globs) and (self._matches(relative) or self._matches(path))
 
     def hides_from_search(self, path: str) -> bool:
-        in_store = path.startswith(f"{self.home}/") and not self.is_own_output(Path(path))
+        in_store = path.startswith(f"{self.home}/") and not self.is_open_to_read(Path(path))
         is_private = self.is_secret(path) or self.hidden.covers(path)
         is_private |= any(covers_path(rule, path, self.roots) for rule in self.unreadable)
         return is_private or (in_store and not self.is_inside(Path(path)))

@@ -10,7 +10,7 @@ from wakeline.projections.state import State
 from wakeline.runtime.config.roles import RUNNER, Role
 from wakeline.runtime.config.schema import Config
 from wakeline.tools import registry
-from wakeline.tools.builtin import asking, nodes, runs, subagents
+from wakeline.tools.builtin import asking, nodes, runs, skill, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool
@@ -61,6 +61,8 @@ class ToolPolicy(Struct, frozen=True):
             return "orchestrate" in role.capabilities and not is_nested_start
         if tool.group == memory.GROUP:
             return "memory" in role.capabilities
+        if tool.group == skill.GROUP:
+            return role.has_group("read")
         if tool.group == web.GROUP:
             return bool(role.permissions.network)
         if tool.group == registry.INSTALLED:  # a role that may run any program has them all
@@ -70,6 +72,9 @@ class ToolPolicy(Struct, frozen=True):
 
 def is_offered(tool: AnyTool, state: State) -> bool:
     """Only a turn that a person began can start a run, so that runs cannot start one another."""
+    if tool.group == skill.GROUP:
+        catalog = state.surface.latest(skill.CATALOG)
+        return bool(catalog and catalog.source.entries)
     if tool.group == subagents.MANAGING:
         return bool(state.family.of_kind(SUBAGENT))
     return tool.name != runs.start_workflow.name or state.turn.by_person
@@ -78,6 +83,8 @@ def is_offered(tool: AnyTool, state: State) -> bool:
 def _is_filtered_out(tool: AnyTool, origin: Origin) -> bool:
     """The job tools come and go with `bash`."""
     names = {tool.name, "bash"} if tool.group == "bash" else {tool.name, tool.follows or tool.name}
+    if tool.name.startswith("mcp__"):
+        names |= {"mcp__*", f"mcp__{tool.name.split('__')[1]}__*"}
     allowed = origin.allowed_tools
     return not names.isdisjoint(origin.denied_tools) or (
         allowed is not None and names.isdisjoint(allowed)

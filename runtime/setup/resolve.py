@@ -63,6 +63,9 @@ def resolve(
     if origin:
         config = inheritance.narrowed(config, origin)
         role = inheritance.with_persona(role, origin.persona)
+        role = structs.replace(
+            role, max_steps=min(role.max_steps, origin.max_steps or role.max_steps)
+        )
     # A role lists installed tools among its programs, but they are not programs.
     installed = {name for name, tool in options.tools.items() if tool.group == registry.INSTALLED}
     role = structs.replace(role, tools=tuple(name for name in role.tools if name not in installed))

@@ -7,7 +7,10 @@ import os
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
+
+from msgspec import structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -20,6 +23,8 @@ from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.roles import BUILT_IN, Role
 from wakeline.runtime.config.saved_prefixes import SavedPrefixes
 from wakeline.runtime.config.schema import Config
+from wakeline.runtime.library.library import Library
+from wakeline.runtime.library.privacy import Privacy
 from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.policy.protection import Protection
@@ -33,6 +38,7 @@ from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin import runs
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.builtin.memory.notes import NoteStore
+from wakeline.tools.builtin.skill import Skills
 from wakeline.tools.builtin.web.guard import Guard
 from wakeline.tools.provider import FixedTools
 from wakeline.tools.system.files import Files
@@ -96,6 +102,24 @@ class Setup:
             self.built_ins,
         )
 
+    @cached_property
+    def library(self) -> Library:
+        protected = [glob for bound in self.bounds for glob in bound.protected]
+        return Library(Privacy(self.workspace, self.loaded, protected))
+
+    @cached_property
+    def config_with_agents(self) -> Config:
+        """Its `templates` also have those that are made from Claude Code's agent files."""
+        config, library = self.config, self.library
+        taken = {template.id for template in config.templates}
+        if not (agents := [a for a in library.contents.agents.values() if a.name not in taken]):
+            return config
+        from wakeline.runtime.library import templates
+
+        parent = templates.Parent(self.role.role, self.model.route, self.origin)
+        made = [templates.of(agent, library.skills, config, parent) for agent in agents]
+        return structs.replace(config, templates=(*config.templates, *made))
+
     @property
     def saved_prefixes(self) -> SavedPrefixes:
         return SavedPrefixes(self.workspace.home, self.workspace.project)
@@ -131,7 +155,9 @@ class Setup:
         if written.tools or written.capabilities:  # A role without tools may need a plain request.
             is_attended = at_terminal or bool(self.flags.conversation)
             audience = Audience(is_attended, at_terminal and options.stays_open)
-        policy = ToolPolicy(self.role, written.tools, self.config, self.origin, audience)
+        policy = ToolPolicy(
+            self.role, written.tools, self.config_with_agents, self.origin, audience
+        )
         tools = {name: tool for name, tool in options.tools.items() if policy.allows(tool)}
         if workers.DISPATCH.name in tools:
             allowed = allowed_workers(self.role, self.config)
@@ -147,8 +173,9 @@ class Setup:
         protection = self._protection_by_all(self._protection(session))
         is_secret = replace(protection, logins=()).is_secret
         is_online = keeps and all(ANY_HOST in bound.network for bound in self.bounds)
+        sandbox = self.sandbox._replace(shown=self.library.outside_folders())
         return Commands(
-            session, self.workspace, self.sandbox, is_secret, keeps=keeps, is_online=is_online
+            session, self.workspace, sandbox, is_secret, keeps=keeps, is_online=is_online
         )
 
     def call_services(
@@ -182,6 +209,7 @@ class Setup:
         masking = FileMasking(commands.secrets, files)
         usual: Factories = {
             FileMasking: lambda: masking,
+            Skills: lambda: self.library,
             NoteStore: lambda: NoteStore(place.home, place.project),
             Guard: lambda: Guard([bound.network for bound in bounds]),
         }
@@ -205,6 +233,7 @@ class Setup:
             self.role.permissions.protected,
             control=[path.resolve() for path in git_paths(root).guarded],
             hidden=HiddenPaths(self.config.hidden_paths, self.workspace.roots),
+            skill_folders=self.library.outside_folders,
             logins=[path for path in logins if root in path.parents],
             guarded=[root / name for name in self.sandbox.guarded],
             roots=[*self.workspace.roots, self.workspace.cwd],

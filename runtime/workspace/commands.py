@@ -64,6 +64,7 @@ class SandboxSettings(NamedTuple):
     trouble: str | None = None  # why they are not, although they should be
     open_hosts: OpenHosts = NO_HOSTS  # It is empty unless commands are sandboxed.
     guarded: Sequence[str] = ()  # further files of the workspace that stay read-only
+    shown: Sequence[Path] = ()  # folders to show read-only, although they lie in a hidden one
 
 
 def output_folder(session: Session) -> Path:
@@ -235,6 +236,7 @@ def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -
         [] if settings.mode == "read-only" else [root, *extra],
         hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
         guarded=[root / name for name in settings.guarded],
+        shown=settings.shown,
         guards_refs=workspace.in_worktree,
         scratch=session.path.parent / SCRATCH,
         cache=cache_of(home, Path(worktree.repository) if worktree else root),

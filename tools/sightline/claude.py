@@ -1,7 +1,6 @@
 """Predicts what Claude Code loads: each ancestor's files, rules and imports, or else AGENTS.md."""
 
 import json
-import posixpath
 from collections.abc import Iterator
 from pathlib import PurePosixPath as Path
 
@@ -14,15 +13,6 @@ _MANAGED = Path("/etc/claude-code")
 _SHARED, _LOCAL = ("CLAUDE.md", ".claude/CLAUDE.md"), "CLAUDE.local.md"
 _FALLBACKS = ("AGENTS.md", ".claude/AGENTS.md")
 _BOTH = ("pluginConfigs", "agents-md@builtin", "options", "instructionFiles")
-_MAX_HOPS = 4
-# This list was found by trial. Files with no extension are imported too, but not .mdx, .mdc or
-# .jsonl.
-_IMPORTED = """
-    md txt text rst adoc asciidoc org tex json yaml yml toml xml csv html htm css scss sass less js
-    ts tsx jsx mjs cjs mts cts py pyi rb erb go rs java kt kts scala c cpp cc cxx h hpp cs swift sh
-    bash zsh fish ps1 bat env ini cfg conf config properties sql graphql gql proto vue svelte astro
-    ejs hbs php pl pm lua r dart ex exs erl clj hs elm ml cmake make gradle lock log diff patch
-"""
 
 
 class Claude(Resolver):
@@ -128,7 +118,7 @@ class Claude(Resolver):
         for target in filter(None, targets):
             if self.real(target) in self._seen:
                 continue
-            if hops == _MAX_HOPS:
+            if hops == claude_markdown.MAX_HOPS:
                 self.note("dropped-import", target, "is over 4 imports deep, from {}", path)
             elif not self._may_reach(self.real(target), scope):
                 why = "is outside the working directory, so its import by {} is dropped"
@@ -138,9 +128,5 @@ class Claude(Resolver):
         return None
 
     def _imported(self, name: str, folder: Path) -> Path | None:
-        for spelling in (name, name.rstrip(".,;:!?)]}")):
-            path = self.place.home / spelling[2:] if spelling[:2] == "~/" else folder / spelling
-            path = Path(posixpath.normpath(path))
-            if path.suffix[1:].lower() in ("", *_IMPORTED.split()) and self.kind(path) == "file":
-                return path
-        return None
+        paths = claude_markdown.import_paths(name, folder, self.place.home)
+        return next((path for path in paths if self.kind(path) == "file"), None)

@@ -1,6 +1,9 @@
 """Parses an instruction file's text as Claude Code does."""
 
+import posixpath
 import re
+from collections.abc import Iterator
+from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 
 from markdown_it import MarkdownIt
@@ -10,6 +13,15 @@ from wakeline.events import jsontext
 _FRONT_MATTER = re.compile(r"(?s)---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _IMPORT = re.compile(r"(?:^|\s)@(?=[A-Za-z0-9._~/-])((?:[^\s\\]|\\ )+)")
 _COMMENT = re.compile(r"(?s)<!--.*?-->|(<!--.*)")  # one that is never closed stays
+MAX_HOPS = 4
+# This list was found by trial. Files with no extension are imported too, but not .mdx, .mdc or
+# .jsonl.
+_IMPORTED = """
+    md txt text rst adoc asciidoc org tex json yaml yml toml xml csv html htm css scss sass less js
+    ts tsx jsx mjs cjs mts cts py pyi rb erb go rs java kt kts scala c cpp cc cxx h hpp cs swift sh
+    bash zsh fish ps1 bat env ini cfg conf config properties sql graphql gql proto vue svelte astro
+    ejs hbs php pl pm lua r dart ex exs erl clj hs elm ml cmake make gradle lock log diff patch
+"""
 
 
 class Document(NamedTuple):
@@ -32,6 +44,15 @@ def parse(text: str) -> Document:
     named = (found for part in prose for found in _IMPORT.findall(part))
     imports = [name.partition("#")[0].replace("\\ ", " ") for name in named]
     return Document(says_something, imports, bool(front and _paths(front[1]) - {"**"}))
+
+
+def import_paths(name: str, folder: PurePath, home: PurePath) -> Iterator[PurePosixPath]:
+    """Yield the paths that an import may mean. The first that is a file counts."""
+    for spelling in (name, name.rstrip(".,;:!?)]}")):
+        given = home / spelling[2:] if spelling[:2] == "~/" else folder / spelling
+        path = PurePosixPath(posixpath.normpath(given))
+        if path.suffix[1:].lower() in ("", *_IMPORTED.split()):
+            yield path
 
 
 def _paths(front_matter: str) -> set[str]:

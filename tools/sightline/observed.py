@@ -1,5 +1,6 @@
 """Lists the instruction files in a session's context. The disk is read only to detect changes."""
 
+import posixpath
 from contextlib import suppress
 from pathlib import PurePosixPath as Path
 
@@ -34,7 +35,7 @@ class Observed(Resolver):
     def _take(self, change: InstructionChange, cwd: Path) -> None:
         place, (folder, _, name) = self.place, change.scope.partition("\0")
         if folder not in _GLOBAL:
-            path = self._root(cwd) / folder / name
+            path = Path(posixpath.normpath(self._root(cwd) / folder / name))
         elif change.path.startswith(("~/", "/")):
             path = place.home / change.path.removeprefix("~/")
         else:

@@ -11,7 +11,7 @@ from wakeline.projections.shortening import BYTES_PER_TOKEN, shortened, tokens_i
 from wakeline.projections.surface import ASKING, SUMMARIES, Surface
 
 # These are put before the model again, so they are neither summed up nor a saving.
-RELOADED = ("agent-instructions", "runtime-context", "preamble", "git-status")
+RELOADED = ("agent-instructions", "runtime-context", "preamble", "git-status", "skill-catalog")
 
 
 class Plan(NamedTuple):

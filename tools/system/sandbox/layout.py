@@ -57,6 +57,7 @@ class Layout:
     hidden: HiddenPaths
     guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
     guarded: Sequence[Path] = ()  # These are kept read-only, as `.wakeline` is.
+    shown: Sequence[Path] = ()  # These can be read, even in a folder that is hidden.
     _needed_by_path: dict[str, list[Path]] = field(default_factory=dict)
 
     def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
@@ -96,7 +97,7 @@ class Layout:
 
     def shown_as_they_are(self, env: Mapping[str, str]) -> list[Path]:
         """Return the paths that commands see although they may lie in a folder that is emptied."""
-        return [self.workspace, self.home, *self.writable, *self._needed(env)]
+        return [self.workspace, self.home, *self.writable, *self.shown, *self._needed(env)]
 
     def _needed(self, env: Mapping[str, str]) -> list[Path]:
         """These are worked out once for each PATH. They only show things, and guard nothing."""
@@ -125,10 +126,11 @@ class Layout:
         if not access.nests:  # Codex would look for the mount's source, which is hidden
             mounts[Path("/tmp")] = ("--bind", str(self.scratch / "tmp"))
         mounts[_CACHE] = ("--bind", str(self.cache))
+        shown = [*(path for path in self.shown if not _is_under(path, opened)), *access.shown]
         sockets = _in_emptied(secrets.sockets(env)) if access.credentials else []
         mounts |= {path: ("--ro-bind", str(path)) for path in (*self._needed(env), *sockets)}
         mounts |= {path: ("--ro-bind", str(path)) for path in (self.workspace, *repository)}
-        mounts |= {path: ("--ro-bind", str(path)) for path in access.shown if path.exists()}
+        mounts |= {path: ("--ro-bind", str(path)) for path in shown if path.exists()}
         mounts |= {path: ("--bind", str(path)) for path in opened if path.exists()}
         for path in access.private:
             disk.make_private_dirs(own := self.scratch / "private" / path.name)

@@ -56,7 +56,7 @@ def parse(line: str, depth: int = 0) -> Parsed:
 
 
 @cache
-def _parser() -> Parser:
+def bash_parser() -> Parser:
     return Parser(Language(tree_sitter_bash.language()))
 
 
@@ -65,7 +65,7 @@ def _parse_as_written(line: str, depth: int) -> Parsed:
     if len(line) > _MAX_LENGTH or depth > _MAX_DEPTH or pipes > _MAX_PIPES:
         return Parsed(doubt="too long or too deeply nested", is_incomplete=True)
     source = line.encode(errors="replace")
-    root = _parser().parse(source).root_node
+    root = bash_parser().parse(source).root_node
     parsed = Parsed(doubt="a syntax error", is_incomplete=True) if root.has_error else Parsed()
     if re.search(r"[^\S \t\n]|[\x00-\x08\x0e-\x1f]", line):
         parsed.doubt, parsed.is_incomplete = "a control character", True

@@ -23,7 +23,7 @@ _LISTING_AGE = 5.0  # seconds, after which the project's files are listed again
 class MessageCompleter(Completer):
     """It blocks while it lists the files, so it belongs in a thread. `close` stops that."""
 
-    def __init__(self, commands: Mapping[str, str], cwd: Callable[[], Path]) -> None:
+    def __init__(self, commands: Callable[[], Mapping[str, str]], cwd: Callable[[], Path]) -> None:
         self._commands, self._cwd = commands, cwd
         self._closed = threading.Event()
         self._listed_at, self._files = -_LISTING_AGE, list[str]()
@@ -32,10 +32,10 @@ class MessageCompleter(Completer):
         self._closed.set()
 
     def get_completions(self, document: Document, event: CompleteEvent) -> Iterator[Completion]:
-        if re.fullmatch(r"/[a-z]*", text := document.text):
-            for name, what in self._commands.items():
+        if re.fullmatch(r"/[\w.:-]*", text := document.text):
+            for name, what in self._commands().items():
                 if name.startswith(text):
-                    yield Completion(name, -len(text), f"{name:14}{what}")
+                    yield Completion(name, -len(text), f"{name:13} {what}")
         elif found := _MENTION.search(document.current_line_before_cursor):
             typed = found[1] or found[2] or ""
             for name in self._in_project(typed) or self._on_disk(typed):

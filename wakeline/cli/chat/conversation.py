@@ -89,7 +89,7 @@ class Conversation:
 
     async def _dispatch(self, text: str) -> None:
         chat = self.chat
-        if slash.is_command(text):
+        if slash.is_command(text, chat):
             chat.view.echo(text)
             await slash.run(text, chat, self._keyboard)
         elif self._has_user and text.startswith("!") and "\n" not in text:
@@ -179,7 +179,9 @@ class Conversation:
         if not isinstance(chat.view, TerminalView):
             yield PlainKeyboard()
             return
-        completer = MessageCompleter(slash.summaries(), lambda: chat.setup.workspace.cwd)
+        completer = MessageCompleter(
+            lambda: slash.all_summaries(chat), lambda: chat.setup.workspace.cwd
+        )
         history, panel = chat.options.home / "chat-history", Panel(chat, chat.view)
         screen = Screen(history, ThreadedCompleter(completer), panel, self._interrupt)
         async with screen.shown(), AsyncExitStack() as stack:

@@ -18,6 +18,7 @@ from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
+from wakeline.tools.slash import SlashCommand
 
 
 class ChatSession:
@@ -54,6 +55,12 @@ class ChatSession:
     @property
     def is_planning(self) -> bool:
         return self.handle.session.state.plan.active if self.handle else self.options.plan
+
+    def commands(self) -> list[SlashCommand]:
+        """The commands of the user's files and of servers, which the session itself expands."""
+        if self.handle:
+            return self.handle.commands
+        return self._planned.library.commands() if self._planned else []
 
     def configure(self, options: Options) -> Setup:
         """Choose the settings of the next new session. If they are wrong, nothing changes."""

@@ -46,23 +46,36 @@ def summaries() -> dict[str, str]:
     return own | {"/help": "list the commands and keys", "/exit": "leave, as Ctrl-D does"}
 
 
+def all_summaries(chat: ChatSession) -> dict[str, str]:
+    """The built-in commands come first, and keep their names."""
+    found = summaries()
+    for command in chat.commands():
+        if not is_known(name := f"/{command.name}"):
+            words = " ".join([command.argument_hint, command.description]).split()
+            found[name] = terminal.one_line(" ".join(words), 60)
+    return found
+
+
 def is_known(text: str) -> bool:
     return next(iter(text.split()), "") in (*summaries(), *EXITS)
 
 
-def is_command(text: str) -> bool:
+def is_command(text: str, chat: ChatSession) -> bool:
     """A lone unknown word counts too, as a mistake. But "/tmp is full" is a message."""
-    return is_known(text) or re.fullmatch(r"/[A-Za-z]+", text) is not None
+    is_lone_word = re.fullmatch(r"/[A-Za-z]+", text) is not None
+    return is_known(text) or (is_lone_word and text not in all_summaries(chat))
 
 
 async def run(text: str, chat: ChatSession, keyboard: Keyboard) -> None:
     name, *rest = text.split(maxsplit=1)
     if name == "/help":
-        rows = (*summaries().items(), ("", ""), *_KEYS.items())
-        terminal.note("\n".join(f"{key:14}{what}".rstrip() for key, what in rows))
+        rows = (*all_summaries(chat).items(), ("", ""), *_KEYS.items())
+        terminal.note("\n".join(f"{key:13} {what}".rstrip() for key, what in rows))
     elif name in COMMANDS:
         module = import_module(f"{__name__}.{COMMANDS[name][0]}")
         command: Command = getattr(module, name.removeprefix("/"))
         await command(chat, keyboard, "".join(rest))
     else:
-        raise UsageError(f"there is no {name}; {suggestion(name.lower(), summaries())}")
+        for problem in chat.setup.library.contents.problems:
+            terminal.note(problem, "yellow")
+        raise UsageError(f"there is no {name}; {suggestion(name.lower(), all_summaries(chat))}")

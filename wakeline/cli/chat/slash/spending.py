@@ -13,7 +13,9 @@ from wakeline.projections.index.logs import Scope
 from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.projections.shortening import BYTES_PER_TOKEN, tokens_in
 from wakeline.projections.state import State
+from wakeline.projections.surface import COMMAND_TEXT, SKILL_TEXT
 from wakeline.replay.usage import report
+from wakeline.tools.builtin.skill import CATALOG
 
 _PARTS = {
     "user": "your messages",
@@ -21,6 +23,9 @@ _PARTS = {
     SOURCE_KIND: "instruction files",
     MENTION: "attached files",
     USER_COMMAND: "your commands",
+    COMMAND_TEXT: "slash commands",
+    SKILL_TEXT: "slash commands",
+    CATALOG: "list of skills",
     "compact-checkpoint": "summary of earlier turns",
 }
 

@@ -1,0 +1,1 @@
+"""The skills, commands and agents that the user and the project keep as Markdown files."""
