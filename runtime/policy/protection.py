@@ -69,10 +69,10 @@ class Protection:
         return bool(self.globs) and (self._matches(relative) or self._matches(path))
 
     def hides_from_search(self, path: str) -> bool:
-        in_store = path.startswith(f"{self.home}/") and not self.is_open_to_read(Path(path))
+        in_store = path.startswith(f"{self.home}/") and not self.is_inside(Path(path))
         is_private = self.is_secret(path) or self.hidden.covers(path)
         is_private |= any(covers_path(rule, path, self.roots) for rule in self.unreadable)
-        return is_private or (in_store and not self.is_inside(Path(path)))
+        return is_private or (in_store and not self.is_open_to_read(Path(path)))
 
     @cached_property
     def _matches(self) -> Callable[[str], bool]:

@@ -1,6 +1,7 @@
 """After a release changes what is built in, users' tests fail only on their own changes."""
 
 import json
+from contextlib import chdir
 from dataclasses import replace
 from pathlib import Path
 
@@ -9,6 +10,7 @@ from msgspec import structs
 
 import wakeline
 from support.harness import call
+from support.library import agent, skill
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.config import roles
 from wakeline.tools import registry
@@ -115,6 +117,17 @@ def test_the_users_part_of_a_built_in_description_is_compared(harness, recorded)
     write_workflow(harness, "Mine.")
     harness.configure(workers=WORKERS | {"allow": ["codex", "claude"]})
     fails(log, r"the tools.*\+  - claude")
+
+
+def test_a_log_of_0_1_0_passes_among_the_files_that_it_did_not_read(harness):
+    skill(harness, "greet", "~/.claude")
+    agent(harness, "reviewer", folder="~/.claude")
+    harness.write("AGENTS.md", "Rule.")
+    harness.write("a.txt", "one\n")
+    log = harness.log(str(FIXTURES / "0.1.0-rerun/coder.v4.jsonl.zstd"))
+    with chdir(harness.workspace):  # The recorded project is gone, so this one's files count.
+        log.assert_rerun()
+        log.assert_rerun(workspace=harness.workspace)
 
 
 def test_a_persona_follows_a_reworded_prompt(harness, monkeypatch):

@@ -16,9 +16,9 @@ def command(harness, name, text, folder=".claude"):
     return save(harness, f"{folder}/commands/{name}.md", text)
 
 
-def agent(harness, name, front="", body="Be picky."):
-    text = f"---\nname: {name}\ndescription: Reviews.\n{front}---\n{body}\n"
-    return save(harness, f".claude/agents/team/{name}.md", text)
+def agent(harness, name, front="", folder=".claude"):
+    text = f"---\nname: {name}\ndescription: Reviews.\n{front}---\nBe picky.\n"
+    return save(harness, f"{folder}/agents/team/{name}.md", text)
 
 
 def told(log, kind="command-text"):

@@ -1,7 +1,11 @@
 """`@path` imports in instruction files."""
 
+import pytest
+
 from support.harness import call, rule
 from support.library import save, told
+from wakeline.runtime.agent.instructions import InstructionLoader
+from wakeline.runtime.setup.settings import Setup
 
 
 def run(harness, *replies, **options):
@@ -36,6 +40,22 @@ def test_an_import_is_kept_in_step_with_the_disk(harness):
     _, log = run(harness, *(call("bash", command=line) for line in lines))
     _, changed, added, removed = told(log, "agent-instructions")
     assert "Second." in changed and "New." in added and "a.md no longer applies" in removed
+
+
+def test_a_live_rerun_follows_imports_only_if_the_recorded_release_did(harness, monkeypatch):
+    harness.write("CLAUDE.md", "@a.md")
+    harness.write("a.md", "First.")
+    _, today = run(harness)
+    with monkeypatch.context() as as_in_0_1_0:
+        as_in_0_1_0.setattr(InstructionLoader, "follow_imports", lambda *_: None)
+        as_in_0_1_0.setattr(Setup, "built_ins", None)
+        _, old = run(harness)
+    assert "First." not in str(old.events())
+    today.assert_rerun(workspace=harness.workspace)
+    harness.write("a.md", "Second.")
+    old.assert_rerun(workspace=harness.workspace)
+    with pytest.raises(AssertionError, match=r"\+Second"):
+        today.assert_rerun(workspace=harness.workspace)
 
 
 def test_a_project_imports_nothing_protected_hidden_or_outside(harness):
