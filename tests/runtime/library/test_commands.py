@@ -130,6 +130,31 @@ def test_a_skill_is_a_command_and_an_unknown_name_is_a_prompt(harness):
     assert told(log, "skill-invocation")[0].endswith("/.agents/skills/greet\n\nGreet Ann.")
 
 
+@pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse"])
+def test_a_hook_can_stop_a_command_before_its_lines_run(harness, event):
+    blocking = {"type": "command", "command": "echo Not now. >&2; exit 2"}
+    harness.configure(hooks={event: [{"hooks": [blocking]}]})
+    command(harness, "make", "Made: !`touch made`")
+    harness.cli("run", "/make", "-m", harness.script(DONE), expect=None)
+    log = harness.log()
+    assert log.events("hook/result") and not (harness.workspace / "made").exists()
+    assert ["Not now." in text for text in told(log)] == ([True] if event == "PreToolUse" else [])
+    log.assert_clean_audit()
+
+
+@pytest.mark.slow
+def test_a_cancelled_command_does_not_go_on_at_the_next_prompt(harness):
+    command(harness, "slow", "A: !`touch began; sleep 60` B: !`touch later`")
+    process = harness.spawn("run", "/slow", "-m", harness.script([rule("Next.", "Done.")]))
+    until((harness.workspace / "began").exists)
+    harness.cli("cancel", "last")
+    process.wait()
+    harness.cli("resume", "last", "Next.")
+    assert told(harness.log())[0].startswith("A: Cancelled while it ran")
+    assert not (harness.workspace / "later").exists()
+    harness.cli("rerun", "last")
+
+
 def test_a_model_cannot_run_a_commands_lines_through_a_skill(harness):
     skill(harness, "greet", body="Now: !`touch made`")
     (result,) = harness.play([call("skill", name="greet"), "Done."]).results
