@@ -57,7 +57,8 @@ class _Write(NamedTuple):
     repository: Repository
 
 
-def blame(file: Path, store: Store, home: Path) -> Blame:
+def blame(file: Path, store: Store, home: Path, logs: set[str] | None = None) -> Blame:
+    """With `logs`, only the sessions at those paths count as authors."""
     path = Path(os.path.realpath(file))
     content = entries.read(path.parent, path.name, entries.stat_of(path.parent, path.name)).content
     if content is None:
@@ -65,7 +66,8 @@ def blame(file: Path, store: Store, home: Path) -> Blame:
     if b"\0" in content[:8000]:
         raise UsageError(f"{file} is binary, so it has no lines")
     gaps: list[str] = []
-    writes = _writes(path, catalog.summaries(store, home), home, gaps)
+    summaries = [s for s in catalog.summaries(store, home) if logs is None or s.path in logs]
+    writes = _writes(path, summaries, home, gaps)
     texts = content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
     authors = _authors(writes, content) if writes and texts else [None] * len(texts)
     rows = enumerate(zip(texts, authors, strict=True), 1)
@@ -84,7 +86,7 @@ def _line(number: int, text: str, write: _Write | None) -> Line:
 
 def _writes(path: Path, summaries: list[Summary], home: Path, gaps: list[str]) -> list[_Write]:
     """Return the calls that changed the file, under this name or an earlier one, oldest first."""
-    path, projects = _in_checkout(path), _projects(summaries)
+    path, projects = in_checkout(path), _projects(summaries)
     names, due, writes = {path}, {path, *_earlier_names(path)}, []
     while due:
         names.add(wanted := due.pop())
@@ -158,11 +160,11 @@ def _projects(summaries: list[Summary]) -> dict[str, Path]:
         if summary.files_changed and summary.cwd and "\0" not in summary.cwd:
             above = (str(folder) for folder in (Path(summary.cwd), *Path(summary.cwd).parents))
             source = next(filter(None, map(sources.get, above)), None)
-            found[summary.id] = _in_checkout(source or workspace_of(Path(summary.cwd)))
+            found[summary.id] = in_checkout(source or workspace_of(Path(summary.cwd)))
     return found
 
 
-def _in_checkout(path: Path) -> Path:
+def in_checkout(path: Path) -> Path:
     """Return the same path in the main checkout, if it lies in a linked worktree."""
     root = workspace_of(path if path.is_dir() else path.parent)
     folder = linked_git_folder(root)

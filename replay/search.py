@@ -10,15 +10,17 @@ from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.store import Store
 from wakeline.events.store import home as default_home
+from wakeline.events.vocabulary import Event
 from wakeline.projections import catalog
 from wakeline.projections.index.base import Progress
 from wakeline.projections.index.logs import EVERYTHING, Damaged, Scope
-from wakeline.projections.index.text import Candidate, Kind, Passage, TextIndex, folded
+from wakeline.projections.index.text import Candidate, Kind, Passage, TextIndex, folded, passages_of
 from wakeline.projections.summary import moment
 
 _CONTEXT_CHARS = 60  # on each side
@@ -55,11 +57,15 @@ def search(
     *,
     tools: Collection[str] = (),
     statuses: Collection[str] = (),
+    logs: set[str] | None = None,
     limit: int | None = None,
     home: Path | None = None,
     progress: Progress | None = None,
 ) -> Found:
-    """Search for literal text, ignoring case and whether accents are composed."""
+    """Search for literal text, ignoring case and whether accents are composed.
+
+    With `logs`, only the logs at those paths are searched.
+    """
     if not text:
         raise UsageError("there is nothing to search for; give some text")
     needle, names = folded(jsontext.well_formed(text)), {tool.lower() for tool in tools}
@@ -81,12 +87,28 @@ def search(
     ranked, damage = [], []
     for store in stores:
         paths = _with_status(store, home, statuses) if statuses else None
+        if logs is not None:
+            paths = logs if paths is None else paths & logs
         found, damaged = TextIndex.query(store, home, partial(ask, paths), progress)
         ranked += found
         damage += damaged
     ranked.sort(key=lambda pair: pair[0], reverse=True)
     merged = [hit for _, hit in _once(ranked)]
     return Found(merged[:limit], limit is not None and len(merged) > limit, damage)
+
+
+def found_again(hits: Iterable[Hit], text: str, events: Iterable[Event]) -> Iterator[Hit]:
+    """Quote one log's hits from another form of its events, such as the masked one.
+
+    A hit whose text is not in that form is dropped.
+    """
+    needle = folded(jsontext.well_formed(text))
+    by_place = {(hit.seq, hit.kind, hit.tool): hit for hit in hits}
+    for passage in passages_of(events):
+        hit = by_place.get((passage.seq, passage.kind, passage.tool))
+        if hit and needle in folded(passage.text):
+            context, span = _quoted(passage, needle)
+            yield replace(hit, context=context, span=span)
 
 
 def _with_status(store: Store, home: Path, statuses: Collection[str]) -> set[str]:
@@ -107,21 +129,26 @@ def _once(ranked: Iterable[_Ranked]) -> Iterator[_Ranked]:
 
 
 def _hit(log: Candidate, passage: Passage, needle: str) -> Hit:
-    text = unicodedata.normalize("NFC", passage.text)
-    start, end = _span(text, needle)
-    left = max(start - _CONTEXT_CHARS, 0)
+    context, span = _quoted(passage, needle)
     return Hit(
         session=log.about.session,
         seq=passage.seq,
         time=moment(passage.time),
         kind=passage.kind,
         tool=passage.tool,
-        context=text[left : end + _CONTEXT_CHARS],
-        span=(start - left, end - left),
+        context=context,
+        span=span,
         title=log.about.title,
         cwd=log.about.cwd,
         path=log.path,
     )
+
+
+def _quoted(passage: Passage, needle: str) -> tuple[str, tuple[int, int]]:
+    text = unicodedata.normalize("NFC", passage.text)
+    start, end = _span(text, needle)
+    left = max(start - _CONTEXT_CHARS, 0)
+    return text[left : end + _CONTEXT_CHARS], (start - left, end - left)
 
 
 def _span(text: str, needle: str) -> tuple[int, int]:

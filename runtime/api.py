@@ -160,7 +160,7 @@ async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opene
     await recovery.stop_leftovers(session)
     if is_due:
         recovery.reopen(session)
-    return Opened(session, setup, model, is_due)
+    return Opened(session, setup, model, is_due and not options.waits_for_prompt)
 
 
 def _root_budget(session: Session) -> list[Budget]:

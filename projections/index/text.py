@@ -98,7 +98,7 @@ class TextIndex(Index):
         """Store a log's chunks. If the log only grew, every old chunk but the last is kept."""
         rows = self._db.execute("SELECT position, digest, id FROM chunks WHERE log = ?", (log,))
         old = {(position, digest): chunk for position, digest, chunk in rows}
-        for position, passages in enumerate(_chunks(_passages(events))):
+        for position, passages in enumerate(_chunks(passages_of(events))):
             body = jsontext.encode(passages)
             digest = sha256(body).digest()[:16]
             if old.pop((position, digest), None) is None:
@@ -156,7 +156,7 @@ def _chunks(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
         yield chunk
 
 
-def _passages(events: Iterable[v.Event]) -> Iterator[Passage]:
+def passages_of(events: Iterable[v.Event]) -> Iterator[Passage]:
     tools: dict[str, str] = {}  # by the id of a call that has no result yet
     for event in events:
         said: list[tuple[Kind, str | None, str]] = []

@@ -156,6 +156,10 @@ class Document:
         titled = replace(summary, title=summary.title and self._title(summary.title))
         return msgspec.convert(self._masked(msgspec.to_builtins(titled)), Summary)
 
+    def mask(self, text: str) -> str:
+        """Mask text that was taken from these logs in another way."""
+        return str(self._masked(text))
+
     def _gather(self, tree: Tree, depth: int, opened: set[str]) -> Iterator[Member]:
         s = tree.summary
         events = [data for _, data in self._load(s).noted]

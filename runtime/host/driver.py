@@ -121,6 +121,11 @@ class Driver:
         return self._turn is not None or self._can_start_turn
 
     @property
+    def is_interrupted(self) -> bool:
+        """Whether `interrupt` has reached the latest turn."""
+        return self._interrupted is not None
+
+    @property
     def lost_log(self) -> LogLost | None:
         return self._host.tree.lost_log
 

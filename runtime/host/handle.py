@@ -1,13 +1,13 @@
 """The handle of an open session. `api.open_session` returns one."""
 
 import asyncio
-from collections.abc import Awaitable, Callable
+from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
 from typing import TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
-from wakeline.events.messages import Source
+from wakeline.events.messages import Image, Source
 from wakeline.events.secrets.stream import Write
 from wakeline.projections import catalog
 from wakeline.projections.family import ChildRecord
@@ -114,6 +114,12 @@ class SessionHandle:
         else:
             self._enqueue(v.UserMessage.of(text, Source("user")))
 
+    async def send_with(
+        self, text: str, files: Sequence[mentions.Mention], images: Sequence[Image]
+    ) -> None:
+        """Queue a prompt with files, which count as if it named them, and with stored images."""
+        self._enqueue(*await mentions.attach_files(text, files, images, await self._services()))
+
     async def run_for_user(self, command: str, show: Write) -> int:
         """Run a command of the user's, and keep its output for the model's next step."""
         secrets, place = (await self._services()).commands.secrets, self.setup.workspace
@@ -126,6 +132,18 @@ class SessionHandle:
         waiting = self.session.state.inbox.waiting("next-step")
         self._open.interrupt()
         self._open.turn_due |= any(message.source.kind == "user" for message in waiting)
+
+    async def stop_turns(self) -> None:
+        """End the turn, and any that is due. A second interruption would cut its clean-up short."""
+        driver, changed = self._open, self.session.observers.changed
+        while True:
+            await asyncio.sleep(0)  # A turn that has not begun yet would only be started again.
+            if driver.task.done() or not driver.is_busy or self.session.is_suspending:
+                return
+            if not driver.is_interrupted:
+                driver.interrupt()
+            changed.clear()
+            await changed.wait()
 
     async def restore(self, work: Callable[[Session], Awaitable[T]]) -> T | None:
         """Stop the jobs, and undo or redo. `work` gets the session, whose lock is held here."""

@@ -34,11 +34,11 @@ def find(
 def in_workspace(store: Store, workspace: Path, home: Path | None = None) -> Iterator[Summary]:
     """Yield the root sessions of a workspace and of its worktrees, the newest first."""
     for summary in catalog.summaries(store, home):
-        if summary.parent is None and workspace in _workspaces_of(summary):
+        if summary.parent is None and workspace in workspaces_of(summary):
             yield summary
 
 
-def _workspaces_of(summary: Summary) -> list[Path]:
+def workspaces_of(summary: Summary) -> list[Path]:
     if summary.worktree and summary.repository:
         return [Path(summary.worktree), Path(summary.repository)]
     if summary.cwd is None or "\0" in summary.cwd:

@@ -19,7 +19,7 @@ GROUPS = {
     "Test agents": "rerun fork diff mock",
     "Steer a session": "inbox approve deny message steer cancel",
     "Set up": "init trust config permissions doctor sightline clean",
-    "Connect other programs": "mcp",
+    "Connect other programs": "acp mcp",
 }
 _ROOT_FLAGS = ("-h", "--help", "--version", "--")
 

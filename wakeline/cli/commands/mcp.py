@@ -2,4 +2,7 @@
 
 from typer import Typer
 
+from wakeline.cli.commands import mcp_serve
+
 mcp = Typer(help="Use MCP servers, or be one.")
+mcp.command("serve")(mcp_serve.serve)

@@ -1,0 +1,1 @@
+"""`wakeline acp`: lets an editor host sessions, over the Agent Client Protocol."""

@@ -1,0 +1,1 @@
+"""`wakeline mcp serve`: lets other agents read the stored sessions, as MCP tools."""
