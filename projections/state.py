@@ -13,6 +13,7 @@ from wakeline.projections.instructions import Instructions, Provenance
 from wakeline.projections.interruption import Interruption
 from wakeline.projections.jobs import JobRecords
 from wakeline.projections.known import KnownFiles
+from wakeline.projections.loaded_tools import LoadedTools
 from wakeline.projections.model import CurrentModel
 from wakeline.projections.plan import Planning
 from wakeline.projections.runs import Run, RunCalls
@@ -84,9 +85,10 @@ class State(Overview):
         self.known = KnownFiles()
         self.jobs = JobRecords()
         self.todos = Todos()
+        self.loaded_tools = LoadedTools()
         self.plan = Planning()
         self.interruption = Interruption(self.inbox)
-        self.include(self.snapshots, self.known, self.jobs, self.todos)
+        self.include(self.snapshots, self.known, self.jobs, self.todos, self.loaded_tools)
         self.commands = OpenCommands(self.interruption)
         self.hooks = HookRuns()
         self.include(self.commands, self.plan, self.interruption, self.hooks)

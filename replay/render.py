@@ -10,6 +10,7 @@ from wakeline.events.messages import Call
 from wakeline.events.vocabulary import ToolResult
 from wakeline.projections.activity import FILE_WRITERS, patched
 from wakeline.tools.contract import AnyTool
+from wakeline.tools.mcp import names as mcp
 from wakeline.tools.system.diffs import unified_diff
 
 NO_VALUE = "this log stores no tool values"
@@ -25,7 +26,7 @@ def render(name: str, result: ToolResult, tools: Mapping[str, AnyTool]) -> Rende
     text = result.message.text
     if result.message.is_error:
         return Rendered(text)  # An error has no value to render.
-    stored, tool = _stored(result), tools.get(name)
+    stored, tool = _stored(result), tools.get(name) or _of_mcp_server(name)
     if stored is None:
         return Rendered(text, NO_VALUE)
     if not isinstance(stored, dict):
@@ -71,6 +72,14 @@ def diff_of(call: Call, result: ToolResult) -> str | None:
         case {"content": str(content)}:
             return unified_diff("", content)
     return None
+
+
+def _of_mcp_server(name: str) -> AnyTool | None:
+    if not mcp.is_valid(name):
+        return None
+    from wakeline.tools.mcp.recorded import stand_in
+
+    return stand_in(name)
 
 
 def _stored(result: ToolResult) -> Any:

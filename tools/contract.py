@@ -107,6 +107,9 @@ class Context(ToolContext, Protocol):
         A large one is scaled down.
         """
 
+    def report_progress(self, text: str) -> None:
+        """Show a line to a person who is watching the call. It is not logged."""
+
     def clipper(self) -> Clipper:
         """A sink for output of any length, which keeps the whole beside the log."""
 
@@ -149,6 +152,7 @@ class Tool(Generic[A, V]):
         False  # It may change files of the workspace that `needs` does not list.
     )
     follows: str | None = None  # a tool whose policies and filters hold for this one too
+    deferred: bool = False  # It is offered only once a search has found it.
 
     @cached_property
     def schema(self) -> ToolSchema:

@@ -11,8 +11,16 @@ class ToolProvider(Protocol):
         """Get ready, before the session's first request."""
         return
 
+    async def update(self, is_needed: bool) -> None:
+        """Bring the tools up to date before a step. `is_needed` says that a call lacks its tool."""
+        return
+
     def tools(self) -> Sequence[AnyTool]:
         """The tools that it has now. This is asked at every step, so it must be quick."""
+
+    def instructions(self) -> str:
+        """What the model should know about the tools, besides their descriptions."""
+        return ""
 
     async def aclose(self) -> None:
         """Release whatever `start` and the calls have acquired."""

@@ -15,6 +15,7 @@ from wakeline.events.messages import Message
 from wakeline.replay.diff import spelt
 from wakeline.tools import registry
 from wakeline.tools.builtin import asking, subagents
+from wakeline.tools.mcp import names as mcp
 
 # The length and the start of the SHA-256 of each built-in role's prompt.
 _PROMPTS_0_1_0 = {"coder": (607, "7a957f525cd29e2d"), "assistant": (601, "b31b7b7bc49417ee")}
@@ -93,6 +94,8 @@ class Releases:
         if self.has_only_agent_files:  # Release 0.1.0 did not read them.
             delegating = {tool.name for tool in subagents.TOOLS if tool.group in subagents.GROUPS}
             added |= delegating - {tool.name for tool in recorded}
+        # A rerun starts no MCP server.
+        removed |= {t.name for t in recorded if mcp.is_valid(t.name)} - {t.name for t in today}
         before = self._rows([tool for tool in recorded if tool.name not in removed], self.then)
         after = self._rows([tool for tool in today if tool.name not in added], self.now)
         return "\n".join(before), "\n".join(after)

@@ -17,7 +17,7 @@ from wakeline.replay.rerun.built_ins import Releases, spelt_result
 from wakeline.replay.rerun.recording import Step
 from wakeline.runtime.agent.prompt import PromptBuilder
 from wakeline.runtime.calls.approvals import Approvals, Asker
-from wakeline.runtime.calls.context import CallServices
+from wakeline.runtime.calls.context import CallContext, CallServices
 from wakeline.runtime.calls.runner import CallRunner, Judged
 from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.config.roles import Role
@@ -32,13 +32,17 @@ from wakeline.tools import registry
 from wakeline.tools.builtin import asking, runs, skill, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
-from wakeline.tools.contract import AnyTool, ToolError
+from wakeline.tools.contract import AnyTool, Context, ToolError
+from wakeline.tools.mcp import names as mcp
 from wakeline.tools.system.diffs import unified_diff
 from wakeline.tools.workers import tool as workers
 
 PlayChild = Callable[[str], Awaitable[None]]  # reruns the child that a call started, if any
 
-_FROM_THE_LOG = (skill.GROUP, *subagents.GROUPS, workers.GROUP, runs.GROUP, memory.GROUP, web.GROUP)
+_FROM_THE_LOG = (
+    *(skill.GROUP, *subagents.GROUPS, workers.GROUP, runs.GROUP, memory.GROUP, web.GROUP),
+    *(mcp.GROUP, mcp.HELPER_GROUP),
+)
 _NOT_A_TOOLS_DOING = (v.OUTCOME_UNKNOWN, v.NOT_STARTED, v.CANCELLED)
 
 
@@ -211,7 +215,7 @@ class LiveCalls(CallRunner):
 
     Children are rerun one by one, each whole at the call that started it. What passed between
     them and their parent comes from the log, so the order in which they ended does not matter.
-    So do workers, runs, notes and pages, which lie beyond the copy of the workspace.
+    So do workers, runs, notes, pages and MCP servers, which lie beyond the copy of the workspace.
     """
 
     def __init__(
@@ -240,7 +244,9 @@ class LiveCalls(CallRunner):
         if judged.tool is None or judged.tool.group not in (*_FROM_THE_LOG, *asking.GROUPS):
             return judged
 
-        async def as_recorded(*_: object) -> str:
+        async def as_recorded(_: object, context: Context) -> str:
+            assert isinstance(context, CallContext)
+            context.images += recorded.message.images
             await self.play_child(call_id)
             if recorded.message.is_error:
                 raise ToolError(recorded.message.text)

@@ -4,6 +4,7 @@ import os
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -30,6 +31,8 @@ from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
 from wakeline.runtime.workspace.commands import Commands
 from wakeline.tools.builtin.jobs import Jobs
+from wakeline.tools.mcp.recorded import stand_in
+from wakeline.tools.provider import FixedTools
 from wakeline.tools.system.files import workspace_of
 
 
@@ -166,7 +169,10 @@ class _Run:
         templates = setup.config_with_agents.templates
         player.has_only_agent_files = bool(templates and not setup.config.templates)
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
-        tools = setup.toolset(self._options)
+        called = {call.name for one in self._recorded.steps for call in one.reply.calls}
+        stand_ins = partial(FixedTools, list(filter(None, map(stand_in, called))))
+        providers = (*self._options.providers, stand_ins)
+        tools = setup.toolset(replace(self._options, providers=providers))
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)
         calls: Calls = playback.RecordedCalls(session, tools.allowed(), player, self._play_child)
         recorder = Recorder(session, setup.workspace, is_enabled=False)  # This log is thrown away.

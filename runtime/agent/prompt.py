@@ -29,6 +29,8 @@ from wakeline.tools.builtin.skill import SKILL
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
+_TOOL_INSTRUCTIONS = "tool-instructions"  # the kind of a message's source
+
 
 @dataclass
 class PromptBuilder:
@@ -55,6 +57,7 @@ class PromptBuilder:
 
     async def before_step(self) -> None:
         """Find out what takes a process, so that `prepare` does not block."""
+        await self.tools.update()
         await self._git.refresh(self.session.state.surface, self.session.position.step == 0)
 
     def prepare(self) -> None:
@@ -89,6 +92,10 @@ class PromptBuilder:
                 self.workspace, self.test_command, "memory" in self.role.capabilities
             )
             session.append(v.UserMessage.of(text, Source(preamble.SOURCE_KIND)))
+        if text := self.tools.instructions():
+            told = surface.latest(_TOOL_INSTRUCTIONS)
+            if told is None or told.text != text:
+                session.append(v.UserMessage.of(text, Source(_TOOL_INSTRUCTIONS)))
         if status := self._git.take():
             session.append(status)
         self.load_instructions()

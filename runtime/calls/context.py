@@ -87,6 +87,9 @@ class CallContext:
     def attach(self, image: bytes, name: str | None = None) -> None:
         self.images.append(attachments.save(self._session.store, image, name))
 
+    def report_progress(self, text: str) -> None:
+        self._session.on_output(self.call_id, f"{text}\n".encode(errors="replace"))
+
     def clipper(self) -> Clipper:
         return Clipper(output_folder(self._session) / f"{self._seq}-{new_id()[:8]}.txt")
 

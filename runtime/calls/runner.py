@@ -84,6 +84,8 @@ class CallRunner:
         """Raises `Parked` if it has to leave a question open."""
         await self.services.commands.check()
         calls, has_just_written = self._session.position.calls, False
+        if any(one.call.name not in self.services.tools.allowed() for one in calls.values()):
+            await self.services.tools.update(is_needed=True)  # Its provider may still be starting.
         while calls:
             # Judged only now, since an earlier call may have changed what a path leads to.
             first, *later = calls.values()
@@ -129,7 +131,7 @@ class CallRunner:
             tools = self.services.tools.accepted(self._session.state)
             tool = tools.get(call.name)
             if tool is None:
-                offered = ", ".join(tools) or "none"
+                offered = ", ".join(n for n, one in tools.items() if not one.deferred) or "none"
                 raise ToolError(f"There is no tool `{call.name}`; you have: {offered}.")
             arguments = tool.parse(call.arguments)
             if open_call.child:  # it passed the gate before it was parked or cut short

@@ -15,6 +15,13 @@ class Toolset:
         self._supplied: list[tuple[AnyTool, ...]] = []
         self._allowed: dict[str, AnyTool] = {}
 
+    async def update(self, is_needed: bool = False) -> None:
+        for provider in self.providers:
+            await provider.update(is_needed)
+
+    def instructions(self) -> str:
+        return "\n\n".join(filter(None, (provider.instructions() for provider in self.providers)))
+
     def allowed(self) -> dict[str, AnyTool]:
         """If two providers have a tool of one name, the earlier provider's is used."""
         if (supplied := [tuple(provider.tools()) for provider in self.providers]) != self._supplied:
@@ -31,7 +38,11 @@ class Toolset:
         }
 
     def accepted(self, state: State) -> dict[str, AnyTool]:
-        """A parked step keeps the tools of its request, although its new host may offer fewer."""
+        """A parked step keeps the tools of its request, although its new host may offer fewer.
+
+        A deferred tool can be called without a search.
+        """
         settings, allowed = state.activity.settings, self.allowed()
-        sent = (tool.name for tool in (settings and settings.tools) or ())
-        return self.offered(state) | {name: allowed[name] for name in sent if name in allowed}
+        sent = {tool.name for tool in (settings and settings.tools) or ()}
+        more = {name: tool for name, tool in allowed.items() if name in sent or tool.deferred}
+        return self.offered(state) | more

@@ -1,6 +1,7 @@
 """Reads the layers of config, checks them, and remembers where each setting came from."""
 
 import os
+import re
 from collections.abc import Collection, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -244,6 +245,10 @@ def _check(loaded: Loaded, tools: Collection[str]) -> None:
     config = loaded.config
     for name in config.gate_policies:
         check_policy_name(name, tools, f"{loaded.origin('gate_policies', name)}: gate_policies")
+    for name in config.mcp_servers:
+        if not re.match(mcp_names.SERVER_PATTERN, name):
+            file = next(f for key, f in loaded.origins.items() if key[:2] == ("mcp_servers", name))
+            raise UsageError(f"{file}: `mcp_servers.{name}`: {mcp_names.SERVER_RULE}")
     for entry in config.network:
         try:
             hosts.parse(entry)

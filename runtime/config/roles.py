@@ -7,6 +7,7 @@ from msgspec import Meta
 from wakeline.events.vocabulary import Category
 from wakeline.runtime.config.schema import CATEGORIES, Dollars
 from wakeline.runtime.config.yamlfile import Section
+from wakeline.tools.mcp import names as mcp
 
 DEFAULT_ROLE = "coder"
 GROUPS = ("read", "write", "todo", "bash")
@@ -28,7 +29,7 @@ class Role(Section, frozen=True, kw_only=True):
     description: str = ""
     system_prompt: str = ""
     capabilities: tuple[Literal["orchestrate", "memory"], ...] = ()
-    tools: tuple[str, ...] = ()  # groups, and programs by name
+    tools: tuple[str, ...] = ()  # groups, programs by name, and the tools of MCP servers
     permissions: Permissions = Permissions()
     max_steps: Annotated[int, Meta(ge=1)] = 12  # in a turn
     budget_usd: Dollars | None = None  # for a turn
@@ -39,7 +40,9 @@ class Role(Section, frozen=True, kw_only=True):
     @property
     def programs(self) -> tuple[str, ...] | None:
         """The programs that it may run without asking; None for any."""
-        return None if "bash" in self.tools else tuple(t for t in self.tools if t not in GROUPS)
+        if "bash" in self.tools:
+            return None
+        return tuple(t for t in self.tools if t not in GROUPS and not t.startswith(mcp.PREFIX))
 
     def has_group(self, group: str | None) -> bool:
         """A tool in no group was added by whoever runs the session, so every role has it."""
@@ -79,7 +82,7 @@ you can, say so, and end your turn: its outcome will come to you, so do not poll
 - If a call is refused, do not look for another way to the same effect.\
 """,
     capabilities=("orchestrate", "memory"),
-    tools=("read", "write", "git", "node", "npm", "pnpm", "bun", "python3"),
+    tools=("read", "write", "git", "node", "npm", "pnpm", "bun", "python3", mcp.EVERY_TOOL),
     permissions=Permissions(
         network=("*",),
         approval_required=("push", "deploy", "execute"),

@@ -5,7 +5,7 @@ from collections.abc import Callable, Coroutine, Sequence
 from contextlib import AsyncExitStack
 from dataclasses import dataclass, field, replace
 from functools import cached_property, partial
-from typing import Any, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogLost, WakelineError
@@ -29,6 +29,9 @@ from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.slash import CommandSource
 
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.mcp import McpServers
+
 T = TypeVar("T")
 
 
@@ -45,6 +48,7 @@ class HostContext:
     recorder: Recorder | None = None  # the parent's
     jobs: set[BackgroundJobs] = field(default_factory=set)  # of each session that is open
     plan: PlanGroup | None = None  # the root's
+    mcp: "McpServers | None" = None  # the parent's
 
 
 class Driver:
@@ -69,8 +73,12 @@ class Driver:
         self.stays_open = host.options.stays_open and self._is_root
         options = host.options if self._is_root else replace(host.options, model=None)
         self.children = ChildManager(session, self.setup, options, host.tree, self._drive_child)
-        self._tools = self.setup.toolset(host.options, at_terminal=host.asker is not None)
-        self._resources = AsyncExitStack()
+        self._resources, self.mcp = AsyncExitStack(), host.mcp
+        if self.mcp is None or self.mcp.root != self.setup.workspace.root:
+            self.mcp = self.setup.mcp_servers(host.options, session.notify)
+            if self.mcp:
+                self._resources.push_async_callback(self.mcp.aclose)
+        self._tools = self.setup.toolset(host.options, host.asker is not None, self.mcp)
         if host.recorder and host.recorder.root == self.setup.workspace.root:
             self.recorder = host.recorder
         else:
@@ -316,4 +324,5 @@ class Driver:
         return closed_here and state.progress.last_end == recovery.CANCELLED
 
     def _drive_child(self, opened: Opened) -> "Driver":
-        return Driver(opened, replace(self._host, parent=self.session, recorder=self.recorder))
+        host = replace(self._host, parent=self.session, recorder=self.recorder, mcp=self.mcp)
+        return Driver(opened, host)

@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wakeline.runtime.config.claude_rules import Rule
 from wakeline.runtime.policy.claude_matching import covers_path
+from wakeline.tools.mcp.definition import TOKEN_FOLDER
 from wakeline.tools.system.files import is_under
 from wakeline.tools.system.hidden import NOTHING_HIDDEN, HiddenPaths
 
@@ -51,6 +52,9 @@ class Protection:
     def is_guarded(self, path: str) -> bool:
         """`path` is a real path. A file system may ignore case."""
         return any(path.lower() == os.path.realpath(one).lower() for one in self.guarded)
+
+    def is_token_store(self, path: str) -> bool:
+        return is_under(os.path.normpath(path), self.home / TOKEN_FOLDER)
 
     def is_own_output(self, path: Path) -> bool:
         return is_under(path, self.output)

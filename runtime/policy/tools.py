@@ -14,6 +14,7 @@ from wakeline.tools.builtin import asking, nodes, runs, skill, subagents
 from wakeline.tools.builtin.memory import tool as memory
 from wakeline.tools.builtin.web import tool as web
 from wakeline.tools.contract import AnyTool
+from wakeline.tools.mcp import names as mcp
 from wakeline.tools.workers import tool as workers
 
 
@@ -50,6 +51,10 @@ class ToolPolicy(Struct, frozen=True):
             return kind == SUBAGENT and not (origin and tool.name in origin.denied_tools)
         if tool.group in (nodes.FINISHING, nodes.ASKING_A_PERSON):
             return kind == TASK and tool.group == nodes.FINISHING
+        if tool.group == mcp.GROUP:
+            return self._allows_mcp({tool.name, *mcp.wildcards(mcp.server_of(tool.name))})
+        if tool.group == mcp.HELPER_GROUP:  # They come with the servers that they reach.
+            return not (origin and tool.name in origin.denied_tools)
         if origin and _is_filtered_out(tool, origin):
             return False
         if tool.group in subagents.GROUPS:
@@ -69,9 +74,28 @@ class ToolPolicy(Struct, frozen=True):
             return tool.name in self.named or "bash" in role.tools
         return role.has_group(tool.group)
 
+    def allows_all_of(self, server: str) -> bool:
+        return self._allows_mcp(set(mcp.wildcards(server)))
+
+    def may_use_server(self, server: str) -> bool:
+        """Whether any tool of an MCP server could be allowed. If not, it need not start."""
+        listed = (*self.role.tools, *((self.origin and self.origin.allowed_tools) or ()))
+        own = (name for name in listed if name.startswith(f"{mcp.PREFIX}{server}__"))
+        wildcards = mcp.wildcards(server)
+        return any(self._allows_mcp({name, *wildcards}) for name in (*wildcards, *own))
+
+    def _allows_mcp(self, names: set[str]) -> bool:
+        """A role that may run any program has every server's tools. Another has to list them."""
+        role, origin = self.role, self.origin
+        if role == RUNNER or role.runtime == "claude" or (origin and _excludes(origin, names)):
+            return False
+        return "bash" in role.tools or not names.isdisjoint(role.tools)
+
 
 def is_offered(tool: AnyTool, state: State) -> bool:
     """Only a turn that a person began can start a run, so that runs cannot start one another."""
+    if tool.deferred:
+        return tool.name in state.loaded_tools.names
     if tool.group == skill.GROUP:
         catalog = state.surface.latest(skill.CATALOG)
         return bool(catalog and catalog.source.entries)
@@ -83,8 +107,10 @@ def is_offered(tool: AnyTool, state: State) -> bool:
 def _is_filtered_out(tool: AnyTool, origin: Origin) -> bool:
     """The job tools come and go with `bash`."""
     names = {tool.name, "bash"} if tool.group == "bash" else {tool.name, tool.follows or tool.name}
-    if tool.name.startswith("mcp__"):
-        names |= {"mcp__*", f"mcp__{tool.name.split('__')[1]}__*"}
+    return _excludes(origin, names)
+
+
+def _excludes(origin: Origin, names: set[str]) -> bool:
     allowed = origin.allowed_tools
     return not names.isdisjoint(origin.denied_tools) or (
         allowed is not None and names.isdisjoint(allowed)

@@ -9,6 +9,7 @@ from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import cached_property
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -47,6 +48,9 @@ from wakeline.tools.system.sandbox import secrets
 from wakeline.tools.system.sandbox.repository import git_paths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 from wakeline.tools.workers import tool as workers
+
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.mcp import McpServers
 
 
 @dataclass(frozen=True)
@@ -148,7 +152,9 @@ class Setup:
             if choice.tariff or config.budget_usd is None:
                 yield choice
 
-    def toolset(self, options: Options, at_terminal: bool = False) -> Toolset:
+    def toolset(
+        self, options: Options, at_terminal: bool = False, servers: "McpServers | None" = None
+    ) -> Toolset:
         """The first provider has the built-in tools and the user's Python functions."""
         written = self.loaded.roles.get(self.role.role, self.role)
         audience = Audience()
@@ -166,7 +172,18 @@ class Setup:
             known = self.loaded.all_workflows().values()
             described = {w.workflow: w.description for w in known if not w.speaker}
             tools[runs.start_workflow.name] = runs.starting(described)
-        return Toolset([FixedTools(tools.values()), *(new() for new in options.providers)], policy)
+        supplied = [FixedTools(tools.values()), *(new() for new in options.providers)]
+        if servers:
+            supplied.append(servers.tools_for(policy, self.model.window.tokens))
+        return Toolset(supplied, policy)
+
+    def mcp_servers(self, options: Options, notify: Callable[[str], None]) -> "McpServers | None":
+        """A session without servers imports nothing of the client."""
+        if not (options.mcp_servers or any(one.servers for one in self.loaded.active_sources)):
+            return None
+        from wakeline.runtime.setup.mcp import McpServers
+
+        return McpServers(self.loaded, self.workspace, notify, options.mcp_servers)
 
     def commands(self, session: Session, keeps: bool) -> Commands:
         """With `keeps`, the commands share one sandbox."""

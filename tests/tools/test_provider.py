@@ -14,11 +14,12 @@ from support.wire import MODELS
 from wakeline.runtime.api import New, open_session
 from wakeline.runtime.setup.options import Options
 from wakeline.tools.contract import Tool
+from wakeline.tools.provider import ToolProvider
 
 SCHEMA = {"type": "object", "properties": {"colour": {"type": "string"}}, "required": ["colour"]}
 
 
-class Painter:
+class Painter(ToolProvider):
     def __init__(self):
         self.history = []
 

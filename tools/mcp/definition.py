@@ -4,6 +4,8 @@ from typing import Annotated, Literal
 
 from msgspec import Meta, Struct
 
+TOKEN_FOLDER = "mcp-tokens"  # in wakeline's home
+
 Text = Annotated[str, Meta(min_length=1)]
 Seconds = Annotated[float, Meta(gt=0, le=86_400)]
 Transport = Literal["stdio", "http", "sse"]

@@ -1,49 +1,12 @@
-"""Finds notes by their words, in any script, whatever the case and the accents."""
+"""Finds notes by their words."""
 
-import math
-import re
-import unicodedata
-from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Sequence
 
 from wakeline.tools.builtin.memory.notes import Note
-
-# Thai, Lao, Myanmar, Khmer, kana and Han put no spaces between words; Hangul joins particles on.
-_UNSPACED = "([\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u9fff\uac00-\ud7af]+)"
+from wakeline.tools.system import ranking
 
 
 def matching(notes: Sequence[Note], query: str) -> list[Note]:
-    """Return the matching notes, best first.
-
-    A rare word counts for more, and a query without words matches every note.
-    """
-    phrase = _fold(query)
-    if not phrase:
-        return list(notes)
-    texts = [f" {_fold(f'{note.heading} {note.text}')} " for note in notes]
-    scores: Counter[int] = Counter()
-    for term in {f" {phrase} ", *_terms(phrase)}:
-        holders = [index for index, text in enumerate(texts) if term in text]
-        for index in holders:
-            scores[index] += round(100 * math.log1p(len(notes) / len(holders)))
-    return [notes[index] for index in sorted(scores, key=lambda index: (-scores[index], index))]
-
-
-def _fold(text: str) -> str:
-    """Normalise text to words with one space between them."""
-    plain = "".join(
-        " " if unicodedata.category(char)[0] == "P" or char == "`" else char
-        for char in unicodedata.normalize("NFKD", text).casefold()
-        if not unicodedata.combining(char)
-    )
-    return " ".join(re.sub(_UNSPACED, r" \1 ", unicodedata.normalize("NFC", plain)).split())
-
-
-def _terms(phrase: str) -> Iterator[str]:
-    for word in phrase.split():
-        if re.match(_UNSPACED, word):
-            yield from (word[start : start + 2] for start in range(max(1, len(word) - 1)))
-        elif word.isascii() and len(word) < 3:
-            yield f" {word} "  # A short word must match whole, or `go` would find `algorithm`.
-        else:
-            yield word
+    """Return the matching notes, best first."""
+    scores = ranking.scores([f"{note.heading} {note.text}" for note in notes], query)
+    return [notes[index] for index in ranking.best_first(scores)]

@@ -1,0 +1,22 @@
+"""`wakeline mcp list`"""
+
+from wakeline.cli import options, project
+
+
+def list_(trust: options.Trust = False, json: options.Json = False) -> int:
+    """Start the MCP servers, and print the state, tools and prompts of each."""
+    import asyncio
+
+    from wakeline.cli.views.mcp_servers import show
+
+    servers = project.mcp_servers(trust)
+
+    async def visit() -> None:
+        try:
+            await asyncio.gather(*(server.restart() for server in servers.servers.values()))
+            show(servers.report(), json)
+        finally:
+            await servers.aclose()
+
+    asyncio.run(visit())
+    return 0
