@@ -3,6 +3,7 @@
 import re
 import struct
 import warnings
+import zlib
 from io import BytesIO
 from typing import TYPE_CHECKING, NamedTuple
 
@@ -27,6 +28,7 @@ _PLAIN_MODES = ("1", "L", "LA", "P", "RGB", "RGBA")
 _METADATA = ("exif", "xmp", "comment", "photoshop")  # They may tell where a photo was taken.
 _PNG_DEPTH_AT = 24  # the offset of the byte that gives the bits per channel
 _JPEG_QUALITIES = (85, 60, 30, 10)
+_MAX_CHUNKS = 10_000  # of a PNG that are looked at for damage
 _DECODING_ERRORS = (OSError, SyntaxError, ValueError, EOFError, IndexError, TypeError, struct.error)
 
 
@@ -58,6 +60,8 @@ def fit(data: bytes, name: str | None = None) -> Fitted:
         raise BadImage(f"{name} is over the limit of {MAX_FILE_BYTES >> 20} MiB for an image")
     if media_type(data) is None:
         raise BadImage(f"{name} is not a readable PNG, JPEG, WebP or GIF")
+    if media_type(data) == "image/png":
+        data = _without_damaged_extras(data)
     # Pillow warns of large images and of broken EXIF data, which are both handled here.
     warnings.filterwarnings("ignore", module=r"PIL\.")
     try:
@@ -70,6 +74,20 @@ def fit(data: bytes, name: str | None = None) -> Fitted:
         raise BadImage(f"{name} is over the limit of {MAX_PIXELS // 10**6} megapixels") from None
     except _DECODING_ERRORS:
         raise BadImage(f"{name} is damaged or cut short, so it cannot be decoded") from None
+
+
+def _without_damaged_extras(png: bytes) -> bytes:
+    """Drop each optional chunk whose checksum is wrong. Browsers skip it, but Pillow gives up."""
+    kept, at = [png[:8]], 8
+    while at + 12 <= len(png) and len(kept) < _MAX_CHUNKS:
+        chunk = png[at : at + 12 + int.from_bytes(png[at : at + 4])]
+        if at + len(chunk) == len(png):
+            break
+        at += len(chunk)
+        is_optional = chunk[4:5].islower()
+        is_damaged = is_optional and zlib.crc32(chunk[4:-4]) != int.from_bytes(chunk[-4:])
+        kept.append(b"" if is_damaged else chunk)
+    return b"".join([*kept, png[at:]])
 
 
 def _fit(image: "Pixels", data: bytes) -> Fitted:

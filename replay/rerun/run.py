@@ -4,7 +4,6 @@ import os
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
-from functools import partial
 from pathlib import Path
 
 import msgspec
@@ -170,8 +169,8 @@ class _Run:
         player.has_only_agent_files = bool(templates and not setup.config.templates)
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
         called = {call.name for one in self._recorded.steps for call in one.reply.calls}
-        stand_ins = partial(FixedTools, list(filter(None, map(stand_in, called))))
-        providers = (*self._options.providers, stand_ins)
+        stand_ins = FixedTools(filter(None, map(stand_in, called)))
+        providers = (*self._options.providers, lambda: stand_ins)
         tools = setup.toolset(replace(self._options, providers=providers))
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)
         calls: Calls = playback.RecordedCalls(session, tools.allowed(), player, self._play_child)

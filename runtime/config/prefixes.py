@@ -5,6 +5,8 @@ import shlex
 from collections.abc import Sequence
 from functools import lru_cache
 
+from wakeline.tools.mcp import names as mcp
+
 Words = tuple[str, ...]
 
 MAX_LENGTH = 1000
@@ -13,7 +15,7 @@ _EXAMPLE = "bash(npm test:*)"
 
 def is_rule(name: str) -> bool:
     """Return whether a policy's name is meant as a rule. No tool or category has such a name."""
-    return bool(re.search(r"[()*\s]", name))
+    return bool(re.search(r"[()*\s]", name)) and not name.startswith(mcp.PREFIX)
 
 
 def spell(words: Sequence[str]) -> str:

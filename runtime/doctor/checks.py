@@ -13,7 +13,7 @@ from wakeline.events.lock import Lock, is_locked
 from wakeline.events.store import Store
 from wakeline.runtime.config import loader, providers
 from wakeline.runtime.config.schema import Config
-from wakeline.runtime.doctor import hooks, library, sources
+from wakeline.runtime.doctor import hooks, library, mcp, sources
 from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.models import prices
 from wakeline.runtime.models.script import Script
@@ -51,6 +51,7 @@ def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> It
     yield from sources.examine(loaded, workspace)
     yield from hooks.examine(loaded, workspace)
     yield from library.examine(loaded, home, workspace)
+    yield from mcp.examine(loaded, home, workspace)
     if config.workers.enabled:
         yield from _workers(config, workspace)
     if shutil.which("git") is None:

@@ -103,7 +103,7 @@ class McpServers:
 
 
 def _report(entry: Entry, server: Server | None) -> ServerReport:
-    source, written = entry.source and str(entry.source.path), entry.server
+    source, written = str(entry.source.path) if entry.source else None, entry.server
     transport, target = (written.transport, written.url) if written else (None, None)
     if written and written.command:
         target = shlex.join([written.command, *written.args])

@@ -119,3 +119,9 @@ def test_other_files_are_refused():
             fit(data)
     with pytest.raises(BadImage, match="20 MiB"):
         fit(picture() + bytes(imagefiles.MAX_FILE_BYTES))
+
+
+def test_a_png_with_a_damaged_optional_chunk_is_read_without_it():
+    clean = picture("red")
+    damaged = clean[:33] + b"\0\0\0\2iCCPxx\0\0\0\0" + clean[33:]
+    assert imagefiles.fit(damaged).data == clean

@@ -16,6 +16,7 @@ _MAX_TOOLS = 80  # OpenAI takes 128 in a request, with the built-in ones.
 _MAX_TOKENS = 20_000
 _SHARE_OF_WINDOW = 0.1
 _CHARS_PER_TOKEN = 4
+_FILLER = r"(?i)\b(an?|and|for|in|mcp|of|on|the|to|tools?|with)\b"
 
 
 class SearchArguments(Arguments, frozen=True):
@@ -45,7 +46,8 @@ def tool_for(tools: Sequence[AnyTool], window: int) -> AnyTool:
             # A word in the name counts twice, since the two rankings are added.
             labels = [re.sub(r"(?<=[a-z])(?=[A-Z])", " ", tool.name) for tool in tools]
             texts = [f"{label} {t.description}" for label, t in zip(labels, tools, strict=True)]
-            scores = ranking.scores(labels, args.query) + ranking.scores(texts, args.query)
+            query = re.sub(_FILLER, " ", args.query)
+            scores = ranking.scores(labels, query) + ranking.scores(texts, query)
             found = [tools[index] for index in ranking.best_first(scores)[: args.limit]]
         return Found({tool.name: " ".join(tool.description.split())[:200] for tool in found[:10]})
 

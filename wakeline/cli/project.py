@@ -7,6 +7,7 @@ from wakeline.cli import terminal
 
 if TYPE_CHECKING:
     from wakeline.runtime.config.loader import Loaded
+    from wakeline.runtime.setup.mcp import McpServers
 
 
 def places() -> tuple[Path, Path]:
@@ -28,3 +29,12 @@ def load_config(trust: bool) -> "Loaded":
     except Untrusted as error:
         terminal.note(f"left out: {error}", "yellow")
         return loader.load(home, None)
+
+
+def mcp_servers(trust: bool) -> "McpServers":
+    """The MCP servers of the current folder. None of them is started yet."""
+    from wakeline.runtime.setup.mcp import McpServers
+    from wakeline.runtime.workspace.location import Workspace
+
+    home, root = places()
+    return McpServers(load_config(trust), Workspace(root, root, root, home, in_worktree=False))

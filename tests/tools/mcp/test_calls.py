@@ -106,7 +106,7 @@ def test_a_live_rerun_judges_calls_and_takes_their_results_from_the_log(harness)
     image = {"type": "image", "mimeType": "image/png", "data": b64encode(picture("red")).decode()}
     read = call("read_mcp_resource", server="stub", uri="note://a")
     log = harness.play([answer(content=[image]), read, "Done."])
-    live = ("rerun", log.id, "--tools", "live", "--in", harness.workspace)
+    live = ("rerun", log.id, "--live-tools", "--workspace", harness.workspace)
     harness.cli(*live)
     use_stub(harness, policies={"mcp__stub__*": "deny"})
     assert "deny `mcp__stub__*`" in harness.cli(*live, expect=1).stdout
@@ -132,7 +132,7 @@ def test_resources_are_paged_and_guarded(harness):
         call("read_mcp_resource", server="stub", uri=harness.write(".env", "A=1").as_uri()),
     ]
     log = harness.play([{"calls": calls}, "Done."], "--gate", "deny")
-    first, second, templates, unknown, denied, secret = (one.text for one in log.results)
+    first, second, templates, unknown, denied, secret = (one.text for one in log.calls())
     assert first == '{"uri":"note://first","name":"first"}\nnextCursor: second'
     assert second == '{"uri":"note://second","name":"second"}'
     assert "Method not found" in templates and "choose from stub, shut" in unknown
@@ -167,14 +167,14 @@ def test_a_role_has_the_tools_that_it_lists_and_starts_no_other_server(harness):
 
 def test_subagents_share_the_process_under_their_filter_and_their_parents_policy(harness):
     calls = [call(f"mcp__stub__{name}") for name in ("either", "env", "grow")]
-    start = call("subagent", template="helper", name="h", description="d", prompt="Help.")
+    start = call("subagent", template="helper", name="h", prompt="Help.", run_in_background=False)
     script = [rule("Help.", {"calls": calls}, "Helped."), rule("Go.", start, "Done.")]
     template = {"id": "helper", "name": "H", "description": "Helps.", "provider": "script"}
     template["model"] = harness.script(script).removeprefix("script/")
     template["tool_filter"] = {"allow": ["mcp__stub__*"], "deny": ["mcp__stub__grow"]}
     use_stub(harness, policies={"mcp__stub__*": "deny"}, settings={"templates": [template]})
     log = harness.play(script, "--allow", "mcp__stub__either")
-    allowed, denied, filtered = log.children[0].results
+    allowed, denied, filtered = log.children()[0].results
     assert allowed.text == "either is done" and "deny `mcp__stub__*`" in denied.text
     assert "There is no tool" in filtered.text
     assert len(received(harness, "initialize")) == 1

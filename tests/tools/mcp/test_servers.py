@@ -86,7 +86,8 @@ def test_an_open_session_is_ready_before_its_server_and_shows_progress_and_cance
         await asyncio.to_thread(until, lambda: len(received(harness, "tools/call")) == 2)
         handle.interrupt()
         await asyncio.to_thread(until, lambda: received(harness, "notifications/cancelled"))
-        await handle.close()
+        handle.close()
+        await handle.wait()
 
     watcher = Progress()
     with harness._isolated():

@@ -2,7 +2,10 @@
 
 from typer import Typer
 
-from wakeline.cli.commands import mcp_serve
+from wakeline.cli.commands import mcp_list, mcp_login, mcp_serve
 
 mcp = Typer(help="Use MCP servers, or be one.")
+mcp.command("list")(mcp_list.list_)
+mcp.command("login")(mcp_login.login)
+mcp.command("logout")(mcp_login.logout)
 mcp.command("serve")(mcp_serve.serve)
