@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support.harness import call, until
+from support.harness import call, rule, until
 from support.mcp import offered, real
 from support.peers import Judge
 from support.processes import running_in
@@ -64,9 +64,12 @@ def test_everything(harness, transport):
     assert "Resource 1" in blob.text and "weather in Paris" in str(log.data("user/message"))
     harness.configure()
     harness.cli("rerun", log.id)
-    if transport == "stdio":
-        mock = Judge(harness).resume_twice(log.id)
-        assert b"Echo: h" in mock.requests[-1].body
+    for prompt in ("First.", "Second.") if transport == "stdio" else ():
+        ran = Judge(harness).run(prompt, rule(prompt, "Heard."), session=log.id)
+        assert (ran.code, ran.stdout) == (0, "Heard.\n"), ran.stderr
+        sent = ran.mock.requests[-1].body
+        assert b"Echo: h" in sent and b"weather in Paris" in sent and b"image/png" in sent
+        ran.log.assert_clean_audit()
 
 
 def test_filesystem_and_git(harness):

@@ -4,6 +4,7 @@ import asyncio
 import logging
 from collections.abc import AsyncIterator, Awaitable, Callable, Iterator
 from contextlib import asynccontextmanager, contextmanager, suppress
+from importlib.metadata import version
 from typing import Any
 
 import httpx2
@@ -14,7 +15,6 @@ from mcp.shared.exceptions import ConnectionClosedError, MCPError
 from mcp_types.version import MODERN_PROTOCOL_VERSIONS
 from pydantic import BaseModel, ValidationError
 
-from wakeline import __version__
 from wakeline.tools.mcp import transports
 from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.mcp.errors import LoginNeeded, NoAnswer, ServerError
@@ -48,7 +48,7 @@ class Connection:
             transport = transports.over_http(self._server, auth, self._on_response)
         self._client = Client(
             transport,
-            client_info=types.Implementation(name="wakeline", version=__version__),
+            client_info=types.Implementation(name="wakeline", version=version("wakeline")),
             message_handler=self._on_message,
             mode="legacy" if self._server.transport == "sse" else "auto",
             cache=None,
