@@ -87,6 +87,7 @@ def _parse(data: bytes) -> Document:
         raise Malformed("its front matter has no closing `---`")
     if len(front) > _FRONT_LIMIT:
         raise Malformed(f"its front matter is over the limit of {_FRONT_LIMIT:,} characters")
+    front = front.replace("\u00a0", " ")  # A copy from a web page has no-break spaces.
     return Document(_fields(_HINT.sub(_quoted, front)), body[0].strip())
 
 

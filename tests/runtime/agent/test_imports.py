@@ -42,6 +42,7 @@ def test_an_import_is_kept_in_step_with_the_disk(harness):
     assert "Second." in changed and "New." in added and "a.md no longer applies" in removed
 
 
+@pytest.mark.slow
 def test_a_live_rerun_follows_imports_only_if_the_recorded_release_did(harness, monkeypatch):
     harness.write("CLAUDE.md", "@a.md")
     harness.write("a.md", "First.")

@@ -13,6 +13,7 @@ def delegate(harness, *replies, flags=()):
     return found
 
 
+@pytest.mark.slow
 def test_an_agent_file_is_a_template(harness):
     skill(harness, "greet", body="Preloaded words.")
     front = "tools: Read, Grep, Edit, Bash(git:*), WebSearch\ndisallowedTools: [Edit]\n"
@@ -42,6 +43,7 @@ def test_it_gets_no_more_than_its_parent(harness, front):
         ("cheap", "cheap"),
     ],
 )
+@pytest.mark.slow
 def test_it_chooses_only_a_model_that_the_user_has_configured(harness, model, file):
     (harness.root / "cheap.yaml").write_text("[Cheap.]")
     harness.configure(tiers={"cheap": f"script/{harness.root}/cheap.yaml"})
@@ -50,6 +52,7 @@ def test_it_chooses_only_a_model_that_the_user_has_configured(harness, model, fi
     assert route == {"provider": "script", "model": f"{harness.root}/{file}.yaml"}
 
 
+@pytest.mark.slow
 def test_max_turns_lowers_the_step_limit(harness):
     agent(harness, "reviewer", "maxTurns: 1\n")
     assert delegate(harness, call("glob", pattern="*"), "Fine.").ends == ["paused"]

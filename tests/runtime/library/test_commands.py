@@ -48,6 +48,7 @@ def test_where_no_quoting_is_safe_only_a_plain_value_is_taken(line):
         quoting.join([before, quoting.Value(AWKWARD, [AWKWARD]), after])
 
 
+@pytest.mark.slow
 def test_shell_lines_are_calls_whose_results_take_their_places(harness):
     project(harness)
     body = "A: !`printf %s $0`\nB: !`touch b; exit 3`\n"
@@ -70,6 +71,7 @@ def test_shell_lines_are_calls_whose_results_take_their_places(harness):
     assert not (harness.workspace / "b").exists()
 
 
+@pytest.mark.slow
 def test_a_line_parks_and_runs_once_as_it_was_logged(harness):
     harness.configure(gate_policies={"bash(tee:*)": "ask"})
     front = "---\nallowed-tools: Bash(tee:*), Bash\npermissionMode: bypassPermissions\n---\n"
@@ -131,6 +133,7 @@ def test_a_skill_is_a_command_and_an_unknown_name_is_a_prompt(harness):
 
 
 @pytest.mark.parametrize("event", ["UserPromptSubmit", "PreToolUse"])
+@pytest.mark.slow
 def test_a_hook_can_stop_a_command_before_its_lines_run(harness, event):
     blocking = {"type": "command", "command": "echo Not now. >&2; exit 2"}
     harness.configure(hooks={event: [{"hooks": [blocking]}]})

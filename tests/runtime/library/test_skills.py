@@ -24,6 +24,7 @@ def test_skills_are_found_in_six_places_and_need_no_trust(harness):
     harness.cli("rerun", log.id)
 
 
+@pytest.mark.slow
 def test_the_tool_and_the_catalog_follow_the_disk(harness):
     script = [rule("Go.", "Done.")]
     log = harness.play(script)
@@ -90,6 +91,7 @@ def test_the_files_beside_a_home_skill_are_readable_and_no_others(harness, place
 
 @pytest.mark.skipif(SANDBOX != "workspace-write", reason="bubblewrap is not installed")
 @pytest.mark.parametrize("place", ["~/.wakeline", "~/.claude"])
+@pytest.mark.slow
 def test_a_sandboxed_command_runs_a_home_skills_script(harness, place):
     folder = skill(harness, "greet", place).parent
     (folder / "run.sh").write_text("echo scripted")
@@ -142,7 +144,7 @@ def test_files_are_read_as_people_write_them(harness, encoding, end):
     files = {
         "colon": "\n---\ndescription: Use when: café\n  or: tea\nlicense: MIT\n---\nText",
         "bare": "# Title\n\nThe first\nparagraph.\n\nMore.",
-        "titled": "---\nname: A Title\ndescription: >\n  Folded\n  text.\n---\nText",
+        "titled": "---\nname:\u00a0A Title\ndescription: >\n  Folded\n  text.\n---\nText",
     }
     for name, text in files.items():
         harness.write(f".claude/skills/{name}/SKILL.md", text.replace("\n", end).encode(encoding))
