@@ -187,7 +187,8 @@ class Narrator:
                 yield self._entry("note", describe(event))
             case v.HookResult():
                 yield from self._hook(data, describe(event))
-            case v.Snapshot() if data.is_by_hook:
+            case v.Snapshot() if data.is_by_hook and data.files:
+                yield self._entry("note", describe(event))
                 yield from self._changes("a hook", [data])
             case v.Snapshot(by="call") if data.call_id in self._calls and not data.interrupted:
                 self._snapshots.setdefault(data.call_id or "", []).append(data)

@@ -10,7 +10,7 @@ from msgspec.structs import replace
 from wakeline.events import vocabulary as v
 from wakeline.events.position import OpenCall
 from wakeline.projections.approvals import kind_of
-from wakeline.runtime.hooks.base import NO_HOOKS, Hooks
+from wakeline.runtime.hooks.base import NO_HOOKS, RULE_PREFIX, Hooks
 from wakeline.runtime.policy import gate
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import decisions, results
@@ -134,6 +134,8 @@ class Approvals:
 def refusal_for(open_call: OpenCall, decision: Decision) -> str | None:
     """The text for the model if the call must not run. `decision` is the gate's current one."""
     question, answer = open_call.question, open_call.answer
+    if decision.verdict == "refuse" and decision.rule.startswith(RULE_PREFIX):
+        return f"Refused: {decision.reason}"
     if question is None or answer is None:
         return gate.refusal_text(decision) if decision.verdict == "refuse" else None
     if decision.verdict == "refuse" and not (answer.allowed and decision.asks):

@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from wakeline.events import vocabulary as v
 from wakeline.runtime.hooks.base import RULE_PREFIX
-from wakeline.runtime.policy.gate import Decision, GatePolicy
+from wakeline.runtime.policy.gate import GO_ON, Decision, GatePolicy
 
 _ALLOW, _ASK, _DENY = (RULE_PREFIX + name for name in ("allow", "ask", "deny"))
 
@@ -24,9 +24,10 @@ def combine(decision: Decision, results: Sequence[v.HookResult], policy: GatePol
 
 
 def refuse(result: v.HookResult) -> Decision:
+    """A hook's reason often says what to do instead, so the model is not told to give up."""
     if result.error:
         cause = ": ".join(filter(None, [result.error, result.stderr_summary]))
-        reason = f"the user's hook `{result.command}` must check this call, but it {cause}."
+        reason = f"the user's hook `{result.command}` must check this call, but it {cause}\n{GO_ON}"
     else:
         verb = "stopped the agent" if result.decision == "stop" else "blocked this call"
         reason = f"a hook {verb}: {result.reason or f'`{result.command}` gave no reason.'}"
@@ -37,7 +38,7 @@ def _ask(decision: Decision, why: str, policy: GatePolicy) -> Decision:
     if any(rule.startswith(("person:", "workflow:")) for rule in decision.asks):
         return decision  # It is a question for a person already.
     if policy.mode != "ask":
-        return Decision("refuse", _ASK, f"{why}; but the gate's mode does not ask anyone.")
+        return Decision("refuse", _ASK, f"{why}; but the gate's mode does not ask anyone. {GO_ON}")
     reason = "; ".join(filter(None, [why, decision.reason]))
     return Decision("ask", _ASK, reason, (_ASK, *decision.asks), decision.access)
 

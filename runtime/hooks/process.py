@@ -64,7 +64,7 @@ class Launcher:
             )
         except LogWriteError:
             raise
-        except (WakelineError, OSError) as error:
+        except (WakelineError, OSError, UnicodeError) as error:
             return Ended(None, trouble=f"could not run: {error}")
         trouble = None
         if timed_out:

@@ -57,7 +57,8 @@ class LiveView(Watcher):
                 self._result(result)
                 self._labels.pop(result.message.tool_call_id, None)
                 self._last_call = None
-            case v.HookResult() as hook if _is_worth_a_line(hook):
+            # The result of a refused call has the hook's reason.
+            case v.HookResult() as hook if _is_worth_a_line(hook) and hook.decision != "deny":
                 self.note(terminal.one_line(labels.describe(event), 3 * self.width), "yellow")
             case v.ApprovalDecided():
                 self.note(f"  {labels.describe(event)}", "dim")

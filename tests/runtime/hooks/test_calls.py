@@ -8,6 +8,7 @@ import pytest
 from support import subagents
 from support.harness import call, until
 from support.hooks import decided, decides, inputs, on, prints, recording, told
+from support.server import Server
 from support.snapshots import bash, edit, project, read, write
 
 pytestmark = pytest.mark.slow
@@ -30,7 +31,9 @@ def test_a_guard_blocks_a_call_and_every_view_shows_that(harness):
     assert decided(log) == [("PreToolUse", "deny"), ("PreToolUse", "pass")]
     assert log.data("tool/call")[0]["rule"] == "hook:deny"
     views = [["replay"], ["audit"], ["export", "--format", "html"]]
-    for text in [shown, *(harness.cli(*view, "last").stdout for view in views)]:
+    assert "a hook blocked this call: Not that one." in shown
+    page = Server(harness).http.get("/ui/transcript", params={"id": log.id}).text
+    for text in [page, *(harness.cli(*view, "last").stdout for view in views)]:
         assert "blocked: Not that one." in text
 
 
@@ -151,7 +154,8 @@ def test_a_formatters_change_is_recorded_and_the_next_edit_works(harness):
     assert (harness.workspace / "app.txt").read_text().startswith("one\ntwo\nLINE 3\n")
     assert {data["by"] for data in log.data("snapshot")} == {"call"}
     assert "PostToolUse hook" in harness.cli("blame", "app.txt", "--json").stdout
-    assert "+LINE 3" in harness.cli("replay", "last").stdout
+    replayed = harness.cli("replay", "last").stdout
+    assert "changed by a hook: app.txt" in replayed and "+LINE 3" in replayed
     harness.cli("undo")
     assert (harness.workspace / "app.txt").read_text() == before
 

@@ -5,6 +5,7 @@ import asyncio
 import pytest
 
 from support import workflows
+from support.harness import rule, until
 from support.hooks import decided, inputs, on, prints, recording, told
 from support.snapshots import bash, write
 from wakeline.runtime import api
@@ -41,6 +42,31 @@ def test_a_blocked_prompt_never_reaches_the_model(harness):
     assert b"hunter2" not in mock.requests[0].body and mock.requests[0].body.count(b"Also.") == 1
     assert harness.log().ends == ["blocked", "completed"]
     harness.log().assert_clean_audit()
+
+
+def test_a_message_that_arrives_in_mid_turn_is_checked_too(harness):
+    harness.configure(hooks={"UserPromptSubmit": NO_SECRETS})
+    mock = harness.mock([bash("touch began; until [ -e go ]; do sleep 0.01; done"), "Done."])
+    host = harness.spawn("run", "Go.", "-m", "openai/m")
+    until((harness.workspace / "began").exists)
+    for text in ("Use hunter2.", "Be quick."):
+        harness.cli("message", "last", text)
+    until(lambda: "Be quick." in str(harness.log().data("agent/inbox/spliced")))
+    harness.write("go")
+    assert host.wait(20) == 0
+    assert b"Be quick." in mock.requests[1].body and b"hunter2" not in mock.requests[1].body
+
+
+def test_context_is_given_again_after_a_compaction(harness):
+    hooks = {"SessionStart": on("echo Remember-this.", matcher="compact")}
+    (summary := harness.root / "summary.yaml").write_text("- What came before.")
+    tiers = {"cheap": f"script/{summary}"}
+    harness.configure(hooks=hooks, compact_at_tokens=8000, tiers=tiers, snapshots=False)
+    mock = harness.mock([rule("Question", "Some words. " * 400)], strict=False)
+    harness.cli("chat", "-m", "openai/m", input=b"Question.\n" * 10)
+    log = harness.log()
+    assert len(log.data("hook/result")) == len(log.data("compaction/end")) > 0
+    assert b"Remember-this." in mock.requests[-1].body and b"Remember" not in mock.requests[0].body
 
 
 def test_a_stop_hook_sends_the_agent_back_until_it_is_content(harness):
