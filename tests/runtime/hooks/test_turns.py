@@ -66,7 +66,10 @@ def test_context_is_given_again_after_a_compaction(harness):
     harness.cli("chat", "-m", "openai/m", input=b"Question.\n" * 10)
     log = harness.log()
     assert len(log.data("hook/result")) == len(log.data("compaction/end")) > 0
-    assert b"Remember-this." in mock.requests[-1].body and b"Remember" not in mock.requests[0].body
+    assert (
+        b"Remember-this." in mock.requests[-1].body
+        and b"Remember-this." not in mock.requests[0].body
+    )
 
 
 def test_a_stop_hook_sends_the_agent_back_until_it_is_content(harness):
@@ -102,6 +105,22 @@ def test_nothing_runs_again_after_a_park(harness):
     assert tuple(row["hook_event_name"] for row in inputs(harness)) == points
     assert inputs(harness)[-1]["message"] == "Wakeline needs your permission to use Bash"
     assert (harness.workspace / "a").exists()
+
+
+def test_after_a_kill_only_the_hook_without_a_result_runs_again(harness):
+    keep = recording(harness)
+    slow_once = f"{keep}; [ -e began ] || {{ touch began; sleep 60; }}"
+    harness.configure(
+        hooks={"SessionStart": on(f"{keep}; echo Hi."), "UserPromptSubmit": on(slow_once)}
+    )
+    host = harness.spawn("run", "Go.", "-m", harness.script(["Done."]))
+    until((harness.workspace / "began").exists)
+    host.kill()
+    host.wait()
+    assert harness.cli("resume", "last", "--json").json["answer"] == "Done."
+    points = [row["hook_event_name"] for row in inputs(harness)]
+    assert points == ["SessionStart", "UserPromptSubmit", "UserPromptSubmit"]
+    assert told(harness.log()).count("Hi.") == 1
 
 
 def test_an_idle_conversation_notifies_once(harness, monkeypatch):
