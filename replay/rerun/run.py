@@ -4,6 +4,7 @@ import os
 import tempfile
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass, replace
+from functools import cached_property
 from pathlib import Path
 
 import msgspec
@@ -30,6 +31,7 @@ from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace import worktrees
 from wakeline.runtime.workspace.commands import Commands
 from wakeline.tools.builtin.jobs import Jobs
+from wakeline.tools.mcp.names import SEARCH
 from wakeline.tools.mcp.recorded import stand_in
 from wakeline.tools.provider import FixedTools
 from wakeline.tools.system.files import workspace_of
@@ -162,15 +164,22 @@ class _Run:
             setup = replace(setup, config=msgspec.structs.replace(setup.config, gate_mode="deny"))
         return setup
 
+    @cached_property
+    def _mcp_tools(self) -> FixedTools:
+        """With the search tool, the model could also call tools that it was not offered."""
+        steps = self._recorded.steps
+        names = {tool.name for step in steps for tool in step.tools}
+        if SEARCH in names:
+            names |= {call.name for step in steps for call in step.reply.calls}
+        return FixedTools(filter(None, map(stand_in, names)))
+
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
         player.built_ins = setup.built_ins
         templates = setup.config_with_agents.templates
         player.has_only_agent_files = bool(templates and not setup.config.templates)
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
-        called = {call.name for one in self._recorded.steps for call in one.reply.calls}
-        stand_ins = FixedTools(filter(None, map(stand_in, called)))
-        providers = (*self._options.providers, lambda: stand_ins)
+        providers = (*self._options.providers, lambda: self._mcp_tools)
         tools = setup.toolset(replace(self._options, providers=providers))
         prompt = playback.RecordedPrompt(session, setup, tools, player, self._live)
         calls: Calls = playback.RecordedCalls(session, tools.allowed(), player, self._play_child)

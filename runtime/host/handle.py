@@ -3,7 +3,7 @@
 import asyncio
 from collections.abc import Awaitable, Callable, Sequence
 from contextlib import AsyncExitStack, suppress
-from typing import TypeVar
+from typing import TYPE_CHECKING, TypeVar
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
@@ -27,6 +27,9 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workspace import user_commands
 from wakeline.tools.slash import SlashCommand
+
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.mcp import McpServers
 
 T = TypeVar("T")
 
@@ -97,6 +100,10 @@ class SessionHandle:
     def commands(self) -> list[SlashCommand]:
         """The slash commands that `send` can expand now. A server may add more later."""
         return list(slash.listed(self._open.command_sources).values())
+
+    @property
+    def mcp_servers(self) -> "McpServers | None":
+        return self._open.mcp
 
     @property
     def would_wait(self) -> bool:

@@ -22,7 +22,7 @@ def catches(rule: Rule, tool: str, needs: Needs, roots: Sequence[Path]) -> Match
     """Return whether a call falls under the rule, in any spelling. `tool` is our name for it."""
     if rule.tool in (READ, EDIT):
         return "yes" if any(covers_path(rule, p, roots) for p in _paths(rule, needs)) else "no"
-    if not names_tool(rule, tool):
+    if not any(names_tool(rule, name) for name in (tool, *needs.policies)):
         return "no"
     if rule.pattern is None:
         return "yes"

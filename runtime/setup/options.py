@@ -3,6 +3,7 @@
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.events import store
 from wakeline.events.vocabulary import Flags
@@ -12,6 +13,9 @@ from wakeline.tools import registry
 from wakeline.tools.contract import AnyTool
 from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.provider import ToolProvider
+
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.mcp import McpServers
 
 
 @dataclass(frozen=True)
@@ -31,5 +35,7 @@ class Options:
     providers: Sequence[Callable[[], ToolProvider]] = ()  # each session makes its own from these
     # These beat configured servers of the same name. `${VAR}` is not expanded in them.
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
+    # The servers, if the caller has started them ahead of the session. The session closes them.
+    started_servers: "McpServers | None" = None
     after_tool: AfterTool | None = None
     config: Loaded | None = None  # used instead of the user's and the project's files

@@ -179,6 +179,8 @@ class Setup:
 
     def mcp_servers(self, options: Options, notify: Callable[[str], None]) -> "McpServers | None":
         """A session without servers imports nothing of the client."""
+        if options.started_servers and options.started_servers.root == self.workspace.root:
+            return options.started_servers
         if not (options.mcp_servers or any(one.servers for one in self.loaded.active_sources)):
             return None
         from wakeline.runtime.setup.mcp import McpServers

@@ -71,6 +71,16 @@ def act_as_a_user(harness):
             return ran.stderr
 
 
+def check_tokens_are_private_and_can_be_deleted(harness):
+    folder = harness.home / "mcp-tokens"
+    (file,) = folder.iterdir()
+    assert (folder.stat().st_mode & 0o777, file.stat().st_mode & 0o777) == (0o700, 0o600)
+    assert b"test-token" in file.read_bytes() and "test-token" not in str(harness.log().events())
+    assert harness.cli("mcp", "logout", "peer").stdout == "signed out of peer\n"
+    assert b"test-token" not in file.read_bytes()
+    assert harness.cli("mcp", "logout", "peer").stdout == "not signed in to peer\n"
+
+
 def test_every_scenario_is_played(harness):
     listing = [real(harness, "conformance"), "list", "--client"]
     printed = subprocess.run(listing, env=harness.env, capture_output=True, text=True).stdout
@@ -101,4 +111,6 @@ def test_scenario(harness, scenario):
         finally:
             (folder / "played").touch()
         report = suite.communicate(timeout=30)[0]
+    if scenario == "auth/metadata-default":
+        check_tokens_are_private_and_can_be_deleted(harness)
     assert (suite.returncode == 0) == (scenario not in FAILING), f"{said}\n{report[-2500:]}"

@@ -2,6 +2,7 @@
 
 import asyncio
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 
 from wakeline.tools.contract import AnyTool
@@ -23,7 +24,7 @@ class McpTools(ToolProvider):
     allows_all_of: Callable[[str], bool]  # a server, and so its resources too
     window: int  # of the model, in tokens
     is_attended: bool  # A person is waiting, so a request goes on without a slow server.
-    _has_waited: bool = False
+    _slow: set[Server] = field(default_factory=set)  # Requests have stopped waiting for these.
     _offers: list[Offer] = field(default_factory=list)
     _tools: Sequence[AnyTool] = ()
 
@@ -32,15 +33,16 @@ class McpTools(ToolProvider):
             server.start()
 
     async def update(self, is_needed: bool) -> None:
-        if is_needed or not self._has_waited:
-            await self._wait(_QUIET_SECONDS)
-            waits = is_needed or not self.is_attended
-            for server in self._starting():
-                then = "waiting for it" if waits else "its tools are offered once it has"
-                server.tell(f"has not started yet; {then}")
-            if waits:
-                await self._wait(None)
-            self._has_waited = True
+        awaited = [server for server in self.servers if is_needed or server not in self._slow]
+        late = await _still_starting(awaited, _QUIET_SECONDS)
+        waits = is_needed or not self.is_attended
+        for server in late:
+            then = "waiting for it" if waits else "its tools are offered once it has"
+            server.tell(f"has not started yet; {then}")
+        if waits:
+            await _still_starting(late, None)
+        else:
+            self._slow.update(late)
         await asyncio.gather(*(server.refresh() for server in self.servers))
 
     def tools(self) -> Sequence[AnyTool]:
@@ -64,17 +66,6 @@ class McpTools(ToolProvider):
                 await server.settled.wait()
                 await server.refresh()
 
-    def _starting(self) -> list[Server]:
-        return [server for server in self.servers if server.state == "starting"]
-
-    async def _wait(self, seconds: float | None) -> None:
-        if waits := [asyncio.create_task(server.settled.wait()) for server in self._starting()]:
-            try:
-                await asyncio.wait(waits, timeout=seconds)
-            finally:
-                for wait in waits:
-                    wait.cancel()
-
     def _build(self) -> list[AnyTool]:
         made = (calls.tool_of(one, listed) for one in self.servers for listed in one.offer.tools)
         tools = list(filter(self.allows, made))
@@ -87,3 +78,12 @@ class McpTools(ToolProvider):
             if server.offer.has_resources and self.allows_all_of(server.name)
         }
         return [*resources.tools_for(with_resources), *tools] if with_resources else tools
+
+
+async def _still_starting(servers: Sequence[Server], seconds: float | None) -> list[Server]:
+    """Wait for the servers to start or fail, and return those that have done neither."""
+    with suppress(TimeoutError):
+        async with asyncio.timeout(seconds):
+            for server in servers:
+                await server.settled.wait()
+    return [server for server in servers if not server.settled.is_set()]

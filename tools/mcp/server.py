@@ -71,9 +71,9 @@ class Server:
             self._task = asyncio.create_task(self._run())
 
     async def restart(self) -> None:
+        """Stop it, and start it again in the background."""
         await self._stop()
         self.start()
-        await self.settled.wait()
 
     async def refresh(self) -> None:
         """List its tools and prompts again, if it has said that they changed."""

@@ -17,6 +17,7 @@ from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.mcp.errors import ServerError
 from wakeline.tools.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
 
+_GOODBYE_SECONDS = 1
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
 
 
@@ -75,7 +76,7 @@ async def over_http(
     assert server.url is not None
 
     def client(*_: object, **__: object) -> httpx2.AsyncClient:
-        hooks = {"response": [on_response]}
+        hooks = {"request": [_limit_goodbye], "response": [on_response]}
         # The caller limits the time of each request, and a stream may be silent for ever.
         return http_client(headers=server.headers, auth=auth, timeout=None, event_hooks=hooks)
 
@@ -95,3 +96,9 @@ async def over_http(
         ) as streams,
     ):
         yield streams
+
+
+async def _limit_goodbye(request: httpx2.Request) -> None:
+    """The request that ends a session has no caller, and a stuck server would never answer it."""
+    if request.method == "DELETE":
+        request.extensions["timeout"] = httpx2.Timeout(_GOODBYE_SECONDS).as_dict()

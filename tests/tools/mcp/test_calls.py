@@ -48,6 +48,17 @@ def test_the_most_specific_policy_decides(harness):
     assert "mcp__*: deny" in harness.cli("permissions").stdout
 
 
+def test_claude_codes_rules_reach_a_hashed_name_and_a_servers_resources(harness):
+    harness.configure(mcp_servers={"stub": stub(harness), "shut": stub(harness)})
+    rules = {"allow": ["mcp__stub"], "deny": ["mcp__stub__a_b", "mcp__shut"]}
+    harness.write(".claude/settings.json", json.dumps({"permissions": rules}))
+    harness.cli("trust")
+    calls = [call(names.of_tool("stub", name)) for name in ("either", "a.b")]
+    calls.append(call("list_mcp_resources", server="shut"))
+    log = harness.play([{"calls": calls}, "Done."])
+    assert ["denies it" in one.text for one in log.calls()] == [False, True, True]
+
+
 def test_plan_mode_refuses_an_allowed_tool_but_reads_resources(harness):
     use_stub(harness)
     read = call("read_mcp_resource", server="stub", uri="note://first")

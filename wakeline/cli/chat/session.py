@@ -3,6 +3,7 @@
 import asyncio
 from dataclasses import replace
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from msgspec import structs
 
@@ -18,7 +19,10 @@ from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
-from wakeline.tools.slash import SlashCommand
+from wakeline.tools.slash import CommandSource, SlashCommand
+
+if TYPE_CHECKING:
+    from wakeline.runtime.setup.mcp import McpServers
 
 
 class ChatSession:
@@ -34,6 +38,8 @@ class ChatSession:
         self._asker = asker
         self._hosting: asyncio.Task[Summary] | None = None
         self._planned: Setup | None = None
+        self._early_servers: McpServers | None = None  # until the next new session takes them
+        self._early_prompts: CommandSource | None = None
 
     @property
     def known_setup(self) -> Setup | None:
@@ -60,7 +66,22 @@ class ChatSession:
         """The commands of the user's files and of servers, which the session itself expands."""
         if self.handle:
             return self.handle.commands
-        return self._planned.library.commands() if self._planned else []
+        prompts = self._early_prompts.commands() if self._early_prompts else ()
+        return [*self._planned.library.commands(), *prompts] if self._planned else []
+
+    @property
+    def mcp_servers(self) -> "McpServers | None":
+        return self.handle.mcp_servers if self.handle else self._early_servers
+
+    async def start_servers(self) -> None:
+        """Start the next session's MCP servers while the user types. A worktree's cannot be."""
+        if self.handle or self.options.worktree:
+            return
+        if servers := self.setup.mcp_servers(self.options, self.view.on_notice):
+            tools = self.setup.toolset(self.options, servers=servers).providers[-1]
+            assert isinstance(tools, CommandSource)
+            self._early_servers, self._early_prompts = servers, tools
+            await tools.start()
 
     def configure(self, options: Options) -> Setup:
         """Choose the settings of the next new session. If they are wrong, nothing changes."""
@@ -68,7 +89,8 @@ class ChatSession:
         return self._planned
 
     async def opened(self) -> SessionHandle:
-        return self.handle or await self._open(New(Path.cwd(), None), self.options)
+        options = replace(self.options, started_servers=self._early_servers)
+        return self.handle or await self._open(New(Path.cwd(), None), options)
 
     async def send(self, text: str, attaches: bool, is_shown: bool = False) -> None:
         await self.view.flush()
@@ -121,6 +143,7 @@ class ChatSession:
             model, plan = str(setup.model.route), self.is_planning
             self.configure(replace(self.options, model=model, flags=setup.flags, plan=plan))
             await self._release()
+            await self.start_servers()
 
     async def finish(self) -> None:
         """Wait until the session and its children have no work left."""
@@ -132,6 +155,7 @@ class ChatSession:
         """Stop now, and leave any work to be resumed."""
         if self.handle:
             self.handle.suspend()
+        await self._drop_early_servers()
         summary = await self._hosting if self._hosting else None
         await self.view.flush()
         return summary
@@ -142,10 +166,17 @@ class ChatSession:
         self.handle, self._hosting = handle, asyncio.create_task(handle.wait())
         self._hosting.add_done_callback(lambda _: self.changed.set())
         self.view.follow(handle.session, options.home)
+        await self._drop_early_servers()
         if previous and hosting:
             previous.close()
             await hosting
         return handle
+
+    async def _drop_early_servers(self) -> None:
+        """Close them, unless the session has taken them."""
+        servers, self._early_servers, self._early_prompts = self._early_servers, None, None
+        if servers and servers is not self.mcp_servers:
+            await servers.aclose()
 
     async def _release(self) -> None:
         await self.finish()

@@ -26,6 +26,7 @@ async def begin(chat: ChatSession, keyboard: Keyboard, log: Path | None, picks: 
             chat.configure(chat.options)
     if terminal.is_interactive():
         terminal.note("/ for commands · @ for files · ! for the shell · /help", "dim")
+    await chat.start_servers()
     chat.changed.set()
     return True
 

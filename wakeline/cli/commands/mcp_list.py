@@ -13,7 +13,10 @@ def list_(trust: options.Trust = False, json: options.Json = False) -> int:
 
     async def visit() -> None:
         try:
-            await asyncio.gather(*(server.restart() for server in servers.servers.values()))
+            for server in servers.servers.values():
+                server.start()
+            for server in servers.servers.values():
+                await server.settled.wait()
             show(servers.report(), json)
         finally:
             await servers.aclose()

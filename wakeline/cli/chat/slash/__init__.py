@@ -26,6 +26,7 @@ COMMANDS = {
     "/compact": ("spending", "sum the earlier conversation up now"),
     "/cost": ("spending", "show the tokens used and their cost"),
     "/jobs": ("jobs", "list or stop what runs in the background"),
+    "/mcp": ("servers", "list the MCP servers, or restart one"),
     "/permissions": ("settings", "show what may run without asking"),
     "/model": ("settings", "show the model, or switch to another"),
 }
