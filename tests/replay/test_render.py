@@ -84,6 +84,7 @@ def test_no_json_makes_a_renderer_raise(name):
         "sightline": {"schemaVersion": 1, "repositoryRoot": "/", "cwd": "/"}
         | {"surfaces": {}, "rows": []},
         "web_fetch": {"url": "u", "content_type": "", "text": "x", "truncated": True},
+        "skill": {"name": "a", "folder": "/a", "body": "x", "has_shell_lines": True},
         "remember": {"scope": "user"},
         "recall": {"notes": [{"scope": "user", "text": "x"}], "left_out": 1, "troubles": ["x"]},
         "start_workflow": {"id": "a"},

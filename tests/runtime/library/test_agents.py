@@ -2,6 +2,7 @@ import pytest
 
 from support.harness import call
 from support.library import agent, skill, tools
+from support.mcp import use_stub
 from support.subagents import child, parent, sub
 
 
@@ -56,6 +57,14 @@ def test_it_chooses_only_a_model_that_the_user_has_configured(harness, model, fi
 def test_max_turns_lowers_the_step_limit(harness):
     agent(harness, "reviewer", "maxTurns: 1\n")
     assert delegate(harness, call("glob", pattern="*"), "Fine.").ends == ["paused"]
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(("key", "has_them"), [("tools", True), ("disallowedTools", False)])
+def test_a_servers_name_stands_for_all_of_its_tools(harness, key, has_them):
+    use_stub(harness)
+    agent(harness, "reviewer", f"{key}: mcp__stub\n")
+    assert ("mcp__stub__answer" in tools(delegate(harness, "Fine."))) == has_them
 
 
 def test_a_file_without_a_name_is_skipped(harness):
