@@ -246,6 +246,13 @@ def is_hook_news(data: v.HookResult) -> bool:
     return bool(data.decision != "pass" or data.error or data.arguments or data.system_message)
 
 
+def is_live_hook_news(data: v.HookResult) -> bool:
+    """A live view shows a call's question or refusal, and a cancellation, by themselves."""
+    has_more = data.arguments or data.system_message
+    is_shown = data.decision in ("allow", "ask", "deny") and not has_more
+    return is_hook_news(data) and not is_shown and data.subject is not None
+
+
 def _hook(data: v.HookInvoked | v.HookResult) -> str:
     command = " ".join((data.command or data.handler_id).split())
     return f"{data.point} hook `{command if len(command) <= 80 else command[:79] + '…'}`"

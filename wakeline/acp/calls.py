@@ -64,7 +64,7 @@ class CallView:
     def on_event(self, event: v.Event) -> None:
         match data := event.data:
             case v.ToolCall():
-                self._start(Call(data.call_id, data.name, data.arguments), event.seq)
+                self._start(Call(data.call_id, data.name, data.effective_arguments), event.seq)
             case v.ApprovalAsked() if shown := self._open.get(data.call_id):
                 shown.state, self.asked[data.id] = "held", shown
             case v.ApprovalDecided():

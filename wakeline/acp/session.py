@@ -16,6 +16,7 @@ from wakeline.acp.view import SessionView
 from wakeline.events import attachments
 from wakeline.events.errors import WakelineError
 from wakeline.events.messages import new_id
+from wakeline.events.vocabulary import BLOCKED
 from wakeline.projections.summary import Summary
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.host import plan_mode
@@ -193,7 +194,7 @@ class EditorSession:
         end = progress.last_end
         if progress.in_turn or end is None:
             return "end_turn"
-        if end.error and end.error.code == "REFUSED":
+        if end.error and (end.error.code == "REFUSED" or end.kind == BLOCKED):
             self._outbox.notice(end.error.message)
             return "refusal"
         if end.kind not in _STOP_REASONS:

@@ -106,6 +106,8 @@ class SessionView(Watcher):
                 self._streamed.clear()
                 if data.reason.message or (data.reason.error and not self.is_prompted):
                     self.outbox.notice(labels.describe(event))
+            case v.HookResult() if is_live and labels.is_live_hook_news(data):
+                self.outbox.notice(labels.describe(event))
             case _ if is_live and isinstance(data, _NEWS):
                 self.outbox.notice(labels.describe(event))
 

@@ -57,8 +57,7 @@ class LiveView(Watcher):
                 self._result(result)
                 self._labels.pop(result.message.tool_call_id, None)
                 self._last_call = None
-            # The result of a refused call has the hook's reason.
-            case v.HookResult() as hook if _is_worth_a_line(hook) and hook.decision != "deny":
+            case v.HookResult() as hook if labels.is_live_hook_news(hook):
                 self.note(terminal.one_line(labels.describe(event), 3 * self.width), "yellow")
             case v.ApprovalDecided():
                 self.note(f"  {labels.describe(event)}", "dim")
@@ -132,7 +131,7 @@ class ChildView(Watcher):
 
     def on_event(self, event: v.Event) -> None:
         shown = (v.ToolCall, v.TurnEnd, v.Retry, v.ProviderSilent, v.NodeEnded)
-        is_hook_news = isinstance(event.data, v.HookResult) and _is_worth_a_line(event.data)
+        is_hook_news = isinstance(event.data, v.HookResult) and labels.is_hook_news(event.data)
         if isinstance(event.data, shown) or is_hook_news:
             self._note(
                 terminal.one_line(f"[{self._name}] {labels.describe(event)}", self._root.width),
@@ -143,12 +142,6 @@ class ChildView(Watcher):
 
     def on_notice(self, text: str) -> None:
         self._note(f"[{self._name}] {text}", "yellow")
-
-
-def _is_worth_a_line(hook: v.HookResult) -> bool:
-    """A question has the reason of a hook that asks, and a cancelled turn has a line of its own."""
-    is_told = hook.decision in ("allow", "ask") and not (hook.arguments or hook.system_message)
-    return labels.is_hook_news(hook) and not is_told and hook.subject is not None
 
 
 def report(summary: Summary, command: str = "resume") -> None:

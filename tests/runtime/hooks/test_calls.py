@@ -5,7 +5,8 @@ import signal
 
 import pytest
 
-from support import subagents
+from support import mcp, subagents
+from support.editor import asynchronous, connected
 from support.harness import call, until
 from support.hooks import decided, decides, inputs, on, prints, recording, told
 from support.server import Server
@@ -129,6 +130,29 @@ def test_allow_settles_only_what_a_prefix_would(harness, made_by_model, hooks, r
     log = harness.play([made_by_model, "Done."], expect=0 if rule == "hook:allow" else 3)
     assert log.data("tool/call")[0]["rule"] == rule
     assert made(harness) == (["a"] if rule == "hook:allow" else [])
+
+
+@asynchronous
+async def test_an_editor_is_asked_about_the_rewritten_call_and_hears_of_a_blocked_prompt(harness):
+    hooks = {"PreToolUse": on(decides(command="touch new"))}
+    hooks["UserPromptSubmit"] = on("! grep -q hunter2 || { echo A password. >&2; exit 2; }")
+    harness.configure(hooks=hooks, snapshots=False, **ASKS)
+    async with connected(harness, [bash("touch old"), "Done."]) as editor:
+        editor.buttons, session = ["allow"], await editor.new()
+        assert await editor.say(session, "Use hunter2.") == "refusal"
+        assert await editor.say(session, "Go.") == "end_turn"
+    assert "touch new" in editor.asked[0]["title"] and "old" not in json.dumps(editor.asked)
+    assert "A password." in editor.text() and made(harness) == ["new"]
+
+
+def test_an_mcp_call_is_rewritten_before_its_server_gets_it(harness):
+    new = [{"type": "text", "text": "new"}]
+    hooks = {"PreToolUse": on(decides(content=new), matcher="mcp__stub__.*")}
+    mcp.use_stub(harness, settings={"hooks": hooks | {"PostToolUse": on(recording(harness))}})
+    harness.play([call("mcp__stub__answer", content=[]), "Done."])
+    assert [sent["arguments"] for sent in mcp.received(harness, "tools/call")] == [{"content": new}]
+    (given,) = inputs(harness)
+    assert given["tool_name"] == "mcp__stub__answer" and given["tool_response"] == new
 
 
 def test_matchers_and_conditions_choose_the_calls(harness):
