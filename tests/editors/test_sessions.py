@@ -257,3 +257,24 @@ async def test_a_background_child_reports_after_the_prompt_has_returned(harness)
         await editor.until(lambda: "Heard." in editor.text())
     assert editor.calls[1]["title"].startswith("[kid] bash until")
     assert editor.calls[1]["status"] == "completed"
+
+
+@asynchronous
+async def test_slash_commands_are_offered_and_their_shell_lines_ask(harness):
+    harness.configure(gate_policies={"bash": "ask"}, snapshots=False)
+    body = (
+        "---\ndescription: Greets.\nargument-hint: NAME\n---\nGreet $ARGUMENTS as !`echo pirate`."
+    )
+    harness.write(".claude/commands/greet.md", body)
+    mock = harness.mock(["Ahoy."])
+    async with connected(harness, model="openai/mock") as editor:
+        editor.buttons, session = ["allow"], await editor.new()
+        await editor.until(lambda: editor.updates)
+        offered = {"name": "greet", "description": "Greets.", "input": {"hint": "NAME"}}
+        assert editor.updates[0]["availableCommands"] == [offered]
+        assert await editor.say(session, "/greet Ann") == "end_turn"
+        assert editor.asked[0]["title"] == "bash echo pirate" and editor.text() == "Ahoy."
+        editor.updates.clear()
+        await editor.load(session)
+    assert b"Greet Ann as pirate" in mock.requests[0].body
+    assert editor.text("user_message_chunk") == "/greet Ann"

@@ -13,7 +13,7 @@ from acp.interfaces import Client
 from msgspec import structs
 
 from wakeline import __version__
-from wakeline.acp import modes, prompts
+from wakeline.acp import modes, prompts, servers
 from wakeline.acp.outbox import Editor
 from wakeline.acp.session import EditorSession
 from wakeline.events.errors import NotFound, UsageError, WakelineError, describe
@@ -27,9 +27,11 @@ from wakeline.tools.system.files import workspace_of
 
 _INVALID_PARAMS, _INTERNAL_ERROR, _NOT_FOUND = -32602, -32603, -32002
 _SESSIONS_PER_PAGE = 100
+_Servers = Sequence[servers.Given] | None
 _CAPABILITIES = schema.AgentCapabilities(
     load_session=True,
     prompt_capabilities=schema.PromptCapabilities(image=True, embedded_context=True),
+    mcp_capabilities=schema.McpCapabilities(http=True, sse=True),
     session_capabilities=schema.SessionCapabilities(
         list=schema.SessionListCapabilities(),
         resume=schema.SessionResumeCapabilities(),
@@ -67,22 +69,22 @@ class EditorAgent:
         )
 
     async def new_session(
-        self, cwd: str, mcp_servers: Sequence[object] | None = None, **_: Any
+        self, cwd: str, mcp_servers: _Servers = None, **_: Any
     ) -> schema.NewSessionResponse:
         with _reported():
-            session = EditorSession(self._editor, _folder(cwd), self._options)
-            session.check_new()
+            session = EditorSession(self._editor, _folder(cwd), self._options, mcp_servers or ())
+            session.prepare_new()
         self._sessions[session.id] = session
         return schema.NewSessionResponse(session_id=session.id, modes=modes.state(session.mode))
 
     async def load_session(
-        self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
+        self, cwd: str, session_id: str, mcp_servers: _Servers = None, **_: Any
     ) -> schema.LoadSessionResponse:
         session = await self._reopen(session_id, cwd, mcp_servers, replays=True)
         return schema.LoadSessionResponse(modes=modes.state(session.mode))
 
     async def resume_session(
-        self, cwd: str, session_id: str, mcp_servers: Sequence[object] | None = None, **_: Any
+        self, cwd: str, session_id: str, mcp_servers: _Servers = None, **_: Any
     ) -> schema.ResumeSessionResponse:
         session = await self._reopen(session_id, cwd, mcp_servers, replays=False)
         return schema.ResumeSessionResponse(modes=modes.state(session.mode))
@@ -130,7 +132,7 @@ class EditorAgent:
         return self._sessions[session_id]
 
     async def _reopen(
-        self, session_id: str, cwd: str, mcp_servers: Sequence[object] | None, replays: bool
+        self, session_id: str, cwd: str, mcp_servers: _Servers, replays: bool
     ) -> EditorSession:
         with _reported():
             folder, log = _folder(cwd), self._store.log_of(session_id)
@@ -145,10 +147,14 @@ class EditorAgent:
                 options = replace(options, flags=structs.replace(options.flags, coding=None))
             if earlier := self._sessions.pop(session_id, None):
                 await earlier.aclose()
-            session = EditorSession(self._editor, folder, options, session_id)
-            await session.load(log, replays)
-            self._sessions[session_id] = session
-        await session.flush()
+            session = EditorSession(self._editor, folder, options, mcp_servers or (), session_id)
+            self._sessions[session_id] = session  # so that it is closed if the editor goes now
+            try:
+                await session.load(log, replays)
+            except BaseException:
+                self._sessions.pop(session_id, None)
+                await session.aclose()
+                raise
         return session
 
     def _loadable(self, folder: Path | None) -> list[Summary]:

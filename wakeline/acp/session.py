@@ -8,7 +8,7 @@ from pathlib import Path
 
 from acp import schema
 
-from wakeline.acp import modes
+from wakeline.acp import modes, servers
 from wakeline.acp.outbox import Editor, Outbox
 from wakeline.acp.prompts import Block, Prompt
 from wakeline.acp.questions import Questions
@@ -24,7 +24,10 @@ from wakeline.runtime.host.handle import SessionHandle
 from wakeline.runtime.session.changes import ChangeSignal
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.tools.slash import SlashCommand
 
+# An editor drops an update for a session whose id it has not been told yet.
+_AFTER_THE_RESPONSE = 0.1  # seconds
 _STOP_REASONS: dict[str, schema.StopReason] = {
     "completed": "end_turn",
     "max-tokens": "max_tokens",
@@ -37,11 +40,22 @@ _STOP_REASONS: dict[str, schema.StopReason] = {
 class EditorSession:
     """A new session is stored at its first prompt, since editors open one with each new panel."""
 
-    def __init__(self, editor: Editor, cwd: Path, options: Options, id_: str | None = None) -> None:
+    def __init__(
+        self,
+        editor: Editor,
+        cwd: Path,
+        options: Options,
+        mcp_servers: Sequence[servers.Given],
+        id_: str | None = None,
+    ) -> None:
         self.id = id_ or f"session-{new_id()}"
-        self._cwd, self._options = cwd, options
         self._outbox = Outbox(editor, self.id)
         self._view = SessionView(self._outbox, options.home)
+        self._cwd = cwd
+        self._options = replace(
+            options, mcp_servers=servers.read(mcp_servers, self._view.on_notice)
+        )
+        self._commands: list[schema.AvailableCommand] = []  # as the editor last heard of them
         self._questions = Questions(self._view, self._next_message, self._cancel_and_wait)
         self._changed = ChangeSignal()
         self._handle: SessionHandle | None = None
@@ -57,16 +71,18 @@ class EditorSession:
         handle = self._handle
         return modes.id_of(handle.session.state.plan.active if handle else self._options.plan)
 
-    def check_new(self) -> None:
+    def prepare_new(self) -> None:
         """Raise now whatever the first prompt would, such as that the config is not trusted."""
         setup = resolve(self._cwd, self._options)
         if self._options.plan:
             plan_mode.check_possible(setup)
+        loop = asyncio.get_running_loop()
+        loop.call_later(_AFTER_THE_RESPONSE, self._report_commands, setup.library.commands())
 
     async def load(self, log: Path, replays: bool) -> None:
-        await self._open(Resume(log), replays)
-
-    async def flush(self) -> None:
+        async with self._opening:
+            await self._open(Resume(log), replays)
+        self._report_commands()
         await self._outbox.flush()
 
     async def prompt(self, blocks: Sequence[Block]) -> schema.StopReason:
@@ -89,6 +105,7 @@ class EditorSession:
                     self._stop_turns()
                     await self._stopped()
                 self._report_usage(handle)
+                self._report_commands()
                 return "cancelled" if is_cancelled() else await self._stop_reason(handle)
             except asyncio.CancelledError:  # The editor has withdrawn the request.
                 self.cancel()
@@ -201,6 +218,13 @@ class EditorSession:
             raise WakelineError(progress.detail or f"the turn ended as {end.kind}")
         return _STOP_REASONS[end.kind]
 
+    def _report_commands(self, planned: Sequence[SlashCommand] = ()) -> None:
+        """An open session also has the prompts of those servers that have started."""
+        commands = list(map(_available, self._handle.commands if self._handle else planned))
+        if commands != self._commands:
+            self._commands = commands
+            self._outbox.put(schema.AvailableCommandsUpdate(available_commands=commands))
+
     def _report_usage(self, handle: SessionHandle) -> None:
         if not self._is_over and (context := handle.context):
             usd = handle.session.state.spend.cost_usd
@@ -208,3 +232,12 @@ class EditorSession:
             self._outbox.put(
                 schema.UsageUpdate(used=context.tokens, size=context.window, cost=cost)
             )
+
+
+def _available(command: SlashCommand) -> schema.AvailableCommand:
+    hint = schema.UnstructuredCommandInput(hint=command.argument_hint or "arguments, if any")
+    return schema.AvailableCommand(
+        name=command.name,
+        description=command.description,
+        input=schema.AvailableCommandInput(hint),
+    )
