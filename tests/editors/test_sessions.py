@@ -166,6 +166,7 @@ async def test_files_and_images_follow_the_rules_of_read(harness):
     notes = harness.write("my notes #1.txt", "one\ntwo\nthree\nfour\n")
     secret = harness.write(".env", "TOKEN=zq81hunter2zq81hunter2\n")
     (outside := harness.root / "outside.txt").write_text("not ours")
+    harness.configure(hidden_paths=[str(outside)])
 
     def buffer(uri, text):
         return {"type": "resource", "resource": {"uri": uri, "text": text}}
@@ -187,7 +188,7 @@ async def test_files_and_images_follow_the_rules_of_read(harness):
     for text in ("Compare @my notes #1.txt:2-3 with @.env", "two", "three", "unsaved [secret]"):
         assert text in sent
     assert "E501 too long" in sent and "https://example.com/page" in sent
-    assert not any(text in sent for text in ("\\tfour", "hunter2", "from-the-buffer"))
+    assert not any(text in sent for text in ("\\tfour", "hunter2", "from-the-buffer", "not ours"))
     assert embedded(sent) == [red, blue]
     shown = [one["content"] for one in editor.of("user_message_chunk")]
     assert [b64decode(block["data"]) for block in shown[1:]] == [red, blue]

@@ -2,14 +2,13 @@
 
 import json
 import shlex
-import subprocess
 
 import pytest
 
 from support.editor import asynchronous, connected, words
 from support.harness import COMMAND, call, rule, until
 from support.mcp import real
-from support.peers import Judge
+from support.peers import Judge, run_peer
 from support.processes import running_in
 
 pytestmark = pytest.mark.interop
@@ -27,15 +26,7 @@ def acpx(harness, model, *arguments):
         "1",
         *arguments,
     ]
-    done = subprocess.run(
-        command,
-        cwd=harness.workspace,
-        env=harness.env,
-        input="",
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
+    done = run_peer(harness, *command)
     return done, [json.loads(line) for line in done.stdout.splitlines()]
 
 

@@ -1,11 +1,9 @@
 """Real Claude Code and Codex, at a scripted model on loopback, call `wakeline mcp serve`."""
 
-import subprocess
-
 import pytest
 
 from support.harness import COMMAND, call, rule
-from support.peers import coding_cli
+from support.peers import coding_cli, run_peer
 
 pytestmark = pytest.mark.interop
 
@@ -14,15 +12,7 @@ QUESTION = "How did we fix this last time?"
 
 
 def run(harness, *command):
-    done = subprocess.run(
-        command,
-        cwd=harness.workspace,
-        env=harness.env,
-        input="",
-        capture_output=True,
-        text=True,
-        timeout=90,
-    )
+    done = run_peer(harness, *command)
     assert done.returncode == 0, done.stdout + done.stderr
     return done.stdout
 
@@ -46,7 +36,7 @@ def test_another_agent_finds_an_earlier_fix(harness, name):
     asking = (
         ["-p", QUESTION, "--allowedTools", "mcp__wakeline"]
         if name == "claude"
-        else ["exec", QUESTION]
+        else ["exec", "-c", "mcp_servers.wakeline.required=true", QUESTION]
     )
     assert "We added retries." in run(harness, name, *asking)
     sent = max((request.body.decode() for request in mock.requests), key=len)

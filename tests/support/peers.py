@@ -3,6 +3,7 @@
 import json
 import os
 import shutil
+import subprocess
 from functools import partial
 from pathlib import Path
 from unittest.mock import patch
@@ -61,6 +62,12 @@ def coding_cli(harness, name, script):
     harness.env["PATH"] = f"{programs}:{harness.env['PATH']}:{node}"
     harness.env |= _AT_THE_MOCK[name](mock.url, harness.home.parent)
     return mock
+
+
+def run_peer(harness, *command):
+    """Run a program in the harness's workspace and environment, with no input."""
+    place = {"cwd": harness.workspace, "env": harness.env}
+    return subprocess.run(command, input="", capture_output=True, text=True, timeout=90, **place)
 
 
 def _opencode(url, home):

@@ -56,6 +56,7 @@ class Responses(Chat):
 
     def whole(self, body: Json, choice: Choice) -> Json:
         used, cut_off = choice.reply.usage, choice.reply.cut_off
+        items = [_item(index, block) for index, block in enumerate(choice.content)]
         prompt = used.input + used.cache_read + used.cache_write
         return {
             "id": "resp_mock",
@@ -64,7 +65,7 @@ class Responses(Chat):
             "model": body["model"],
             "status": "incomplete" if cut_off else "completed",
             "incomplete_details": {"reason": "max_output_tokens"} if cut_off else None,
-            "output": [_item(index, block) for index, block in enumerate(choice.content)],
+            "output": [_in_namespace(item, body.get("tools") or []) for item in items],
             "parallel_tool_calls": True,
             "tool_choice": "auto",
             "tools": [],
@@ -115,6 +116,15 @@ def _item(index: int, block: Block) -> Json:
     content = [{"type": "output_text", "text": block.text, "annotations": []}]
     message = {"role": "assistant", "content": content}
     return {"type": "message", "id": f"msg_{index}", "status": "completed", **message}
+
+
+def _in_namespace(item: Json, tools: list[Json]) -> Json:
+    """A script calls a tool of a namespace, as Codex has for an MCP server, `NAMESPACE__TOOL`."""
+    for tool in tools:
+        prefix = f"{tool.get('name')}__"
+        if tool.get("type") == "namespace" and item.get("name", "").startswith(prefix):
+            return item | {"namespace": tool["name"], "name": item["name"].removeprefix(prefix)}
+    return item
 
 
 def _steps(response: Json) -> Iterator[_Step]:
