@@ -110,6 +110,14 @@ class SessionHandle:
         """Whether a message would wait for a next step, also to stay behind one that does."""
         return self.session.position.in_turn or bool(self.session.state.inbox.waiting("next-step"))
 
+    async def until_ready(self) -> None:
+        """Wait until the workspace can be used, since a new worktree has to be made first."""
+        driver = self._open
+        await self.session.observers.changed.until(lambda: driver.is_ready or driver.task.done())
+        if driver.task.done():
+            why = self.session.state.progress.detail
+            raise WakelineError("the session has ended" + (f": {why}" if why else ""))
+
     async def send(self, text: str, attaches: bool = False) -> None:
         """Queue a prompt. During a turn, the model reads it at its next step.
 
@@ -199,11 +207,7 @@ class SessionHandle:
         (session.seal if was_sealed and not self.is_busy else session.commit)()
 
     async def _services(self) -> CallServices:
-        """Wait until the workspace can be used, since a new worktree has to be made first."""
-        driver = self._open
-        await self.session.observers.changed.until(lambda: driver.is_ready or driver.task.done())
-        if driver.task.done():
-            raise WakelineError("the session has ended")
-        calls = driver.agent.calls
+        await self.until_ready()
+        calls = self._open.agent.calls
         assert isinstance(calls, CallRunner)
         return calls.services

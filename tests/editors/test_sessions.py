@@ -5,7 +5,7 @@ from base64 import b64decode, b64encode
 
 import pytest
 
-from support import subagents
+from support import subagents, wire
 from support.editor import asynchronous, connected, diffs, words
 from support.harness import call, rule
 from support.images import embedded, picture
@@ -279,3 +279,51 @@ async def test_slash_commands_are_offered_and_their_shell_lines_ask(harness):
         await editor.load(session)
     assert b"Greet Ann as pirate" in mock.requests[0].body
     assert editor.text("user_message_chunk") == "/greet Ann"
+
+
+@asynchronous
+async def test_a_providers_refusal_is_a_stop_reason(harness):
+    harness.serve(
+        wire.RawServer([wire.delta(content="I"), wire.delta("content_filter"), wire.DONE])
+    )
+    async with connected(harness, model="openai/mock") as editor:
+        assert await editor.say(await editor.new(), "Go.") == "refusal"
+    assert "content filter" in editor.text()
+
+
+@asynchronous
+async def test_a_prompt_that_waits_for_a_worktree_can_be_cancelled_and_hears_of_a_failure(harness):
+    from acp import RequestError
+
+    harness.git("init")
+    harness.git("commit", "--allow-empty", "-m", "First")
+    harness.configure(setup_command="until [ -e go ]; do sleep 0.01; done; echo no luck; exit 3")
+    async with connected(harness, ["Hi."], worktree=True) as editor:
+        turn = editor.start(session := await editor.new(), "Go.")
+        await editor.until(lambda: "preparing the worktree" in editor.text())
+        await editor.agent.cancel(session_id=session)
+        assert await turn == "cancelled"
+        turn = editor.start(session, "Again.")
+        await asyncio.sleep(0.1)
+        (harness.home / "worktrees" / session / "go").touch()
+        with pytest.raises(RequestError, match="exit code 3: no luck"):
+            await turn
+
+
+def test_a_jobs_changes_are_shown_and_the_session_can_be_rerun(harness):
+    job = call(
+        "bash",
+        command="until [ -e go ]; do sleep 0.01; done; echo j > job.txt",
+        run_in_background=True,
+    )
+
+    async def converse():
+        async with connected(harness, [{"calls": [job]}, "Started.", "Heard."]) as editor:
+            await editor.say(await editor.new(), "Go.", link(harness.write("a.txt", "a\n")))
+            harness.write("go")
+            await editor.until(lambda: "Heard." in editor.text())
+        return editor
+
+    editor = asyncio.run(asyncio.wait_for(converse(), 60))
+    assert diffs(editor.calls[-1])[str(harness.workspace / "job.txt")] == (None, "j\n")
+    harness.cli("rerun", "last")

@@ -174,6 +174,7 @@ class EditorSession:
         self._changed.set()
 
     async def _send(self, handle: SessionHandle, prompt: Prompt) -> None:
+        await handle.until_ready()  # Until then, a cancellation only has to drop the prompt.
         if prompt.files or prompt.images:
             images = [attachments.save(handle.session.store, data, None) for data in prompt.images]
             await handle.send_with(prompt.text, prompt.files, images)
