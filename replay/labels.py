@@ -8,6 +8,7 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.attachments import in_message
 from wakeline.events.messages import Message
+from wakeline.tools.mcp import names as mcp
 
 _MAIN_ARGUMENTS = (
     "command", "cmd", "file_path", "filePath", "pattern", "url", "name", "worker", "description",
@@ -43,6 +44,8 @@ def call_label(name: str, arguments: str) -> str:
             main = first
         case {"plan": str(plan)}:
             main = plan.lstrip("# \n").partition("\n")[0]
+        case dict() if given and mcp.is_valid(name):  # A server chooses its own argument names.
+            main = jsontext.as_text(given)[:200]
     return f"{name} {main}" if main else name
 
 

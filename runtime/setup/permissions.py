@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import loader, prefixes
+from wakeline.runtime.config import loader, mcp_servers, prefixes
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.runtime.setup.settings import Setup
 
@@ -22,6 +22,7 @@ class PermissionReport(Struct, frozen=True):
     gate_policies: dict[str, Setting]
     saved_prefixes: list[Setting]
     claude_rules: list[Setting]
+    mcp_servers: list[Setting]  # They run outside the sandbox.
     warnings: list[str]
 
 
@@ -42,6 +43,11 @@ def in_effect(setup: Setup) -> PermissionReport:
         },
         [Setting(rule, str(file.path)) for rule in saved],
         [Setting(f"{rule.text}: {rule.kind}", str(rule.file)) for rule in loaded.claude_rules],
+        [
+            Setting(entry.name, str(entry.source.path))
+            for entry in mcp_servers.entries(loaded.sources)
+            if entry.source and not entry.inactive
+        ],
         warnings,
     )
 

@@ -10,7 +10,7 @@ from urllib.request import urlopen
 import pytest
 
 from support.harness import call, until
-from support.mcp import real
+from support.mcp import free_port, real
 
 pytestmark = pytest.mark.interop
 
@@ -44,6 +44,8 @@ def oauth_settings(scenario, url, context):
     """What the server's own documentation would tell a user to configure."""
     if scenario == "auth/basic-cimd":
         return {"client_metadata_url": "https://conformance-test.local/client-metadata.json"}
+    if scenario == "auth/token-endpoint-auth-none":  # A public client needs no `issuer`.
+        return {"client_id": "public-client", "callback_port": free_port()}
     if scenario not in ("auth/pre-registration", "auth/client-credentials-basic"):
         return None
     metadata = url.replace("/mcp", "/.well-known/oauth-protected-resource/mcp")

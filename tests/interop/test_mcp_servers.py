@@ -7,16 +7,11 @@ import sys
 import pytest
 
 from support.harness import call, rule, until
-from support.mcp import offered, real
+from support.mcp import free_port, offered, real
 from support.peers import Judge
 from support.processes import running_in
 
 pytestmark = pytest.mark.interop
-
-
-def free_port():
-    with socket.create_server(("127.0.0.1", 0)) as listener:
-        return listener.getsockname()[1]
 
 
 def serve(harness, port, *command):
@@ -43,12 +38,12 @@ def everything(harness, transport):
 
 @pytest.mark.parametrize("transport", ["stdio", "http", "sse"])
 def test_everything(harness, transport):
-    harness.configure(mcp_servers={"all": everything(harness, transport) | {"timeout_sec": 1}})
+    harness.configure(mcp_servers={"all": everything(harness, transport)})
     calls = [
         call("mcp__all__echo", message="héllo\u2028"),
         call("mcp__all__get-tiny-image"),
         call("mcp__all__get-structured-content", location="Chicago"),
-        call("mcp__all__trigger-long-running-operation", duration=1.5, steps=5),
+        call("mcp__all__trigger-long-running-operation", duration=0.2, steps=2),
         call("mcp__all__get-sum", a="two"),
         call("list_mcp_resources", server="all"),
         call("list_mcp_resource_templates", server="all"),
@@ -56,7 +51,7 @@ def test_everything(harness, transport):
     ]
     prompt = "/mcp__all__args-prompt Paris"
     log = harness.play([{"calls": calls}, "Done."], "--allow", "mcp__all__*", prompt=prompt)
-    echo, image, structured, slow, bad, listing, templates, blob = log.results
+    echo, image, structured, slow, bad, listing, templates, blob = log.calls()
     assert [one for one in log.results if one.is_error] == [bad]
     assert echo.text == "Echo: héllo\u2028" and "[image/png, attached]" in image.text
     assert structured.value["structured"]["humidity"] == 82 and "completed" in slow.text

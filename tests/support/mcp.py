@@ -2,6 +2,7 @@
 
 import json
 import os
+import socket
 import sys
 from pathlib import Path
 
@@ -40,3 +41,8 @@ def real(harness, name):
         missing(f"{name} is not installed; run `make extensions`")
     harness.env["PATH"] = f"{PEERS / 'node' / 'bin'}{os.pathsep}{harness.env['PATH']}"
     return str(path)
+
+
+def free_port():
+    with socket.create_server(("127.0.0.1", 0)) as listener:
+        return listener.getsockname()[1]

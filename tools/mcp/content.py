@@ -37,7 +37,8 @@ def of_result(result: Json, attach: Attach | None) -> str | Structured:
     # Most servers give the same data in both forms, and the model needs it only once.
     if not (text and _repeats(structured, blocks)):
         text = "\n".join(filter(None, [text, encoded.decode()]))
-    return Structured(text, structured) if len(encoded) <= _MAX_STRUCTURED else text
+    is_small = max(len(encoded), len(text)) <= _MAX_STRUCTURED
+    return Structured(text, structured) if is_small else text
 
 
 def text_of(blocks: Iterable[Json], attach: Attach | None) -> str:

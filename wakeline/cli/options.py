@@ -71,8 +71,9 @@ Allow = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Allow a tool, a command prefix such as 'bash(npm test:*)', or push, deploy, execute, "
-        "network, protected or git_refs. Can be repeated; `none` withdraws the earlier ones.",
+        help="Allow a tool, 'mcp__SERVER__*', a command prefix such as 'bash(npm test:*)', or "
+        "push, deploy, execute, network, protected or git_refs. Can be repeated; `none` withdraws "
+        "the earlier ones.",
         rich_help_panel=_TERMS,
     ),
 ]

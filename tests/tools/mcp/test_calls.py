@@ -6,6 +6,7 @@ from base64 import b64encode
 
 import pytest
 
+from support import workflows
 from support.harness import call, rule
 from support.images import picture
 from support.mcp import offered, received, stub, use_stub
@@ -45,7 +46,8 @@ def test_the_most_specific_policy_decides(harness):
     assert [one.is_error for one in log.results] == [True, True, False]
     assert "deny `mcp__stub__a_b`" in log.results[1].text
     assert [params["name"] for params in received(harness, "tools/call")] == ["either"]
-    assert "mcp__*: deny" in harness.cli("permissions").stdout
+    listed = harness.cli("permissions").stdout
+    assert "mcp__*: deny" in listed and "outside the sandbox\n  stub\n" in listed
 
 
 def test_claude_codes_rules_reach_a_hashed_name_and_a_servers_resources(harness):
@@ -189,6 +191,16 @@ def test_subagents_share_the_process_under_their_filter_and_their_parents_policy
     assert allowed.text == "either is done" and "deny `mcp__stub__*`" in denied.text
     assert "There is no tool" in filtered.text
     assert len(received(harness, "initialize")) == 1
+
+
+def test_a_workflows_task_uses_a_server_that_runs_in_its_worktree(harness):
+    workflows.repository(harness, mcp_servers={"stub": stub(harness)})
+    workflows.define(harness, {"work": {"type": "task", "role": "coder", "instruction": "Work."}})
+    write = call("mcp__stub__write", path="made.txt", text="new")
+    script = [workflows.at("work", write, workflows.finish())]
+    workflows.start(harness, script, "--allow", "mcp__stub__*")
+    assert list(harness.root.rglob("made.txt")) == list(harness.home.glob("worktrees/*/made.txt"))
+    assert len(list(harness.root.rglob("made.txt"))) == 1
 
 
 def test_a_prompt_is_a_slash_command_whose_text_runs_nothing(harness):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import call, until
+from support.harness import call, rule, until
 from support.mcp import ALLOWED, SCRIPT, offered, received, stub, use_stub
 from support.processes import running_in
 from wakeline.runtime.api import New, open_session
@@ -94,6 +94,27 @@ def test_an_open_session_is_ready_before_its_server_and_shows_progress_and_cance
         asyncio.run(work())
     assert watcher.seen == b"1/2 ticking\n2/2 ticking\n"
     assert "Cancelled while it ran" in harness.log().results[1].text
+
+
+def test_a_conversation_goes_on_without_a_slow_server_and_gets_its_tools_later(
+    harness, monkeypatch
+):
+    monkeypatch.setattr("wakeline.tools.mcp.provider._QUIET_SECONDS", 0.05)
+    use_stub(harness, "gated")
+    options = Options(harness.script([rule("Go.", "Done.")]), stays_open=True, home=harness.home)
+
+    async def work():
+        handle = await open_session(New(harness.workspace, "Go."), options, asker=pytest.fail)
+        await asyncio.to_thread(harness.log().wait_for, "assistant/message")
+        (harness.root / "received.open").touch()
+        await handle.mcp_servers.named("stub").settled.wait()
+        await handle.send("Go.")
+        handle.close()
+        await handle.wait()
+
+    with harness._isolated():
+        asyncio.run(work())
+    assert ["mcp__stub__env" in tools for tools in offered(harness.log())] == [False, True]
 
 
 def test_a_kill_during_a_call_ends_the_server_and_repeats_nothing(harness):

@@ -29,4 +29,4 @@ def _lines(server: ServerReport, is_brief: bool) -> Iterator[terminal.Line]:
         rows = [(tool.name, tool.description) for tool in server.tools]
         rows += [(f"/{prompt.name}", prompt.description) for prompt in server.prompts]
         short = [(name, terminal.one_line(text, 60)) for name, text in rows]
-        yield from ((f"  {row}", None) for row in terminal.columns(short, "<<") if short)
+        yield from ((f"  {row}".rstrip(), None) for row in terminal.columns(short, "<<") if short)

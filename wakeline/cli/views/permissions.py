@@ -23,6 +23,8 @@ def show(setup: Setup, as_json: bool = False) -> None:
     }
     if found.claude_rules:
         sections["Claude Code's rules"] = found.claude_rules
+    if found.mcp_servers:
+        sections["MCP servers, outside the sandbox"] = found.mcp_servers
     terminal.out_lines(line for item in sections.items() for line in _section(*item))
     for warning in found.warnings:
         terminal.note(warning, "yellow")
