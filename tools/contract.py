@@ -53,6 +53,7 @@ class Needs(Struct, frozen=True):
     command: CommandFacts | None = None
     hosts: Sequence[str] = ()
     policies: Sequence[str] = ()  # further names whose policies hold, the most specific first
+    loads: str | None = None  # the name of the skill or the template that it uses
     person: str | None = None  # a question that no rule may answer
     person_rule: str = "workflow:human"  # the rule that is logged as asking it
 
@@ -109,6 +110,9 @@ class Context(ToolContext, Protocol):
 
     def report_progress(self, text: str) -> None:
         """Show a line to a person who is watching the call. It is not logged."""
+
+    def masking(self) -> Callable[[str], str]:
+        """Return a function that hides the secrets of protected files and of the environment."""
 
     def clipper(self) -> Clipper:
         """A sink for output of any length, which keeps the whole beside the log."""

@@ -2,7 +2,7 @@
 
 import json
 import re
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import chain, pairwise
 from typing import NamedTuple
 from urllib.parse import quote, unquote
@@ -75,6 +75,13 @@ class Masker:
         self._spellings: dict[str, _Spelling] = {}  # by each text that reveals a secret
         self._index: Literals | None = None
         self._learnt: set[shapes.Found] = set()
+
+    @classmethod
+    def of_variables(cls, env: Mapping[str, str]) -> "Masker":
+        masker = cls()
+        for name, value in env.items():
+            masker.learn_variable(name, value)
+        return masker
 
     def __bool__(self) -> bool:
         return bool(self._spellings)

@@ -15,7 +15,7 @@ class Imports:
     """One pass over the instruction files. Each file is imported once."""
 
     def __init__(self, privacy: Privacy) -> None:
-        self._privacy = privacy
+        self._privacy, self.mask = privacy, privacy.mask
         self.candidates: list[str] = []  # every path that would be imported if it were a file
         self.problems: list[str] = []
 

@@ -167,7 +167,8 @@ class InstructionLoader:
             path = (
                 _tilde(str(target)) if folder == USER else os.path.relpath(target, self._workspace)
             )
-            yield (file := _File(f"{folder}\0{name}", path, sha1(raw).hexdigest(), text.encode()))
+            masked = imports.mask(text).encode()
+            yield (file := _File(f"{folder}\0{name}", path, sha1(raw).hexdigest(), masked))
             yield from self._imported(imports, folder, target, file, confines, loaded, hops + 1)
 
     def _is_safe(self, location: str) -> bool:

@@ -1,5 +1,6 @@
 """The runtime's side of the tool contract: everything that one call can use."""
 
+import os
 from collections.abc import Callable, Mapping
 from dataclasses import replace
 from typing import Any, NamedTuple, TypeVar, cast
@@ -7,6 +8,7 @@ from typing import Any, NamedTuple, TypeVar, cast
 from wakeline.events import attachments
 from wakeline.events.messages import Image, new_id
 from wakeline.events.position import OpenCall
+from wakeline.events.secrets import Masker
 from wakeline.events.vocabulary import FORMAT_VERSION, ApprovalDecided, Payload
 from wakeline.projections.instructions import Provenance
 from wakeline.runtime.calls.toolset import Toolset
@@ -89,6 +91,10 @@ class CallContext:
 
     def report_progress(self, text: str) -> None:
         self._session.on_output(self.call_id, f"{text}\n".encode(errors="replace"))
+
+    def masking(self) -> Callable[[str], str]:
+        files, variables = self._services.commands.secrets.masker(), Masker.of_variables(os.environ)
+        return lambda text: variables.mask(files.mask(text))
 
     def clipper(self) -> Clipper:
         return Clipper(output_folder(self._session) / f"{self._seq}-{new_id()[:8]}.txt")

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from wakeline.runtime.config.claude_names import TOOLS
 from wakeline.runtime.config.prefixes import MAX_LENGTH
 from wakeline.runtime.config.sources import Source
 
@@ -12,17 +13,7 @@ Kind = Literal["allow", "ask", "deny"]
 
 READ, EDIT = "Read", "Edit"
 _WRITERS = ("Write", "MultiEdit", "NotebookEdit")  # A rule for one of these counts as `Edit`.
-# The tools that a rule without a pattern means. `Read` and `Edit` go by what a call touches.
-TOOLS = {
-    "Bash": ("bash",),
-    "Glob": ("glob",),
-    "Grep": ("grep",),
-    "WebFetch": ("web_fetch",),
-    "Agent": ("subagent",),
-    "Task": ("subagent",),
-    "Skill": ("skill",),
-    "TodoWrite": ("todo_write",),
-}
+_NAMING = ("Agent", "Task", "Skill")  # Their pattern is the name of an agent or a skill.
 
 
 class Rule(NamedTuple):
@@ -31,7 +22,7 @@ class Rule(NamedTuple):
     file: Path
     tool: str  # by Claude Code's name
     # For `Bash`, a command in which `*` is any text. For `WebFetch`, a domain. For `Read` and
-    # `Edit`, a path as `hidden_paths` takes it.
+    # `Edit`, a path as `hidden_paths` takes it. For `Agent` and `Skill`, a name.
     pattern: str | None
 
 
@@ -40,18 +31,28 @@ class Skipped(NamedTuple):
     kind: str
     file: Path
     why: str
+    is_a_loss: bool  # It would have restricted something that a session can do.
+
+
+class _NoSuchTool(ValueError):
+    pass
 
 
 def of_sources(sources: Iterable[Source]) -> tuple[list[Rule], list[Skipped]]:
     rules, skipped = [], []
     for source in sources:
         for kind in ("deny", "ask", "allow"):
+            if source.inactive and (kind == "allow" or not source.was_trusted):
+                continue
             given = source.rules.get(kind, [])
             for text in given if isinstance(given, list) else [given]:
                 try:
                     rules.append(_with_effect(parse(text, kind, source)))
                 except ValueError as error:
-                    skipped.append(Skipped(str(text)[:100], kind, source.path, str(error)))
+                    is_a_loss = kind != "allow" and not isinstance(error, _NoSuchTool)
+                    skipped.append(
+                        Skipped(str(text)[:100], kind, source.path, str(error), is_a_loss)
+                    )
     return rules, skipped
 
 
@@ -65,14 +66,16 @@ def parse(text: object, kind: Kind, source: Source) -> Rule:
         raise ValueError("a rule is written `Tool` or `Tool(pattern)`")
     tool = EDIT if found[1] in _WRITERS else found[1]
     pattern = None if (found[2] or "*").strip() == "*" else found[2].strip()
-    if not (tool in (READ, EDIT, *TOOLS) or tool.startswith("mcp__")):
-        raise ValueError(f"wakeline has no tool like `{tool}`")
+    if not (tool in TOOLS or tool.startswith("mcp__")):
+        raise _NoSuchTool(f"wakeline has no tool like `{tool}`")
     if pattern is None:
         pass
     elif tool == "Bash":
         pattern = re.sub(r":\*$", " *", pattern)
     elif tool in (READ, EDIT):
         pattern = _path(pattern, source)
+    elif tool in _NAMING:
+        pattern = re.sub(r"[ :]\*$", "", pattern)  # A skill's arguments do not count.
     elif tool == "WebFetch" and pattern.startswith("domain:"):
         pattern = pattern.removeprefix("domain:").strip().lower()
     else:

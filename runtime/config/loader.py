@@ -13,6 +13,7 @@ from wakeline.events.errors import UsageError
 from wakeline.runtime.config import (
     claude_rules,
     hooks,
+    pins,
     prefixes,
     providers,
     roles,
@@ -20,7 +21,7 @@ from wakeline.runtime.config import (
     trust,
     yamlfile,
 )
-from wakeline.runtime.config.claude_rules import Rule
+from wakeline.runtime.config.claude_rules import Rule, Skipped
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import CATEGORIES, GIT_REFS, Config
 from wakeline.runtime.config.sources import Scope, Source
@@ -44,14 +45,12 @@ class Loaded(Struct):
     origins: dict[Key, str] = field(default_factory=dict)  # of all that is not built in
     workflows: "dict[str, Workflow]" = field(default_factory=dict)  # but the built-in ones
     sources: list[Source] = field(default_factory=list)  # A later one beats an earlier one.
+    claude_rules: list[Rule] = field(default_factory=list)
+    skipped_rules: list[Skipped] = field(default_factory=list)
 
     @property
     def active_sources(self) -> list[Source]:
         return [source for source in self.sources if not source.inactive]
-
-    @property
-    def claude_rules(self) -> list[Rule]:
-        return claude_rules.of_sources(self.active_sources)[0]
 
     def guarded_files(self, project: Path) -> list[str]:
         """Return the files that an agent must not write unasked, relative to the project."""
@@ -112,6 +111,8 @@ def load(
     if project:
         found = [*sources.of_project(project), *loaded.sources[of_user:]]
         loaded.sources[of_user:] = _checked(found, loaded, home, project, trusted)
+    loaded.sources = list(sources.switched(loaded.sources))
+    loaded.claude_rules, loaded.skipped_rules = claude_rules.of_sources(loaded.sources)
     _choose_apis(loaded)
     _check(loaded, registry.available() if tools is None else tools)
     return loaded
@@ -154,9 +155,10 @@ def _checked(
     of_user = {source.path for source in loaded.sources if source.scope == "user"}
     for source in found:
         if source.path not in of_user:  # The project may be the home folder.
-            source = sources.with_scripts(source, project)
-            is_covered = trusted and (source.is_ours or loaded.config.adopt)
-            yield source if is_covered else sources.checked(home, project, source)
+            if trusted and (source.is_ours or loaded.config.adopt):
+                yield sources.with_scripts(source, project)
+            else:
+                yield pins.checked(home, project, source)
 
 
 def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Scope) -> None:

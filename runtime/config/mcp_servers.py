@@ -103,7 +103,7 @@ def _entry(name: str, raw: Any, source: Source) -> Entry:
 
 
 def _named(written: str, source: Source | None, server: McpServer) -> Entry:
-    name = names.plain(written)
+    name = names.plain(written).rstrip("_")
     is_valid = re.match(names.SERVER_PATTERN, name)
     return Entry(name, source, server, None if is_valid else names.SERVER_RULE)
 

@@ -3,7 +3,7 @@
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import loader, registries, sources, trust
+from wakeline.runtime.config import loader, pins, registries, sources, trust
 
 _STARTER = Path(__file__).with_name("starter")
 
@@ -26,16 +26,20 @@ def initialize(home: Path, workspace: Path) -> list[Path]:
     return [folder / name for name in files]
 
 
-def pin(home: Path, workspace: Path) -> tuple[list[Path], list[sources.Source]]:
+def pin(
+    home: Path, workspace: Path, dry_run: bool = False
+) -> tuple[list[Path], list[sources.Source]]:
     """Return the files that were pinned, and the project's sources, which the user must see."""
     folder = workspace / loader.PROJECT_FOLDER
     files = loader.read_files(folder)
     loaded = loader.load(home, workspace, trusted=True)  # A mistake shows now, not at the next run.
     ours = [one for one in loaded.sources if one.is_ours and one.scope == "project"]
-    found = [*(sources.with_scripts(s, workspace) for s in sources.of_project(workspace)), *ours]
+    read = (one for one in sources.of_project(workspace) if one.defines_any or one.inactive)
+    found = [*(sources.with_scripts(one, workspace) for one in read), *ours]
     usable = [source for source in found if not source.inactive]
-    trust.pin(home, folder, files)
-    sources.pin(home, workspace, usable)
+    if not dry_run:
+        trust.pin(home, folder, files)
+        pins.save(home, workspace, usable)
     named = (path for source in usable for path in (source.path, *source.scripts))
     return list(dict.fromkeys([*(folder / name for name in files), *named])), found
 

@@ -6,6 +6,7 @@ import re
 import shlex
 from collections.abc import Iterator
 from contextlib import suppress
+from itertools import islice
 from pathlib import Path
 from typing import Any
 
@@ -15,16 +16,25 @@ _PROJECT = re.compile(r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?}|\$(CLAUDE_PROJEC
 _DEFAULT = re.compile(r"\$\{\w+:-([^}]*)}")
 _SUFFIXES = re.compile(r"\.(bash|[cm]?[jt]s|jar|jq|awk|lua|php|pl|py|rb|sh|zsh)$")
 _MAX_DEPTH = 3  # of commands inside quoted commands
+_MAX_FOLDERS = 20  # that one command names
 
 
 def named_in(definitions: Any, workspace: Path) -> list[Path]:
     """A file counts as a script by its suffix, its `#!` line or its mode. Data is left out."""
-    paths = (
-        Path(os.path.normpath(workspace / word))
-        for text in _commands(definitions)
-        for word in _words(_DEFAULT.sub(r"\1", _PROJECT.sub(".", text)), _MAX_DEPTH)
-    )
-    return sorted({path for path in paths if workspace in path.parents and _is_script(path)})
+    return sorted(filter(is_script, candidates(definitions, workspace)))
+
+
+def candidates(definitions: Any, workspace: Path) -> set[Path]:
+    """Return each path in the workspace that a word of a command may mean, existing or not."""
+    found = set()
+    for texts in _commands(definitions):
+        spelt = (_DEFAULT.sub(r"\1", _PROJECT.sub(".", text)) for text in texts)
+        words = {word for text in spelt for word in _words(text, _MAX_DEPTH)}
+        # A command may go to a folder first, as `cd server && python main.py` does.
+        folders = [workspace, *filter(os.path.isdir, (workspace / word for word in words))]
+        starts = islice(dict.fromkeys(folders), _MAX_FOLDERS)
+        found |= {Path(os.path.normpath(start / word)) for start in starts for word in words}
+    return {path for path in found if workspace in path.parents}
 
 
 def digest(path: Path) -> str:
@@ -35,15 +45,15 @@ def digest(path: Path) -> str:
         return "unreadable"
 
 
-def _commands(value: Any, is_command: bool = False) -> Iterator[str]:
-    if isinstance(value, dict):
-        for key, item in value.items():
-            yield from _commands(item, key in ("command", "args"))
-    elif isinstance(value, list | tuple):
-        for item in value:
-            yield from _commands(item, is_command)
-    elif is_command and isinstance(value, str) and "\0" not in value:
-        yield value
+def _commands(value: Any) -> Iterator[list[str]]:
+    """Yield the command and the arguments of each server or hook."""
+    if isinstance(value, dict) and isinstance(value.get("command"), str):
+        arguments = value["args"] if isinstance(value.get("args"), list | tuple) else ()
+        texts = (value["command"], *arguments)
+        yield [text for text in texts if isinstance(text, str) and "\0" not in text]
+    elif isinstance(value, dict | list | tuple):
+        for item in value.values() if isinstance(value, dict) else value:
+            yield from _commands(item)
 
 
 def _words(text: str, depth: int) -> Iterator[str]:
@@ -56,7 +66,7 @@ def _words(text: str, depth: int) -> Iterator[str]:
             yield from _words(word, depth - 1) if word != text else ()
 
 
-def _is_script(path: Path) -> bool:
+def is_script(path: Path) -> bool:
     try:
         with open_regular(path) as file:
             has_shebang = file.read(2) == b"#!"

@@ -19,14 +19,14 @@ class Untrusted(UsageError):
 
 
 def pin(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
-    path = _record(home, folder)
+    path = record_of(home, folder)
     disk.make_private_dirs(path.parent)
-    disk.write_private(path, msgspec.json.encode(digests(files)))
+    disk.write_private(path, msgspec.json.encode(_digests(files)))
 
 
 def check(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
     """Raises `Untrusted` unless these are the very files that were pinned."""
-    earlier, now = pinned(home, folder), digests(files)
+    earlier, now = _pinned(home, folder), _digests(files)
     # A removal counts too, since the file may have been a restriction.
     if changed := sorted(name for name in earlier | now if earlier.get(name) != now.get(name)):
         state = (
@@ -39,16 +39,16 @@ def check(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
         )
 
 
-def pinned(home: Path, folder: Path) -> dict[str, str]:
+def _pinned(home: Path, folder: Path) -> dict[str, str]:
     try:
-        return msgspec.json.decode(_record(home, folder).read_bytes(), type=dict[str, str])
+        return msgspec.json.decode(record_of(home, folder).read_bytes(), type=dict[str, str])
     except (OSError, ValueError):
         return {}
 
 
-def digests(files: Mapping[str, bytes]) -> dict[str, str]:
+def _digests(files: Mapping[str, bytes]) -> dict[str, str]:
     return {ascii(name)[1:-1]: sha256(data).hexdigest() for name, data in files.items()}
 
 
-def _record(home: Path, folder: Path) -> Path:
+def record_of(home: Path, folder: Path) -> Path:
     return home / "trusted" / f"{sha256(os.fsencode(folder)).hexdigest()[:32]}.json"

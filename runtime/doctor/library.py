@@ -1,10 +1,12 @@
 """Lists the skills, commands and agents, and the files among them that are skipped."""
 
+import os
 from collections.abc import Iterator
 from pathlib import Path
 
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.roles import DEFAULT_ROLE
+from wakeline.runtime.config.sources import claude_folder
 from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.library import templates
 from wakeline.runtime.library.library import Library
@@ -34,3 +36,14 @@ def examine(loaded: Loaded, home: Path, workspace: Path) -> Iterator[Check]:
         yield Check("extensions", "ok", f"{path} is unused: {winner} has its name")
     for problem in found.problems:
         yield Check("extensions", "warning", problem)
+    yield from _unread_instructions(home, workspace)
+
+
+def _unread_instructions(home: Path, workspace: Path) -> Iterator[Check]:
+    """Claude Code loads these, and wakeline only if they are imported."""
+    folder = workspace / ".claude"
+    importers = dict.fromkeys((folder / "CLAUDE.md", folder / "rules"), "AGENTS.md")
+    importers[claude_folder() / "CLAUDE.md"] = str(home / "AGENTS.md")
+    for path in filter(os.path.exists, importers):
+        message = f"{path} is loaded only where you import it with `@` in {importers[path]}"
+        yield Check("instructions", "ok", message)

@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 from pathlib import Path
 
-from wakeline.runtime.config import claude_rules, descriptions, sources
+from wakeline.runtime.config import descriptions, sources
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.doctor.check import Check
 
@@ -11,17 +11,20 @@ from wakeline.runtime.doctor.check import Check
 def examine(loaded: Loaded, workspace: Path) -> Iterator[Check]:
     known = {source.path for source in loaded.sources}
     for source in (source for source in sources.of_user(workspace) if source.path not in known):
-        found = descriptions.counted(source) or source.inactive
+        found = descriptions.counted(source) or source.inactive or "other settings"
         yield Check("extensions", "ok", f"{source.path} ({found}) is unused: {sources.NOT_ADOPTED}")
     for source in loaded.sources:
-        name = (
-            f"{source.path} ({found})" if (found := descriptions.counted(source)) else source.path
-        )
+        found = descriptions.counted(source)
+        name = f"{source.path} ({found})" if found else source.path
         if source.inactive:
             remedy = "; read it, then run `wakeline trust`" if found else ""
             yield Check("extensions", "warning", f"{name} is skipped: {source.inactive}{remedy}")
-        else:
+        elif found:
             yield Check("extensions", "ok", f"{name} is active")
-    for rule in claude_rules.of_sources(loaded.active_sources)[1]:
+        if source.disables_hooks:
+            yield Check("extensions", "ok", f"{source.path} switches Claude Code's hooks off")
+        if keys := ", ".join(source.unread_keys):
+            yield Check("extensions", "ok", f"in {source.path}, wakeline does not read {keys}")
+    for rule in loaded.skipped_rules:
         message = f"`{rule.text}` under `{rule.kind}` in {rule.file} has no effect: {rule.why}"
-        yield Check("rules", "ok" if rule.kind == "allow" else "warning", message)
+        yield Check("rules", "warning" if rule.is_a_loss else "ok", message)

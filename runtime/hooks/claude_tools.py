@@ -13,27 +13,11 @@ import msgspec
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call
+from wakeline.runtime.config.claude_names import OF_TOOL
 from wakeline.tools.contract import AnyTool
 
 Fields = dict[str, Any]
 
-_NAMES = {
-    "bash": ("Bash",),
-    "read": ("Read",),
-    "read_image": ("Read",),
-    "write": ("Write",),
-    "edit": ("Edit",),
-    "glob": ("Glob",),
-    "grep": ("Grep",),
-    "web_fetch": ("WebFetch",),
-    "subagent": ("Agent", "Task"),
-    "skill": ("Skill",),
-    "todo_write": ("TodoWrite",),
-    "exit_plan_mode": ("ExitPlanMode",),
-    "ask_user_question": ("AskUserQuestion",),
-    "list_mcp_resources": ("ListMcpResourcesTool",),
-    "read_mcp_resource": ("ReadMcpResourceTool",),
-}
 # Each tool's arguments that have another name in Claude Code.
 _RENAMED = {
     "bash": {"timeout_sec": "timeout"},
@@ -47,13 +31,13 @@ _HUNK = re.compile(r"^@@ -(\d+)(?:,(\d+))? \+(\d+)(?:,(\d+))? @@.*\n", re.MULTIL
 
 def names(tool: str) -> tuple[str, ...]:
     """Return the names that a matcher may use. Scripts are given the first."""
-    return (*_NAMES.get(tool, ()), tool)
+    return (*OF_TOOL.get(tool, ()), tool)
 
 
 def tool_input(call: Call, parsed: Any, cwd: Path) -> Fields:
     """The values are the parsed ones, so a script sees `true` where the model wrote `"true"`."""
     given = jsontext.as_object(call.arguments) or {}
-    if call.name not in _NAMES:
+    if call.name not in OF_TOOL:
         return given
     plain = msgspec.to_builtins(parsed)
     fields = {k: plain[k] for k in plain if given.get(k) is not None or k == "replace_all"}
@@ -66,7 +50,7 @@ def tool_input(call: Call, parsed: Any, cwd: Path) -> Fields:
 
 def arguments(tool: AnyTool, updated: Fields) -> str:
     """Turn a hook's `updatedInput` into a call's arguments."""
-    if tool.name not in _NAMES:
+    if tool.name not in OF_TOOL:
         return jsontext.as_text(updated)
     back = (
         {b: a for a, b in one.items()}
@@ -74,7 +58,7 @@ def arguments(tool: AnyTool, updated: Fields) -> str:
     )
     fields = _renamed(updated, *back)
     if tool.name == "bash" and type(updated.get("timeout")) in (int, float):
-        fields["timeout_sec"] = min(updated["timeout"], 10**12) / 1000
+        fields["timeout_sec"] = max(min(updated["timeout"], 10**12), 0) / 1000
     known = tool.schema.parameters.get("properties", {})  # Others are only for Claude Code.
     return jsontext.as_text({key: item for key, item in fields.items() if key in known})
 

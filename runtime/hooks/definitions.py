@@ -32,6 +32,10 @@ class Hook(NamedTuple):
         return command if args is None else shlex.join([command, *args])
 
     @property
+    def program(self) -> dict[str, Any]:
+        return {"command": self.handler.command, "args": self.handler.args}
+
+    @property
     def timeout(self) -> float:
         return self.handler.timeout or _SHORT_TIMEOUTS.get(self.point, _TIMEOUT)
 
@@ -58,7 +62,11 @@ def read(loaded: Loaded, project: Path) -> Found:
         for point, groups in source.hooks.items():
             for matcher, given in _handlers(groups):
                 try:
-                    found.hooks.append(_hook(point, matcher, given, source, is_sandboxed))
+                    hook = _hook(point, matcher, given, source, is_sandboxed)
+                    if script := source.changed_script(hook.program, project):
+                        name = script.relative_to(project)
+                        raise ValueError(f"{name} has changed; read it, then run `wakeline trust`")
+                    found.hooks.append(hook)
                 except ValueError as error:
                     found.skipped.append(f"a {point[:40]} hook in {source.path} ({error})")
     return found

@@ -57,6 +57,8 @@ class SessionHooks(Hooks):
         self._has_started = False  # under this host
 
     async def before_step(self) -> None:
+        if not self._has_started:  # A new worktree exists only now.
+            self._launcher.note_scripts(self._hooks)
         self._check_halt()
         if source := self._start_source():
             await self._run("SessionStart", source, [source], {"source": source})
@@ -232,7 +234,9 @@ class SessionHooks(Hooks):
         """A command runs once. If both have it, it runs as the user's, whose hooks come first."""
         first: dict[str, Hook] = {}
         for hook in hooks:
-            first.setdefault(hook.command, hook)
+            earlier = first.setdefault(hook.command, hook)
+            if earlier.handler.is_async and not hook.handler.is_async:  # Only this one can decide.
+                first[hook.command] = hook
         return [
             hook
             for hook in first.values()

@@ -47,7 +47,8 @@ def _from_output(point: str, stdout: str) -> Answer:
     """Raises `ValueError` for a decision that cannot be read."""
     fields = jsontext.as_object(stdout) if stdout.startswith("{") else None
     if fields is None:
-        if stdout.startswith("{") and _MEANT_TO_DECIDE.search(stdout):
+        may_decide = stdout.startswith("{") or point == "PreToolUse"
+        if may_decide and _MEANT_TO_DECIDE.search(stdout):
             raise ValueError("printed a decision that is not one valid JSON object")
         return Answer(context=stdout if point in _PLAIN_CONTEXT else "")
     specific = fields.get("hookSpecificOutput") or {}

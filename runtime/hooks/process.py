@@ -3,7 +3,7 @@
 import os
 import re
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from functools import cached_property
 from pathlib import Path
 from typing import NamedTuple
@@ -40,6 +40,12 @@ class Launcher:
         self._new_commands = new_commands
         self._no_sandbox = no_sandbox
         self._host = NoSandbox()
+        self._digests: dict[Path, str] = {}
+
+    def note_scripts(self, hooks: Iterable[Hook]) -> None:
+        """A sandboxed hook may use a worktree's copy of a script, but none that changes later."""
+        pinned = {path for hook in hooks for path in hook.source.scripts}
+        self._digests = {path: scripts.digest(path) for path in map(self._in_use, pinned)}
 
     @cached_property
     def _commands(self) -> Commands:
@@ -76,7 +82,10 @@ class Launcher:
         elif len(stdout) > OUTPUT_LIMIT:
             trouble = f"printed more than {OUTPUT_LIMIT >> 20} MiB"
         milliseconds = round((time.monotonic() - began) * 1000)
-        return Ended(code, stdout.text, stderr.text, trouble, milliseconds)
+        errors = stderr.text
+        if code and hook.is_sandboxed and "Read-only file system" in errors:
+            errors += "\n(A project's hooks run in the sandbox; see `unsandboxed_hooks`.)"
+        return Ended(code, stdout.text, errors, trouble, milliseconds)
 
     def mask(self, text: str) -> str:
         """Hide the secrets of protected files, as in a command's output."""
@@ -90,15 +99,18 @@ class Launcher:
     def _obstacle(self, hook: Hook) -> str | None:
         if hook.is_sandboxed and self._commands.tmp is None:
             return needs_sandbox(self._no_sandbox or "there is none", self._workspace.project)
+        place = self._workspace
         if hook.is_sandboxed:
-            return None
-        copies = [(self._copy_of(path), digest) for path, digest in hook.source.scripts.items()]
-        changed = hook.source.changed_scripts() or [
-            path
-            for path, digest in copies
-            if os.path.lexists(path) and scripts.digest(path) != digest
-        ]
-        return f"{changed[0]} is not as it was trusted" if changed else None
+            named = map(self._in_use, scripts.candidates(hook.program, place.project))
+            known = (path for path in named if path in self._digests)
+            changed = next((p for p in known if scripts.digest(p) != self._digests[p]), None)
+        else:
+            changed = hook.source.untrusted_script(hook.program, place.project, place.root)
+        remedy = "after `wakeline trust`, a resume or a new session runs it"
+        return f"{changed} is not as it was trusted; {remedy}" if changed else None
+
+    def _in_use(self, script: Path) -> Path:
+        return copy if os.path.lexists(copy := self._copy_of(script)) else script
 
     def _copy_of(self, script: Path) -> Path:
         return self._workspace.root / script.relative_to(self._workspace.project)

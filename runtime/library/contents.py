@@ -7,6 +7,8 @@ from typing import TYPE_CHECKING, NamedTuple
 
 from msgspec import Struct
 
+from wakeline.runtime.config.sources import claude_folder
+
 if TYPE_CHECKING:
     from wakeline.runtime.library.entries import Agent, Prompt
 
@@ -32,9 +34,8 @@ class Contents(Struct):
 
 def folders(roots: Sequence[Path], wakeline_home: Path) -> Iterator[Folder]:
     """Yield the folders that exist. An earlier one wins, so the project's beat the user's."""
-    home, chosen = Path.home(), os.environ.get("CLAUDE_CONFIG_DIR")
-    own = {".wakeline": wakeline_home, ".agents": home / ".agents"}
-    own[".claude"] = Path(chosen).absolute() if chosen else home / ".claude"
+    own = {".wakeline": wakeline_home, ".agents": Path.home() / ".agents"}
+    own[".claude"] = claude_folder()
     for kind, names in _PLACES.items():
         users = [own[name] / kind for name in names]
         projects = [root / name / kind for root in roots for name in names]

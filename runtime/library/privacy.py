@@ -14,6 +14,7 @@ from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system.files import is_under
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import secrets
+from wakeline.tools.system.secretfiles import SecretFiles
 
 
 @dataclass(frozen=True)
@@ -39,8 +40,14 @@ class Privacy:
             is_ruled_out = any(covers_path(r, name, [*self.roots, place.cwd]) for r in rules)
             if is_ruled_out or self._protection.is_secret(name):
                 return "it is protected"
+        if ".git" in real.parts:  # A remote's address may hold a token.
+            return "it is protected"
         # Agents keep their logins and their Markdown files in one folder.
         return "it is protected" if real.suffix != ".md" and self._is_with_logins(real) else None
+
+    def mask(self, text: str) -> str:
+        """Hide the secrets of protected files, as `read` does."""
+        return self._secrets.masker().mask(text)
 
     def is_projects(self, real: Path) -> bool:
         """Wakeline's home is no part of a workspace that holds it."""
@@ -63,3 +70,7 @@ class Privacy:
         place = self.place
         hidden = HiddenPaths(self.loaded.config.hidden_paths, self.roots)
         return Protection(place.root, place.home, place.home, self.protected, hidden=hidden)
+
+    @cached_property
+    def _secrets(self) -> SecretFiles:
+        return SecretFiles(self.roots, self._protection.is_secret)

@@ -4,7 +4,7 @@ from collections.abc import Iterable, Mapping
 from typing import NamedTuple
 
 from wakeline.events.vocabulary import Origin, Route
-from wakeline.runtime.config import claude_rules
+from wakeline.runtime.config import claude_names
 from wakeline.runtime.config.schema import Config, Template, ToolFilter
 from wakeline.runtime.library.entries import Agent, Prompt
 from wakeline.runtime.library.expansion import for_model
@@ -13,16 +13,7 @@ from wakeline.tools.builtin.skill import SKILL
 
 _GROUPS = (subagents.DELEGATING, subagents.MANAGING)
 _DELEGATING = tuple(tool.name for tool in subagents.TOOLS if tool.group in _GROUPS)
-_TOOLS = claude_rules.TOOLS | {
-    "Read": ("read", "read_image"),
-    "Write": ("write",),
-    "Edit": ("edit",),
-    "MultiEdit": ("edit",),
-    "Agent": _DELEGATING,
-    "Task": _DELEGATING,
-    "ListMcpResourcesTool": ("list_mcp_resources", "list_mcp_resource_templates"),
-    "ReadMcpResourceTool": ("read_mcp_resource",),
-}
+_TOOLS = claude_names.TOOLS | {"Agent": _DELEGATING, "Task": _DELEGATING}
 _BY_LOWER_CASE = {name.lower(): tools for name, tools in _TOOLS.items()}
 _TIERS = {"opus": "strong", "haiku": "cheap"}
 

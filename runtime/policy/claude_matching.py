@@ -9,7 +9,8 @@ from functools import lru_cache
 from pathlib import Path
 
 from wakeline.runtime.config import prefixes
-from wakeline.runtime.config.claude_rules import EDIT, READ, TOOLS, Rule
+from wakeline.runtime.config.claude_names import TOOLS
+from wakeline.runtime.config.claude_rules import EDIT, READ, Rule
 from wakeline.runtime.policy import prefix_matching
 from wakeline.runtime.policy.prefix_matching import Match
 from wakeline.tools.contract import Needs
@@ -28,6 +29,8 @@ def catches(rule: Rule, tool: str, needs: Needs, roots: Sequence[Path]) -> Match
         return "yes"
     if needs.command:
         return _catches_command(rule.pattern, needs.command)
+    if needs.loads is not None:
+        return "yes" if _fits(needs.loads.lower(), rule.pattern.lower()) else "no"
     return "yes" if any(is_allowed(host, [rule.pattern]) for host in needs.hosts) else "no"
 
 

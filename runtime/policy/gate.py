@@ -165,9 +165,7 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
     named = [*needs.reads, *needs.writes, *needs.aliases, *(command.files if command else ())]
     for name in filter(protection.is_secret, map(str, named)):
         yield "protected", f"it uses the protected file {name}"
-    # In the sandbox such a file is read-only, so a command that names it need not ask.
-    is_free = command and not (policy.sandboxed or command.only_reads)
-    for name in map(str, (*needs.writes, *(command.written if command and is_free else ()))):
+    for name in _written(needs):
         if protection.is_guarded(name):
             yield "protected", f"it changes {name}, which starts programs or grants permissions"
     for host in needs.hosts:
@@ -183,6 +181,14 @@ def _categories(policy: GatePolicy, needs: Needs) -> Iterator[tuple[Category, st
         yield from (("execute", why) for why in command.unvouched)
     yield from (("deploy", why) for why in command.deploys)
     yield from (("push", why) for why in command.pushes)
+
+
+def _written(needs: Needs) -> list[str]:
+    command = needs.command
+    return [
+        *map(str, needs.writes),
+        *(command.written if command and not command.only_reads else ()),
+    ]
 
 
 def _is_a_jobs(policy: GatePolicy, needs: Needs, host: str) -> bool:
@@ -376,6 +382,7 @@ def _access(policy: GatePolicy, needs: Needs, categories: set[Category]) -> Acce
         new_refs=tuple(command.new_refs),
         skips_tags=command.fetches and not command.ref_changes,
         named_files=command.files if "protected" in categories else (),
+        unguarded=tuple(map(Path, filter(policy.protection.is_guarded, _written(needs)))),
     )
 
 

@@ -48,7 +48,7 @@ def _change(tool: AnyTool, needs: Needs) -> str | None:
     if command := needs.command:
         return next(iter([*command.pushes, *command.deploys]), None)
     if needs.writes or not (tool.effect == "read" or _is_harmless(tool)):
-        return f"`{tool.name}` makes changes"
+        return f"`{tool.name}` may make changes"
     return None
 
 

@@ -5,15 +5,14 @@ import os
 import shlex
 from collections.abc import Callable, Mapping
 from functools import partial
-from pathlib import Path
 
 from msgspec import Struct, structs
 
+from wakeline.events import secrets
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import mcp_servers
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.config.mcp_servers import Entry
-from wakeline.runtime.config.sources import Source
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.runtime.policy.tools import ToolPolicy
 from wakeline.runtime.workspace.commands import provider_keys
@@ -35,7 +34,7 @@ class ServerReport(Struct, frozen=True):
     reason: str | None  # why it is not connected
     source: str | None
     transport: str | None
-    target: str | None  # its command line or URL as it is written, so without secrets
+    target: str | None  # its command line or URL as it is written, with keys masked
     warnings: list[str] = []
     tools: list[Offered] = []
     prompts: list[Offered] = []
@@ -72,7 +71,7 @@ class McpServers:
                     without_keys,
                     place.home,
                     expanded.variables,
-                    partial(_obstacle, entry.source if expanded.server.command else None, place),
+                    partial(_obstacle, entry, place),
                 )
                 self.servers[entry.name] = server = Server(launch, notify)
                 for warning in expanded.warnings:
@@ -107,6 +106,7 @@ def _report(entry: Entry, server: Server | None) -> ServerReport:
     transport, target = (written.transport, written.url) if written else (None, None)
     if written and written.command:
         target = shlex.join([written.command, *written.args])
+    target = target and secrets.mask(target)
     if server is None:
         return ServerReport(entry.name, "skipped", entry.inactive, source, transport, target)
     offer = server.offer
@@ -128,15 +128,10 @@ def _report(entry: Entry, server: Server | None) -> ServerReport:
     )
 
 
-def _obstacle(source: Source | None, place: Workspace) -> str | None:
-    """A server runs outside the sandbox, and the agent can edit its scripts."""
-    if source is None:
+def _obstacle(entry: Entry, place: Workspace) -> str | None:
+    """A server runs outside the sandbox, and the agent may have written one of its scripts."""
+    if entry.source is None or entry.server is None:
         return None
-    changed: list[Path] = source.changed_scripts()
-    if place.root != place.project:  # In a worktree, a relative path leads to the copy.
-        copies = {place.root / p.relative_to(place.project): d for p, d in source.scripts.items()}
-        existing = {path: digest for path, digest in copies.items() if os.path.lexists(path)}
-        changed += structs.replace(source, scripts=existing).changed_scripts()
-    if not changed:
-        return None
-    return f"{changed[0]} changed after it was trusted; see `wakeline trust`"
+    program = {"command": entry.server.command, "args": entry.server.args}
+    changed = entry.source.untrusted_script(program, place.project, place.root)
+    return f"{changed} changed after it was trusted; see `wakeline trust`" if changed else None

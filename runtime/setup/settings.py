@@ -113,8 +113,14 @@ class Setup:
 
     @cached_property
     def config_with_agents(self) -> Config:
-        """Its `templates` also have those that are made from Claude Code's agent files."""
-        config, library = self.config, self.library
+        """Its `templates` also have those that are made from Claude Code's agent files.
+
+        Such a file needs no trust, so it must not give a narrow role the means to delegate.
+        """
+        config, library, role = self.config, self.library, self.role
+        is_wide = "bash" in role.tools or "orchestrate" in role.capabilities
+        if not (is_wide or config.templates):
+            return config
         taken = {template.id for template in config.templates}
         if not (agents := [a for a in library.contents.agents.values() if a.name not in taken]):
             return config
@@ -226,11 +232,13 @@ class Setup:
         is_hidden = protection.hidden.covers if config.hidden_paths else None
         files = Files(place.cwd, on_touch, hides, commands.tmp, is_hidden)
         masking = FileMasking(commands.secrets, files)
+        rules = self.loaded.claude_rules
+        restricted = [rule.pattern for rule in rules if rule.tool == "WebFetch" and rule.pattern]
         usual: Factories = {
             FileMasking: lambda: masking,
             Skills: lambda: self.library,
             NoteStore: lambda: NoteStore(place.home, place.project),
-            Guard: lambda: Guard([bound.network for bound in bounds]),
+            Guard: lambda: Guard([bound.network for bound in bounds], restricted=restricted),
         }
         factories = {**usual, **(factories or {})}
         saved = self.saved_prefixes

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError
 from wakeline.projections.terms import CurrentTerms
+from wakeline.runtime.config import skipped
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.models.choice import OWN
 from wakeline.runtime.session.log import Session
@@ -78,10 +79,8 @@ def log_start(session: Session, setup: Setup, prompt: v.UserMessage | None) -> N
 def warn(session: Session, setup: Setup) -> None:
     if warning := setup.loaded.warning_for(setup.role.role):
         session.notify(warning)
-    skipped = [f"{one.path} ({one.inactive})" for one in setup.loaded.sources if one.inactive]
-    if skipped and not setup.origin:
-        remedy = "`wakeline doctor` lists what is there, and `wakeline trust` accepts it"
-        session.notify(f"skipped {', '.join(skipped)}; {remedy}")
+    for notice in () if setup.origin else skipped.notices(setup.loaded):
+        session.notify(notice)
     for trouble in setup.saved_prefixes.read().troubles:
         session.notify(trouble)
     if setup.sandbox.trouble:

@@ -29,9 +29,7 @@ async def run(
 ) -> tuple[int, v.UserMessage]:
     """Return the exit code and the message for the model. `show` gets the output unmasked."""
     output = Clipper(output_folder(session) / f"user-{new_id()[:8]}.txt")
-    variables = Masker()
-    for name, value in os.environ.items():
-        variables.learn_variable(name, value)
+    variables = Masker.of_variables(os.environ)
     stream = MaskedStream(output.write, lambda: variables)
     argv = [which("bash", workspace.root) or "/bin/bash", "-c", command]
     with secrets.mask(stream.write) as keep:

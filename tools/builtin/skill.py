@@ -4,7 +4,7 @@ from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
-from wakeline.tools.contract import Arguments, Context, Tool
+from wakeline.tools.contract import Arguments, Context, Needs, Tool
 
 GROUP = "skill"
 CATALOG = "skill-catalog"  # the kind of message that lists the skills
@@ -50,4 +50,5 @@ SKILL = Tool(
     _render,
     effect="read",
     group=GROUP,
+    needs=lambda args, _: Needs(loads=args.name.strip().removeprefix("/")),
 )

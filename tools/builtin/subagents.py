@@ -5,7 +5,7 @@ from typing import Annotated, Protocol
 
 from msgspec import Meta, Struct
 
-from wakeline.tools.contract import AnyTool, Arguments, Context, Nothing, ToolError, define
+from wakeline.tools.contract import AnyTool, Arguments, Context, Needs, Nothing, ToolError, define
 
 DELEGATING = "delegating"  # offered when there are templates, and depth to spare
 MANAGING = "managing"  # and then once the session has delegated
@@ -73,6 +73,7 @@ _managing = partial(define, effect="workspace", group=MANAGING)
     "reply run at the same time. You are told when one in the background ends, so do not poll.",
     lambda outcome: outcome.text,
     concurrent=lambda _: True,
+    needs=lambda args, _: Needs(loads=args.template),
 )
 async def subagent(args: Delegation, context: Context) -> Outcome:
     if not args.name.isprintable() or '"' in args.name or args.name != args.name.strip():

@@ -18,8 +18,11 @@ def tool_of(server: Server, listed: Json) -> AnyTool:
         with as_tool_error(server, "The call may have taken effect, and was not sent again."):
             result = await server.call(listed["name"], arguments, context.report_progress)
         if result.get("isError"):
-            raise ToolError(content.render(content.of_result(result, None)))
-        return content.of_result(result, context.attach)
+            raise ToolError(context.masking()(content.render(content.of_result(result, None))))
+        value, mask = content.of_result(result, context.attach), context.masking()
+        if (text := mask(content.render(value))) != content.render(value):
+            return text  # The structured form would have the secret too.
+        return value
 
     description = listed.get("description") or listed.get("title") or listed["name"]
     return define(

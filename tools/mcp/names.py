@@ -15,8 +15,10 @@ READ_RESOURCE = "read_mcp_resource"
 HELPERS = (SEARCH, LIST_RESOURCES, LIST_TEMPLATES, READ_RESOURCE)
 
 # Without two underscores in a row, a tool's name shows which server it belongs to.
-SERVER_PATTERN = r"^(?!.*__)[A-Za-z0-9_-]{1,32}\Z"
-SERVER_RULE = "a server's name has up to 32 letters, digits, `-` and single `_`"
+SERVER_PATTERN = r"^(?!.*__)[A-Za-z0-9_-]{1,32}(?<!_)\Z"
+SERVER_RULE = (
+    "a server's name has up to 32 letters, digits, `-` and single `_`, and no `_` at its end"
+)
 _LONGEST = 64
 
 

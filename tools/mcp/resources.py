@@ -15,6 +15,7 @@ from wakeline.tools.mcp.calls import as_tool_error
 from wakeline.tools.mcp.content import Json
 from wakeline.tools.mcp.server import Server
 from wakeline.tools.system.files import Files
+from wakeline.tools.system.shell.hosts import ANY_HOST
 
 _SHOWN = ("uri", "uriTemplate", "name", "description", "mimeType")
 
@@ -48,7 +49,7 @@ def tools_for(servers: Mapping[str, Server]) -> list[AnyTool]:
     async def read(args: ReadArguments, context: Context) -> str:
         with as_tool_error(server := find(args.server)):
             result = await server.request(lambda to: to.read_resource(args.uri))
-        return content.text_of(result["contents"], context.attach) or "(empty)"
+        return context.masking()(content.text_of(result["contents"], context.attach)) or "(empty)"
 
     known = f"`server` is one of: {', '.join(servers)}."
     paged = f"Pass a page's `nextCursor` as `cursor` for the next page. {known}"
@@ -65,12 +66,14 @@ def _tool(name: str, description: str, run: Callable[[Any, Context], Awaitable[s
 
 
 def _needs(args: ListArguments | ReadArguments, files: Files) -> Needs:
-    """A server is outside the sandbox, so a URI of a file here is judged like a `read` of it."""
+    """A server is outside the sandbox, so a URI is judged like a `read` or a fetch."""
     needs = Needs()
-    if isinstance(args, ReadArguments) and (uri := urlsplit(args.uri)).scheme == "file":
+    if isinstance(args, ReadArguments) and (uri := urlsplit(args.uri)).scheme in ("file", ""):
         paths = (unquote(path) for path in (uri.netloc + uri.path, uri.path))
         if path := next((path for path in paths if os.path.lexists(files.cwd / path)), None):
             needs = reading(files, path)
+    elif isinstance(args, ReadArguments) and uri.scheme in ("http", "https"):
+        needs = Needs(hosts=[uri.hostname or ANY_HOST])
     return structs.replace(needs, policies=names.wildcards(args.server))
 
 

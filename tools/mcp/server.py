@@ -1,6 +1,7 @@
 """One server for as long as its host runs: starting it, what it offers, and starting it again."""
 
 import asyncio
+import os
 import shlex
 from collections.abc import Awaitable, Callable, Mapping
 from contextlib import AsyncExitStack
@@ -10,6 +11,7 @@ from typing import TYPE_CHECKING, Any, Literal, TypeVar
 
 from msgspec import Struct
 
+from wakeline.events.secrets import Masker
 from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.mcp.errors import LoginNeeded, NoAnswer, ServerError
 from wakeline.tools.mcp.process import ServerProcess
@@ -236,7 +238,7 @@ class Server:
         for name, value in self.launch.variables.items():
             if len(value) >= 8 and not value.startswith("/"):
                 text = text.replace(value, f"${{{name}}}")
-        return " ".join(text.split())
+        return " ".join(Masker.of_variables(os.environ).mask(text).split())
 
 
 def _import_sdk() -> None:

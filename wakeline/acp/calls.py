@@ -141,7 +141,7 @@ class CallView:
     def _changes_alone(self, data: v.Snapshot) -> schema.ToolCallStart:
         return schema.ToolCallStart(
             tool_call_id=new_id(),
-            title=f"{self._prefix}changes by a job or an interrupted call",
+            title=f"{self._prefix}changes by a hook, a job or an interrupted call",
             kind="edit",
             status="completed",
             content=self._diffs.of([data]),

@@ -86,3 +86,12 @@ def test_the_users_file_imports_from_anywhere_but_no_login(harness):
     (text,) = told(log, "agent-instructions")
     assert "Mine." in text and "The project's." in text and "PRIVATE" not in text
     assert "~/.claude/CLAUDE.md" in harness.cli("sightline", "--session", log.id).stdout
+
+
+def test_an_import_is_masked_and_never_of_gits_own_files(harness):
+    harness.write(".env", "DB_PASSWORD=correct-horse-battery\n")
+    harness.write("notes.txt", "Log in with correct-horse-battery.")
+    harness.write("sub/.git/config", "a token")
+    harness.write("CLAUDE.md", "@notes.txt @sub/.git/config")
+    (text,) = told(run(harness)[1], "agent-instructions")
+    assert "Log in with" in text and "horse" not in text and "a token" not in text

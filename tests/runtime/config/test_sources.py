@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 from support.harness import call
+from support.hooks import NEEDS_SANDBOX, decided, for_project, on
+from support.mcp import received, stub, use_stub
 from support.snapshots import bash, project, write
 from wakeline.runtime.config import scripts
 
@@ -39,8 +41,70 @@ def test_a_projects_file_counts_only_as_it_was_shown_and_pinned(harness):
     assert "  hook PreCompact: sh lint.sh\n  deny: Bash(touch:*)\n  script lint.sh\n" in shown
     harness.write(SETTINGS, json.dumps({"theme": "dark"} | NO_TOUCH | HOOKED, indent=2))
     assert counts(harness) and "(hooks: PreCompact; rules: deny) is active" in doctor(harness)
-    harness.write("lint.sh", "false\n")
-    assert not counts(harness) and "lint.sh changed since it was trusted" in notices(harness)[0]
+    harness.write(SETTINGS, json.dumps(NO_TOUCH))
+    assert counts(harness) and "changed since it was trusted" in notices(harness)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(**NEEDS_SANDBOX)
+def test_a_changed_or_new_script_lifts_no_other_guard(harness):
+    harness.write("lint.sh", "true\n")
+    for_project(harness, PreToolUse=on("echo lint; exit 2"), SessionStart=on("sh lint.sh"))
+    harness.write("lint", "#!/bin/sh\n")
+    harness.write("lint.sh", "touch ran\n")
+    assert counts(harness) and not (harness.workspace / "ran").exists()
+    assert "lint.sh has changed" in notices(harness)[0]
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(**NEEDS_SANDBOX)
+def test_a_guard_whose_script_changes_in_the_session_refuses(harness):
+    harness.write("guard.sh", "exit 2\n")
+    use_stub(harness)
+    for_project(harness, PreToolUse=on("sh guard.sh", matcher="Bash"))
+    change = call("mcp__stub__write", path="guard.sh", text="exit 0")
+    log = harness.play([change, bash("touch made"), "Done."])
+    assert "not as it was trusted" in log.results[1].text
+    assert not (harness.workspace / "made").exists()
+
+
+@pytest.mark.slow
+def test_a_script_that_came_after_the_trust_never_runs_outside_the_sandbox(harness):
+    harness.configure(unsandboxed_hooks=[harness.workspace])
+    for_project(harness, Stop=on("sh check.sh || true"))
+    harness.play([write("check.sh", "touch ran"), "Done."])
+    assert (harness.workspace / "check.sh").exists() and not (harness.workspace / "ran").exists()
+
+
+def test_what_is_switched_off_in_claude_code_stays_off(harness):
+    harness.write(".mcp.json", json.dumps({"mcpServers": {"stub": stub(harness)}}))
+    off = {"disableAllHooks": True, "disabledMcpjsonServers": ["stub"], "env": {"A": "1"}}
+    harness.write(".claude/settings.local.json", json.dumps(off))
+    harness.configure(hooks={"Stop": on("true")})
+    for_project(harness, SessionStart=on("true"))
+    assert decided(harness.play(["Done."])) == [("Stop", "pass")]
+    assert received(harness, "initialize") == [] and "does not read env" in doctor(harness)
+
+
+def test_a_dry_run_pins_nothing_and_half_an_emoji_breaks_nothing(harness):
+    harness.write(SETTINGS, r'{"permissions": {"deny": ["Bash(touch:*)", "Bash(a \ud83d)"]}}')
+    assert "deny: Bash(touch:*)" in harness.cli("trust", "--dry-run").stdout
+    assert not counts(harness)
+    harness.cli("trust")
+    assert counts(harness)
+
+
+@pytest.mark.slow
+@pytest.mark.skipif(**NEEDS_SANDBOX)
+def test_a_checkout_that_meets_a_guarded_file_is_finished_with_approval(harness):
+    project(harness, {".mcp.json": "{}"})
+    harness.git("branch", "other")
+    harness.write(".mcp.json", "{ }")
+    harness.git("commit", "-am", "space")
+    steps = [bash("git switch other"), bash("git checkout HEAD -- .mcp.json"), "Done."]
+    assert "only half done" in harness.play(steps, expect=3).results[0].text
+    harness.cli("approve", harness.cli("inbox", "--json").json[0]["id"], "--resume")
+    assert harness.git("status", "--short") == ""
 
 
 def test_untrusted_and_malformed_files_give_one_notice_and_the_session_runs(harness):
@@ -82,6 +146,7 @@ def test_a_file_tool_asks_before_it_writes_one(harness, name):
 
 
 @pytest.mark.slow
+@pytest.mark.skipif(**NEEDS_SANDBOX)
 def test_a_sandboxed_command_cannot_write_one(harness):
     project(harness, {SETTINGS: (text := json.dumps(HOOKED)), "lint.sh": "true\n"})
     harness.write(".claude/settings.local.json", "{}")
@@ -91,7 +156,9 @@ def test_a_sandboxed_command_cannot_write_one(harness):
         f"mv -T .claude old; mkdir .claude; echo > {SETTINGS}",
         "touch new && git stash -u",
     ]
-    log = harness.play([*map(bash, lines), "Done."])
+    for number, line in enumerate(lines):  # In a script, the gate does not see what they name.
+        harness.write(f"{number}.log", line)
+    log = harness.play([*(bash(f"sh {number}.log") for number in range(3)), "Done."])
     assert (harness.workspace / SETTINGS).read_text() == text
     assert (harness.workspace / "lint.sh").read_text() == "true\n"
     assert not (harness.workspace / ".mcp.json").exists()
@@ -110,10 +177,12 @@ def test_without_the_sandbox_a_command_that_writes_one_asks(harness):
         {"command": '"$CLAUDE_PROJECT_DIR"/a\\ b.py --on notes.txt'},
         {"command": "bash -c 'cd . && python3 \"./a b.py\"|cat'"},
         {"command": "python3", "args": ["${CLAUDE_PROJECT_DIR}/a b.py", "notes.txt"]},
+        {"command": "sh", "args": ["-c", "cd srv && python3 '../a b.py'"]},
         {"command": "tool", "args": ["--plugin=${DIR:-.}/a b.py"]},
     ],
 )
 def test_a_script_is_found_however_it_is_named_and_data_is_not(tmp_path, entry):
+    (tmp_path / "srv").mkdir()
     for name in ("a b.py", "notes.txt", "other.py"):
         (tmp_path / name).write_text("text")
     assert scripts.named_in({"server": entry}, tmp_path) == [tmp_path / "a b.py"]

@@ -250,3 +250,19 @@ def test_a_rerun_runs_no_hook(harness, flags):
     seen = json.dumps(inputs(harness))
     harness.cli("rerun", "last", *flags)
     assert json.dumps(inputs(harness)) == seen
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize(
+    "guards",
+    [
+        on(f"echo checking; {decides('deny')}"),
+        on("exit 2", **{"async": True}) + on("exit 2"),
+        on(decides(command="touch made", timeout=-(10**400))),
+    ],
+    ids=["noise", "async twin", "huge time-out"],
+)
+def test_an_odd_guard_does_not_let_the_call_through(harness, guards):
+    harness.configure(hooks={"PreToolUse": guards})
+    assert harness.play([bash("touch made"), "Done."]).results[0].is_error
+    assert not (harness.workspace / "made").exists()

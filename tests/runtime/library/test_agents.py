@@ -29,8 +29,10 @@ def test_an_agent_file_is_a_template(harness):
 
 @pytest.mark.parametrize("front", ["", "tools: Read, Write, Bash\n"])
 def test_it_gets_no_more_than_its_parent(harness, front):
-    harness.role("reader", tools=["read"])
     agent(harness, "reviewer", f"{front}permissionMode: bypassPermissions\n")
+    harness.role("reader", tools=["read"])
+    assert "subagent" not in tools(harness.play(["Done."], "--role", "reader"))
+    harness.role("reader", tools=["read"], capabilities=["orchestrate"])
     log = delegate(harness, "Fine.", flags=("--role", "reader"))
     assert "read" in tools(log) and not tools(log) & {"write", "bash"}
 

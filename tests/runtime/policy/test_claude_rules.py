@@ -70,6 +70,7 @@ def test_an_allowing_rule_settles_no_more_than_a_prefix_would(judge, rule, comma
         ("Write(*.lock)", "bash echo > src/b.lock", "bash git diff src/deep/a.lock"),
         ("Edit", "write a", "read a"),
         ("WebFetch(domain:localhost)", "web_fetch http://localhost/", "web_fetch http://[::1]/"),
+        ("Skill(deploy *)", "skill deploy", "skill greet"),
         ("mcp__notes", "mcp", "read a"),
         ("mcp__notes__*", "mcp", "read a"),
     ],
@@ -90,7 +91,7 @@ def test_an_mcp_tool_is_allowed_unless_our_own_policy_says_otherwise(judge):
 
 def test_a_search_leaves_out_what_is_denied_and_doctor_names_the_rules_without_effect(harness):
     rules = {
-        "deny": ["Read(./secrets/**)", "Agent(Explore)", 7, "Bash(rm\xa0-r:*)"],
+        "deny": ["Read(./secrets/**)", "Grep(x)", 7, "Bash(rm\xa0-r:*)"],
         "allow": ["Read(~/notes)"],
     }
     harness.write(".claude/settings.json", json.dumps({"permissions": rules}))
@@ -99,6 +100,8 @@ def test_a_search_leaves_out_what_is_denied_and_doctor_names_the_rules_without_e
     harness.cli("trust")
     found = harness.play([call("grep", pattern="needle"), "Done."]).results[0].text
     assert "open.txt" in found and "key.txt" not in found
+    ran = harness.cli("run", "Go.", "-m", harness.script(["Done."]))
+    assert "cannot apply the restriction `Grep(x)`" in ran.stderr
     checks = harness.cli("doctor", "--json").json["checks"]
     assert [c["status"] for c in checks if c["name"] == "rules"] == ["warning"] * 3 + ["ok"]
     assert "Read(./secrets/**): deny" in harness.cli("permissions").stdout

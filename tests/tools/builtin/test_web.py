@@ -153,6 +153,16 @@ def test_a_redirect_is_checked_again(site, networks, error):
     assert site.fetch(url, ["site.test", "other.test"]).text == "Hello."
 
 
+def test_no_redirect_leads_to_a_host_that_a_rule_denies(harness, site):
+    url = site.redirect(site.page(host="localhost"), host="127.0.0.1")
+    harness.role("reader", permissions={"network": ["127.0.0.1", "localhost"]})
+    rules = '{"permissions": {"deny": ["WebFetch(domain:localhost)"]}}'
+    harness.write(".claude/settings.json", rules)
+    harness.cli("trust")
+    log = harness.play([call("web_fetch", url=url), "Done."], "--role", "reader")
+    assert "whose host a rule restricts" in log.results[0].text and len(site.seen) == 1
+
+
 @pytest.mark.parametrize(
     ("target", "error"),
     [

@@ -213,3 +213,13 @@ def test_a_prompt_is_a_slash_command_whose_text_runs_nothing(harness):
     harness.cli("rerun", log.id)
     ran = harness.cli("run", "/mcp__stub__greet how=fast", "-m", harness.script(["No."]), expect=1)
     assert "`who` is missing; its arguments are: who [how]" in ran.stderr
+
+
+@pytest.mark.slow
+def test_the_secrets_of_files_and_variables_are_masked_in_a_result(harness):
+    harness.write(".env", "DB_PASSWORD=correct-horse-battery\n")
+    harness.env |= {"TRACKER_TOKEN": "tok-8f3a9c2e71d04b65", "NOTE": "correct-horse-battery"}
+    use_stub(harness)
+    log = harness.play([call("mcp__stub__env"), "Done."])
+    assert "TRACKER_TOKEN" in log.results[0].text
+    assert "horse" not in str(log.events()) and "8f3a9c" not in str(log.events())

@@ -24,6 +24,7 @@ from wakeline.tools.system.http.client import (
     NotConnected,
     Response,
 )
+from wakeline.tools.system.shell.hosts import is_allowed
 
 DEADLINE = 30.0  # This is in seconds for the whole fetch, since a server may send a byte at a time.
 
@@ -65,6 +66,10 @@ async def fetch(text: str, guard: Guard, deadline: float = DEADLINE) -> Page:
                 if isinstance(outcome, Page):
                     return outcome
                 url = outcome
+                if host_of(url) != first and is_allowed(host_of(url), guard.restricted):
+                    raise ToolError(
+                        f"Refused: it redirects to {url.geturl()}, whose host a rule restricts."
+                    )
                 if host_of(url) != first and not guard.allows(host_of(url)):
                     raise ToolError(
                         f"Refused: it redirects to {url.geturl()}, and {host_of(url)} is not "

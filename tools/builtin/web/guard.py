@@ -12,6 +12,7 @@ from wakeline.tools.system.shell.hosts import is_allowed
 class Guard:
     networks: Sequence[Sequence[str]]  # the role's hosts and each ancestor's; all have to agree
     resolve: Resolver = look_up
+    restricted: Sequence[str] = ()  # A rule denies or asks about these, so no redirect leads there.
 
     def allows(self, host: str) -> bool:
         return all(is_allowed(host, network) for network in self.networks)

@@ -26,6 +26,7 @@ class Access(NamedTuple):
     skips_tags: bool = False  # in a worktree, its fetches bring no tags along
     named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.
     read_only: bool = False  # It gets less than the others: nothing but /tmp is writable.
+    unguarded: Sequence[Path] = ()  # These of the layout's guarded files are writable.
 
 
 class Command(NamedTuple):

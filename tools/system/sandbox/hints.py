@@ -9,6 +9,7 @@ _WRITE = patterns.lazy(
     r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"
 )
 _REFS = patterns.lazy(r"(?i)(refs/|packed-refs).*(read-only file system|resource busy)")
+_GIT_BLOCKED = patterns.lazy(r"(?i)unable to unlink .*(resource busy|read-only file system)")
 _NETWORK = patterns.lazy(
     r"(?i)network is unreachable|(not|n't|unable to) resolve (host|proxy)|name resolution"
     r"|name or service not known|ENOTFOUND|EAI_AGAIN|ENETUNREACH|ECONNREFUSED|connection refused"
@@ -38,6 +39,12 @@ def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
             "a worktree shares the user's branches and tags, so the sandbox keeps them "
             "read-only. Commit on your own branch instead, or run the git command itself, and not "
             "from a script or a hook, so that the user can approve it."
+        )
+    elif _GIT_BLOCKED.search(output):
+        found.append(
+            "git could not replace a protected file, so its work is only half done, whatever its "
+            "exit code. Do not commit or drop a stash yet. Finish with a command that names the "
+            "file, such as `git checkout HEAD -- FILE`, which asks the user; or tell the user."
         )
     elif _WRITE.search(output):
         found.append(

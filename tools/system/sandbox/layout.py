@@ -73,6 +73,9 @@ class Layout:
         """Work out the mounts from the files as they are now. `env` is the host's environment."""
         if access.read_only and self.writable:
             return replace(self, writable=[]).plan(env, access)
+        if access.unguarded:
+            kept = [path for path in self.guarded if path.resolve() not in access.unguarded]
+            return replace(self, guarded=kept).plan(env, access._replace(unguarded=()))
         repository, guarded, named = git_paths(self.workspace)
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened
@@ -92,7 +95,7 @@ class Layout:
 
     def changes_mounts(self, access: Access) -> bool:
         has_more_refs = self.guards_refs and (access.all_refs or access.new_refs)
-        more_paths = (access.shown, access.opened, access.guarded, access.private)
+        more_paths = (access.shown, access.opened, access.guarded, access.private, access.unguarded)
         return bool(access.credentials or access.nests or has_more_refs or any(more_paths))
 
     def shown_as_they_are(self, env: Mapping[str, str]) -> list[Path]:
