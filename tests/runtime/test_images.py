@@ -29,6 +29,7 @@ def files(harness):
 
 
 def look(*names, **more):
+    """These calls end in any order, so none of their images is surely the oldest."""
     return {"calls": [call("read_image", file_path=name) for name in names]} | more
 
 
@@ -226,16 +227,16 @@ def test_what_a_refusal_says_about_images(refusal, most):
 
 def test_a_servers_lower_count_keeps_the_newest_images(harness):
     error = {"status": 400, "message": "At most 2 image(s) may be provided", "times": 1}
-    mock = harness.mock([look("red.png", "green.png", "blue.png"), {"text": "Ok.", "error": error}])
+    steps = [look("red.png"), look("green.png", "blue.png")]
+    mock = harness.mock([*steps, {"text": "Ok.", "error": error}])
     harness.drive("Go.", model="openai/m")
-    assert sent(mock)[1:] == [[RED, GREEN, BLUE], [GREEN, BLUE]]
+    assert sent(mock)[1:] == [[RED], [RED, GREEN, BLUE], [GREEN, BLUE]]
     assert b"only the newest images" in mock.requests[-1].body
     assert_rebuilt(harness, mock)
 
 
 def test_too_many_images_are_cut_to_half_and_stale_thinking_is_dropped(harness):
     names, images = numbered(harness, 52)
-    # The calls of one step end in any order, so the cut must fall between steps.
     parts = (names[:26], names[26:50], names[50:51], names[51:])
     steps = [look(*part, reasoning="Hm.") for part in parts]
     mock = harness.mock([*steps, "Ok."])
