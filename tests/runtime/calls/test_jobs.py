@@ -17,6 +17,8 @@ from wakeline.runtime.models.script import Script
 from wakeline.tools.system.files import Files
 from wakeline.tools.system.finder import Finder, search_options
 
+pytestmark = pytest.mark.slow
+
 sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 both_ways = pytest.mark.parametrize(
     "mode", [pytest.param("workspace-write", marks=sandboxed), "danger-full-access"]

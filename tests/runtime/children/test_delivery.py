@@ -18,6 +18,8 @@ from support.subagents import (
     touch,
 )
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("background", [True, False])
 @pytest.mark.parametrize(

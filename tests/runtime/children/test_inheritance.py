@@ -9,6 +9,8 @@ from support.processes import running_in
 from support.subagents import IDLE, child, configure, notices, parent, start, sub
 from support.workflows import at, define, finish
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.mark.parametrize("verb", ["approve", "cancel"])
 def test_a_grandchilds_question_shows_at_the_root_with_its_lineage(harness, verb):

@@ -11,6 +11,8 @@ from support.harness import call, until
 from support.processes import running_in
 from wakeline.events import frames
 
+pytestmark = pytest.mark.slow
+
 SLOW = call("bash", command="echo once >> count; echo begun; touch up; sleep 600")
 
 

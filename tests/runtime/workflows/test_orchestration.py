@@ -6,6 +6,8 @@ from support.harness import call, rule, until
 from support.workers import install_stubs
 from support.workflows import at, define, finish, path, repository
 
+pytestmark = pytest.mark.slow
+
 TASK = {"type": "task"}
 START = call("start_workflow", workflow="flow", request="The job.")
 ORCHESTRATION = {"list_runs", "run_status", "steer_run", "cancel_run"}

@@ -9,6 +9,8 @@ from support.harness import PATH, SANDBOX, call
 from support.sites import serving_site
 from support.workflows import define, repository, start
 
+pytestmark = pytest.mark.slow
+
 sandboxed = pytest.mark.skipif(
     SANDBOX != "workspace-write" or not shutil.which("curl", path=PATH),
     reason="needs bubblewrap and curl",
