@@ -64,6 +64,7 @@ class BuiltIns(Record, frozen=True, kw_only=True):
     # The descriptions of built-in tools list these two settings of the user's.
     allowed_workers: dict[str, bool] = {}  # noqa: RUF012
     user_workflows: dict[str, str] = {}  # noqa: RUF012
+    for_agent_files: tuple[str, ...] = ()  # the tools that it has only because of `.claude/agents`
 
 
 class Terms(OwnPayload, frozen=True):

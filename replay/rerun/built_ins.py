@@ -14,7 +14,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Message
 from wakeline.replay.diff import spelt
 from wakeline.tools import registry
-from wakeline.tools.builtin import asking, subagents
+from wakeline.tools.builtin import asking
 from wakeline.tools.mcp import names as mcp
 
 # The length and the start of the SHA-256 of each built-in role's prompt.
@@ -73,7 +73,6 @@ class Releases:
 
     then: v.BuiltIns
     now: v.BuiltIns
-    has_only_agent_files: bool = False
 
     def prompts(self, recorded: str, today: str) -> tuple[str, str]:
         role = self.then.prompt_role
@@ -91,9 +90,8 @@ class Releases:
         attended = {tool.name for tool in asking.TOOLS}
         removed |= attended.intersection(self.then.tools)
         added |= attended.intersection(self.now.tools)
-        if self.has_only_agent_files:  # Release 0.1.0 did not read them.
-            delegating = {tool.name for tool in subagents.TOOLS if tool.group in subagents.GROUPS}
-            added |= delegating - {tool.name for tool in recorded}
+        # Release 0.1.0 did not read agent files.
+        added |= set(self.now.for_agent_files) - {tool.name for tool in recorded}
         # A rerun starts no MCP server.
         removed |= {t.name for t in recorded if mcp.is_valid(t.name)} - {t.name for t in today}
         before = self._rows([tool for tool in recorded if tool.name not in removed], self.then)

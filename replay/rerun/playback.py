@@ -69,7 +69,6 @@ class Player(Model):
     _steady: Callable[[str, str | None], str]
     _relocate: Callable[[str], str]
     built_ins: v.BuiltIns = dataclasses.field(default_factory=v.BuiltIns)  # as they are today
-    has_only_agent_files: bool = False  # Today's config has no `templates`, but files give some.
     played: int = 0
     _compared: int = 0  # messages
 
@@ -85,7 +84,7 @@ class Player(Model):
         step = self.upcoming
         assert step is not None
         said = [m for m in self.check_results(request.messages) if m.role != "assistant"]
-        releases = Releases(step.built_ins, self.built_ins, self.has_only_agent_files)
+        releases = Releases(step.built_ins, self.built_ins)
         prompts = releases.prompts(step.system, request.system)
         self._expect(self.played, "the system prompt", *prompts)
         self._expect(self.played, "the tools", *releases.tools(step.tools, request.tools))

@@ -176,8 +176,6 @@ class _Run:
     def _agent(self, setup: Setup, step: Step) -> Agent:
         session, player = self._session, self.player
         player.built_ins = setup.built_ins
-        templates = setup.config_with_agents.templates
-        player.has_only_agent_files = bool(templates and not setup.config.templates)
         limits = playback.RecordedLimits(session, setup.role, player, step.role)
         providers = (*self._options.providers, lambda: self._mcp_tools)
         tools = setup.toolset(replace(self._options, providers=providers))

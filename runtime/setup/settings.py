@@ -36,7 +36,7 @@ from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workspace.checkout import GitStatus
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.builtin import runs
+from wakeline.tools.builtin import runs, subagents
 from wakeline.tools.builtin.masking import FileMasking
 from wakeline.tools.builtin.memory.notes import NoteStore
 from wakeline.tools.builtin.skill import Skills
@@ -139,12 +139,15 @@ class Setup:
         prompt = self.loaded.roles.get(self.role.role, self.role).system_prompt
         role = next((name for name, r in BUILT_IN.items() if r.system_prompt == prompt), None)
         allowed, written = allowed_workers(self.role, self.config), self.loaded.workflows.values()
+        has_only_files = self.config_with_agents.templates and not self.config.templates
+        delegating = (tool.name for tool in subagents.TOOLS if tool.group in subagents.GROUPS)
         return v.BuiltIns(
             tools=self.built_in_tools,
             prompt_role=role,
             prompt_length=len(prompt) if role else 0,
             allowed_workers={name: name in allowed for name in workers.NAMES},
             user_workflows={w.workflow: w.description for w in written if not w.speaker},
+            for_agent_files=tuple(delegating) if has_only_files else (),
         )
 
     def summary_models(self) -> Iterator[ModelChoice]:

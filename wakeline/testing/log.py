@@ -284,7 +284,9 @@ class SessionLog:
         """The log says which they are, since a tool of dsh or the user may have the same name."""
         terms = [e.data for e in self._events if e.seq < seq and isinstance(e.data, v.Terms)]
         built_ins = terms[-1].built_ins if terms else None
-        return set(built_ins.tools) - ORIGINAL if built_ins else set()
+        if built_ins is None:
+            return set()
+        return (set(built_ins.tools) - ORIGINAL) | set(built_ins.for_agent_files)
 
     def _check_spelling(self, type_: str, data: Row) -> None:
         """Reject a misspelt type or key, which would match nothing and so prove any absence."""

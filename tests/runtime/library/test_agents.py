@@ -74,3 +74,9 @@ def test_a_file_without_a_name_is_skipped(harness):
     ran = harness.cli("run", "Go.", "-m", harness.script(["Done."]))
     assert "README.md: its front matter has no `name`" in ran.stderr
     assert "subagent" not in tools(harness.log())
+
+
+def test_a_list_of_tools_that_was_asserted_without_agent_files_still_fits(harness):
+    names = sorted(tools(harness.play(["Done."])))
+    agent(harness, "reviewer", "")
+    harness.play(["Done."]).assert_request(0, tools=names)
