@@ -155,7 +155,7 @@ class RecordedPrompt(PromptBuilder):
         self.live = live
         # Release 0.1.0 followed no imports, and it had only the original tools.
         if player.upcoming and not registry.ORIGINAL.issuperset(player.upcoming.built_ins.tools):
-            self.instructions.follow_imports(setup.library.privacy, session.notify)
+            self.instructions.follow_imports(setup.library.privacy, session.notify_once)
 
     async def before_step(self) -> None:
         """The recording has what git said."""

@@ -56,7 +56,6 @@ class InstructionLoader:
         self._privacy: Privacy | None = None
         self._notify: Callable[[str], None] = lambda _: None
         self._imports: Imports | None = None  # of the last reading
-        self._told: set[str] = set()
 
     def follow_imports(self, privacy: Privacy, notify: Callable[[str], None]) -> None:
         self._privacy, self._notify = privacy, notify
@@ -136,8 +135,7 @@ class InstructionLoader:
         for file, (folder, _), real in zip(files, places, reals, strict=True):
             is_confined = folder != USER or self._privacy.is_projects(real)
             found += [file, *self._imported(imports, folder, real, file, is_confined, loaded)]
-        for problem in (one for one in imports.problems if one not in self._told):
-            self._told.add(problem)
+        for problem in imports.problems:
             self._notify(problem)
         return found
 

@@ -51,7 +51,7 @@ class PromptBuilder:
         self.instructions = InstructionLoader(place.home, place.root, place.cwd, hidden)
         self._skills = SkillCatalog(self.session, self.library) if self.library else None
         if self.library:
-            self.instructions.follow_imports(self.library.privacy, self.session.notify)
+            self.instructions.follow_imports(self.library.privacy, self.session.notify_once)
         self._git = GitStatusNotice(place, hidden, self.git_status)
         self._last_settings: v.RequestSettings | None = None
 

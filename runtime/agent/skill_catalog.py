@@ -13,7 +13,6 @@ _SHORTEST = 80
 class SkillCatalog:
     def __init__(self, session: Session, library: Library) -> None:
         self._session, self._library = session, library
-        self._told: set[str] = set()
 
     def update(self, has_tool: bool) -> None:
         """The disk is looked at once a turn. The list returns after a compaction."""
@@ -32,9 +31,8 @@ class SkillCatalog:
 
     def _tell_of_problems(self, problems: list[str]) -> None:
         if self._session.state.family.origin is None:  # The root has told of a child's.
-            for problem in (one for one in problems if one not in self._told):
-                self._session.notify(problem)
-        self._told.update(problems)
+            for problem in problems:
+                self._session.notify_once(problem)
 
 
 def _text(entries: list[dict[str, str]], is_update: bool) -> str:

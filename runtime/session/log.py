@@ -79,6 +79,7 @@ class Session:
         self.position = writer.position
         self.store = Store.around(writer.path)
         self.observers = observers or Observers()
+        self._notified: set[str] = set()
         self.is_closed = False
         self.is_suspending = False  # if so, a cancellation leaves the work to be resumed
 
@@ -186,6 +187,12 @@ class Session:
 
     def notify(self, text: str) -> None:
         self._tell(lambda watcher: watcher.on_notice(text))
+
+    def notify_once(self, text: str) -> None:
+        """This is for a problem that is found again at each look, such as a malformed file."""
+        if text not in self._notified:
+            self._notified.add(text)
+            self.notify(text)
 
     def summary(self) -> Summary:
         """The summary of this log alone, without its children."""
