@@ -15,7 +15,6 @@ from wakeline.projections.jobs import WITH_THE_HOST
 from wakeline.projections.summary import Summary
 from wakeline.runtime.agent import slash
 from wakeline.runtime.agent.compaction.fitter import ContextFitter
-from wakeline.runtime.calls import mentions
 from wakeline.runtime.calls.context import CallServices
 from wakeline.runtime.calls.jobs import BackgroundJobs
 from wakeline.runtime.calls.runner import CallRunner
@@ -25,10 +24,10 @@ from wakeline.runtime.policy.limits import LimitReached
 from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
-from wakeline.runtime.workspace import user_commands
 from wakeline.tools.slash import SlashCommand
 
 if TYPE_CHECKING:
+    from wakeline.runtime.calls.mentions import Mention
     from wakeline.runtime.setup.mcp import McpServers
 
 T = TypeVar("T")
@@ -124,19 +123,25 @@ class SessionHandle:
         With `attaches`, the files that it names as `@path` go with it. If it starts with the
         `/name` of one of `commands`, that is expanded as the model is about to read it.
         """
+        from wakeline.runtime.calls import mentions
+
         if attaches and mentions.is_in(text):
             self._enqueue(*await mentions.attach(text, await self._services()))
         else:
             self._enqueue(v.UserMessage.of(text, Source("user")))
 
     async def send_with(
-        self, text: str, files: Sequence[mentions.Mention], images: Sequence[Image]
+        self, text: str, files: "Sequence[Mention]", images: Sequence[Image]
     ) -> None:
         """Queue a prompt with files, which count as if it named them, and with stored images."""
+        from wakeline.runtime.calls import mentions
+
         self._enqueue(*await mentions.attach_files(text, files, images, await self._services()))
 
     async def run_for_user(self, command: str, show: Write) -> int:
         """Run a command of the user's, and keep its output for the model's next step."""
+        from wakeline.runtime.workspace import user_commands
+
         secrets, place = (await self._services()).commands.secrets, self.setup.workspace
         code, message = await user_commands.run(command, self.session, place, secrets, show)
         self._enqueue(message)
