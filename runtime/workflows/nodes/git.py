@@ -1,7 +1,6 @@
 """A git node: commits what the run changed and nothing else, and may open a pull request."""
 
 import asyncio
-import shlex
 import shutil
 import tempfile
 from collections.abc import Collection
@@ -11,6 +10,7 @@ from wakeline.runtime.config.workflows import Node
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workflows.filters import Filters
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
+from wakeline.runtime.workflows.nodes import pull_request
 from wakeline.runtime.workflows.nodes.gate import uncommitted
 from wakeline.tools.system import changes, git
 
@@ -43,23 +43,9 @@ async def commit_changes(
         return Outcome(False, "the run changed no file, so there is nothing to commit")
     branch = git.run(workspace, "branch", "--show-current").strip()
     done = f"committed {commit[:12]} on the branch {branch}"
-    remotes = git.run(workspace, "remote").split()
-    if node.action == "commit" or not remotes:
-        note = "" if node.action == "commit" else "; there is no remote"
-        return Outcome(True, done + note, node.next)
-    if worktree is None or branch != worktree.branch:
-        return Outcome(False, f"{done}, which is not the run's own, so it was not pushed")
-    remote = "origin" if "origin" in remotes else remotes[0]
-    push = shlex.join(["git", "push", remote, f"refs/heads/{branch}:refs/heads/{branch}"])
-    if not (pushed := await calls.run(f"{key}:push", push, repeatable=True)).ok:
-        return Outcome(False, f"{done}, but it was not pushed: {pushed.text}")
-    title, _, body = message.partition("\n\n")
-    create = ["gh", "pr", "create", "--head", branch, "--title", title]
-    create += ["--body", body[:20_000] or title]
-    opened = await calls.run(f"{key}:pr", shlex.join(create), repeatable=False)
-    if not opened.ok and "already exists" not in opened.text:
-        return Outcome(False, f"{done} and pushed, but no pull request was opened: {opened.text}")
-    return Outcome(True, f"{done}, and pushed it; {opened.text}", node.next)
+    if node.action == "commit":
+        return Outcome(True, done, node.next)
+    return await pull_request.create(session, workspace, calls, key, node, message, done)
 
 
 def _message(text: str) -> str:
