@@ -6,7 +6,8 @@ from datetime import UTC, datetime
 from pathlib import Path
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import UNSET, Struct, UnsetType
+from msgspec.structs import replace
 
 from wakeline.events.frames import Damage
 from wakeline.events.reader import is_foreign
@@ -30,6 +31,7 @@ class Child(Struct, frozen=True):
     name: str | None
     template: str | None
     status: Status | Literal["missing"]  # missing: its log was not found
+    verdict: Literal["PASS", "FAIL", "none"] | UnsetType = UNSET  # of a validator that has ended
 
 
 class Summary(Struct, frozen=True, kw_only=True):
@@ -150,7 +152,10 @@ def _listed(child: ChildRecord, locked: bool) -> Child:
         status = _OF_WORKERS.get(child.ended.status, "failed")
     elif child.kind == WORKER:
         status = "running" if locked else "crashed"
-    return Child(child.id, child.kind, child.name, child.template, status)
+    listed = Child(child.id, child.kind, child.name, child.template, status)
+    if child.ended and child.template == "validate":
+        return replace(listed, verdict=child.ended.verdict or "none")
+    return listed
 
 
 def _relative(name: str, cwd: str | None) -> str:

@@ -1,5 +1,6 @@
 """Short phrases that every view of a log shares."""
 
+import re
 from collections.abc import Callable, Sequence
 from fnmatch import fnmatchcase
 from functools import cache
@@ -8,6 +9,7 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.attachments import in_message
 from wakeline.events.messages import Message
+from wakeline.projections.summary import Child
 from wakeline.tools.mcp import names as mcp
 
 _MAIN_ARGUMENTS = (
@@ -84,8 +86,22 @@ def printable_name(name: str) -> str:
     return name if name.isprintable() else repr(name)
 
 
+def verdict_label(verdict: str) -> str:
+    return "no verdict" if verdict == "none" else f"verdict {verdict}"
+
+
+def child_status(child: Child) -> str:
+    """A validator that ran to its end is known by its verdict, since `completed` is no pass."""
+    has_verdict = child.status == "completed" and child.verdict
+    return verdict_label(str(child.verdict)) if has_verdict else child.status
+
+
 def _files(files: Sequence[v.FileChange]) -> str:
-    names = [printable_name(change.path) for change in files[:10]]
+    return _names([change.path for change in files])
+
+
+def _names(files: Sequence[str]) -> str:
+    names = [printable_name(name) for name in files[:10]]
     more = f" and {len(files) - len(names):,} more" if len(files) > len(names) else ""
     return (", ".join(names) or "no file") + more
 
@@ -280,7 +296,12 @@ def _worker_end(data: v.WorkerEnded) -> str:
     facts += [] if data.duration_ms is None else [f"{data.duration_ms / 1000:.1f} s"]
     facts += [f"verdict {data.verdict}"] if data.verdict else []
     last_words = " ".join(data.tail.split())[-120:]
-    return " · ".join(filter(None, [", ".join(facts), last_words, data.evidence]))
+    if not data.verdict and re.search(r"(?i)verdict\W*(pass|fail)", data.tail):
+        why = "only a validator's unconditional last word does"
+        why = why if data.status == "COMPLETED" else "it did not complete"
+        facts.append(f"its verdict does not count ({why})")
+    changed = f"changed {_names(data.files)}" if data.files else ""
+    return " · ".join(filter(None, [", ".join(facts), changed, last_words, data.evidence]))
 
 
 def type_fits(type_: str, patterns: Sequence[str]) -> bool:

@@ -1,5 +1,6 @@
 """Finds a substring in the prompts, answers, calls and results of whole stores."""
 
+import re
 import unicodedata
 from bisect import bisect_left, bisect_right
 from collections.abc import Collection, Iterable, Iterator, Sequence
@@ -24,6 +25,8 @@ from wakeline.projections.index.text import Candidate, Kind, Passage, TextIndex,
 from wakeline.projections.summary import moment
 
 _CONTEXT_CHARS = 60  # on each side
+_COMMIT_ID = re.compile(r"[0-9a-f]{12,64}")
+_SHORTEST_ID = 7  # digits to which git abbreviates a commit id
 
 
 class Hit(Struct, frozen=True):
@@ -39,6 +42,7 @@ class Hit(Struct, frozen=True):
     title: str | None
     cwd: str | None
     path: str
+    part: int = 0  # of a call: its number among those of its reply, from 1
 
 
 class Found(NamedTuple):
@@ -64,21 +68,23 @@ def search(
 ) -> Found:
     """Search for literal text, ignoring case and whether accents are composed.
 
-    With `logs`, only the logs at those paths are searched.
+    A commit id also finds its abbreviations. With `logs`, only the logs at those paths are
+    searched.
     """
     if not text:
         raise UsageError("there is nothing to search for; give some text")
     needle, names = folded(jsontext.well_formed(text)), {tool.lower() for tool in tools}
     home = home or default_home()
+    stem = needle[:_SHORTEST_ID] if _COMMIT_ID.fullmatch(needle) else needle
 
     def hits(index: TextIndex, paths: set[str] | None) -> Iterator[_Ranked]:
-        for log in index.candidates(needle):
+        for log in index.candidates(stem):
             if not scope.has_log(log.about) or (paths is not None and log.path not in paths):
                 continue
-            for passage in (p for chunk in log.chunks for p in index.matches(chunk, needle)):
+            for passage in (p for chunk in log.chunks for p in index.matches(chunk, stem)):
                 wanted = not names or (passage.tool or "").lower() in names
-                if wanted and scope.has_time(passage.time):
-                    yield log.about.updated, _hit(log, passage, needle)
+                if wanted and scope.has_time(passage.time) and (form := _form_in(passage, needle)):
+                    yield log.about.updated, _hit(log, passage, form)
 
     def ask(paths: set[str] | None, index: TextIndex) -> tuple[list[_Ranked], list[Damaged]]:
         enough = limit and min(limit + 1, 2**62)
@@ -103,12 +109,23 @@ def found_again(hits: Iterable[Hit], text: str, events: Iterable[Event]) -> Iter
     A hit whose text is not in that form is dropped.
     """
     needle = folded(jsontext.well_formed(text))
-    by_place = {(hit.seq, hit.kind, hit.tool): hit for hit in hits}
+    by_place = {(hit.seq, hit.kind, hit.part): hit for hit in hits}
     for passage in passages_of(events):
-        hit = by_place.get((passage.seq, passage.kind, passage.tool))
-        if hit and needle in folded(passage.text):
-            context, span = _quoted(passage, needle)
+        hit = by_place.get((passage.seq, passage.kind, passage.part))
+        if hit and (form := _form_in(passage, needle)):
+            context, span = _quoted(passage, form)
             yield replace(hit, context=context, span=span)
+
+
+def _form_in(passage: Passage, needle: str) -> str | None:
+    """Return the needle as the passage has it: whole, or as an abbreviated commit id."""
+    text = folded(passage.text)
+    if needle in text:
+        return needle
+    if not _COMMIT_ID.fullmatch(needle):
+        return None
+    words: list[str] = re.findall(rf"\b{needle[:_SHORTEST_ID]}[0-9a-f]*\b", text)
+    return next(filter(needle.startswith, words), None)
 
 
 def _with_status(store: Store, home: Path, statuses: Collection[str]) -> set[str]:
@@ -141,6 +158,7 @@ def _hit(log: Candidate, passage: Passage, needle: str) -> Hit:
         title=log.about.title,
         cwd=log.about.cwd,
         path=log.path,
+        part=passage.part,
     )
 
 

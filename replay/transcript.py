@@ -54,6 +54,7 @@ class Entry(Struct, frozen=True, omit_defaults=True):
     unavailable: str | None = None  # why a result is as it was stored, and not rendered again
     usage: Usage | None = None  # of a `usage` entry, which comes before what it paid for
     images: tuple[Attachment, ...] = ()
+    made_at: tuple[int, int] | None = None  # of a call: its reply's seq, and its number there
 
 
 def stored(summary: Summary) -> Iterable[v.Event | Damage]:
@@ -108,6 +109,7 @@ class Narrator:
         self._snapshots: dict[str, list[v.Snapshot]] = {}  # by call, until its result is shown
         self._named: set[str] = set()  # the children that have started
         self._calls: dict[str, Call] = {}  # without a result so far
+        self._made_at: dict[str, tuple[int, int]] = {}  # of those calls
         self._shown: str | None = None  # the call that was shown last
         self._asked: dict[str, str | None] = {}  # call ids, by question
         self._event: v.Event | None = None
@@ -150,6 +152,7 @@ class Narrator:
             case v.AssistantMessage():
                 yield from self._unanswered()
                 yield from self._usage(f"step {data.turn}.{data.step}", data.usage)
+                self._made_at = {c.id: (event.seq, n) for n, c in enumerate(data.message.calls, 1)}
                 yield from self._reply(data)
             case v.AssistantAttempt():
                 yield from self._usage(f"failed attempt at {data.turn}.{data.step}", data.usage)
@@ -172,6 +175,7 @@ class Narrator:
             # The reply that made the call is lost.
             case v.ToolCall() if data.call_id not in self._calls:
                 self._calls[data.call_id] = Call(data.call_id, data.name, data.arguments)
+                self._made_at[data.call_id] = (event.seq, 1)
             case v.SubagentCatalog():
                 yield from self._show_call(next(iter(self._calls), None))
                 yield from self._started(data.child_id, data.label)
@@ -184,7 +188,8 @@ class Narrator:
             case v.WorkerEnded():
                 yield from self._usage("worker", data.usage)
                 yield from self._nest(worker_tree(data, self._opened))
-                yield self._entry("note", describe(event))
+                failed = data.status != "COMPLETED" or data.verdict == "FAIL"
+                yield self._entry("note", describe(event), is_error=failed)
             case v.HookResult():
                 yield from self._hook(data, describe(event))
             case v.Snapshot() if data.is_by_hook and data.files:
@@ -247,7 +252,8 @@ class Narrator:
             yield self._call(call)
 
     def _call(self, call: Call) -> Entry:
-        return self._entry("call", call_label(call.name, call.arguments), call.arguments)
+        entry = self._entry("call", call_label(call.name, call.arguments), call.arguments)
+        return replace(entry, made_at=self._made_at.get(call.id))
 
     def _result(self, data: v.ToolResult) -> Iterator[Entry]:
         call_id = data.message.tool_call_id or ""

@@ -19,9 +19,11 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.projections.index.base import Index, decode_about
 from wakeline.projections.index.logs import LogInfo
+from wakeline.projections.turns import STEERING
 
 Kind = Literal["prompt", "answer", "call", "result"]
 
+_SPEAKERS = ("user", "agent-message", STEERING)
 _ASCII = bytes(range(128))
 _CHUNK_CHARS = 32_000
 _MAX_TRIGRAMS = 64  # of a query; more would rule out little
@@ -33,6 +35,7 @@ class Passage(Struct, frozen=True, array_like=True, gc=False):
     kind: Kind
     tool: str | None
     text: str
+    part: int = 0  # of a call: its number among those of its reply, from 1
 
 
 class Candidate(NamedTuple):
@@ -158,11 +161,18 @@ def _chunks(passages: Iterable[Passage]) -> Iterator[list[Passage]]:
 
 def passages_of(events: Iterable[v.Event]) -> Iterator[Passage]:
     tools: dict[str, str] = {}  # by the id of a call that has no result yet
+    git_nodes: set[str] = set()
     for event in events:
         said: list[tuple[Kind, str | None, str]] = []
         match data := event.data:
-            case v.UserMessage() if data.source.kind in ("user", "agent-message"):
+            case v.UserMessage() if data.source.kind in _SPEAKERS:
                 said.append(("prompt", None, data.text))
+            case v.Steered() | v.ApprovalDecided():
+                said.append(("prompt", None, data.note or ""))
+            case v.NodeStarted(type="git"):
+                git_nodes.add(data.id)
+            case v.NodeEnded() if data.id in git_nodes:  # Other nodes repeat a call or an answer.
+                said.append(("result", "git", jsontext.as_text(data.output or "")))
             case v.AssistantMessage():
                 said.append(("answer", None, data.message.text))
                 for call in data.message.calls:
@@ -174,9 +184,11 @@ def passages_of(events: Iterable[v.Event]) -> Iterator[Passage]:
             case v.ToolResult() if event.surface_op == "append":  # not a trimmed copy
                 tool = tools.pop(data.message.tool_call_id or "", None)
                 said.append(("result", tool, data.message.text))
+        calls = 0
         for kind, tool, text in said:
+            calls += kind == "call"
             if text:
-                yield Passage(event.seq, event.time, kind, tool, jsontext.well_formed(text))
+                yield Passage(event.seq, event.time, kind, tool, jsontext.well_formed(text), calls)
 
 
 def _values_in(arguments: str) -> str:

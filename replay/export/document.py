@@ -25,7 +25,7 @@ from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.replay.export.frozen import FrozenLog
-from wakeline.replay.labels import count
+from wakeline.replay.labels import child_status, count
 from wakeline.replay.patches import CallDiffs
 from wakeline.replay.transcript import Entry, transcript, worker_tree
 from wakeline.tools import registry
@@ -169,7 +169,7 @@ class Document:
             if isinstance(data, v.WorkerEnded) and (worker := worker_tree(data, opened)):
                 logs[data.id] = worker
         for child in s.children:
-            row = Member(depth + 1, child.name or child.id, child.kind, child.status, None)
+            row = Member(depth + 1, child.name or child.id, child.kind, child_status(child), None)
             if child.id not in logs:
                 yield row
                 continue

@@ -18,7 +18,7 @@ from wakeline.events.spool import Spool
 from wakeline.projections.summary import moment
 from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
-from wakeline.replay.labels import count
+from wakeline.replay.labels import child_status, count
 from wakeline.replay.transcript import Entry
 
 ImageUrl = Callable[[Attachment], str | None]  # None leaves only the image's label.
@@ -36,6 +36,14 @@ class _Row:
     approvals: list[Entry] = field(default_factory=list)
     result: Entry | None = None
     diff: Entry | None = None
+
+    @property
+    def places(self) -> str:
+        """The events that the row shows, as a search hit names them: SEQ, or SEQ.N for a call."""
+        entry = self.entry
+        own = "{}.{}".format(*entry.made_at) if entry.made_at else entry.seq
+        inner = [*self.approvals, *filter(None, [self.result])]
+        return " ".join(map(str, [own, *(part.seq for part in inner)]))
 
 
 def page(document: Document) -> Iterator[str]:
@@ -170,6 +178,7 @@ def templates() -> Environment:
     environment.filters |= {
         "anchor": anchor,
         "arguments": text.arguments,
+        "child_status": child_status,
         "counted": count,
         "dollars": text.dollars,
         "facts": text.facts,

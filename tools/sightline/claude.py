@@ -7,6 +7,7 @@ from pathlib import PurePosixPath as Path
 from wcmatch import glob
 
 from wakeline.tools.sightline import claude_markdown
+from wakeline.tools.sightline.report import DEFERRED
 from wakeline.tools.sightline.resolver import Place, Resolver, dig, strings
 
 _MANAGED = Path("/etc/claude-code")
@@ -111,7 +112,7 @@ class Claude(Resolver):
         text = self.text(path) or ""
         document = claude_markdown.parse(text)
         if is_rule and document.is_deferred:
-            self.note("deferred", path, "loads only once a file that fits its `paths:` is read")
+            self.note("deferred", path, DEFERRED)
         elif document.says_something:
             self.add(path, text, scope)
         targets = (self._imported(name, real.parent) for name in document.imports)

@@ -8,6 +8,7 @@ from wakeline.events.messages import Record
 
 SESSION, CODEX, CLAUDE, OPENCODE = AGENTS = ("session", "codex", "claude-code", "opencode")
 Presence = Literal["present", "absent", "unknown"]
+DEFERRED = "loads only once a file that fits its `paths:` is read"
 
 
 class Source(Record, frozen=True):
@@ -86,4 +87,28 @@ def faults(report: Report) -> list[str]:
     for name, texts in known:
         if lacking := [path for content, path in everything.items() if content not in texts]:
             found.append(f"{name} does not get what {', '.join(lacking)} says")
+    return found
+
+
+def scoped_rules(report: Report) -> list[str]:
+    """List the repository's rules that one agent loads for some paths, and another never does.
+
+    They are no `faults`, which are about what each agent has at its start.
+    """
+    found = []
+    for surface in report.surfaces.values():
+        for note in surface.diagnostics:
+            rule = note.message.removesuffix(f" {DEFERRED}")
+            if note.code != "deferred" or rule.startswith(("/", "~/")):
+                continue
+            others = [
+                other.name
+                for other in report.surfaces.values()
+                if other is not surface
+                and other.evidence != "unavailable"
+                and all(source.display_path != rule for source in other.sources)
+            ]
+            if others:
+                lacking = ", ".join(others)
+                found.append(f"{surface.name} gets {rule} for some paths, unlike {lacking}")
     return found

@@ -28,10 +28,12 @@ class Place:
     home: Path
     env: Mapping[str, str]
     is_cancelled: Callable[[], bool] = lambda: False
+    logged_root: Path | None = None  # for a folder that is gone
 
     @cached_property
     def root(self) -> Path:
-        return next((f for f in self.upwards() if self.files.stat(f / ".git")), self.cwd)
+        repositories = (f for f in self.upwards() if self.files.stat(f / ".git"))
+        return self.logged_root or next(repositories, self.cwd)
 
     def upwards(self, top: Path | None = None) -> list[Path]:
         folders = [self.cwd, *self.cwd.parents]

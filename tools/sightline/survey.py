@@ -25,7 +25,10 @@ def survey(
 ) -> report.Report:
     files = files or LocalFiles()
     home = files.resolve(Path(env.get("HOME") or "/nonexistent"))
-    place = Place(files, files.resolve(Path(cwd)), home, env, is_cancelled)
+    folder = files.resolve(Path(cwd))
+    is_gone = session is not None and files.stat(folder) != "directory"
+    root = files.resolve(folder / session.root) if is_gone and session and session.root else None
+    place = Place(files, folder, home, env, is_cancelled, root)
     columns: dict[str, Resolver] = {
         report.CODEX: Codex(place),
         report.CLAUDE: Claude(place),
@@ -34,5 +37,11 @@ def survey(
     if session:
         is_claude = session.runtime == Claude.name
         columns[report.CLAUDE if is_claude else report.SESSION] = Observed(place, session)
-    surfaces = {k: columns[k].surface() for k in report.AGENTS if k in columns and k in agents}
+
+    def surface_of(column: Resolver) -> report.Surface:
+        if is_gone and column.evidence == "predicted":
+            return column.unavailable("folder-gone", "the folder is gone, so nothing is predicted")
+        return column.surface()
+
+    surfaces = {k: surface_of(columns[k]) for k in report.AGENTS if k in columns and k in agents}
     return report.compare(spelt(str(place.root)), spelt(str(place.cwd)), spelt(str(home)), surfaces)

@@ -9,7 +9,7 @@ from starlette.requests import Request
 from starlette.responses import RedirectResponse, Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
 
-from wakeline.server import responses
+from wakeline.server import responses, sign_in
 
 # Any port, since a tunnel may end on another.
 _LOOPBACK = re.compile(r"(127\.0\.0\.1|localhost|\[::1\])(:\d+)?")
@@ -45,11 +45,11 @@ class Guard:
         headers = request.headers
         host, length = headers.get("host", "").lower(), headers.get("content-length", "")
         if not _LOOPBACK.fullmatch(host):
-            return responses.error(403, "the Host must be 127.0.0.1 or localhost")
+            return _forbidden(request, "the Host must be 127.0.0.1 or localhost")
         if headers.get("origin", f"http://{host}") != f"http://{host}":
-            return responses.error(403, "requests from other sites are refused")
+            return _forbidden(request, "requests from other sites are refused")
         path = request.scope["path"]
-        if path == "/" and _same(request.query_params.get("token", ""), self._token):
+        if path == "/" and _same(request.query_params.get("token", "").strip(), self._token):
             welcome = RedirectResponse("/", 303)
             welcome.set_cookie(self._cookie, self._ticket, httponly=True, samesite="lax")
             return welcome
@@ -58,12 +58,18 @@ class Guard:
         has_cookie = _same(request.cookies.get(self._cookie, ""), self._ticket)
         if not (has_token or has_cookie or path == "/health"):
             remedy = "open the link that `wakeline serve` printed, or send its token"
-            refusal = responses.error(401, remedy)
+            is_page = sign_in.is_for_a_page(request)
+            refusal = sign_in.form(request) if is_page else responses.error(401, remedy)
             refusal.headers["www-authenticate"] = "Bearer"
             return refusal
         if length.isdecimal() and int(length) > responses.BODY_LIMIT:
             return responses.error(413, "the body is over 1 MB")
         return None
+
+
+def _forbidden(request: Request, reason: str) -> Response:
+    is_page = sign_in.is_for_a_page(request)
+    return sign_in.forbidden(reason) if is_page else responses.error(403, reason)
 
 
 def _same(given: str, expected: str) -> bool:

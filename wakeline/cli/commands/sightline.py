@@ -51,6 +51,8 @@ def sightline(
     else:
         terminal.out(table.render(found))
     faults = report.faults(found) if check else []
+    for difference in report.scoped_rules(found):
+        terminal.note(f"warning: {difference}", "yellow")
     for fault in faults:
         terminal.error(fault)
     return int(bool(faults))

@@ -12,7 +12,7 @@ from wakeline.projections.approvals import Question
 from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
-from wakeline.replay.labels import project_offer
+from wakeline.replay.labels import child_status, project_offer
 
 _STYLES: dict[str, terminal.Style] = {
     "failed": "red",
@@ -158,7 +158,8 @@ def _descendants(tree: Tree, indent: str) -> Iterator[str]:
     for child in tree.summary.children:
         last = child is tree.summary.children[-1]
         name = one_line(child.name or "", 80)
-        yield f"{indent}{'└' if last else '├'} {short_id(child.id)}  {child.status}  {name}"
+        branch = "└" if last else "├"
+        yield f"{indent}{branch} {short_id(child.id)}  {child_status(child)}  {name}"
         if child.id in found:
             yield from _descendants(found[child.id], indent + ("  " if last else "│ "))
 

@@ -19,7 +19,7 @@ from wakeline.replay.search import search
 from wakeline.runtime.config import loader
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
-from wakeline.tools.sightline.report import faults
+from wakeline.tools.sightline.report import faults, scoped_rules
 from wakeline.tools.sightline.survey import survey
 from wakeline.tools.system.files import workspace_of
 
@@ -32,6 +32,7 @@ class Dispatched(NamedTuple):
     session: Summary
     time: int
     lines: list[str]  # There is one line while the worker runs, and two after it ends.
+    files: list[str]
 
 
 def number(query: Query, name: str, default: int) -> int:
@@ -105,11 +106,16 @@ def sightline(hub: Hub, query: Query) -> dict[str, Any]:
         seen = catalog.provenance_of(Path(session.path))
     folder = query.get("dir") or (seen and seen.cwd) or str(hub.project)
     names = {"folder": folder, "folders": _folders(everything), "session": session}
+    is_gone = bool(seen and folder == seen.cwd and not os.path.isdir(folder))
+    env = {"HOME": str(Path.home()), **os.environ}
     try:
-        report = survey(_folder(folder), {"HOME": str(Path.home()), **os.environ}, seen)
+        report = survey(folder if is_gone else _folder(folder), env, seen)
     except UsageError as error:
         return names | {"report": None, "faults": [str(error)]}
-    return names | {"report": report, "faults": faults(report)}
+    if is_gone:
+        why = f"{folder} is gone, so only what the session's log observed is known."
+        return names | {"report": report, "faults": [why]}
+    return names | {"report": report, "faults": [*faults(report), *scoped_rules(report)]}
 
 
 def _is_named(s: Summary, text: str) -> bool:
@@ -129,14 +135,16 @@ def _folders(found: list[Summary]) -> list[str]:
 
 
 @lru_cache(maxsize=256)
-def _feed(log: str, _: Stamp | None) -> dict[str, tuple[int, list[str]]]:
-    """Return each worker's start time and lines.
+def _feed(log: str, _: Stamp | None) -> dict[str, tuple[int, list[str], list[str]]]:
+    """Return each worker's start time, lines and changed files.
 
     The stamp is part of the cache key, so a log that grew is read again.
     """
-    found: dict[str, tuple[int, list[str]]] = {}
+    found: dict[str, tuple[int, list[str], list[str]]] = {}
     for record in Reader(Path(log), live=True):
         if isinstance(record, v.Event) and is_feed(record):
             assert isinstance(record.data, v.WorkerStarted | v.WorkerEnded)
-            found.setdefault(record.data.id, (record.time, []))[1].append(describe(record))
+            _time, lines, files = found.setdefault(record.data.id, (record.time, [], []))
+            lines.append(describe(record))
+            files += record.data.files if isinstance(record.data, v.WorkerEnded) else ()
     return found

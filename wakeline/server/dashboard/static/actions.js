@@ -78,7 +78,7 @@ document.addEventListener("keydown", (event) => {
   const hasKeyboard = matchMedia("(pointer: fine)").matches || event.ctrlKey || event.metaKey;
   if (key === "Enter" && target.matches("textarea") && hasKeyboard && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
-    target.form.requestSubmit();
+    if (!target.form.querySelector("button.primary:disabled")) target.form.requestSubmit();
   } else if (key === "/" && !target.matches("input, textarea, select")) {
     event.preventDefault();
     document.querySelector(".search input, textarea")?.focus();

@@ -54,7 +54,11 @@ function showPanels(html) {
   patch(html);
   if (current() !== before) current()?.scrollIntoView({ block: "nearest", inline: "center" });
   const steer = byId("steer");
-  if (steer) steer.hidden = !document.querySelector("#name .running") && !steer.elements.note.value;
+  if (!steer) return;
+  // Only a task reads a note. One that is being typed stays, but cannot be sent for now.
+  const hasTask = Boolean(document.querySelector('#nodes .running[data-type="task"]'));
+  steer.hidden = !hasTask && !steer.elements.note.value;
+  steer.querySelector("button.primary").disabled = !hasTask;
 }
 
 /** A child comes as a heading. Its rows are fetched each time that it is unfolded. */
@@ -76,15 +80,12 @@ function prepare(html) {
   return parsed;
 }
 
-/** The row that a search found: the first with the text, from the step at its seq on. */
+/** The row that a search found. One event can have several rows, and then the text decides. */
 function showHit() {
-  const [text, seq] = [query.get("q").toLowerCase(), Number(query.get("at"))];
+  const [text, at] = [query.get("q").toLowerCase(), query.get("at") ?? ""];
   query.delete("q");
-  const all = [...document.querySelectorAll("#story .row")];
-  const prefix = `${scroller.dataset.anchor}-`;
-  const step = all.findLastIndex(({ id }) => id.startsWith(prefix) && id.slice(prefix.length) <= seq);
-  const from = all.slice(Math.max(step, 0));
-  const row = from.find((row) => row.textContent.toLowerCase().includes(text)) ?? from[0];
+  const own = [...document.querySelectorAll(`#story .row[data-at~="${CSS.escape(at)}"]:not(.reasoning)`)];
+  const row = own.find((row) => row.textContent.toLowerCase().includes(text)) ?? own.at(-1);
   if (!row) return;
   follow(false);
   row.classList.add("found");
