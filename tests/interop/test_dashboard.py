@@ -2,58 +2,25 @@
 
 import json
 import re
-import shutil
-from contextlib import ExitStack
 
 import pytest
-from playwright.sync_api import expect, sync_playwright
+from playwright.sync_api import expect
 
 from support import logs
 from support.asking import FIELDS, FORMAT, PLAN, WHEN, ask, offering_a_prefix, propose
+from support.browser import PHONE, press
 from support.harness import call, rule, until
 from support.images import picture
-from support.peers import missing
 from support.server import Server
 from support.workers import dispatch, install_stubs
 from support.workflows import at, define, finish, repository
 
 pytestmark = pytest.mark.interop
-expect.set_options(timeout=20_000)
 
 HOSTILE = (
     "\"'></pre></textarea></title><script>window.ran=1</script>"
     '<img src=x onerror="window.ran=1"><svg onload=window.ran=1> [a](javascript:window.ran=1)'
 )
-
-
-@pytest.fixture
-def visit(harness):
-    """Opens a server's link. An error in a page, or a breach of its policy, fails the test."""
-    program = shutil.which("chromium") or missing("chromium is not installed")
-    problems = []
-
-    def note(message):
-        if "Content Security Policy" in message.text:
-            problems.append(message.text)
-
-    def open_(server, **options):
-        page = browser.new_context(base_url=server.url, **options).new_page()
-        page.on("pageerror", lambda error: problems.append(error))
-        page.on("console", note)
-        page.goto(f"/?token={server.token}")
-        return page
-
-    with ExitStack() as stack:
-        browser = stack.enter_context(sync_playwright()).chromium.launch(
-            executable_path=program, env={"HOME": str(harness.root), "PATH": "/usr/bin:/bin"}
-        )
-        stack.callback(browser.close)
-        yield open_
-    assert problems == []
-
-
-def press(page, name):
-    page.get_by_role("button", name=name, exact=True).click()
 
 
 def set_hidden(page, hidden):
@@ -192,8 +159,7 @@ def test_on_a_phone_a_run_is_started_steered_cancelled_resumed_and_denied(harnes
     nodes = {"do": {"type": "task", "next": "ask"}, "ask": {"type": "human", "question": "Well?"}}
     define(repository(harness), nodes)
     script = [at("do", {"hang": True}), rule("Hurry.", finish("Hurried."))]
-    phone = {"viewport": {"width": 375, "height": 667}, "is_mobile": True, "has_touch": True}
-    page = visit(Server(harness, "-m", harness.script(script)), **phone)
+    page = visit(Server(harness, "-m", harness.script(script)), **PHONE)
     page.goto("/ui/new")
     page.get_by_label("Message").fill("Go.")
     page.get_by_role("radio", name="flow").check()
