@@ -1,5 +1,6 @@
 """How a session stands. No event ends a session, so this comes from its last turn."""
 
+import re
 from typing import ClassVar, Literal
 
 from wakeline.events import vocabulary as v
@@ -24,6 +25,11 @@ _BY_END_REASON: dict[str, Status] = {
     "interrupted": "crashed",
     "forked": "queued",
 }
+
+
+def without_flags(detail: str) -> str:
+    """A logged limit names the flag that raises it, which is of no use outside a terminal."""
+    return re.sub(r"; (raise it with|see) --[\w-]+$", "", detail)
 
 
 class Progress:

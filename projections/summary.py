@@ -69,6 +69,12 @@ class Summary(Struct, frozen=True, kw_only=True):
     thread: str | None  # the conversation that it is, or belongs to
     nodes: list[NodeState]
     damage: list[Damage]
+    # If only some requests of the tree have a price, this is what those cost.
+    priced_usd: float | UnsetType = UNSET
+
+    @property
+    def known_usd(self) -> float:
+        return self.tree_cost_usd or self.priced_usd or 0.0
 
 
 def moment(milliseconds: float) -> datetime:
@@ -143,7 +149,12 @@ def summarize(
         thread=thread,
         nodes=list(run.nodes(status, list(seen.approvals.open.values()))),
         damage=list(damage),
+        priced_usd=partial_cost(tree_cost, seen.spend.priced_usd),
     )
+
+
+def partial_cost(whole: float | None, priced_usd: float) -> float | UnsetType:
+    return round(priced_usd, 10) if whole is None and priced_usd else UNSET
 
 
 def _listed(child: ChildRecord, locked: bool) -> Child:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from wakeline.projections.family import WORKER
 from wakeline.projections.state import Overview
 from wakeline.projections.status import Status
-from wakeline.projections.summary import Child, Summary
+from wakeline.projections.summary import Child, Summary, partial_cost
 
 MAX_DEPTH = 50
 
@@ -132,6 +132,7 @@ def _with_children(node: Tree, children: list[Tree]) -> Summary:
         children=list(listed.values()),
         files_changed=list(dict.fromkeys([*parent.files_changed, *files])),
         tree_cost_usd=total,
+        priced_usd=partial_cost(total, sum(member.known_usd for member in (parent, *found))),
         status=_status(node, children),
         questions=[question for member in (parent, *found) for question in member.questions],
     )

@@ -7,12 +7,22 @@ from msgspec import Struct
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
 
+OWN = "wakeline"  # the provider of the replies that the runtime writes itself
+
 
 class Tokens(Struct):
     input: int = 0  # without the cached ones
     output: int = 0
     cache_read: int = 0
     cache_write: int = 0
+
+
+def is_request(reply: v.AssistantMessage) -> bool:
+    """The runtime writes some replies itself, to make the calls of a gate, a question, a slash
+    command or a worker. No model is asked for them."""
+    source, usage = reply.message.source, reply.usage
+    is_own = source.provider == OWN and not (usage and usage.output_tokens)
+    return not (is_own or source.command_id)
 
 
 class Spend:
@@ -42,7 +52,9 @@ class Spend:
             if usage := data.usage:
                 self._add(usage)
         elif isinstance(data, v.StatedCost):
-            self.stated_usd = data.usd if data.output_tokens >= self.tokens.output else None
+            # A stated cost of zero means that the agent knew no price.
+            is_known = data.usd > 0 and data.output_tokens >= self.tokens.output
+            self.stated_usd = data.usd if is_known else None
         elif isinstance(data, v.EndSeed) and data.inherited:
             self._reset()
 

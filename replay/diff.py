@@ -13,6 +13,7 @@ from wakeline.events.messages import Message
 from wakeline.events.reader import Reader
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
+from wakeline.replay.usage.costs import priced_tree
 from wakeline.tools.system.diffs import unified_diff
 
 _NAME = r"[^\s'\"`:,;)\]]"
@@ -74,7 +75,7 @@ class Comparison(Struct, frozen=True):
 
 def compare(a: Path, b: Path) -> Comparison:
     """Compare two sessions' prompts, replies and results. Messages from the runtime are ignored."""
-    first, second = catalog.summary_of(a), catalog.summary_of(b)
+    first, second = (priced_tree(catalog.tree_of(log)).summary for log in (a, b))
     parting = None
     pairs = zip_longest(_messages(a, first.cwd), _messages(b, second.cwd), fillvalue=(None, ""))
     for shared, ((a_seq, a_text), (b_seq, b_text)) in enumerate(pairs):

@@ -9,6 +9,7 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.attachments import in_message
 from wakeline.events.messages import Message
+from wakeline.projections.status import without_flags
 from wakeline.projections.summary import Child
 from wakeline.tools.mcp import names as mcp
 
@@ -134,7 +135,7 @@ def describe(event: v.Event) -> str:
         case v.StepStart() | v.StepEnd():
             return f"step {data.turn}.{data.step}"
         case v.TurnEnd(reason=reason):
-            why = reason.error.message if reason.error else reason.message
+            why = reason.error.message if reason.error else without_flags(reason.message or "")
             return f"turn {data.turn} ended: {reason.kind}" + (f" ({why})" if why else "")
         case v.RequestHeader(header=header):
             return f"{header.config} with {count(len(header.tools or ()), 'tool')}"

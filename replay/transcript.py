@@ -17,6 +17,7 @@ from wakeline.events.reader import Reader
 from wakeline.projections.catalog import tree_of
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
+from wakeline.projections.usage import is_request
 from wakeline.replay import render
 from wakeline.replay.labels import call_label, describe, is_hook_news, sender_label
 from wakeline.replay.patches import CallDiffs
@@ -151,7 +152,8 @@ class Narrator:
         match data := event.data:
             case v.AssistantMessage():
                 yield from self._unanswered()
-                yield from self._usage(f"step {data.turn}.{data.step}", data.usage)
+                if is_request(data):
+                    yield from self._usage(f"step {data.turn}.{data.step}", data.usage)
                 self._made_at = {c.id: (event.seq, n) for n, c in enumerate(data.message.calls, 1)}
                 yield from self._reply(data)
             case v.AssistantAttempt():

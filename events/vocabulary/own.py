@@ -38,6 +38,8 @@ class Flags(Record, frozen=True):
     workflow: str | None = None  # that a conversation follows
     served: bool | None = None  # `serve` picks it up after a restart
     coding: bool | None = None  # a conversation with the full window, memory and workflows
+    role_budget_usd: Annotated[float, Meta(ge=0, le=1e9)] | None = None  # replaces the role's
+    task_model: str | None = None  # of a run that was resumed with another model
 
 
 class Bound(Record, frozen=True, kw_only=True):

@@ -9,7 +9,7 @@ import os
 import sqlite3
 import time
 from abc import ABC, abstractmethod
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
 from typing import ClassVar, Self, TypeVar
@@ -55,9 +55,14 @@ class Index(ABC):
 
     @classmethod
     def query(
-        cls, store: Store, home: Path, ask: Callable[[Self], T], progress: Progress | None = None
+        cls,
+        store: Store,
+        home: Path,
+        ask: Callable[[Self], T],
+        progress: Progress | None = None,
+        only: Collection[str] | None = None,
     ) -> T:
-        """Update the index and call `ask` with it.
+        """Update the index and call `ask` with it. With `only`, just those logs are looked at.
 
         If it is broken, rebuild it and call `ask` again.
         """
@@ -66,7 +71,7 @@ class Index(ABC):
             with closing(sqlite3.connect(database)) as connection:
                 index = cls(connection)
                 index._prepare()
-                index._update(store, progress)
+                index._update(store, progress, only)
                 return ask(index)
 
         path = cache.path_for(home, cls.NAME, store.root).with_suffix(".sqlite")
@@ -108,18 +113,20 @@ class Index(ABC):
         elif made_by != code:
             raise _Outdated
 
-    def _update(self, store: Store, progress: Progress | None) -> None:
+    def _update(
+        self, store: Store, progress: Progress | None, only: Collection[str] | None
+    ) -> None:
         began = time.time_ns()
         rows = self._db.execute("SELECT path, stamp, id FROM logs")
         known = {path: (stamp, log) for path, stamp, log in rows}
         changed = []
-        for name in store.names():
+        for name in store.names() if only is None else only:
             # The stamp is taken before reading, so that a later change does not match it.
             stamp = cache.stamp_of(name)
             kept, log = known.pop(os.fsencode(name), (None, None))
             if kept != str(stamp):
                 changed.append((name, log, stamp and cache.is_settled(stamp, began) and stamp))
-        for _, log in known.values():
+        for _, log in known.values() if only is None else ():
             self._put(log, iter(()))
             self._db.execute("DELETE FROM logs WHERE id = ?", (log,))
         committed = time.monotonic()

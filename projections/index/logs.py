@@ -1,6 +1,7 @@
 """The facts that every index keeps about a log, and the scope by which a query selects logs."""
 
 import math
+from collections.abc import Mapping
 from pathlib import Path
 from typing import NamedTuple
 
@@ -24,6 +25,7 @@ class LogInfo(Struct, frozen=True, array_like=True, gc=False):
     project: str | None
     created: int
     updated: int
+    checkout: str | None = None  # for a cwd in a worktree, the same folder in the repository
 
 
 class Damaged(NamedTuple):
@@ -43,13 +45,24 @@ class Scope(NamedTuple):
         return not self.folders or any(f"{folder}/".startswith(self.folders) for folder in folders)
 
     def has_log(self, about: LogInfo) -> bool:
-        return self.session in (None, about.session) and self.has_folder(about.cwd, about.project)
+        is_inside = self.has_folder(about.cwd, about.project, about.checkout)
+        return self.session in (None, about.session) and is_inside
 
     def has_time(self, time: int) -> bool:
         return self.since <= time < self.until
 
 
 EVERYTHING = Scope()
+
+
+def in_checkout(folder: str | None, repositories: Mapping[str, str]) -> str | None:
+    """Translate a folder in a worktree, given each worktree's repository. Others have no match."""
+    above = folder
+    while folder and above:
+        if above in repositories:
+            return repositories[above] + folder[len(above) :]
+        above = above.rpartition("/")[0]
+    return None
 
 
 class LogInfoFold(Fold):
@@ -72,7 +85,16 @@ class LogInfoFold(Fold):
             project=self._project(cwd),
             created=created,
             updated=self.time or created,
+            checkout=in_checkout(cwd, self._worktrees()),
         )
+
+    def _worktrees(self) -> dict[str, str]:
+        origin, terms = self._family.origin, self._terms.latest
+        if worktree := self._terms.worktree:
+            return {worktree.path: worktree.repository}
+        if origin and origin.in_worktree and terms and terms.workspace:
+            return {terms.workspace: origin.project}
+        return {}
 
     def _project(self, cwd: str | None) -> str | None:
         if worktree := self._terms.worktree:

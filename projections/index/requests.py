@@ -3,6 +3,7 @@
 It holds only what the logs say. Prices are applied later, so a change of prices needs no rebuild.
 """
 
+import os
 from collections.abc import Iterator
 
 import msgspec
@@ -14,6 +15,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
 from wakeline.projections.index.base import Index, decode_about
 from wakeline.projections.index.logs import LogInfo
+from wakeline.projections.usage import is_request
 
 
 class Request(Struct, frozen=True, array_like=True, gc=False):
@@ -47,6 +49,11 @@ class RequestIndex(Index):
             for about, ledger in self._db.execute(query)
         ]
 
+    def ledger_of(self, path: str) -> tuple[LogInfo, Ledger]:
+        query = "SELECT about, ledger FROM logs LEFT JOIN ledgers ON log = id WHERE path = ?"
+        about, ledger = self._db.execute(query, (os.fsencode(path),)).fetchone()
+        return decode_about(about), _decode_ledger(ledger) if ledger else Ledger()
+
     def _put(self, log: int, events: Iterator[v.Event]) -> None:
         ledger = _ledger_of(events)
         if ledger == Ledger():
@@ -60,8 +67,8 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
     uncounted: dict[tuple[int, int], int] = {}  # a reply's place in the ledger, by turn and step
     for event in events:
         match data := event.data:
-            case v.AssistantMessage() if data.message.source.command_id:
-                pass  # A slash command made these calls, without a request.
+            case v.AssistantMessage() if not is_request(data):
+                pass
             case v.AssistantMessage(message=reply) if data.usage or not data.interrupted:
                 source = reply.source
                 model = f"{source.provider}/{source.model}" if source.model else route

@@ -17,6 +17,7 @@ from wakeline.events.attachments import Attachment
 from wakeline.events.codec import decode_event
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
+from wakeline.events.messages import Usage
 from wakeline.events.reader import Reader
 from wakeline.events.secrets import Masker
 from wakeline.events.store import Store
@@ -28,6 +29,7 @@ from wakeline.replay.export.frozen import FrozenLog
 from wakeline.replay.labels import child_status, count
 from wakeline.replay.patches import CallDiffs
 from wakeline.replay.transcript import Entry, transcript, worker_tree
+from wakeline.replay.usage.costs import tree_with_charges
 from wakeline.tools import registry
 from wakeline.tools.system.files import workspace_of
 from wakeline.tools.system.secretfiles import SecretFiles
@@ -62,7 +64,11 @@ class Document:
         logs: Mapping[str, FrozenLog] | None = None,
         with_images: bool = False,
     ) -> None:
+        tree, charges = tree_with_charges(tree)
         self._tree = tree
+        self._costs = {
+            _request_key(c.session, c.request.time, c.request.usage): c.usd for c in charges
+        }
         self._masker = Masker() if masked else None
         self._logs = dict(logs or {})  # by path
         self._learnt: set[str] = set()  # the paths of the logs whose secrets are known
@@ -128,6 +134,9 @@ class Document:
 
     def entries(self) -> Iterator[Entry]:
         for entry in transcript(self._tree, registry.available(), self.records, self._diff):
+            if (usage := entry.usage) and usage.cost_usd is None:
+                cost = self._costs.get(_request_key(entry.session, entry.time, usage))
+                entry = replace(entry, usage=replace(usage, cost_usd=cost))
             yield self._unlogged(entry) if entry.kind in ("session", "damage") else entry
 
     def is_paid_step(self, entry: Entry) -> bool:
@@ -256,6 +265,10 @@ class Document:
         if isinstance(value, dict):
             return {self._masked(key): self._masked(item, key) for key, item in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value
+
+
+def _request_key(session: str, time: int | None, usage: Usage | None) -> tuple[object, ...]:
+    return session, time, usage and (usage.prompt_tokens, usage.output_tokens)
 
 
 def _without_signs(diff: str) -> str:

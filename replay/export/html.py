@@ -188,6 +188,7 @@ def templates() -> Environment:
         "number": "{:,}".format,
         "prose": lambda words: prose.as_html(text.printable(words)),
         "tokens": lambda usage: usage.prompt_tokens + usage.output_tokens,
+        "tree_cost": text.tree_cost,
         "usage": text.usage_label,
     }
     return environment

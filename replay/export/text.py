@@ -6,6 +6,7 @@ from collections.abc import Iterator
 from wakeline.events import jsontext
 from wakeline.events.messages import Usage
 from wakeline.events.secrets import without_colour
+from wakeline.projections.status import without_flags
 from wakeline.projections.summary import Summary
 from wakeline.replay.labels import count
 
@@ -34,6 +35,13 @@ def dollars(amount: float | None) -> str:
     return "unknown" if amount is None else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
 
 
+def tree_cost(summary: Summary, unknown: str = "cost unknown") -> str:
+    """What a session cost with its descendants, worded as on the spend page."""
+    if summary.tree_cost_usd is not None:
+        return dollars(summary.tree_cost_usd)
+    return f"{dollars(summary.known_usd)} + unknown" if summary.known_usd else unknown
+
+
 def usage_label(usage: Usage) -> str:
     parts = [
         f"{usage.input_tokens:,} in · {usage.output_tokens:,} out",
@@ -57,10 +65,10 @@ def facts(summary: Summary) -> Iterator[tuple[str, str]]:
     s, tokens = summary, summary.usage
     failed = f" ({s.tool_errors:,} failed)" if s.tool_errors else ""
     costs = [] if s.cost_usd is None else [dollars(s.cost_usd)]
-    if s.children and s.tree_cost_usd not in (None, s.cost_usd):
-        costs.append(f"{dollars(s.tree_cost_usd)} with children")
+    if (s.tree_cost_usd is not None or s.known_usd) and s.known_usd != s.cost_usd:
+        costs.append(tree_cost(s) + (" with children" if s.children else ""))
     rows = {
-        "Status": f"{s.status}: {s.detail}" if s.detail else s.status,
+        "Status": f"{s.status}: {without_flags(s.detail)}" if s.detail else s.status,
         "Model": s.model,
         "Began": f"{s.created_at:%Y-%m-%d %H:%M} UTC",
         "Work": f"{count(s.turns, 'turn')}, {count(s.steps, 'step')}, "

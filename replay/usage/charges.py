@@ -20,6 +20,7 @@ class Charge(Struct, gc=False):
     root: LogInfo
     request: Request
     usd: float | None
+    session: str  # that made the request
 
 
 def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) -> Iterator[Charge]:
@@ -31,7 +32,7 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
     counted: set[Hashable] = set()
     for root, members in _trees(logs, links):
         tree = {
-            key: Charge(root, request, prices.cost(request))
+            key: Charge(root, request, prices.cost(request), about.session)
             for about, ledger in members
             for key, request in _identified(about.session, ledger.requests)
         }

@@ -26,10 +26,13 @@ class PriceList:
         usage, model = request.usage, request.model
         if usage is None or usage.cost_usd is not None or model is None:
             return usage.cost_usd if usage else None
+        tariff = self.tariff(model)
+        return tariff.cost(usage, moment(request.time).timestamp()) if tariff else None
+
+    def tariff(self, model: str) -> "Tariff | None":
         if model not in self._tariffs:
             self._tariffs[model] = self._look_up(model)
-        tariff = self._tariffs[model]
-        return tariff.cost(usage, moment(request.time).timestamp()) if tariff else None
+        return self._tariffs[model]
 
     def _look_up(self, model: str) -> "Tariff | None":
         from wakeline.runtime.models.prices import find_tariff

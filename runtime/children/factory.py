@@ -43,6 +43,8 @@ class ChildFactory(Struct, frozen=True):
         budget = own.budget_usd if budget is None else budget
         steps = own.max_steps if self.setup.role == RUNNER else None  # a run's holds for its tasks
         flags = v.Flags(role, own.gate_mode, own.allow, own.sandbox, budget, steps)
+        if self.setup.role == RUNNER:
+            flags = structs.replace(flags, role_budget_usd=own.role_budget_usd)
         return replace(self.options, model=model, flags=flags, config=self.setup.loaded)
 
     def resolve(self, origin: v.Origin, options: Options, is_run: bool = False) -> Setup:

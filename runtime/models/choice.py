@@ -11,12 +11,11 @@ from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
 from wakeline.projections.shortening import image_tokens_in
+from wakeline.projections.usage import OWN as OWN
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models import apis, compatibility, prices
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.errors import ModelError
-
-OWN = "wakeline"  # the provider of the replies that the runtime writes itself
 
 _ASSUMED_WINDOW = 128_000
 _CHARS_PER_TOKEN = 3  # on the low side, so that an estimate errs towards spending less

@@ -147,6 +147,8 @@ def _role(loaded: loader.Loaded, flags: v.Flags) -> Role:
         role = structs.replace(role, capabilities=("orchestrate", "memory"))
     if flags.workflow and (speaker := loaded.workflow(flags.workflow).speaker):
         role = inheritance.with_persona(role, speaker.instruction)
+    if flags.role_budget_usd is not None:
+        role = structs.replace(role, budget_usd=flags.role_budget_usd)
     return structs.replace(role, max_steps=flags.max_steps or role.max_steps)
 
 

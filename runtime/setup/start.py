@@ -1,12 +1,15 @@
 """Logs a session's settings, permissions and first prompt before it starts."""
 
+from dataclasses import replace
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import structs
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError
 from wakeline.projections.terms import CurrentTerms
-from wakeline.runtime.config import skipped
+from wakeline.runtime.config import providers, skipped
 from wakeline.runtime.models.base import Model
 from wakeline.runtime.models.choice import OWN
 from wakeline.runtime.session.log import Session
@@ -34,7 +37,7 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
     if terms.worktree:
         worktrees.ensure(session, terms.worktree, cwd)
     cwd, logged = cwd.resolve(), terms.latest.workspace if terms.latest else None
-    return resolve(
+    setup = resolve(
         cwd,
         options,
         workspace=Path(logged) if logged and cwd.is_relative_to(logged) else None,
@@ -44,6 +47,11 @@ def for_resume(session: Session, options: Options, keep_flags: bool = True) -> S
         origin=session.state.family.origin,
         is_run=session.state.run.started is not None,
     )
+    if session.state.run.started and options.model:  # It must outlast this host.
+        route = providers.parse_route(options.model, setup.config.providers, None)
+        providers.check_ready(route, setup.config.providers)
+        return replace(setup, flags=structs.replace(setup.flags, task_model=str(route)))
+    return setup
 
 
 def start_events(

@@ -1,33 +1,13 @@
-import json
 import re
-from html import unescape
 
 from support import logs
 from support.harness import call, until
+from support.pages import page, panels, updates, words
 from support.server import Server
 from wakeline.projections.catalog import tree_of
 from wakeline.replay.export.html import fragment
 from wakeline.replay.transcript import transcript
 from wakeline.tools.registry import TOOLS
-
-
-def page(server, path, expect=200, **query):
-    response = server.http.get(path, params=query)
-    assert response.status_code == expect, response.text
-    return response.text
-
-
-def words(html):
-    return " ".join(unescape(re.sub(r"<[^>]*>", " ", html)).split())
-
-
-def updates(server, id, **held):
-    with server.http.sse("/ui/stream", params={"id": id} | held) as source:
-        yield from (json.loads(event.data) for event in source if event.data)
-
-
-def panels(server, id):
-    return next(updates(server, id))["panels"]
 
 
 def steps(count):

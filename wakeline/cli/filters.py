@@ -2,13 +2,13 @@
 
 import os
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from datetime import datetime, timedelta
 from pathlib import Path
 from typing import get_args
 
 from wakeline.events.errors import UsageError
-from wakeline.projections.index.logs import EVERYTHING, Scope
+from wakeline.projections.index.logs import EVERYTHING, Scope, in_checkout
 from wakeline.projections.status import Status
 from wakeline.projections.summary import Summary
 
@@ -17,15 +17,23 @@ _UNITS = {"m": "minutes", "h": "hours", "d": "days", "w": "weeks"}
 
 def session_filter(
     statuses: list[str] | None, folder: Path | None, since: str | None, until: str | None
-) -> Callable[[Summary], bool]:
+) -> Callable[[Sequence[Summary]], list[Summary]]:
     """Build a filter. A session is within the dates if any part of its lifetime is."""
     wanted, within = known_statuses(statuses), scope(folder, since, until)
     dated = since or until
-    return lambda summary: (
-        (not wanted or summary.status in wanted)
-        and within.has_folder(summary.cwd)
-        and (not dated or _overlaps(summary, within))
-    )
+
+    def select(summaries: Sequence[Summary]) -> list[Summary]:
+        # A child in a worktree does not say whose that is, but the session that made it does.
+        sources = {s.worktree: s.repository for s in summaries if s.worktree and s.repository}
+        return [
+            s
+            for s in summaries
+            if (not wanted or s.status in wanted)
+            and (not folder or within.has_folder(s.cwd, in_checkout(s.cwd, sources)))
+            and (not dated or _overlaps(s, within))
+        ]
+
+    return select
 
 
 def scope(folder: Path | None, since: str | None, until: str | None) -> Scope:

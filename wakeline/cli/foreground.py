@@ -45,10 +45,19 @@ def options(
     **switches: Any,
 ) -> Options:
     """Check the flags that commands share. `switches` are further fields of `Options`."""
-    if budget is not None and not 0 <= budget <= 1e9:  # NaN would be no limit at all
-        raise UsageError(f"--budget takes an amount in USD, such as 2.50, not {budget}")
+    _check_amount("--budget", budget)
     allowed = tuple(name for given in allow or () for name in prefixes.split_list(given))
     return Options(model, Flags(role, gate, allowed, sandbox, budget, max_steps), **switches)
+
+
+def with_role_budget(options: Options, usd: float | None) -> Options:
+    _check_amount("--role-budget", usd)
+    return replace(options, flags=structs.replace(options.flags, role_budget_usd=usd))
+
+
+def _check_amount(flag: str, usd: float | None) -> None:
+    if usd is not None and not 0 <= usd <= 1e9:  # NaN would be no limit at all
+        raise UsageError(f"{flag} takes an amount in USD, such as 2.50, not {usd}")
 
 
 def read_schema(path: Path) -> Any:
@@ -81,9 +90,16 @@ def watch(target: New | Resume, options: Options, as_json: bool, *others: Watche
         return await (await open_session(target, options, [view, *others], asker)).wait()
 
     try:
-        return interruptibly(drive())
+        summary = interruptibly(drive())
     except NoModel as error:
         raise UsageError(f"{error}; {_command_to_copy()}") from None
+    if isinstance(target, Resume) and summary.tree_cost_usd is None:  # dsh logs no costs
+        from wakeline.replay.usage.costs import priced, priced_tree
+
+        if summary.children:
+            return priced_tree(catalog.tree_of(target.path), options.home).summary
+        return priced([summary], home=options.home)[0]
+    return summary
 
 
 def converse(

@@ -1,11 +1,13 @@
 """Shows a session as it runs: the model's words on one stream, everything else on stderr."""
 
+from pathlib import Path
 from typing import Literal, TextIO
 
 from wakeline.cli import terminal
-from wakeline.cli.views.sessions import describe_question, how_to_answer
+from wakeline.cli.views.sessions import describe_question, how_to_answer, what_next
 from wakeline.events import vocabulary as v
 from wakeline.projections import jobs
+from wakeline.projections.catalog import tree_of
 from wakeline.projections.family import NOTICE_KIND
 from wakeline.projections.instructions import SOURCE_KIND
 from wakeline.projections.summary import Summary
@@ -164,5 +166,8 @@ def report(summary: Summary, command: str = "resume") -> None:
         terminal.note(f"bring its work into your checkout with: wakeline merge {summary.id}", "dim")
     if summary.questions:
         terminal.note(how_to_answer(summary.questions[0]))
+    elif summary.status in ("failed", "paused") and command == "resume":
+        for line in what_next(tree_of(Path(summary.path))):
+            terminal.note(line, "dim")
     elif summary.status != "completed" or command != "resume":
         terminal.note(f"go on with: wakeline {command} {summary.id}", "dim")

@@ -91,6 +91,12 @@ Budget = Annotated[
         metavar="USD", help="Pause once the session has cost this much.", rich_help_panel=_TERMS
     ),
 ]
+RoleBudget = Annotated[
+    float | None,
+    Option(
+        metavar="USD", help="Replace the role's cap for a turn or a task.", rich_help_panel=_TERMS
+    ),
+]
 MaxSteps = Annotated[
     int | None,
     Option(

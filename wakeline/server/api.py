@@ -18,16 +18,12 @@ from wakeline.events.frames import Damage
 from wakeline.projections.status import Status
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.server import feed
-from wakeline.server.hub import Dollars, Hub, Submission
+from wakeline.server.hub import Hub, Resumption, Submission
 from wakeline.server.responses import body, json
 
 
 class Note(Struct, forbid_unknown_fields=True):
     note: Annotated[str, Meta(pattern=r"\S")]
-
-
-class Resumption(Struct, forbid_unknown_fields=True):
-    budget_usd: Dollars | None = None
 
 
 class Chosen(Struct, forbid_unknown_fields=True):
@@ -56,6 +52,7 @@ class Api:
             Route("/runs/{id}/steer", self.steer, methods=["POST"]),
             Route("/runs/{id}/cancel", self.cancel, methods=["POST"]),
             Route("/runs/{id}/resume", self.resume, methods=["POST"]),
+            Route("/runs/{id}/repair", self.repair, methods=["POST"]),
             Route("/inbox", self.inbox),
             Route("/inbox/{id}", self.answer, methods=["POST"]),
         ]
@@ -93,7 +90,11 @@ class Api:
 
     async def resume(self, request: Request) -> Response:
         given = await body(request, Resumption)
-        await self._hub.resume(request.path_params["id"], given.budget_usd)
+        await self._hub.resume(request.path_params["id"], given)
+        return await self.run(request)
+
+    async def repair(self, request: Request) -> Response:
+        await self._hub.repair(request.path_params["id"])
         return await self.run(request)
 
     async def inbox(self, _: Request) -> Response:

@@ -92,27 +92,30 @@ class Hosts:
             hosting = self._spawn(options, target)
         return hosting.began.result()
 
-    def resume(
-        self, log: Path, *, retry: bool = False, budget_usd: float | None = None
-    ) -> list[str]:
-        """Give a session a host if it has work. With `retry`, a stopped turn is tried again."""
+    def retry(self, target: Resume, flags: v.Flags, model: str | None) -> None:
+        """Try a stopped turn again, with the settings that are given."""
+        options = replace(self._resuming, retries=True, flags=flags, model=model)
+        with self._lock:
+            if any(hosting.log == target.path for hosting in self._hostings):
+                raise SessionBusy(f"session {target.path.parent.name} is at work already")
+            hosting = self._spawn(options, target)
+        hosting.began.result()
+
+    def resume(self, log: Path, *, budget_usd: float | None = None) -> list[str]:
+        """Give a session a host if it has work."""
         flags = v.Flags(served=True, budget_usd=budget_usd)
-        options = replace(self._resuming, retries=retry, flags=flags)
+        options = replace(self._resuming, retries=False, flags=flags)
         unchanged = (
             [] if budget_usd is None else ["`budget_usd` is not changed while it is at work"]
         )
         with self._lock:
             if current := next((h for h in self._hostings if h.log == log), None):
-                if retry:
-                    raise SessionBusy(f"session {log.parent.name} is at work already")
                 current.again = True
                 return unchanged
             hosting = self._spawn(options, Resume(log))
         try:
             return hosting.began.result().notices
         except SessionBusy:  # that host takes the mail
-            if retry:
-                raise
             return unchanged
 
     def suspend_all(self) -> None:

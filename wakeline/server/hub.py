@@ -22,7 +22,8 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
-from wakeline.runtime.api import New
+from wakeline.replay.usage.costs import priced, priced_tree
+from wakeline.runtime.api import New, Resume
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.runtime.config import loader
 from wakeline.runtime.host import control
@@ -55,6 +56,15 @@ class Submission(Struct, kw_only=True, forbid_unknown_fields=True):
     budget_usd: Dollars | None = None
 
 
+class Resumption(Struct, frozen=True, forbid_unknown_fields=True):
+    budget_usd: Dollars | None = None
+    role_budget_usd: Dollars | None = None
+    max_steps: Annotated[int, Meta(ge=1, le=10**9)] | None = None
+    model: Annotated[str, Meta(pattern=r"\S", max_length=4096)] | None = None
+    project: str | None = None  # the new place of its folder
+    input: Annotated[str, Meta(pattern=r"\S")] | None = None
+
+
 class Accepted(Struct):
     id: str
     thread: str | None
@@ -84,10 +94,11 @@ class Hub:
         return await self.call(self._find, session_id)
 
     async def summary(self, session_id: str) -> Summary:
-        return await self.call(catalog.summary_of, await self.log_of(session_id))
+        log = await self.log_of(session_id)
+        return await self.call(lambda: priced_tree(catalog.tree_of(log)).summary)
 
     async def summaries(self) -> list[Summary]:
-        return await self.call(catalog.summaries, self.store)
+        return await self.call(lambda: priced(catalog.summaries(self.store)))
 
     async def questions(self) -> list[Question]:
         return [question for _, question in await self.call(catalog.open_questions, self.store)]
@@ -113,12 +124,21 @@ class Hub:
         if not await self.call(control.cancel, await self.log_of(session_id), person(channel)):
             raise Conflict("there is nothing to cancel")
 
-    async def resume(self, session_id: str, budget_usd: float | None = None) -> None:
+    async def resume(self, session_id: str, asked: Resumption | None = None) -> None:
         self._check_writable()
         summary = await self.summary(session_id)
         if summary.status == "completed":
             raise Conflict("it has completed, so there is nothing to resume")
-        await self.call(self._resume, summary, budget_usd)
+        await self.call(self._resume, summary, asked or Resumption())
+
+    async def repair(self, session_id: str) -> None:
+        from wakeline.replay.repair import repair
+
+        self._check_writable()
+        summary = await self.summary(session_id)
+        if summary.status != "damaged":
+            raise Conflict("its log is not damaged, so there is nothing to repair")
+        await self.call(repair, Path(summary.path), apply=True)
 
     async def answer(self, question_id: str, given: Answer, typed: Sequence[str] = ()) -> Question:
         """The session then goes on here, unless it has a host elsewhere."""
@@ -167,15 +187,25 @@ class Hub:
         except WakelineError as error:
             logging.getLogger("wakeline").error("%s cannot go on: %s", session_id, error)
 
-    def _resume(self, stopped: Summary, budget_usd: float | None) -> None:
+    def _resume(self, stopped: Summary, asked: Resumption) -> None:
         """Returns once the log says so, or a client would take the old ending for a new one."""
         log = Path(stopped.path)
-        self.hosts.resume(log, retry=True, budget_usd=budget_usd)
+        flags = v.Flags(
+            served=True,
+            budget_usd=asked.budget_usd,
+            role_budget_usd=asked.role_budget_usd,
+            max_steps=asked.max_steps,
+        )
+        source = Source("user", channel="api")
+        prompt = v.UserMessage.of(asked.input, source) if asked.input else None
+        target = Resume(log, prompt, self._folder(asked.project) if asked.project else None)
+        self.hosts.retry(target, flags, asked.model and asked.model.strip())
         self._wait_until(
             lambda: (
                 catalog.is_open(log)
                 or not is_locked(log.parent)
-                or catalog.summary_of(log).turns > stopped.turns
+                or (now := catalog.summary_of(log)).turns > stopped.turns
+                or now.status in ("running", "waiting")  # A child has the work.
             )
         )
 

@@ -135,7 +135,8 @@ class Tasks:
             return
         factory = self._factory
         try:
-            opened = factory.reopen(child, None, factory.options.model, self._budget(node))
+            model = factory.options.model or factory.setup.flags.task_model
+            opened = factory.reopen(child, None, model, self._budget(node))
         except (SessionBusy, UsageError) as error:  # failing the node would give its session up
             raise LimitReached(f"`{visit.started.node}`: {error}") from None
         if invalid_output:
@@ -148,11 +149,12 @@ class Tasks:
 
     def _model(self, node: Node) -> str | None:
         assert self._run.started is not None
-        if chosen := self._factory.options.model:
+        if chosen := self._factory.options.model or self._factory.setup.flags.task_model:
             return absolute_model(chosen, self._factory.setup)
         return model_for(node.role, self._run.started, self._factory.setup)
 
     def _budget(self, node: Node) -> float | None:
         loaded, whole = self._factory.setup.loaded, self._factory.setup.config.budget_usd
         share = None if whole is None else whole * (node.budget_share or 1)
-        return tightest(share, loaded.written_budget(node.role))
+        raised = self._factory.setup.flags.role_budget_usd
+        return tightest(share, loaded.written_budget(node.role) if raised is None else raised)

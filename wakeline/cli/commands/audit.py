@@ -29,8 +29,8 @@ def audit(
     from wakeline.events import homes
     from wakeline.projections import catalog
 
-    wanted, expect = session_filter(None, None, since, until), findings.head(expect, sessions)
+    select, expect = session_filter(None, None, since, until), findings.head(expect, sessions)
     trees = [catalog.tree_of(lookup.for_reading(root, reference)) for reference in sessions or ()]
     named = {summary.path: summary for tree in trees for summary in tree.summaries()}
     found = named.values() if trees else catalog.summaries_in(homes.stores(root, everywhere))
-    return findings.audit(filter(wanted, found), expect, json)
+    return findings.audit(select(list(found)), expect, json)

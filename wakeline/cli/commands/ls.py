@@ -18,13 +18,14 @@ def ls(
     from wakeline.cli.views import sessions
     from wakeline.events import homes
     from wakeline.projections import catalog
+    from wakeline.replay.usage.costs import priced
 
-    wanted, stores = session_filter(status, folder, since, until), homes.stores(root, everywhere)
-    found = list(filter(wanted, catalog.summaries_in(stores)))
+    select, stores = session_filter(status, folder, since, until), homes.stores(root, everywhere)
+    found = select(everything := catalog.summaries_in(stores))
     if json:
-        terminal.print_json(found[:limit])
+        terminal.print_json(priced(found[:limit], everything))
     elif found:
-        terminal.out_lines(sessions.table(found, limit or 50))
+        terminal.out_lines(sessions.table(found, limit or 50, everything))
     else:
         terminal.note(f"no sessions like that in {stores[0].root}", "dim")
     return sessions.report_damage(

@@ -27,6 +27,7 @@ def resume(
     allow: options.Allow = None,
     sandbox: options.Sandbox = None,
     budget: options.Budget = None,
+    role_budget: options.RoleBudget = None,
     max_steps: options.MaxSteps = None,
     plan: options.Plan = False,
     trust: options.Trust = False,
@@ -46,6 +47,7 @@ def resume(
     chosen = foreground.options(
         *terms, plan=plan, trust=trust, wait_for_approval=wait, no_wait=no_wait
     )
+    chosen = foreground.with_role_budget(chosen, role_budget)
     is_plain = not (stdin or cwd or json or events or images or no_wait or prompt is not None)
     can_converse = is_plain and terminal.is_interactive()
     if session is None:

@@ -8,8 +8,9 @@ def show(session: options.SessionRef, root: options.Root = None, json: options.J
     from wakeline.cli import lookup
     from wakeline.cli.views import sessions
     from wakeline.projections import catalog
+    from wakeline.replay.usage.costs import priced_tree
 
-    tree = catalog.tree_of(lookup.for_reading(root, session))
+    tree = priced_tree(catalog.tree_of(lookup.for_reading(root, session)))
     if json:
         terminal.print_json(tree.summary)
     elif tree.summary.format:

@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING
 
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
-from wakeline.cli.views.sessions import cost_label, report_damage, short_id
+from wakeline.cli.views.sessions import report_damage, short_id, tree_cost
 from wakeline.events import jsontext
 from wakeline.projections.summary import Summary
 from wakeline.replay.diff import Comparison
@@ -74,7 +74,7 @@ def _facts(s: Summary, tools: list[str]) -> dict[str, str]:
         "turns, steps": f"{s.turns}, {s.steps}",
         "tokens in": f"{usage.input + usage.cache_read + usage.cache_write:,}",
         "tokens out": f"{usage.output:,}",
-        "cost": cost_label(s.tree_cost_usd, "unknown"),
+        "cost": tree_cost(s, "unknown"),
         "files changed": ", ".join(s.files_changed),
         "answer": jsontext.as_text(s.answer or ""),
     }

@@ -13,6 +13,7 @@ from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
 from wakeline.replay.labels import child_status, project_offer
+from wakeline.replay.usage.costs import priced
 
 _STYLES: dict[str, terminal.Style] = {
     "failed": "red",
@@ -33,13 +34,15 @@ def short_id(session_id: str) -> str:
     return bare[-8:] if bare[14] == "7" else bare[:8]  # version 7 starts with the time
 
 
-def table(found: Sequence[Summary], limit: int) -> Iterator[Line]:
+def table(found: Sequence[Summary], limit: int, among: Sequence[Summary] = ()) -> Iterator[Line]:
+    """`among` has the descendants that a filter left out, whose costs still count."""
     by_id = {summary.id: summary for summary in found}
     nested = {child.id for summary in found for child in summary.children if child.id != summary.id}
     roots = [summary for summary in found if summary.id not in nested] or found
     shown = [row for summary in roots[:limit] for row in _family(summary, by_id, ())]
     rows = [("ID", "STATUS", "AGE", "MODEL", "TOKENS", "COST", "FOLDER", "TITLE")]
-    rows += [_cells(summary, depth) for depth, summary in shown]
+    costed = priced([summary for _, summary in shown], among)
+    rows += [_cells(summary, depth) for (depth, _), summary in zip(shown, costed, strict=True)]
     styles: list[terminal.Style | None] = ["bold", *(_STYLES.get(s.status) for _, s in shown)]
     yield from zip(map(str.rstrip, terminal.columns(rows, "<<><>><<")), styles, strict=True)
     if len(roots) > limit:
@@ -50,7 +53,9 @@ def details(tree: Tree) -> Iterator[Line]:
     s = tree.summary
     usage, cost = s.usage, cost_label(s.cost_usd, "unknown")
     if s.children:
-        cost += f" ({cost_label(s.tree_cost_usd, 'unknown')} with its children)"
+        cost += f" ({tree_cost(s, 'unknown')} with its children)"
+    else:
+        cost = tree_cost(s, "unknown")
     yield one_line(s.title or "untitled", 200), "bold"
     status = f"{s.status}: {s.detail}" if s.detail else s.status
     yield _field("status", status), _STYLES.get(s.status)
@@ -62,6 +67,7 @@ def details(tree: Tree) -> Iterator[Line]:
     if len(s.files_changed) > _FILES_SHOWN:
         files.append(f"and {len(s.files_changed) - _FILES_SHOWN} more")
     fields = {
+        "next": "\n".join(what_next(tree)),
         "id": s.id,
         "parent": s.parent,
         "model": s.model,
@@ -83,6 +89,24 @@ def details(tree: Tree) -> Iterator[Line]:
         "answer": None if s.answer is None else jsontext.as_text(s.answer, 2),
     }
     yield from ((_field(name, value), None) for name, value in fields.items() if value)
+
+
+def what_next(tree: Tree) -> list[str]:
+    """Say what to do about a session that has stopped, and give the command for it."""
+    if tree.summary.status in ("completed", "running", "waiting"):
+        return []
+    from wakeline.replay.stops import stop_of
+
+    stop = stop_of(tree)
+    if stop is None or stop.action is None:
+        return []
+    words = ["wakeline", "repair" if stop.action == "repair" else "resume", stop.session]
+    for field in stop.fields:
+        argument = f"{field.flag} {field.value or field.metavar}".strip()
+        words += [argument] if field.is_needed else []
+    others = [f"{f.flag} {f.metavar}".strip() for f in stop.fields if not f.is_needed]
+    optional = f" (it also takes {', '.join(others)})" if others else ""
+    return [*filter(None, [stop.advice + optional]), f"go on with: {' '.join(words)}"]
 
 
 def describe_question(question: Question) -> str:
@@ -173,8 +197,8 @@ def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, s
         age(s),
         one_line((s.model or s.workflow or "").rpartition("/")[2], 24),
         _rounded(usage.input + usage.output + usage.cache_read + usage.cache_write),
-        cost_label(s.tree_cost_usd, "?"),
-        one_line(os.path.basename(s.cwd or ""), 20),
+        tree_cost(s, "?"),
+        one_line(os.path.basename(s.repository or s.cwd or ""), 20),
         title,
     )
 
@@ -192,6 +216,12 @@ def _rounded(number: int) -> str:
         if number >= size:
             return f"{number // size}.{number % size * 10 // size}{unit}"
     return str(number)
+
+
+def tree_cost(summary: Summary, unknown: str) -> str:
+    if summary.tree_cost_usd is None and summary.known_usd:
+        return f"{cost_label(summary.known_usd, unknown)} + {unknown}"
+    return cost_label(summary.tree_cost_usd, unknown)
 
 
 def cost_label(dollars: float | None, unknown: str) -> str:

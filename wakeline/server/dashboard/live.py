@@ -21,7 +21,9 @@ from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.replay.export import html
 from wakeline.replay.labels import describe
+from wakeline.replay.stops import stop_of
 from wakeline.replay.transcript import Entry, Kind, Narrator, transcript
+from wakeline.replay.usage.costs import priced_tree
 from wakeline.server import feed
 from wakeline.server.dashboard import views
 from wakeline.server.dashboard.questions import cards
@@ -154,12 +156,13 @@ class _Watch:
         That reads the whole tree again, so a large tree is checked less often.
         """
         began = time.monotonic()
-        tree = catalog.tree_of(Path(self._summary.path))
+        tree = priced_tree(catalog.tree_of(Path(self._summary.path)))
         panels = views.render(
             "panels",
             summary=tree.summary,
             cards=cards(tree.summaries()),
             context=self._context(),
+            stop=stop_of(tree, self._state),
             delay=self._delay,
             read_only=self._read_only,
         )

@@ -16,6 +16,7 @@ from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Child, Summary
 from wakeline.replay.labels import describe, is_feed
 from wakeline.replay.search import search
+from wakeline.replay.usage.costs import priced
 from wakeline.runtime.config import loader
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
@@ -57,7 +58,7 @@ def sessions(hub: Hub, query: Query) -> dict[str, Any]:
         "status": status,
         "limit": limit,
         "counts": Counter(s.status for s in listed),
-        "rows": rows[:limit],
+        "rows": priced(rows[:limit], everything),
         "found": found,
         "more": len(rows) > limit or bool(found and found.more),
     }
@@ -119,7 +120,8 @@ def sightline(hub: Hub, query: Query) -> dict[str, Any]:
 
 
 def _is_named(s: Summary, text: str) -> bool:
-    return any(text in (fact or "").casefold() for fact in (s.title, s.id, s.cwd, s.workflow))
+    facts = (s.title, s.id, s.cwd, s.repository, s.workflow)
+    return any(text in (fact or "").casefold() for fact in facts)
 
 
 def _folder(given: str) -> str:
