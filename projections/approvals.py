@@ -33,6 +33,12 @@ class Question(Struct, frozen=True):
     kind: Kind | UnsetType = UNSET
     prefixes: tuple[str, ...] | UnsetType = UNSET  # that an answer may allow in the project
 
+    @property
+    def is_review(self) -> bool:
+        """Whether a workflow's `human` node asks it, about the files that the run has changed."""
+        arguments = self.arguments if isinstance(self.arguments, dict) else {}
+        return self.tool == "human" and "review" in arguments
+
     @classmethod
     def of(cls, asked: v.ApprovalAsked, session: str, origin: v.Origin | None) -> Self:
         root, lineage = (origin.root, origin.lineage) if origin else (session, ())

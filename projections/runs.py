@@ -21,6 +21,10 @@ class Visit:
     notes: list[v.Steered] = field(default_factory=list)
     is_spent: bool = False  # the run has failed since, and a resume starts afresh from there
 
+    @property
+    def type(self) -> str:
+        return self.started.type
+
 
 class NodeState(Struct, frozen=True):
     id: str
@@ -51,6 +55,8 @@ class Run:
         self.started: v.RunStarted | None = None
         self.visits: dict[str, Visit] = {}
         self.ended: list[v.NodeEnded] = []  # in the order in which they did
+        self.files: set[str] = set()  # that its tasks, commands and reviewers changed
+        self.byproducts: set[str] = set()  # that only its gates changed
         self.steerings: dict[str, v.Steered] = {}
         self.answer: Any = None
         self._baseline: v.Baseline | None = None
@@ -63,11 +69,17 @@ class Run:
                 self._baseline = data
             case v.NodeStarted():
                 mark = self._baseline or data.after_snapshot
-                self.visits[data.id] = Visit(data, mark, len(self.ended))
+                # A task that goes on in its session has read the notes of its earlier visits.
+                earlier = (one for one in self.visits_to(data.node) if data.child)
+                notes = [one.notes for one in earlier if one.started.child == data.child]
+                visit = Visit(data, mark, len(self.ended), notes=[*notes[-1]] if notes else [])
+                self.visits[data.id] = visit
                 self._baseline = None
             case v.NodeEnded() if data.id in self.visits:
                 self.visits[data.id].ended = data
                 self.ended.append(data)
+                self.files = self.files.union(data.files).difference(data.byproducts)
+                self.byproducts = self.byproducts.union(data.byproducts).difference(data.files)
             case v.Steered():
                 self.steerings[data.id] = data
                 for visit in filter(None, map(self.visits.get, data.visits)):
@@ -97,6 +109,9 @@ class Run:
                 )
                 continue
             started, ended = visits[-1].started, visits[-1].ended
+            if ended and ended.reason in ("revise", "stale"):  # The run will come back to it.
+                yield NodeState(name, started.type, "pending", len(visits))
+                continue
             own = (q.id for q in questions if (q.call_id or "").startswith(f"{started.id}:"))
             asked = next(own, None)
             yield NodeState(
@@ -108,6 +123,11 @@ class Run:
                 asked,
                 jsontext.as_text(ended.output) if ended and ended.status == "failed" else None,
             )
+
+
+def is_question_of_a_run(call_id: str | None) -> bool:
+    """A run names each of its questions after the visit, with `:ask` and a number."""
+    return (call_id or "").rstrip("0123456789").endswith(":ask")
 
 
 class RunCalls:
@@ -122,7 +142,8 @@ class RunCalls:
 
     def __init__(self) -> None:
         self.results: dict[str | None, v.ToolResult] = {}
-        self.answers: dict[str | None, v.ApprovalDecided] = {}  # both by call id
+        self.answers: dict[str | None, v.ApprovalDecided] = {}  # All three are by call id.
+        self.arguments: dict[str | None, str | None] = {}  # of the calls that asked
         self._asked: dict[str, str | None] = {}
         self._is_run = False
 
@@ -134,5 +155,6 @@ class RunCalls:
             self.results[data.message.tool_call_id] = data
         elif isinstance(data, v.ApprovalAsked):
             self._asked[data.id] = data.call_id
+            self.arguments[data.call_id] = data.arguments
         elif isinstance(data, v.ApprovalDecided):
             self.answers.setdefault(self._asked.get(data.id), data)

@@ -40,6 +40,7 @@ class CurrentTurn:
                 self.notes, self.invalid_outputs = self.notes + 1, 0
             elif self._is_opening and kind in ("user", *_NOTICES):
                 self._heard_person |= kind == "user"
+                self.invalid_outputs = 0 if kind == "user" else self.invalid_outputs
                 self.by_person = self._heard_person
         elif isinstance(data, v.TurnStart):
             self._is_opening, self._heard_person, self.finished = True, False, None

@@ -1,6 +1,5 @@
 """What a session and its descendants did to the files, without what others did meanwhile."""
 
-import os
 from collections.abc import Iterator
 from pathlib import Path
 
@@ -9,25 +8,15 @@ from msgspec import Struct
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.projections.snapshots import Recorded
-from wakeline.replay import patches
-from wakeline.runtime.snapshots import recovery
+from wakeline.runtime.snapshots import patches, recovery
 from wakeline.runtime.snapshots.deltas import status_of, still_stored
 from wakeline.runtime.snapshots.history import Change, History
+from wakeline.runtime.snapshots.patches import ChangedFile as ChangedFile
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.snapshots import merging
 from wakeline.tools.system.snapshots.entries import Delta
 from wakeline.tools.system.snapshots.merging import Edit
-from wakeline.tools.system.snapshots.repository import EMPTY_TREE, Repository
-
-
-class ChangedFile(Struct, kw_only=True):
-    path: str
-    status: v.FileStatus
-    added: int = 0  # lines; 0 if the diff does not show them
-    removed: int = 0
-    workspace: str
-    certain: bool  # If not, it changed while a command ran, so perhaps by the user's hand.
-    not_shown: str | None = None  # why the diff only names it
+from wakeline.tools.system.snapshots.repository import Repository
 
 
 class Changes(Struct):
@@ -109,14 +98,7 @@ def _add(
             del files[name]
     for layer in range(max(map(len, shown.values()), default=0)):
         pairs = [(name, edits[layer]) for name, edits in shown.items() if layer < len(edits)]
-        base = scratch.edit(EMPTY_TREE, ((name, edit.before) for name, edit in pairs))
-        tree = scratch.edit(EMPTY_TREE, ((name, edit.after) for name, edit in pairs))
-        result.diff += patches.patch(scratch, base, tree)
-        counts = os.fsdecode(scratch.git("diff-tree", "-r", "-z", "--numstat", base, tree))
-        for added, removed, name in (row.split("\t", 2) for row in counts.split("\0")[:-1]):
-            if added != "-":  # as for a binary file
-                files[name].added += int(added)
-                files[name].removed += int(removed)
+        result.diff += patches.patch_of_edits(scratch, pairs, files)
     result.files += files.values()
     result.diff += "".join(notes)
 

@@ -34,6 +34,7 @@ _SENDERS = {
     "skill-catalog": "list of skills",
     "compact-checkpoint": "summary of the earlier conversation",
 }
+_NODE_REASONS = {"declined": "declined", "revise": "asked for changes", "stale": "is out of date"}
 
 
 def call_label(name: str, arguments: str) -> str:
@@ -214,7 +215,9 @@ def describe(event: v.Event) -> str:
             return f"{data.type} {data.node} started"
         case v.NodeEnded():
             output = "" if data.output is None else " ".join(jsontext.as_text(data.output).split())
-            return f"{data.node} {data.status}" + (f": {output[:300]}" if output else "")
+            status = _NODE_REASONS.get(data.reason or "", data.status)
+            output = output.removeprefix("denied").removeprefix(": ") if data.reason else output
+            return f"{data.node} {status}" + (f": {output[:300]}" if output else "")
         case v.NodeAttemptDiscarded():
             return f"{data.node} ended before it had read a note, so that attempt was discarded"
         case v.Steered():

@@ -1,55 +1,16 @@
-"""Diffs between snapshots, as git prints them. A protected or hidden file is only named."""
+"""The diff of each call in a transcript, from its snapshots."""
 
-import os
-from collections.abc import Callable, Iterable
+from collections.abc import Callable
 from pathlib import Path
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.store import home
-from wakeline.runtime.policy.protection import Protection
 from wakeline.runtime.snapshots.deltas import deltas_of, status_of
-from wakeline.runtime.snapshots.history import Member, read_member, repository_named
-from wakeline.tools.system.files import spelt
-from wakeline.tools.system.hidden import HiddenPaths
-from wakeline.tools.system.sandbox import secrets
-from wakeline.tools.system.snapshots.entries import Delta
-from wakeline.tools.system.snapshots.repository import Repository
+from wakeline.runtime.snapshots.history import read_member, repository_named
+from wakeline.runtime.snapshots.patches import named_only, patch, secret_test, why_not_shown
 
-SECRET = "it is protected or hidden, so its content is not shown"
-UNSTORED = "it was too large, unreadable or ignored, so its content was not stored"
 _MOST_FILES, _MOST_CHARS = 100, 100_000  # of one call in a transcript
-
-
-def secret_test(members: Iterable[Member], root: Path) -> Callable[[str], bool]:
-    """A file is secret if any of the sessions protected or hid it at any time."""
-    records = [member.snapshots for member in members]
-    globs = [glob for record in records for glob in record.protected]
-    hidden = HiddenPaths([name for record in records for name in record.hidden], [root])
-    logins = secrets.hidden_paths(os.environ, with_credentials=False)
-    protection = Protection(
-        root, root, root, globs, logins=[p for p in logins if root in p.parents]
-    )
-
-    def is_secret(name: str) -> bool:
-        path = f"{root}/{name}"
-        # The gate protects `prod.env` only while it exists, but a diff also shows deleted files.
-        return protection.is_secret(path) or hidden.covers(path) or name.lower().endswith(".env")
-
-    return is_secret
-
-
-def why_not_shown(name: str, delta: Delta, is_secret: Callable[[str], bool]) -> str | None:
-    return SECRET if is_secret(name) else None if delta.is_stored else UNSTORED
-
-
-def patch(repository: Repository, base: str, tree: str, *pathspecs: str) -> str:
-    output = repository.git("diff-tree", "-r", "-p", base, tree, "--", *pathspecs)
-    return output.decode(errors="replace")
-
-
-def named_only(name: str, status: str, why: str) -> str:
-    return f"{spelt(name)} was {status}; {why}\n"
 
 
 class CallDiffs:

@@ -39,6 +39,12 @@ class NodeEnded(OwnPayload, frozen=True, kw_only=True):
     output: Any = None
     next: str | None = None
     files: tuple[str, ...] = ()  # that it changed, relative to the workspace
+    byproducts: tuple[str, ...] = ()  # that only a gate's commands changed; no commit has them
+    digest: str | None = None  # of the changeset that a gate checked or a person was shown
+    commit_message: str | None = None  # as a task proposed it
+    # This says why it failed, if nothing went wrong: a person said no or asked for changes, or the
+    # files changed after they were checked.
+    reason: Literal["declined", "revise", "stale"] | None = None
 
 
 class NodeAttemptDiscarded(OwnPayload, frozen=True):
@@ -82,3 +88,4 @@ class TaskFinished(OwnPayload, frozen=True):
     TYPE = OWN_PREFIX + "task-finished"
     output: Any
     errors: tuple[str, ...] = ()
+    commit_message: str | None = None

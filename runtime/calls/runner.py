@@ -7,7 +7,7 @@ error result.
 
 import asyncio
 import os
-from collections.abc import AsyncIterator, Iterable
+from collections.abc import AsyncIterator, Callable, Iterable
 from contextlib import asynccontextmanager, suppress
 from itertools import takewhile
 from pathlib import Path
@@ -116,13 +116,16 @@ class CallRunner:
             # A tool may never yield, and a cancellation has to get in before the next.
             await asyncio.sleep(0.001 if calls else 0)
 
-    async def run_one(self, open_call: OpenCall) -> None:
-        """Run one call, for a workflow run whose branches make their calls independently."""
+    async def run_one(self, open_call: OpenCall, preview: Callable[[], str] | None = None) -> None:
+        """Run one call, for a workflow run whose branches make their calls independently.
+
+        `preview` takes the place of the tool's own, for a person who is asked at the terminal.
+        """
         while open_call.call.id in self._session.position.calls:
             judged = self.judge(open_call)
             self._log_question(judged)
             if open_call.question and not open_call.answer:
-                await self._ask(judged, [])
+                await self._ask(judged, [], preview)
             await self._run_together([self.judge(open_call)])
 
     def judge(self, open_call: OpenCall) -> Judged:
@@ -165,7 +168,9 @@ class CallRunner:
         if judged.decision.asks or judged.open_call.question:
             self._approvals.log_call(judged.open_call, judged.decision)
 
-    async def _ask(self, judged: Judged, later: list[OpenCall]) -> None:
+    async def _ask(
+        self, judged: Judged, later: list[OpenCall], preview: Callable[[], str] | None = None
+    ) -> None:
         if not self._approvals.asks_in_person:  # so that one visit to the inbox can settle the step
             for other in map(self.judge, later):
                 # A hook must see the files as the earlier calls leave them, so its call waits.
@@ -174,7 +179,7 @@ class CallRunner:
         if judged.open_call.answer is None:
             await self._approvals.wait(
                 judged.open_call,
-                lambda: self._preview(judged),
+                preview or (lambda: self._preview(judged)),
                 lambda: self.judge(judged.open_call).decision,
             )
 

@@ -22,7 +22,7 @@ _KEYS = {
     "code": ("command", "idempotent timeout_sec network next"),
     "gate": ("checks", "on_pass on_fail max_retries timeout_sec network"),
     "decide": ("options", "question role budget_share"),
-    "human": ("question", "next on_deny"),
+    "human": ("question", "next on_deny on_revise"),
     "git": ("", "action message next"),
     "parallel": ("branches", "join"),
 }
@@ -55,6 +55,7 @@ class Node(Section, frozen=True, kw_only=True, omit_defaults=True):
     question: Words | None = None
     options: dict[str, Name] = field(default_factory=dict)  # where each leads
     on_deny: Name | None = None
+    on_revise: Name | None = None  # where a denial with a note leads
     action: Literal["commit", "pull_request"] = "commit"
     message: Words | None = None
     branches: tuple[Name, ...] = ()
@@ -68,7 +69,8 @@ class Node(Section, frozen=True, kw_only=True, omit_defaults=True):
 
     @property
     def edges(self) -> list[str]:
-        return [name for name in (*self.onward, self.join, self.on_fail, self.on_deny) if name]
+        others = (self.join, self.on_fail, self.on_deny, self.on_revise)
+        return [name for name in (*self.onward, *others) if name]
 
 
 class Workflow(Section, frozen=True, kw_only=True):
@@ -85,6 +87,15 @@ class Workflow(Section, frozen=True, kw_only=True):
         return (
             first if self.conversation and len(self.nodes) == 1 and first.type == "task" else None
         )
+
+    def first_after(self, name: str, type_: str) -> Node | None:
+        """Return the nearest node of a type that can follow this one if all goes well."""
+        after, pending = self._successors(), [name]
+        for at in pending:
+            if at != name and self.nodes[at].type == type_:
+                return self.nodes[at]
+            pending += [to for to in after[at] if to and to not in pending]
+        return None
 
     def last_tasks(self) -> set[str]:
         """Those with no task downstream if all goes well. In a loop, those that can end the run."""
@@ -162,6 +173,9 @@ def _faults(workflow: Workflow, given: dict[str, dict[str, Any]]) -> Iterator[st
         yield from (
             f"the {node.type} node `{name}` needs `{k}`" for k in needed if not given[name].get(k)
         )
+        if node.on_revise and (node.on_revise not in nodes or nodes[node.on_revise].type != "task"):
+            tasks = [other for other in nodes if nodes[other].type == "task"]
+            yield f"`on_revise` of `{name}` must name a task; {suggestion(node.on_revise, tasks)}"
         checks = [check for check in node.checks if isinstance(check, Check)]
         if any([c.command, c.file, c.changes].count(None) != 2 for c in checks):
             yield f"each check of `{name}` needs one of `command`, `file` and `changes`"

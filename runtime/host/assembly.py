@@ -99,6 +99,7 @@ class Assembly:
         return [setup.library, *(p for p in self.tools.providers if isinstance(p, CommandSource))]
 
     def runner(self, setup: Setup) -> "Runner":
+        from wakeline.runtime.workflows.changeset import Changesets
         from wakeline.runtime.workflows.node_calls import NodeCalls
         from wakeline.runtime.workflows.nodes.gate import Gates
         from wakeline.runtime.workflows.runner import Runner
@@ -106,8 +107,9 @@ class Assembly:
         session, config = self.children.session, setup.config
         calls = NodeCalls(session, setup, self.tools, self.approvals, self.commands, self.recorder)
         test_command = config.test_command or config.workers.test_command
-        gates = Gates(session, setup.workspace, test_command, calls, self.recorder, self.stop_jobs)
-        return Runner(self.children, calls, gates, setup.workspace, self.recorder)
+        changesets = Changesets(session, setup.workspace, self.recorder)
+        gates = Gates(session, setup.workspace, test_command, calls, changesets, self.stop_jobs)
+        return Runner(self.children, calls, gates, changesets, setup.workspace, self.recorder)
 
     def _factories(self, setup: Setup, limits: Limits) -> Factories:
         def runs() -> Runs:

@@ -6,13 +6,15 @@ from pathlib import Path
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.projections.runs import Run
 from wakeline.runtime.snapshots import operation
 from wakeline.runtime.snapshots.deltas import deltas_of
 from wakeline.runtime.snapshots.history import History
 from wakeline.runtime.snapshots.operation import Operation, Outcome
 from wakeline.runtime.snapshots.tracker import Tracker
 from wakeline.tools.system import changes, git
-from wakeline.tools.system.files import unspelt
+from wakeline.tools.system.caches import Caches
+from wakeline.tools.system.files import spelt, unspelt
 from wakeline.tools.system.snapshots import entries, merging
 from wakeline.tools.system.snapshots.merging import Edit
 
@@ -26,7 +28,24 @@ async def merge(log: Path, home: Path, dry_run: bool = False) -> Outcome:
             return finished
         edits = _from_snapshots(work, Path(worktree.repository))
         edits = _from_git(worktree) if edits is None else edits
+        if (run := work.session.state.run).started:
+            edits = _without_byproducts(edits, run, Path(worktree.path))
         return work.apply("merge", Path(worktree.repository), edits)
+
+
+def _without_byproducts(
+    edits: dict[str, list[Edit]], run: Run, root: Path
+) -> dict[str, list[Edit]]:
+    """Leave out what a run's commit would leave out: what only its gates made, and new caches."""
+    caches = Caches(root)
+    return {
+        name: own
+        for name, own in edits.items()
+        if spelt(name) in run.files
+        or not (
+            spelt(name) in run.byproducts or (own[0].before.entry is None and caches.holding(name))
+        )
+    }
 
 
 def _owner(history: History) -> Path:

@@ -4,10 +4,13 @@ So they pass the gate, park and survive a kill as any call does. A call's id com
 in the graph, so one that has ended is looked up and never made again.
 """
 
+from collections.abc import Awaitable, Callable
 from dataclasses import replace
+from functools import partial
 from itertools import count
-from typing import Any, NamedTuple
+from typing import Any, Literal, NamedTuple
 
+import msgspec
 from msgspec import structs
 
 from wakeline.events import jsontext
@@ -19,7 +22,9 @@ from wakeline.runtime.calls.toolset import Toolset
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workflows import review
 from wakeline.runtime.workspace.commands import Commands
+from wakeline.tools.builtin.nodes import Question
 
 _CUT_SHORT = (v.OUTCOME_UNKNOWN, v.CANCELLED)
 _AGAIN = (
@@ -29,11 +34,15 @@ _AGAIN = (
 
 
 class Outcome(NamedTuple):
-    """How a node ended."""
+    """How a node ended. `NodeEnded` describes the fields."""
 
     ok: bool
     output: Any
     next: str | None = None
+    reason: Literal["declined", "revise", "stale"] | None = None
+    digest: str | None = None
+    commit_message: str | None = None
+    byproducts: tuple[str, ...] = ()
 
 
 class Ran(NamedTuple):
@@ -78,7 +87,7 @@ class NodeCalls:
             if result.error not in (*_CUT_SHORT, v.NOT_STARTED):
                 break
             is_safe = repeatable or result.error == v.NOT_STARTED
-            if not is_safe and not (await self.ask(f"{key}:{attempt}", _AGAIN, command)).allowed:
+            if not is_safe and not await self._may_repeat(f"{key}:{attempt}", command):
                 return Ran(True, "It was interrupted, and a person chose not to run it again.", 0)
         if result.message.is_error:
             return Ran(False, result.message.text)
@@ -87,16 +96,44 @@ class NodeCalls:
             not (value["exit_code"] or value["timed_out"]), result.message.text, value["exit_code"]
         )
 
-    async def ask(self, key: str, question: str, context: str) -> v.ApprovalDecided:
+    async def ask(
+        self, key: str, prepare: Callable[[], Awaitable[Question]]
+    ) -> tuple[Question, v.ApprovalDecided]:
+        """Return the question as it was asked, perhaps by an earlier host, and its answer."""
         for attempt in count(1):
-            call_id = f"{key}:ask{attempt}"
-            await self._call(call_id, "human", {"question": question, "context": context})
+            if logged := self._known.arguments.get(call_id := f"{key}:ask{attempt}"):
+                asked = msgspec.convert(jsontext.decode(logged), Question)
+            else:
+                asked = await prepare()
+            arguments = {name: item for name, item in structs.asdict(asked).items() if item}
+            arguments |= {"context": asked.context}
+            preview = partial(review.as_text, self._session.path, asked) if asked.review else None
+            await self._call(call_id, "human", arguments, preview)
             answer = self._known.answers.get(call_id)
             if answer and answer.outcome != "cancelled":
-                return answer
+                return asked, answer
         raise AssertionError
 
-    async def _call(self, call_id: str, name: str, arguments: dict[str, Any]) -> v.ToolResult:
+    def is_asking(self, key: str) -> bool:
+        """Whether a question of this key is open, or has an answer that nobody has acted on."""
+        own = [call for call in self._known.arguments if call and call.startswith(f"{key}:ask")]
+        answer = self._known.answers.get(own[-1]) if own else None
+        is_open = any(call in self._session.position.calls for call in own)
+        return is_open or (answer is not None and answer.outcome != "cancelled")
+
+    async def _may_repeat(self, key: str, command: str) -> bool:
+        async def prepare() -> Question:
+            return Question(_AGAIN, command)
+
+        return (await self.ask(key, prepare))[1].allowed
+
+    async def _call(
+        self,
+        call_id: str,
+        name: str,
+        arguments: dict[str, Any],
+        preview: Callable[[], str] | None = None,
+    ) -> v.ToolResult:
         session, at = self._session, self._session.position
         if call_id not in self._known.results:
             if call_id not in at.calls:
@@ -107,7 +144,7 @@ class NodeCalls:
                 session.append(
                     v.AssistantMessage(*session.here, message, (), Usage(0, 0, cost_usd=0))
                 )
-            await self._calls.run_one(at.calls[call_id])
+            await self._calls.run_one(at.calls[call_id], preview)
             self._close_step()
         return self._known.results[call_id]
 

@@ -9,7 +9,6 @@ import msgspec
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, WakelineError
-from wakeline.events.messages import new_id
 from wakeline.projections.runs import Visit
 from wakeline.runtime.children.manager import ChildManager
 from wakeline.runtime.config.workflows import Node, Workflow
@@ -18,9 +17,11 @@ from wakeline.runtime.session import recovery
 from wakeline.runtime.session.tree import Parked
 from wakeline.runtime.snapshots.recorder import Recorder
 from wakeline.runtime.workflows import prompts
+from wakeline.runtime.workflows.changeset import Changesets
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import git
 from wakeline.runtime.workflows.nodes.gate import Gates
+from wakeline.runtime.workflows.nodes.human import Reviews
 from wakeline.runtime.workflows.nodes.task import Tasks
 from wakeline.runtime.workspace.location import Workspace, WorkspaceGone
 
@@ -28,7 +29,11 @@ MAX_VISITS = 100  # to one node; a model can go round a loop for ever
 
 
 class _Failed(Exception):
-    pass
+    code = "NODE"
+
+
+class _Declined(_Failed):
+    code = "DECLINED"
 
 
 class Runner:
@@ -37,6 +42,7 @@ class Runner:
         children: ChildManager,
         calls: NodeCalls,
         gates: Gates,
+        changesets: Changesets,
         workspace: Workspace,
         recorder: Recorder,
     ) -> None:
@@ -51,7 +57,9 @@ class Runner:
         self._calls = calls
         self._gates = gates
         self._recorder = recorder
-        self._tasks = Tasks(children)
+        self._changesets = changesets
+        self._tasks = Tasks(children, self._workflow)
+        self._reviews = Reviews(self._workflow, calls, changesets)
 
     async def turn(self) -> None:
         session, reason = self._session, v.EndReason("completed")
@@ -63,7 +71,7 @@ class Runner:
             await self._recorder.begin_turn(session)
             await self._walk(self._workflow.start, "", None)
         except _Failed as failure:
-            reason = v.EndReason("error", v.Failure(str(failure), "NODE"))
+            reason = v.EndReason("error", v.Failure(str(failure), failure.code))
         except LimitReached as limit:
             reason = v.EndReason("paused", message=str(limit))
         except WorkspaceGone as gone:  # the node stays open, so a resume goes on with it
@@ -81,6 +89,10 @@ class Runner:
             if passes[name] > MAX_VISITS:
                 raise _Failed(f"the node `{name}` was entered {MAX_VISITS} times")
             ended = await self._visit(name, f"{branch}{name}.{passes[name]}")
+            if ended.reason == "declined" and ended.next is None:
+                question = prompts.clipped(self._workflow.nodes[name].question, 200)
+                note = prompts.clipped(ended.output, 1500).removeprefix("denied")
+                raise _Declined(f'"{question}" was declined{note}')
             if ended.status == "failed" and ended.next is None:
                 raise _Failed(f"the node `{name}` failed: {prompts.clipped(ended.output, 1500)}")
             name = ended.next
@@ -117,6 +129,10 @@ class Runner:
             output=outcome.output,
             next=outcome.next,
             files=tuple(files),
+            byproducts=outcome.byproducts,
+            digest=outcome.digest,
+            commit_message=outcome.commit_message,
+            reason=outcome.reason,
         )
         session.append(ended)
         session.seal()
@@ -124,19 +140,22 @@ class Runner:
 
     async def _enter(self, visit_id: str, name: str, node: Node) -> Visit:
         session = self._session
-        mark = await self._recorder.mark(session) if node.type in ("task", "code") else None
+        # In a worktree, what a person edits during a review belongs to the run.
+        is_review = node.type == "human" and session.state.terms.worktree is not None
+        can_change = node.type in ("task", "code", "gate") or is_review
+        mark = await self._recorder.mark(session) if can_change else None
         if isinstance(mark, v.Baseline):
             session.append(mark)
         order = mark if isinstance(mark, int) else None
-        child = f"session-{new_id()}" if node.type in ("task", "decide") else None
+        child = self._tasks.session_for(name) if node.type in ("task", "decide") else None
         session.append(v.NodeStarted(visit_id, name, node.type, child, order))
         session.commit()
         return self._run.visits[visit_id]
 
     async def _changed_in(self, visit: Visit) -> list[str]:
-        if visit.mark:
-            return await self._recorder.changed_since(self._session, visit.mark)
-        return self._tasks.files_outside_git(visit) if visit.started.type == "task" else []
+        if visit.type == "task" and not visit.mark:
+            return self._tasks.files_outside_git(visit)
+        return [] if visit.type == "gate" else await self._changesets.changed_in(visit)
 
     async def _do(self, visit: Visit, node: Node, key: str) -> Outcome:
         visit_id, calls = visit.started.id, self._calls
@@ -155,14 +174,9 @@ class Runner:
             case "gate":
                 return await self._gates.judge(visit, node)
             case "human":
-                answer = await calls.ask(visit_id, node.question or "", self._progress())
-                verdict = "approved" if answer.allowed else "denied"
-                words = f"{verdict}: {answer.note}" if answer.note else verdict
-                return Outcome(answer.allowed, words, node.next if answer.allowed else node.on_deny)
+                return await self._reviews.ask(visit, node)
             case "git":
-                return await git.commit_changes(
-                    self._session, self._workspace.root, calls, visit_id, node
-                )
+                return await git.commit_changes(self._changesets, calls, visit, node)
             case "parallel":
                 return await self._fan_out(node, key)
 
@@ -186,22 +200,9 @@ class Runner:
         for error in sorted(errors, key=lambda error: isinstance(error, LimitReached)):
             if not isinstance(error, _Failed):
                 raise error
-        return (
-            Outcome(False, "; ".join(map(str, errors)))
-            if errors
-            else Outcome(True, None, node.join)
-        )
-
-    def _progress(self) -> str:
-        latest = {ended.node: ended for ended in self._run.ended}.values()
-        rows = [
-            f"{e.node} {e.status}: {prompts.clipped(e.output, 400)}" for e in latest if e.output
-        ]
-        if files := sorted({name for ended in self._run.ended for name in ended.files}):
-            rows.append(f"files changed: {', '.join(files[:50])}")
-        if worktree := self._session.state.terms.worktree:
-            rows.append(f"on the branch {worktree.branch}, in {worktree.path}")
-        return "\n".join(rows)
+        if errors:
+            return Outcome(False, "; ".join(map(str, errors)))
+        return Outcome(True, None, node.join, digest=(await self._changesets.current()).digest)
 
     def _ending(self, completed: bool) -> v.RunEnded:
         done = [ended for ended in self._run.ended if ended.status == "completed"]
@@ -211,5 +212,8 @@ class Runner:
         answer = (tasks or done)[-1].output if completed and done else None
         shown = [] if answer is None else [f"answer: {prompts.clipped(answer, 30_000)}"]
         return v.RunEnded(
-            answer, "\n".join([f"run {self._session.header.id}", self._progress(), *shown])
+            answer,
+            "\n".join(
+                [f"run {self._session.header.id}", prompts.progress(self._session.state), *shown]
+            ),
         )

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from msgspec.structs import replace
+
 from wakeline.tools import output_schema
 from wakeline.tools.contract import Arguments, Context, Needs, Tool, ToolError
 
@@ -9,10 +11,14 @@ FINISHING, ASKING_A_PERSON = "finishing", "asking a person"
 
 
 _OUTPUT = {"description": "Your report; or, if you were given a schema, a value that fits it."}
+_MESSAGE = {"type": "string", "description": "Only if you were asked for one."}
 
 
 async def _finish(given: Any, context: Context) -> str:
     judged = output_schema.judge(given, context.output_schema)
+    match given:
+        case {"output": _, "commit_message": str(message)} if message.strip():
+            judged = replace(judged, commit_message=message)
     context.record(judged)
     if judged.errors:
         raise ToolError("\n".join(["The output does not fit the schema:", *judged.errors]))
@@ -22,7 +28,11 @@ async def _finish(given: Any, context: Context) -> str:
 FINISH: Tool[Any, str] = Tool(
     "finish",
     "End your task, and hand over its output. Call it last.",
-    {"type": "object", "properties": {"output": _OUTPUT}, "required": ["output"]},
+    {
+        "type": "object",
+        "properties": {"output": _OUTPUT, "commit_message": _MESSAGE},
+        "required": ["output"],
+    },
     str,
     _finish,
     str,
@@ -34,6 +44,9 @@ FINISH: Tool[Any, str] = Tool(
 class Question(Arguments, frozen=True):
     question: str
     context: str = ""
+    review: str | None = None  # the name of the file beside the log that has the diff
+    digest: str | None = None  # of the changeset in that diff
+    can_revise: bool = False  # A denial with a note sends the work back to a task.
 
 
 async def _approved(_: Question, __: Context) -> str:

@@ -9,8 +9,8 @@ from acp import schema
 from wakeline.acp.content import CallContent, verbatim
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
-from wakeline.replay import patches
 from wakeline.replay.labels import count
+from wakeline.runtime.snapshots import patches
 from wakeline.runtime.snapshots.deltas import deltas_of, status_of
 from wakeline.runtime.snapshots.history import Member, read_member, repository_named
 from wakeline.tools.system.files import spelt

@@ -4,12 +4,13 @@ from pathlib import Path
 from typing import Literal, TextIO
 
 from wakeline.cli import terminal
-from wakeline.cli.views.sessions import describe_question, how_to_answer, what_next
+from wakeline.cli.views.sessions import how_to_answer, question_lines, what_next
 from wakeline.events import vocabulary as v
 from wakeline.projections import jobs
 from wakeline.projections.catalog import tree_of
 from wakeline.projections.family import NOTICE_KIND
 from wakeline.projections.instructions import SOURCE_KIND
+from wakeline.projections.runs import is_question_of_a_run
 from wakeline.projections.summary import Summary
 from wakeline.replay import labels
 from wakeline.replay.labels import call_label, count
@@ -55,6 +56,8 @@ class LiveView(Watcher):
                 )
                 self._last_call = call_id
                 self.note(f"▸ {self._labels[call_id]}", "cyan")
+            case v.ToolResult() as result if is_question_of_a_run(result.message.tool_call_id):
+                pass  # Its text is for a model, and the answer has been shown.
             case v.ToolResult() as result:
                 self._result(result)
                 self._labels.pop(result.message.tool_call_id, None)
@@ -158,7 +161,8 @@ def report(summary: Summary, command: str = "resume") -> None:
     elif summary.detail:
         terminal.note(summary.detail, "yellow")
     for question in summary.questions:
-        terminal.note(describe_question(question), "yellow")
+        for row, style in question_lines(question, summary, "yellow"):
+            terminal.note(row, style)
     if summary.branch:
         terminal.note(f"on the branch {summary.branch}, in {summary.worktree}", "dim")
     terminal.note(" · ".join([*facts, summary.id]), "dim")

@@ -47,6 +47,8 @@ async def ask(question: v.ApprovalAsked, preview: str, read: ReadLine = read_lin
         return await _ask_items(items, read)
     if (plan := answers.plan_of(opened)) is not None:
         return await _ask_about_plan(plan, read)
+    if opened.is_review:
+        return await _ask_about_review(preview, bool(opened.arguments.get("can_revise")), read)
     return await _ask_about_call(question, preview, read)
 
 
@@ -74,7 +76,6 @@ async def _ask_about_call(question: v.ApprovalAsked, preview: str, read: ReadLin
 
 
 async def _ask_about_plan(plan: str, read: ReadLine) -> Answer | None:
-    """A yes with further words is asked about, so that "yes, but" never approves by accident."""
     from wakeline.cli.views.questions import plan_rows
 
     terminal.note("The plan needs your approval", "yellow")
@@ -84,8 +85,30 @@ async def _ask_about_plan(plan: str, read: ReadLine) -> Answer | None:
         terminal.note("")
     terminal.note("  [y] yes, carry it out   [n] no, keep planning", "dim")
     terminal.note("  or write what should change", "dim")
-    while (line := await read("Approve the plan? ")) is not None:
+    return await _read_verdict("Approve the plan? ", read)
+
+
+async def _ask_about_review(text: str, can_revise: bool, read: ReadLine) -> Answer | None:
+    """The last row of the text is the question."""
+    *rows, question = text.split("\n")
+    for row in rows:
+        terminal.write(sys.stderr, row, terminal.review_style(row))  # A diff must not be wrapped.
+        terminal.note("")
+    keys = "  [y] yes   [n] no"
+    terminal.note(
+        f"{keys}   or write what should change" if can_revise else f"{keys}, or n and a note", "dim"
+    )
+    return await _read_verdict(f"{question} ", read, takes_feedback=can_revise)
+
+
+async def _read_verdict(prompt: str, read: ReadLine, takes_feedback: bool = True) -> Answer | None:
+    """A yes with further words is asked about, so that "yes, but" never approves by accident."""
+    while (line := await read(prompt)) is not None:
         word, note = _split(line)
+        if not takes_feedback:
+            if word in (*_YES, *_NO):
+                return Answer(word in _YES, person("terminal"), note)
+            continue
         if word in _YES and note:
             choice = await read("[a]pprove it as it is, or [s]end that as feedback? ")
             if choice is None:

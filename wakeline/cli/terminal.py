@@ -83,6 +83,11 @@ def diff_style(row: str) -> Style | None:
     return styles.get(row[:1])
 
 
+def review_style(row: str) -> Style | None:
+    styles: dict[str, Style] = {"✓": "green", "✗": "red", "!": "yellow"}
+    return "bold" if row.startswith("diff --git ") else styles.get(row[:1]) or diff_style(row)
+
+
 def paint(text: str, style: Style | None, stream: TextIO) -> str:
     """Escape the text, and colour it if the stream is a terminal that allows colour."""
     if style and has_colour(stream):

@@ -9,5 +9,5 @@ nodes:
       Done means that the test command passes, and runs at least one test.
     next: tests
   tests: {type: gate, checks: [tests], on_pass: review, on_fail: fix, max_retries: 3}
-  review: {type: human, question: "Commit this fix?", next: commit}
+  review: {type: human, question: "Commit this fix?", next: commit, on_revise: fix}
   commit: {type: git}

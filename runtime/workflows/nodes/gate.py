@@ -1,6 +1,5 @@
 """A gate is judged by the runtime, from evidence. Where that is missing, it fails."""
 
-import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -12,10 +11,10 @@ from wakeline.events.disk import open_regular
 from wakeline.projections.runs import Run, Visit
 from wakeline.runtime.config.workflows import Check, Node
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.snapshots.recorder import Recorder
+from wakeline.runtime.workflows import checks
+from wakeline.runtime.workflows.changeset import Changesets
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import changes, git
 from wakeline.tools.system.files import unspelt
 from wakeline.tools.workers.output import plain
 
@@ -44,7 +43,7 @@ class Gates:
     _workspace: Workspace
     _test_command: str | None
     _calls: NodeCalls
-    _recorder: Recorder
+    _changesets: Changesets
     _stop_jobs: Callable[[str], Awaitable[None]]
 
     @property
@@ -53,10 +52,32 @@ class Gates:
 
     async def judge(self, visit: Visit, node: Node) -> Outcome:
         await self._stop_jobs("a workflow's gate is checking the workspace")
+        run, changesets = self._run, self._changesets
+        # Before a kill, this visit may have run its commands already.
+        before = await changesets.current(set(await changesets.changed_in(visit)) - run.files)
+        commands = [self._command_of(check) for check in node.checks]
         # A kill or a cancellation ends the turn, and the files may have changed by the next.
         key = f"{visit.started.id}:turn{self._calls.turn}"
+        outcome = await self._run_checks(key, visit, node)
+        byproducts = await changesets.byproducts_of(visit, before, [*filter(None, commands)])
+        after = await changesets.current(byproducts)
+        # A formatter or a person has changed a file meanwhile, so that version is still unchecked.
+        if outcome.ok and any(before.files.get(n) != entry for n, entry in after.files.items()):
+            outcome = await self._run_checks(f"{key}:again", visit, node)
+            byproducts = await changesets.byproducts_of(visit, before, [*filter(None, commands)])
+            after = await changesets.current(byproducts)
+        if outcome.ok:
+            outcome = checks.go_back_if_stale(run, visit, before) or outcome
+        return outcome._replace(digest=after.digest, byproducts=byproducts)
+
+    def _command_of(self, check: str | Check) -> str | None:
+        if isinstance(check, Check):
+            return check.command
+        return self._test_command if check == "tests" else None
+
+    async def _run_checks(self, key: str, visit: Visit, node: Node) -> Outcome:
         findings = [
-            await self._check(f"{key}:check{number}", check, node)
+            await self._check(f"{key}:check{number}", check, visit, node)
             for number, check in enumerate(node.checks, 1)
         ]
         report = "\n".join(f"{'passed' if f.ok else 'FAILED'}: {f.text}" for f in findings)
@@ -64,11 +85,20 @@ class Gates:
             return Outcome(True, report, node.on_pass)
         if any(finding.is_environment for finding in findings):
             return Outcome(False, f"the environment is at fault, not the code\n{report}")
-        earlier = (v for v in self._run.visits_to(visit.started.node) if v.ended and not v.is_spent)
-        retries = sum(v.ended is not None and v.ended.status == "failed" for v in earlier)
+        retries = self._failures_of(visit.started.node)
         return Outcome(False, report, node.on_fail if retries < node.max_retries else None)
 
-    async def _check(self, key: str, check: str | Check, node: Node) -> Finding:
+    def _failures_of(self, gate: str) -> int:
+        """The count starts again after a resume, and when a person has asked for changes."""
+        failures = 0
+        for ended in self._run.ended:
+            if ended.reason == "revise" or self._run.visits[ended.id].is_spent:
+                failures = 0
+            elif ended.node == gate and ended.status == "failed" and not ended.reason:
+                failures += 1
+        return failures
+
+    async def _check(self, key: str, check: str | Check, visit: Visit, node: Node) -> Finding:
         if check == "tests":
             if not (command := self._test_command):
                 return Finding(False, "there is no test command; set `test_command`", True)
@@ -77,7 +107,8 @@ class Gates:
                 return Finding(False, f"no test ran: {found.text}")
             return found
         if not isinstance(check, Check):
-            left = await asyncio.to_thread(uncommitted, self._run, self._workspace.root)
+            made = set(await self._changesets.changed_in(visit)) - self._run.files
+            left = (await self._changesets.current(made)).uncommitted
             return Finding(
                 not left,
                 f"not committed: {', '.join(left)}" if left else "nothing is left to commit",
@@ -102,7 +133,7 @@ class Gates:
         names = {name for visit in visits if visit.ended for name in visit.ended.files}
         names -= {name for ended in before for name in ended.files}
         if visits and visits[0].mark:  # a change that was taken back is none
-            names &= set(await self._recorder.changed_since(self._session, visits[0].mark))
+            names &= set(await self._changesets.changed_in(visits[0]))
         if glob := check.matching:
             names = {
                 n for n in names if fnmatchcase(n, glob) and _has_content(workspace / unspelt(n))
@@ -117,18 +148,6 @@ def ran_no_test(output: str) -> bool:
     """This knows the common test runners' output. For others, only the exit code counts."""
     text = plain(output)
     return bool(_NONE_RAN.search(text)) and not _SOME_RAN.search(text)
-
-
-def uncommitted(run: Run, workspace: Path) -> list[str]:
-    """The paths that the run changed, according to its log, and that are not committed."""
-    if not git.head(workspace):
-        return []
-    recorded = {unspelt(name) for ended in run.ended for name in ended.files}
-    # Git names a submodule, and not the files in it.
-    recorded |= {str(folder) for name in recorded for folder in Path(name).parents}
-    # A file that was staged and deleted in one command is in no snapshot, but git lists it as AD.
-    found = changes.status(workspace)
-    return sorted(name for code, name in found if name in recorded or code == "AD")
 
 
 def _has_content(path: Path) -> bool:

@@ -6,36 +6,42 @@ import tempfile
 from collections.abc import Collection
 from pathlib import Path
 
+from wakeline.events.errors import WakelineError
+from wakeline.projections.runs import Visit
 from wakeline.runtime.config.workflows import Node
-from wakeline.runtime.session.log import Session
+from wakeline.runtime.workflows import checks, commit_message
+from wakeline.runtime.workflows.changeset import Changeset, Changesets, version_now
 from wakeline.runtime.workflows.filters import Filters
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import pull_request
-from wakeline.runtime.workflows.nodes.gate import uncommitted
 from wakeline.tools.system import changes, git
 
 _NOBODY = {"user.name": "wakeline", "user.email": "wakeline@localhost"}  # if git knows no one
 
 
 async def commit_changes(
-    session: Session, workspace: Path, calls: NodeCalls, key: str, node: Node
+    changesets: Changesets, calls: NodeCalls, visit: Visit, node: Node
 ) -> Outcome:
+    session, workspace, key = changesets.session, changesets.root, visit.started.id
     run = session.state.run
     assert run.started is not None
     if not (session.state.terms.worktree or git.head(workspace)):
         return Outcome(True, "this is no git repository, so nothing was committed", node.next)
     if session.state.plan.active:  # The commit does not pass through the gate or the sandbox.
         return Outcome(False, "plan mode is on, so nothing was committed")
-    message = _message(node.message or run.started.request)
+    message = commit_message.for_node(run, node)
     trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
     filters = Filters(session, workspace, calls)
     await filters.check_commits(key)
-    paths = await asyncio.to_thread(uncommitted, run, workspace)
-    if paths and not _commit_of(workspace, trailers):
-        present = [name for name in paths if not changes.is_gone(workspace, name)]
+    if not _commit_of(workspace, trailers):
+        changeset = await changesets.current()
+        present = [name for name in changeset.uncommitted if not changes.is_gone(workspace, name)]
         filtered = await filters.stage(key, present)
-        text = f"{message}\n\n{trailers}\n"
-        await asyncio.to_thread(_commit, workspace, paths, filtered, text)
+        if back := checks.go_back_if_stale(run, visit, changeset):
+            return back
+        if changeset.uncommitted:
+            text = f"{message}\n\n{trailers}\n"
+            await asyncio.to_thread(_commit, workspace, changeset, filtered, text)
     worktree = session.state.terms.worktree
     has_commits = worktree is not None and git.head(workspace) != worktree.base
     commit = _commit_of(workspace, trailers) or (git.head(workspace) if has_commits else None)
@@ -48,13 +54,6 @@ async def commit_changes(
     return await pull_request.create(session, workspace, calls, key, node, message, done)
 
 
-def _message(text: str) -> str:
-    text = "".join(char if char.isprintable() or char == "\n" else " " for char in text).strip()
-    first, _, rest = text.partition("\n")
-    subject, body = (first, rest.strip()) if len(first) <= 72 else (first[:71] + "…", text)
-    return f"{subject}\n\n{body}".strip()
-
-
 def _commit_of(workspace: Path, trailers: str) -> str | None:
     """After a kill, a node knows its own commit by these."""
     for entry in git.run(workspace, "log", "-n", "50", "-z", "--format=%H%n%B").split("\0"):
@@ -63,7 +62,7 @@ def _commit_of(workspace: Path, trailers: str) -> str | None:
     return None
 
 
-def _commit(workspace: Path, paths: list[str], staged: Collection[str], message: str) -> None:
+def _commit(workspace: Path, changeset: Changeset, staged: Collection[str], message: str) -> None:
     """From an index of its own, which leaves out whatever else is staged.
 
     `commit --only` would do that, but refuses a file that has become a folder. The `staged`
@@ -72,7 +71,7 @@ def _commit(workspace: Path, paths: list[str], staged: Collection[str], message:
     settings = git.run(workspace, "config", "--list", "--name-only").split()
     unset = (f"{key}={value}" for key, value in _NOBODY.items() if key not in settings)
     options = [word for setting in unset for word in ("-c", setting)]
-    paths = [name for name in paths if name not in staged]
+    paths = [name for name in changeset.uncommitted if name not in staged]
     _stage(workspace, paths, None)
     listing = git.run(workspace, "ls-files", "--stage", "-z").split("\0") if staged else []
     entries = "".join(f"{entry}\0" for entry in listing if entry.partition("\t")[2] in staged)
@@ -85,6 +84,9 @@ def _commit(workspace: Path, paths: list[str], staged: Collection[str], message:
         _stage(workspace, paths, index)
         if entries:
             git.run(workspace, "update-index", "-z", "--index-info", index=index, feed=entries)
+        for name in changeset.uncommitted:
+            if version_now(workspace, name).entry != changeset.files[name]:
+                raise WakelineError(f"nothing was committed, because {name} changed just now")
         if git.run(workspace, "diff-index", "--cached", "--name-only", "HEAD", "--", index=index):
             words = ("commit", "--quiet", "--cleanup=whitespace", f"--file={text}")
             git.run_on_files(workspace, *options, *words, index=index)

@@ -7,6 +7,7 @@ from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import SessionBusy, UsageError
+from wakeline.events.messages import new_id
 from wakeline.projections.family import TASK, Ending
 from wakeline.projections.runs import Visit
 from wakeline.projections.state import State
@@ -14,23 +15,38 @@ from wakeline.projections.turns import MAX_INVALID_OUTPUTS
 from wakeline.runtime.children import reports
 from wakeline.runtime.children.factory import first_events
 from wakeline.runtime.children.manager import ChildManager
-from wakeline.runtime.config.workflows import Node
+from wakeline.runtime.config.workflows import Node, Workflow
 from wakeline.runtime.policy.limits import LimitReached, tightest
-from wakeline.runtime.workflows import prompts
+from wakeline.runtime.workflows import commit_message, prompts
 from wakeline.runtime.workflows.node_calls import Outcome
 from wakeline.runtime.workflows.start import absolute_model, model_for
 from wakeline.runtime.workspace.location import GONE, WorkspaceGone
 from wakeline.tools import output_schema
+from wakeline.tools.system import git
 
 _TO_DECIDE = ("read", "glob", "grep")
 
 
 class Tasks:
-    def __init__(self, children: ChildManager) -> None:
+    def __init__(self, children: ChildManager, workflow: Workflow) -> None:
+        self._workflow = workflow
         self._session = children.session
         self._children = children
         self._factory = children.factory
         self._run = children.session.state.run
+
+    def session_for(self, name: str) -> str:
+        """Name the session for a new visit to a node.
+
+        A task goes on in its session if a reviewer asked for changes, or if its model failed.
+        """
+        visits = self._run.visits_to(name)
+        child = visits[-1].started.child if visits else None
+        if child and self._session.store.log_of(child):
+            end = self._children.state_of(child).progress.last_end
+            if self._review_for(name, len(self._run.ended)) or (end and end.kind == "error"):
+                return child
+        return f"session-{new_id()}"
 
     async def do(self, visit: Visit, node: Node, schema: Any) -> Outcome:
         """Raises `LimitReached` if the child was paused; a resume then goes on with it."""
@@ -80,6 +96,15 @@ class Tasks:
         )
         return [os.path.relpath(place.cwd / name, place.root) for name in state.activity.files]
 
+    def _review_for(self, name: str, ended_before: int) -> v.NodeEnded | None:
+        """Return the request for changes that has led to a visit, if one has."""
+        for ended in reversed(self._run.ended[:ended_before]):
+            if ended.reason == "revise" and ended.next == name:
+                return ended
+            if ended.node == name:
+                break
+        return None
+
     def _endings(self, child: str) -> list[Ending]:
         return self._session.state.family.unreported(child, self._children.state_of(child).endings)
 
@@ -98,9 +123,9 @@ class Tasks:
             return Outcome(False, error.message if error else "the model's output was cut off")
         judged = ending.finished or output_schema.judge(ending.words, schema)
         if not judged.errors:
-            return Outcome(
-                True, judged.output, node.options[judged.output] if node.options else node.next
-            )
+            message = judged.commit_message or commit_message.in_answer(ending.words)
+            after = node.options[judged.output] if node.options else node.next
+            return Outcome(True, judged.output, after, commit_message=message)
         complaint = "\n".join(["The output does not fit the schema:", *judged.errors])
         if ending.finished or state.turn.invalid_outputs + 1 >= MAX_INVALID_OUTPUTS:
             return Outcome(False, complaint)
@@ -116,7 +141,10 @@ class Tasks:
         options = factory.options_for(self._model(node), node.role, self._budget(node))
         setup = factory.resolve(origin, options)
         has_workers, can_call = setup.config.workers.enabled, setup.role.runtime == "native"
-        text = prompts.brief(self._run, name, node, schema, has_workers, can_call)
+        is_in_git = node.type == "task" and git.head(setup.workspace.root)
+        commit = self._workflow.first_after(name, "git") if is_in_git else None
+        facts = (has_workers, can_call, commit is not None, bool(commit and not commit.message))
+        text = prompts.brief(self._run, prompts.Assignment(name, node, schema, *facts))
         brief = reports.brief(session.header.id, text)
         record = v.ChildStarted(child, TASK, name, None, visit.started.id, False)
         self._children.start(
@@ -142,7 +170,13 @@ class Tasks:
         if invalid_output:
             opened.session.append(invalid_output)
             opened.session.enqueue(reports.from_parent(self._session.header.id, complaint))
-        for note in map(prompts.note, visit.notes):
+        notes, name = list(map(prompts.note, visit.notes)), visit.started.node
+        is_continued = any(
+            one.ended and one.started.child == child for one in self._run.visits_to(name)
+        )
+        if is_continued and (review := self._review_for(name, visit.ended_before)):
+            notes.insert(0, prompts.revision(self._run, visit.started.id, review))
+        for note in notes:
             if not opened.session.state.inbox.knows(note.id):
                 opened.session.enqueue(note)
         self._children.drive(opened._replace(turn_due=True))

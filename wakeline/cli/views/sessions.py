@@ -3,17 +3,23 @@
 import os
 import time
 from collections.abc import Iterable, Iterator, Sequence
+from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
 from wakeline.events import jsontext
 from wakeline.events.reader import is_foreign
+from wakeline.events.store import Store
 from wakeline.projections.approvals import Question
 from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
 from wakeline.replay.labels import child_status, project_offer
 from wakeline.replay.usage.costs import priced
+
+if TYPE_CHECKING:
+    from wakeline.replay.review import Review
 
 _STYLES: dict[str, terminal.Style] = {
     "failed": "red",
@@ -84,11 +90,39 @@ def details(tree: Tree) -> Iterator[Line]:
         "workflow": s.workflow,
         "nodes": "\n".join(map(_node, s.nodes)),
         "children": "\n".join(_descendants(tree, "")),
-        "questions": "\n".join(describe_question(q) for q in s.questions),
+        "questions": "\n".join(describe_question(q) for q in s.questions if not q.is_review),
         "log": f"{s.path} ({s.format})",
         "answer": None if s.answer is None else jsontext.as_text(s.answer, 2),
     }
     yield from ((_field(name, value), None) for name, value in fields.items() if value)
+    for question in s.questions:
+        if question.is_review:
+            yield "", None
+            yield from question_lines(question, s)
+
+
+def question_lines(
+    question: Question, shown_in: Summary, style: terminal.Style | None = None
+) -> Iterator[Line]:
+    """A review comes with its whole diff. `shown_in` is the asking session, or an ancestor."""
+    if not (found := review_in(question, shown_in)):
+        yield describe_question(question), style
+        return
+    from wakeline.runtime.workflows.review import rows_of
+
+    yield from ((row, terminal.review_style(row)) for row in rows_of(found))
+    asker = "".join(f"{name} > " for name in question.lineage)
+    yield f"{question.id}  {asker}{found.question}", style or "bold"
+
+
+def review_in(question: Question, shown_in: Summary) -> "Review | None":
+    if not question.is_review:
+        return None
+    from wakeline.replay.review import review_of
+
+    log = Path(shown_in.path)
+    is_own = question.session == shown_in.id
+    return review_of(log if is_own else Store.around(log).log_of(question.session) or log, question)
 
 
 def what_next(tree: Tree) -> list[str]:
@@ -139,6 +173,14 @@ def how_to_answer(question: Question) -> str:
         from wakeline.runtime.calls.answers import items_of
 
         approve += "".join(f" --answer {'N' if i.options else 'TEXT'}" for i in items_of(question))
+    if question.is_review and question.arguments.get("can_revise"):
+        return "\n".join(
+            [
+                f"approve it:      {approve} --resume",
+                f"ask for changes: {deny} --note TEXT --resume",
+                f"decline it:      {deny} --resume",
+            ]
+        )
     feedback = " --note FEEDBACK --resume" if question.kind == "plan" else ""
     return f"answer with: {approve} --resume, or {deny}{feedback}"
 
