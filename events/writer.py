@@ -12,7 +12,7 @@ from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Self
 
-from wakeline.events import disk, frames, jsontext, rules
+from wakeline.events import changes, disk, frames, jsontext, rules
 from wakeline.events import vocabulary as v
 from wakeline.events.codec import decode_event, encode_event
 from wakeline.events.errors import LogLost, LogWriteError, UsageError, WakelineError
@@ -59,6 +59,7 @@ class Writer:
         self.is_sealed = False  # the last event is a seal
         self._chain = Chain()
         self._resources = ExitStack()
+        self._resources.callback(changes.announce, path, is_released=True)
         self._resources.callback(Lock(path.parent, patience).release)
         self._offset = 0  # of the next frame
         self._compress = frames.compressor().compress
@@ -156,6 +157,7 @@ class Writer:
             raise
         self._frames.clear()
         self._offset = self._file.length
+        changes.announce(self.path)
 
     def mark(self) -> Mark:
         """Mark the seal that was just committed. The mark holds until the next `append`."""
@@ -178,6 +180,7 @@ class Writer:
     def _open(self, header: Header, intact_length: int = -1) -> None:
         self._file = self._resources.enter_context(closing(LogFile(self.path, intact_length)))
         self.header, self._offset = header, self._file.length
+        changes.announce(self.path)
 
     def _load(self, fold: Callable[[Event], None], after: Mark | None) -> None:
         reader = Reader(self.path, hashed=True)
@@ -280,6 +283,7 @@ def write_whole(path: Path, header: Header, events: Iterable[Event], plain: bool
         disk.write_private(path, itertools.chain([pack(first)], body, [pack(last)]))
     except OSError as error:
         raise LogWriteError(f"cannot write {path}: {error.strerror}; nothing was changed") from None
+    changes.announce(path, is_released=True)
 
 
 def _write_error(path: Path, error: OSError) -> LogWriteError:

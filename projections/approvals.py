@@ -66,27 +66,32 @@ class Questions:
 
     def __init__(self) -> None:
         self.open: dict[str, v.ApprovalAsked] = {}  # undecided, and their calls have no result
+        self.answered: dict[str, str | None] = {}  # the call of each, until it has a result
         self.ever_asked: list[str] = []
         self._standing: list[v.ApprovalAsked] = []
 
     def apply(self, event: v.Event) -> None:
         data = event.data
         if isinstance(data, v.ToolResult):
-            if self.open:
+            if self.open or self.answered:
                 ended = data.message.tool_call_id
                 self.open = {id_: q for id_, q in self.open.items() if q.call_id != ended}
+                self.answered = {id_: call for id_, call in self.answered.items() if call != ended}
         elif isinstance(data, v.ApprovalAsked):
             if data.arguments is not None:  # dsh's questions can be answered only in dsh
                 self.open[data.id] = data
                 self.ever_asked.append(data.id)
         elif isinstance(data, v.ApprovalDecided):
-            asked = self.open.pop(data.id, None)
+            if asked := self.open.pop(data.id, None):
+                self.answered[asked.id] = asked.call_id
             if asked and data.allowed and data.for_session and not kind_of(asked):
                 self._standing.append(asked)
         elif isinstance(data, v.TurnEnd):
             self.open.clear()
+            self.answered.clear()
         elif isinstance(data, v.EndSeed) and data.inherited:
             self.open.clear()
+            self.answered.clear()
             self._standing.clear()
 
     def covering(self, asked: v.ApprovalAsked) -> str | None:

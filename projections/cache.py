@@ -23,7 +23,6 @@ class Entry(msgspec.Struct, frozen=True, array_like=True):
     summary: Summary  # as it is with no host
     facts: Facts
     is_open: bool  # its status depends on whether a host holds its lock
-    is_served: bool
     questions: list[str]  # answered ones too
 
 

@@ -59,9 +59,9 @@ def tree_of(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Tree:
         ids = [child.id for child in parent.children] + linked_children(links, parent.id)
         logs = [log for log in map(store.log_of, ids) if log]
         logs += children_by_header(Path(parent.path), parent.id) if parent.tool_calls else []
-        return (_leaf(_read(log, reader_of), links) for log in dict.fromkeys(logs))
+        return (leaf_of(read_entry(log, reader_of), links) for log in dict.fromkeys(logs))
 
-    return build(_leaf(_read(path, reader_of), links), children_of)
+    return build(leaf_of(read_entry(path, reader_of), links), children_of)
 
 
 def summary_of(path: Path) -> Summary:
@@ -76,12 +76,12 @@ def session_has_work(store: Store, session_id: str, *, as_child: bool = False) -
 
 def is_open(path: Path) -> bool:
     """Whether it has a turn that has not ended."""
-    return _read(path).is_open
+    return read_entry(path).is_open
 
 
 def summaries(store: Store, home: Path | None = None) -> list[Summary]:
     """Every session of a store, the newest first."""
-    return _joined(_listed(store, home))
+    return [tree.summary for tree in joined(_listed(store, home))]
 
 
 def summaries_in(several: Sequence[Store]) -> list[Summary]:
@@ -94,16 +94,16 @@ def summaries_in(several: Sequence[Store]) -> list[Summary]:
             first.append(leaf)
         elif _length(leaf.summary) > _length(first[place].summary):
             first[place] = leaf
-    return _joined(first)
+    return [tree.summary for tree in joined(first)]
 
 
 def served(store: Store) -> list[Summary]:
     """The sessions that `serve` has hosted."""
-    return [entry.summary for entry in _entries(store, None) if entry.is_served]
+    return [entry.summary for entry in entries(store).values() if entry.facts.is_served]
 
 
 def was_asked(store: Store, question_id: str) -> bool:
-    return any(question_id in entry.questions for entry in _entries(store, None))
+    return any(question_id in entry.questions for entry in entries(store).values())
 
 
 def open_questions(store: Store) -> list[tuple[Path, Question]]:
@@ -118,17 +118,18 @@ def _length(summary: Summary) -> tuple[int, int]:
 
 def _listed(store: Store, home: Path | None) -> list[Tree]:
     links = template_links(store.root)
-    return [_leaf(entry, links) for entry in _entries(store, home)]
+    return [leaf_of(entry, links) for entry in entries(store, home).values()]
 
 
-def _entries(store: Store, home: Path | None) -> list[Entry]:
+def entries(store: Store, home: Path | None = None) -> dict[str, Entry]:
+    """What each log of a store says, by its path. Only those that have changed are read."""
     cache = Cache(home or stores.home(), store.root)
-    entries = {}
+    found = {}
     for log in store.names():
         entry = cache.entries.get(log)
-        entries[log] = entry if entry and entry.stamp == stamp_of(log) else _read(Path(log))
-    cache.save({log: entry for log, entry in entries.items() if entry.summary.format})
-    return list(entries.values())
+        found[log] = entry if entry and entry.stamp == stamp_of(log) else read_entry(Path(log))
+    cache.save({log: entry for log, entry in found.items() if entry.summary.format})
+    return found
 
 
 def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
@@ -143,16 +144,15 @@ def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
             yield log
 
 
-def _read(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Entry:
+def read_entry(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Entry:
     stamp = stamp_of(str(path)) or (0, 0, 0)  # taken first: a later change must not match it
     reader, seen = reader_of(path), Overview()
     damage = fold_log(reader, seen)
     summary = summarize(
         path, reader.header, seen, locked=False, damage=damage, format_=reader.format
     )
-    is_open, terms = seen.progress.in_turn or bool(damage), seen.terms.latest
-    is_served = bool(terms and terms.flags.served)
-    return Entry(stamp, summary, Facts.of(seen), is_open, is_served, seen.approvals.ever_asked)
+    is_open = seen.progress.in_turn or bool(damage)
+    return Entry(stamp, summary, Facts.of(seen), is_open, seen.approvals.ever_asked)
 
 
 def _as_of_now(entry: Entry) -> Summary:
@@ -179,7 +179,7 @@ def _as_of_now(entry: Entry) -> Summary:
     return replace(summary, status=status, detail=None, damage=[], children=children, nodes=nodes)
 
 
-def _leaf(entry: Entry, links: Links) -> Tree:
+def leaf_of(entry: Entry, links: Links) -> Tree:
     """One session as it is now, without its children."""
     summary = _as_of_now(entry)
     if link := links.get(summary.id):
@@ -190,8 +190,8 @@ def _leaf(entry: Entry, links: Links) -> Tree:
     return Tree(summary, entry.facts)
 
 
-def _joined(leaves: list[Tree]) -> list[Summary]:
-    """The summary of each session with its descendants, all of which are among the leaves."""
+def joined(leaves: list[Tree]) -> list[Tree]:
+    """Each session with its descendants, all of which are among the leaves."""
     leaves.sort(key=lambda leaf: leaf.summary.updated_at, reverse=True)
     by_id = {leaf.summary.id: leaf for leaf in leaves}
     child_ids: dict[str, list[str]] = {}
@@ -204,8 +204,7 @@ def _joined(leaves: list[Tree]) -> list[Summary]:
     def children_of(parent: Summary) -> list[Tree]:
         return [by_id[id_] for id_ in child_ids.get(parent.id, ()) if id_ in by_id]
 
-    trees = (build(leaf, children_of) if leaf.summary.id in child_ids else leaf for leaf in leaves)
-    return [tree.summary for tree in trees]
+    return [build(leaf, children_of) if leaf.summary.id in child_ids else leaf for leaf in leaves]
 
 
 def provenance_of(path: Path) -> Provenance:

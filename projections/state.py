@@ -43,8 +43,9 @@ class Overview(Fold):
         self.family = Family()
         self.run = Run()
         self.inbox = Inbox()
+        self.jobs = JobRecords()
         self.include(self.progress, self.activity, self.spend, self.instructions)
-        self.include(self.approvals, self.terms, self.family, self.run, self.inbox)
+        self.include(self.approvals, self.terms, self.family, self.run, self.inbox, self.jobs)
 
     @property
     def has_message_to_answer(self) -> bool:
@@ -83,12 +84,11 @@ class State(Overview):
         self.include(self.turn, self.endings, self.run_calls, self.allowance)
         self.snapshots = Snapshots()
         self.known = KnownFiles()
-        self.jobs = JobRecords()
         self.todos = Todos()
         self.loaded_tools = LoadedTools()
         self.plan = Planning()
         self.interruption = Interruption(self.inbox)
-        self.include(self.snapshots, self.known, self.jobs, self.todos, self.loaded_tools)
+        self.include(self.snapshots, self.known, self.todos, self.loaded_tools)
         self.commands = OpenCommands(self.interruption)
         self.hooks = HookRuns()
         self.include(self.commands, self.plan, self.interruption, self.hooks)

@@ -45,11 +45,11 @@ class Progress:
     def __init__(self) -> None:
         self.in_turn = False
         self.last_end: v.EndReason | None = None
-        self._parked = False  # it stopped in good order in mid-turn, and no call has moved since
+        self.is_parked = False  # it stopped in good order in mid-turn, and no call moved since
 
     def apply(self, event: v.Event) -> None:
         data = event.data
-        self._parked = self.in_turn and type(data) is v.Seal
+        self.is_parked = self.in_turn and type(data) is v.Seal
         if type(data) is v.TurnStart:
             self.in_turn = True
         elif type(data) is v.TurnEnd:
@@ -60,7 +60,7 @@ class Progress:
     def status(self, *, locked: bool) -> Status:
         """The log alone cannot tell running from crashed: that takes the lock."""
         if self.in_turn:
-            return "running" if locked else "paused" if self._parked else "crashed"
+            return "running" if locked else "paused" if self.is_parked else "crashed"
         if self.last_end is None:
             return "queued"
         return _BY_END_REASON.get(self.last_end.kind, "failed")

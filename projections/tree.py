@@ -28,6 +28,9 @@ class Facts(Struct, frozen=True, array_like=True):
     priced_usd: float = 0
     budget_usd: float | None = None
     has_snapshots: bool = False  # of its own changes
+    is_served: bool = False  # `serve` has hosted it
+    is_at_rest: bool = False  # it stopped in good order in mid-turn, and left no job open
+    answered: list[str] = []  # the questions that are decided, and whose calls have no result
 
     @classmethod
     def of(cls, seen: Overview) -> Self:
@@ -41,6 +44,9 @@ class Facts(Struct, frozen=True, array_like=True):
             seen.spend.priced_usd,
             terms.budget_usd if terms else None,
             seen.activity.has_snapshots,
+            bool(terms and terms.flags.served),
+            progress.is_parked and not seen.jobs.open,
+            list(seen.approvals.answered),
         )
 
 

@@ -89,6 +89,8 @@ async def open_session(
             start.warn(session, opened.setup)
             members = SessionTree(options.wait_for_approval, observers.changed)
             host = HostContext(options, members, asker, _root_budget(session), cleanup)
+            if options.keeps_jobs:
+                members.has_jobs = lambda: any(jobs.is_running for jobs in host.jobs)
             driver = Driver(opened, host)
         on_error.pop_all()
     return SessionHandle(session, driver, cleanup)

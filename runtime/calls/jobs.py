@@ -95,6 +95,10 @@ class BackgroundJobs:
             self._watcher = asyncio.create_task(self._watch())
         return job_id
 
+    @property
+    def is_running(self) -> bool:
+        return any(not job.settled for job in self._jobs.values())
+
     def all(self) -> list[Job]:
         return [job.listed for job in self._jobs.values()]
 

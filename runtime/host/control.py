@@ -16,6 +16,8 @@ from wakeline.events.reader import Reader
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
+from wakeline.projections.parking import is_parked
+from wakeline.projections.tree import Tree
 from wakeline.runtime.calls import answers
 from wakeline.runtime.calls.approvals import Answer
 from wakeline.runtime.session import mail
@@ -24,13 +26,20 @@ _STOP_PATIENCE = 10.0  # seconds; a host gives its commands time to end
 
 
 def answer(
-    store: Store, reference: str, given: Answer, *, whole: bool = False, typed: Sequence[str] = ()
+    store: Store,
+    reference: str,
+    given: Answer,
+    *,
+    whole: bool = False,
+    typed: Sequence[str] = (),
+    among: Sequence[tuple[Path, Question]] = (),
 ) -> tuple[Path, Question]:
     """`reference` is a question's id, or unless `whole`, a unique part. The first answer wins.
 
-    `typed` has the choices for `ask_user_question` as a person writes them.
+    `typed` has the choices for `ask_user_question` as a person writes them. `among` has open
+    questions that the caller knows of already, which saves listing the store.
     """
-    found = [
+    found = [(log, q) for log, q in among if q.id == reference] or [
         (log, q)
         for log, q in catalog.open_questions(store)
         if reference == q.id or (reference and not whole and reference in q.id)
@@ -56,7 +65,7 @@ def answer(
 
 def cancel(log: Path, by: v.Decider) -> bool:
     """Returns whether there was anything to cancel."""
-    members = [Path(summary.path) for summary in catalog.tree_of(log).summaries()]
+    members = list(catalog.tree_of(log).walk())
     # A live host stops its own children. Those that are parked have to be closed one by one.
     return bool([member for member in members if _cancel(member, by)])
 
@@ -69,8 +78,10 @@ def send(log: Path, letter: Mail) -> None:
         )
 
 
-def _cancel(log: Path, by: v.Decider) -> bool:
-    if not (is_locked(log.parent) or catalog.is_open(log)):
+def _cancel(member: Tree, by: v.Decider) -> bool:
+    log = Path(member.summary.path)
+    is_served_and_parked = member.facts.is_served and is_parked(catalog.tree_of(log))
+    if not (is_locked(log.parent) or catalog.is_open(log) or is_served_and_parked):
         return False
     send(log, Mail(cancel=v.CancelRequested(new_id(), by)))
     deadline = time.monotonic() + _STOP_PATIENCE

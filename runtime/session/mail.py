@@ -14,6 +14,7 @@ from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.reader import refuse_if_foreign
 from wakeline.events.vocabulary import Steered
+from wakeline.projections import catalog
 from wakeline.runtime.session import decisions, recovery
 from wakeline.runtime.session.log import Observers, Session, Watcher
 
@@ -61,9 +62,19 @@ async def drain(log: Path, observers: Observers | None = None) -> None:
             was_sealed = session.is_sealed
             if take_in(session):
                 await recovery.stop_leftovers(session)
-                recovery.close(session, recovery.CANCELLED)
+                end = recovery.end_a_turn if _waits_for_children(session) else recovery.close
+                end(session, recovery.CANCELLED)
             elif was_sealed:
                 session.seal()
+
+
+def _waits_for_children(session: Session) -> bool:
+    """A served session is cancelled as if its host had stayed, so its children cannot wake it."""
+    terms = session.state.terms.latest
+    is_served = bool(terms and terms.flags.served)
+    return is_served and any(
+        member.facts.in_turn for member in catalog.tree_of(session.path).walk()
+    )
 
 
 async def watch(session: Session, cancel: Callable[[], object], steer: Steer) -> None:

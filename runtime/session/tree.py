@@ -21,6 +21,7 @@ class SessionTree:
         self.changed = changed  # each member sets it at each of its events
         self.terminal = asyncio.Lock()  # only one question is shown at a time
         self.lost_log: LogLost | None = None  # if a member's log is lost, the whole tree stops
+        self.has_jobs: Callable[[], bool] = lambda: False  # that parking must not end
         self._is_parking = False
         self._members: Counter[str] = Counter()  # a run counts once more for each of its branches
         self._waits: list[tuple[str, Callable[[], bool]]] = []
@@ -43,7 +44,7 @@ class SessionTree:
         self._waits.append(wait)
         try:
             while not (self.lost_log or condition()):
-                if self._is_parking or (self._is_stalled() and not self.waits_for_people):
+                if self._is_parking or (self._is_stalled() and not self._stays()):
                     self.park()
                     raise Parked
                 self.changed.clear()
@@ -52,6 +53,9 @@ class SessionTree:
             self._waits.remove(wait)
         if self.lost_log:
             raise self.lost_log
+
+    def _stays(self) -> bool:
+        return self.waits_for_people or self.has_jobs()
 
     def _is_stalled(self) -> bool:
         all_wait = self._members <= Counter(member for member, _ in self._waits)

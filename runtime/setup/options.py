@@ -26,6 +26,7 @@ class Options:
     worktree: bool = False
     plan: bool = False  # enter plan mode; False leaves a stored session's mode as it is
     wait_for_approval: bool = False
+    keeps_jobs: bool = False  # the tree does not park while a background job runs
     no_wait: bool = False  # stop the background children when the root is done
     retries: bool = True  # a resume tries a failed, paused or cancelled turn again
     stays_open: bool = False  # the root waits for messages until it is closed

@@ -9,7 +9,7 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.api import Resume
 from wakeline.runtime.calls.approvals import Answer
-from wakeline.runtime.host import control
+from wakeline.runtime.host import control, parked
 from wakeline.runtime.setup.options import Options
 
 
@@ -27,18 +27,24 @@ def answer(
     terminal.note(
         f"{'answered' if typed else 'approved' if given.allow else 'denied'} {question.id}"
     )
+    if parked.goes_on_in_server(log):
+        return _report(log, as_json, has_host=True)
     if question.lineage and not is_locked(log.parent):
         log = Store.around(log).log_of(question.root) or log
     if resume and not is_locked(log.parent):
         return foreground.host(Resume(log), Options(trust=trust), as_json)
-    return report(log, as_json)
+    return _report(log, as_json, has_host=is_locked(log.parent))
 
 
 def report(log: Path, as_json: bool) -> int:
+    return _report(log, as_json, has_host=parked.goes_on_in_server(log) or is_locked(log.parent))
+
+
+def _report(log: Path, as_json: bool, *, has_host: bool) -> int:
     summary = catalog.summary_of(log)
     if summary.questions:
         terminal.note(f"still open: {', '.join(question.id for question in summary.questions)}")
-    elif not is_locked(log.parent):
+    elif not has_host:
         terminal.note(f"go on with: wakeline resume {summary.id}", "dim")
     if as_json:
         terminal.print_json(summary)

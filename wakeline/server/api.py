@@ -16,10 +16,13 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.frames import Damage
 from wakeline.projections.status import Status
+from wakeline.replay.usage.costs import priced
 from wakeline.runtime.calls.approvals import Answer, person
-from wakeline.server import feed
+from wakeline.server import feed, paging
 from wakeline.server.hub import Hub, Resumption, Submission
 from wakeline.server.responses import body, json
+
+_FILTERS = ("thread", "status", "limit", "cursor")
 
 
 class Note(Struct, forbid_unknown_fields=True):
@@ -67,15 +70,24 @@ class Api:
         if request.method == "POST":  # Both methods share one route, so that a 405 lists both.
             return await self.submit(request)
         query = request.query_params
-        if unknown := query.keys() - {"thread", "status"}:
-            raise UsageError(f"no filter `{unknown.pop()}`; choose from thread, status")
+        if unknown := query.keys() - set(_FILTERS):
+            raise UsageError(f"no filter `{unknown.pop()}`; choose from {', '.join(_FILTERS)}")
         thread, status = query.get("thread"), ",".join(query.getlist("status"))
         known = get_args(Status)
         statuses = set(status.split(",") if status else known)
         if unknown := statuses - set(known):
             raise UsageError(f"no status `{unknown.pop()}`; choose from {', '.join(known)}")
-        found = [s for s in await self._hub.summaries() if s.status in statuses]
-        return json([s for s in found if not thread or s.thread == thread])
+        page = paging.requested(query.getlist("limit"), query.getlist("cursor"))
+        listing = await self._hub.listing(sweep=page is None)
+
+        def answer() -> Response:
+            found = (s for s in listing.summaries if s.status in statuses)
+            found = (s for s in found if not thread or s.thread == thread)
+            rows, cursor = page.cut(found) if page else (list(found), None)
+            rows = priced(rows, listing.summaries)
+            return json({"runs": rows, "next_cursor": cursor} if page else rows)
+
+        return await self._hub.call(answer)
 
     async def run(self, request: Request) -> Response:
         return json(await self._hub.summary(request.path_params["id"]))

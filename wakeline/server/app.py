@@ -62,12 +62,13 @@ async def serve(
         if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
             asyncio.get_running_loop().add_signal_handler(number, stop)
     bridge = telegram.bridge(hub, os.environ, say)
-    beside = [asyncio.create_task(work) for work in (hub.resume_unfinished(), bridge) if work]
-    on_ready()
+    beside = [asyncio.create_task(bridge)] if bridge else []
     try:
+        hub.start()
+        on_ready()
         await server.serve([listener])
     finally:
         for task in beside:
             task.cancel()
-        await asyncio.wait(beside)
+        await asyncio.gather(*beside, return_exceptions=True)
         await hub.aclose()

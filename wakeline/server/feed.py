@@ -15,6 +15,7 @@ from wakeline.events.vocabulary import Event
 from wakeline.server.hub import Hub
 
 _POLL = 0.04  # seconds
+_QUIET_POLL, _QUIET_AFTER = 0.25, 50  # seconds, after this many polls of a session with no news
 _BATCH = 500
 
 
@@ -31,10 +32,12 @@ async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | Te
     # `seq` is the last one yielded. `typed` identifies a draft, and counts its pieces that were
     # yielded.
     seq, typed = -1, (-1, 0)
+    quiet = 0
     while not hub.is_closing:
-        news = follower.poll()
+        news, quiet = follower.poll(), quiet + 1
         while batch := await hub.call(_take, news):
             seq = max([seq, *(record.seq for record in batch if isinstance(record, Event))])
+            quiet = 0
             yield batch
         yield []
         draft = hub.hosts.drafts.get(log.parent.name)
@@ -43,7 +46,8 @@ async def follow(hub: Hub, log: Path) -> AsyncIterator[list[Event | Damage] | Te
             if pieces := draft.pieces[given:]:
                 typed = (draft.after, given + len(pieces))
                 yield TextDelta(draft.after, "".join(pieces))
-        await asyncio.sleep(_POLL)
+        is_idle = quiet > _QUIET_AFTER and not (draft or hub.hosts.is_hosted(log))
+        await asyncio.sleep(_QUIET_POLL if is_idle else _POLL)
 
 
 def _take(news: Iterator[Event | Damage]) -> list[Event | Damage]:

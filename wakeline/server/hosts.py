@@ -1,20 +1,28 @@
-"""Hosts sessions, each root in a thread of its own, so that a slow disk stalls only its writer."""
+"""Hosts sessions, each root in a thread of its own, so that a slow disk stalls only its writer.
+
+A host leaves as soon as its tree parks, and `ParkedTrees` asks for another when the tree has work.
+Nothing here knows of HTTP.
+"""
 
 import asyncio
 import logging
 import threading
-from collections.abc import Callable
-from concurrent.futures import Future
-from contextlib import suppress
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator
+from concurrent.futures import Future, wait
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, SessionBusy, WakelineError
+from wakeline.events.store import Store
 from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Tree
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.host.parked import ParkedTrees
 from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 
@@ -81,10 +89,34 @@ class Hosts:
             flags=v.Flags(served=True),
             trust=options.trust,
             home=options.home,
-            wait_for_approval=True,
+            keeps_jobs=True,
         )
         self._lock = threading.Lock()
         self._hostings: dict[_Hosting, threading.Thread] = {}
+        self._reserved: Counter[Path] = Counter()
+        self._parked: ParkedTrees | None = None
+
+    def keep_parked(self, store: Store, stored: Callable[[], Iterable[Tree]]) -> None:
+        """From now on, wake the trees that park here, and those that `stored` gives."""
+        self._parked = ParkedTrees(store, self._wake_parked, self.is_hosted)
+        self._parked.start(stored)
+
+    def is_hosted(self, log: Path) -> bool:
+        with self._lock:
+            return log in self._reserved or any(h.log == log for h in self._hostings)
+
+    @contextmanager
+    def reserved(self, log: Path) -> Iterator[None]:
+        """Keep mail from waking a parked tree, for a caller that resumes it in its own way."""
+        with self._lock:
+            self._reserved[log] += 1
+        try:
+            yield
+        finally:
+            with self._lock:
+                self._reserved -= Counter([log])
+            if not self.is_hosted(log):
+                self._left(log, may_be_parked=True)
 
     def begin(self, options: Options, target: New) -> Began:
         """Returns once the new session is on disk."""
@@ -121,11 +153,30 @@ class Hosts:
     def suspend_all(self) -> None:
         with self._lock:
             self.is_closing, hostings = True, self._hostings.copy()
+        if self._parked:
+            self._parked.close()
         for loop, handle in filter(None, (hosting.opened for hosting in hostings)):
             with suppress(RuntimeError):  # its loop has just closed
                 loop.call_soon_threadsafe(handle.suspend)
         for thread in hostings.values():
             thread.join()
+
+    def _wake_parked(self, log: Path) -> None:
+        def report(began: Future[Began]) -> None:
+            if (error := began.exception()) and not isinstance(error, SessionBusy):
+                _logger.error("%s cannot go on: %s", log.parent.name, error)
+
+        with self._lock:
+            if self.is_closing or any(h.log == log for h in self._hostings):
+                return
+            hosting = self._spawn(replace(self._resuming, retries=False), Resume(log))
+        hosting.began.add_done_callback(report)
+        # Opening one at a time keeps a restart from opening every session at once.
+        wait([hosting.began], timeout=1)
+
+    def _left(self, log: Path, *, may_be_parked: bool) -> None:
+        if self._parked:
+            self._parked.host_left(log, may_be_parked=may_be_parked)
 
     def _spawn(self, options: Options, target: New | Resume) -> _Hosting:
         if self.is_closing:
@@ -139,10 +190,10 @@ class Hosts:
 
     def _host(self, hosting: _Hosting, options: Options, target: New | Resume) -> None:
         failure: BaseException | None = None
-        parent = None
+        ended: Summary | None = None
         while True:
             try:
-                parent = asyncio.run(self._drive(hosting, options, target)).parent
+                ended = asyncio.run(self._drive(hosting, options, target))
             except BaseException as error:
                 failure = error
             with self._lock:
@@ -156,8 +207,14 @@ class Hosts:
         elif failure:
             trace = None if isinstance(failure, WakelineError) else failure
             _logger.error("%s: %s", log, failure, exc_info=trace)
-        if parent and not self.is_closing:
-            self._wake(parent)
+        if log and ended and not failure:
+            # A question may have been answered while the tree parked, so it need not be listed.
+            is_open = ended.status in ("waiting", "running")
+            self._left(log, may_be_parked=is_open or bool(ended.children))
+        elif log and self._parked and isinstance(failure, SessionBusy):
+            self._parked.was_busy(log)
+        if ended and ended.parent and not (ended.questions or self.is_closing):
+            self._wake(ended.parent)
 
     async def _drive(self, hosting: _Hosting, options: Options, target: New | Resume) -> Summary:
         def on_cancel() -> None:

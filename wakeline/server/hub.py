@@ -21,12 +21,15 @@ from wakeline.events.messages import Source, Text, new_id
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
+from wakeline.projections.live_catalog import Listing, LiveCatalog
+from wakeline.projections.parking import reasons_to_wake
 from wakeline.projections.summary import Summary
-from wakeline.replay.usage.costs import priced, priced_tree
+from wakeline.projections.tree import Tree
+from wakeline.replay.usage.costs import priced_tree
 from wakeline.runtime.api import New, Resume
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.runtime.config import loader
-from wakeline.runtime.host import control
+from wakeline.runtime.host import control, parked
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.workflows import steering
 from wakeline.runtime.workflows.start import RunRequest
@@ -77,7 +80,8 @@ class Hub:
         self.store = store
         self.project = project  # for a request that names none
         self.read_only = read_only
-        self.options = replace(options, wait_for_approval=True)
+        self.options = replace(options, keeps_jobs=True)
+        self.catalog = LiveCatalog(store)
         self.hosts = Hosts(options, self._wake)
         self.is_closing = False
         self._threads = ThreadPoolExecutor(_THREADS)
@@ -97,11 +101,11 @@ class Hub:
         log = await self.log_of(session_id)
         return await self.call(lambda: priced_tree(catalog.tree_of(log)).summary)
 
-    async def summaries(self) -> list[Summary]:
-        return await self.call(lambda: priced(catalog.summaries(self.store)))
+    async def listing(self, *, sweep: bool = False) -> Listing:
+        return await self.call(self.catalog.look, sweep=sweep)
 
     async def questions(self) -> list[Question]:
-        return [question for _, question in await self.call(catalog.open_questions, self.store)]
+        return [question for _, question in (await self.listing()).questions]
 
     # Acting
 
@@ -129,7 +133,11 @@ class Hub:
         summary = await self.summary(session_id)
         if summary.status == "completed":
             raise Conflict("it has completed, so there is nothing to resume")
-        await self.call(self._resume, summary, asked or Resumption())
+        asked = asked or Resumption()
+        only_waits = await self.call(self._only_waits, Path(summary.path))
+        if summary.questions and only_waits and asked == Resumption():
+            raise Conflict(f"it waits for an answer to {summary.questions[0].id}")
+        await self.call(self._resume, summary, asked)
 
     async def repair(self, session_id: str) -> None:
         from wakeline.replay.repair import repair
@@ -143,25 +151,19 @@ class Hub:
     async def answer(self, question_id: str, given: Answer, typed: Sequence[str] = ()) -> Question:
         """The session then goes on here, unless it has a host elsewhere."""
         self._check_writable()
-        _, question = await self.call(
-            control.answer, self.store, question_id, given, whole=True, typed=typed
-        )
-        await self.call(self._resume_quietly, question.root)
-        return question
+        return await self.call(self._answer, question_id, given, typed)
 
     # The server's own life
 
-    async def resume_unfinished(self) -> None:
-        """Resume the sessions that an earlier server left unfinished."""
-        for summary in [] if self.read_only else await self.call(catalog.served, self.store):
-            if summary.parent is None and await self.call(
-                catalog.session_has_work, self.store, summary.id
-            ):
-                await self.call(self._resume_quietly, summary.id)
+    def start(self) -> None:
+        """Take over the sessions that an earlier server left unfinished or parked."""
+        if not self.read_only:
+            self.hosts.keep_parked(self.store, self._served)
 
     async def aclose(self) -> None:
         self.is_closing = True
         await self.call(self.hosts.suspend_all)
+        await self.call(self.catalog.close)
         self._threads.shutdown(wait=False, cancel_futures=True)
 
     def _check_writable(self) -> None:
@@ -171,14 +173,34 @@ class Hub:
     def _find(self, session_id: str) -> Path:
         if log := self.store.log_of(session_id):
             return log
-        for summary in catalog.summaries(self.store):
+        for summary in self.catalog.look(sweep=True).summaries:
             if summary.id == session_id:
                 return Path(summary.path)
         raise NotFound(f"there is no session {session_id!r}")
 
+    def _served(self) -> list[Tree]:
+        trees = self.catalog.look().trees
+        return [tree for tree in trees if tree.facts.is_served and tree.summary.parent is None]
+
+    def _only_waits(self, log: Path) -> bool:
+        tree = catalog.tree_of(log)
+        return tree.facts.is_served and tree.facts.in_turn and not reasons_to_wake(tree)
+
+    def _answer(self, question_id: str, given: Answer, typed: Sequence[str]) -> Question:
+        """Returns once the asker goes on, or a client would find it paused."""
+        known = self.catalog.look().questions
+        log, question = control.answer(
+            self.store, question_id, given, whole=True, typed=typed, among=known
+        )
+        self._resume_quietly(question.root)
+        root = self.store.log_of(question.root) if question.lineage else log
+        if root and self.hosts.is_hosted(root):
+            parked.wait_until_woken(log)
+        return question
+
     def _wake(self, session_id: str) -> None:
-        is_ours = any(summary.id == session_id for summary in catalog.served(self.store))
-        if is_ours and catalog.session_has_work(self.store, session_id):
+        log = self.store.log_of(session_id)
+        if log and (tree := catalog.tree_of(log)).facts.is_served and reasons_to_wake(tree):
             self._resume_quietly(session_id)
 
     def _resume_quietly(self, session_id: str) -> None:
@@ -249,11 +271,12 @@ class Hub:
             or bool(inbox.queues["next-turn"])
             or inbox.knows(message.id)
         )
-        control.send(log, Mail(message=message, queue="next-turn"))
-        try:
-            notices = self.hosts.resume(log, budget_usd=budget_usd)
-        except UsageError as error:  # the message is in the log, so this is no refusal
-            notices, is_busy = [f"it cannot go on yet: {error}"], True
+        with self.hosts.reserved(log):
+            control.send(log, Mail(message=message, queue="next-turn"))
+            try:
+                notices = self.hosts.resume(log, budget_usd=budget_usd)
+            except UsageError as error:  # the message is in the log, so this is no refusal
+                notices, is_busy = [f"it cannot go on yet: {error}"], True
         if is_busy:
             return Accepted(
                 thread.id, thread.id, watch.messages(message), [*notices, "the message is queued"]

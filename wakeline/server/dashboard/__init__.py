@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 from wakeline.events import attachments, imagefiles
 from wakeline.events.errors import NotFound, UsageError, WakelineError
 from wakeline.replay.export import html
-from wakeline.server.dashboard import live, pages, spend, views
+from wakeline.server.dashboard import freshness, live, pages, spend, views
 from wakeline.server.hub import Hub
 
 # A page function blocks, and returns its template's variables.
@@ -45,10 +45,18 @@ def routes(hub: Hub) -> list[BaseRoute]:
                 return await show(name, summary=await hub.summary(query.get("id", "")))
             if name not in _PAGES:
                 raise NotFound("there is no such page")
-            return await show(name, **await hub.call(_PAGES[name], hub, query))
+            tag = await freshness.tag(hub, name)
+            if request.headers.get("if-none-match") == tag:
+                return Response(status_code=304)
+            response = await show(name, **await hub.call(_PAGES[name], hub, query))
+            response.headers["etag"] = tag
+            return response
         except WakelineError as error:
             status = 400 if isinstance(error, UsageError) else 500
             return await show("error", 404 if isinstance(error, NotFound) else status, error=error)
+
+    async def waiting(_: Request) -> Response:
+        return Response(str(len((await hub.listing()).questions)), media_type="application/json")
 
     async def stream(request: Request) -> Response:
         query = request.query_params
@@ -73,6 +81,7 @@ def routes(hub: Hub) -> list[BaseRoute]:
 
     return [
         Route("/", page),
+        Route("/ui/waiting", waiting),
         Route("/ui/stream", stream),
         Route("/ui/transcript", transcript),
         Route("/ui/image/{digest}", image),

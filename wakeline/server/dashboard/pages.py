@@ -45,7 +45,7 @@ def number(query: Query, name: str, default: int) -> int:
 
 def sessions(hub: Hub, query: Query) -> dict[str, Any]:
     text, status = query.get("q", "").strip(), query.get("status", "")
-    limit, everything = number(query, "n", _ROWS) or _ROWS, catalog.summaries(hub.store)
+    limit, everything = number(query, "n", _ROWS) or _ROWS, hub.catalog.look().summaries
     nested = {child.id for s in everything for child in s.children if child.id != s.id}
     # A run that a conversation started is worth a row of its own; a subagent is not.
     listed = [s for s in everything if s.id not in nested or s.nodes]
@@ -79,17 +79,21 @@ def new(hub: Hub, query: Query) -> dict[str, Any]:
         "project": project,
         "problem": problem,
         "workflows": workflows,
-        "folders": _folders(catalog.summaries(hub.store)),
+        "folders": _folders(hub.catalog.look().summaries),
     }
 
 
-def inbox(hub: Hub, _: Query) -> dict[str, Any]:
-    return {"cards": cards(catalog.summaries(hub.store))}
+def inbox(hub: Hub, query: Query) -> dict[str, Any]:
+    """Show the oldest sessions' questions. Each card reads the files that it is about."""
+    limit, listing = number(query, "n", _ROWS) or _ROWS, hub.catalog.look()
+    asking = {question.session for _, question in listing.questions}
+    askers = sorted((s for s in listing.summaries if s.id in asking), key=lambda s: s.created_at)
+    return {"cards": cards(askers[:limit]), "limit": limit, "more": len(askers) > limit}
 
 
 def workers(hub: Hub, query: Query) -> dict[str, Any]:
     limit, feed = number(query, "n", _ROWS) or _ROWS, list[Dispatched]()
-    for summary in catalog.summaries(hub.store):
+    for summary in hub.catalog.look().summaries:
         if len(feed) > limit and summary.updated_at.timestamp() * 1000 < feed[limit].time:
             break  # All of this session's workers are older than those already found.
         if own := {child.id: child for child in summary.children if child.kind == WORKER}:
@@ -100,7 +104,7 @@ def workers(hub: Hub, query: Query) -> dict[str, Any]:
 
 
 def sightline(hub: Hub, query: Query) -> dict[str, Any]:
-    everything, session, seen = catalog.summaries(hub.store), None, None
+    everything, session, seen = hub.catalog.look().summaries, None, None
     if wanted := query.get("session"):
         if not (session := next((s for s in everything if s.id == wanted), None)):
             raise NotFound(f"there is no session {wanted!r}")

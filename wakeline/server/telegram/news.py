@@ -1,6 +1,6 @@
 """Reads what there is to tell from the logs of a conversation and its descendants. It blocks."""
 
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -8,7 +8,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.follower import Follower
 from wakeline.events.lock import is_locked
 from wakeline.events.reader import Reader
-from wakeline.events.store import Store
+from wakeline.events.store import Store, name_of, session_key
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.family import WORKER
@@ -29,12 +29,13 @@ class News:
         self._store = store
         self._thread = thread
         self._members: dict[str, tuple[Follower, Overview]] = {}
+        self._ids = [thread]  # as of the last poll; a child's log may not exist yet
         self._asked: set[str] = set()
         self._has_answered = False  # in this turn
 
     def poll(self) -> list[Item]:
         items: list[Item] = []
-        ids = [self._thread]
+        self._ids = ids = [self._thread]
         for session_id in ids:  # grows as it goes
             if session_id not in self._members and (log := self._store.log_of(session_id)):
                 self._members[session_id] = Follower(log), Overview()
@@ -49,6 +50,10 @@ class News:
             children = seen.family.children.values()
             ids += [child.id for child in children if child.kind != WORKER and child.id not in ids]
         return items
+
+    def is_about(self, logs: Iterable[str]) -> bool:
+        """Return whether one of these logs is the conversation's or a descendant's."""
+        return not set(map(session_key, self._ids)).isdisjoint(map(name_of, logs))
 
     def is_at_rest(self) -> bool:
         """Nothing more will come unless somebody writes to it."""

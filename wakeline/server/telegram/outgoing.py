@@ -1,9 +1,12 @@
 """Sends replies and questions in order, and retries each part until Telegram accepts it."""
 
 import asyncio
+import time
 from collections.abc import Callable
+from contextlib import closing
 
 from wakeline.events import vocabulary as v
+from wakeline.events.changes import Changes
 from wakeline.server.hub import Hub
 from wakeline.server.telegram import texts
 from wakeline.server.telegram.bot import Backoff, Bot, BotError
@@ -11,6 +14,7 @@ from wakeline.server.telegram.journal import Journal
 from wakeline.server.telegram.news import Item, News
 
 _POLL = 0.2  # seconds
+_SWEEP = 10.0  # seconds
 
 
 class Outgoing:
@@ -22,13 +26,25 @@ class Outgoing:
         self._news: dict[str, News] = {}
 
     async def run(self) -> None:
+        with closing(await self._hub.call(Changes, self._hub.store.root)) as changes:
+            await self._follow(changes)
+
+    async def _follow(self, changes: Changes) -> None:
+        """A conversation is read only when one of its logs has changed, and at each sweep."""
         done = 0  # of the bridge's own replies
+        current, next_sweep = None, 0.0
         while True:
             for update, text in self._journal.replies[done:]:
                 await self._deliver(Item(update, text))
                 done += 1
+            changed = await self._hub.call(changes.take)
+            if current != self._journal.current or time.monotonic() >= next_sweep:
+                changed, current = None, self._journal.current
+                next_sweep = time.monotonic() + _SWEEP
             for thread in self._journal.threads:
-                await self._catch_up(thread)
+                news = self._news.get(thread)
+                if changed is None or news is None or news.is_about(c.log for c in changed):
+                    await self._catch_up(thread)
             await asyncio.sleep(_POLL)
 
     async def _catch_up(self, thread: str) -> None:

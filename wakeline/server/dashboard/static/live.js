@@ -51,12 +51,14 @@ function showAges() {
   }
 }
 
-/** The body of a GET, or undefined. It tells the user when the server is out of reach. */
-export async function load(url) {
+/** The body of a GET, or undefined. It tells the user when the server is out of reach.
+ * `held.tag` is the ETag of the body that the caller has, which is then not sent again. */
+export async function load(url, held = {}) {
   let response, body;
   try {
-    response = await fetch(url);
+    response = await fetch(url, { headers: held.tag ? { "if-none-match": held.tag } : {} });
     body = await response.text();
+    if (response.ok) held.tag = response.headers.get("etag");
   } catch {
     response = undefined;
   }
@@ -86,9 +88,9 @@ export function poll(work, pause, whenHidden) {
 }
 
 async function countQuestions() {
-  const body = await load("/inbox");
+  const body = await load("/ui/waiting");
   if (body === undefined) return;
-  const { length } = JSON.parse(body);
+  const length = Number(body);
   Object.assign(byId("waiting"), { textContent: length, hidden: !length });
   document.title = length ? `(${length}) ${title}` : title;
 }

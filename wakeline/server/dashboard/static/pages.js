@@ -4,11 +4,15 @@ import { byId, load, patch, poll } from "./live.js";
 
 let latest = 0;
 let typing;
+let shown = {}; // the address and the ETag of what is on the page
 
 async function refresh() {
   const mine = ++latest;
-  const html = await load(location.href);
-  if (html !== undefined && mine === latest) patch(html);
+  const held = shown.url === location.href ? { ...shown } : { url: location.href };
+  const html = await load(held.url, held);
+  if (html === undefined || mine !== latest) return;
+  patch(html);
+  shown = held;
 }
 
 function go(url) {
