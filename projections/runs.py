@@ -29,7 +29,7 @@ class Visit:
 class NodeState(Struct, frozen=True):
     id: str
     type: str
-    status: str  # pending, completed, failed; or while it is open, the run's
+    status: str  # pending, completed, skipped, failed; or while it is open, the run's
     visits: int = 0
     child: str | None = None
     waits_for: str | None = None  # the id of a question
@@ -117,7 +117,7 @@ class Run:
             yield NodeState(
                 name,
                 started.type,
-                ended.status if ended else "waiting" if asked else status,
+                ended.shown_status if ended else "waiting" if asked else status,
                 len(visits),
                 started.child,
                 asked,

@@ -215,7 +215,7 @@ def describe(event: v.Event) -> str:
             return f"{data.type} {data.node} started"
         case v.NodeEnded():
             output = "" if data.output is None else " ".join(jsontext.as_text(data.output).split())
-            status = _NODE_REASONS.get(data.reason or "", data.status)
+            status = _NODE_REASONS.get(data.reason or "", data.shown_status)
             output = output.removeprefix("denied").removeprefix(": ") if data.reason else output
             return f"{data.node} {status}" + (f": {output[:300]}" if output else "")
         case v.NodeAttemptDiscarded():

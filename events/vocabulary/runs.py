@@ -16,6 +16,7 @@ class RunStarted(OwnPayload, frozen=True, kw_only=True):
     thread: str | None = None  # the conversation that it belongs to
     model: str | None = None  # for every task, whatever its role's tier
     fallback_model: str | None = None  # its conversation's, for a role that the config gives none
+    base_branch: str | None = None  # the branch that was checked out; 0.1.0 recorded none
 
 
 class NodeStarted(OwnPayload, frozen=True):
@@ -45,6 +46,11 @@ class NodeEnded(OwnPayload, frozen=True, kw_only=True):
     # This says why it failed, if nothing went wrong: a person said no or asked for changes, or the
     # files changed after they were checked.
     reason: Literal["declined", "revise", "stale"] | None = None
+    skipped: bool = False  # It could not apply, as a commit outside git, and the run went on.
+
+    @property
+    def shown_status(self) -> str:
+        return "skipped" if self.skipped else self.status
 
 
 class NodeAttemptDiscarded(OwnPayload, frozen=True):

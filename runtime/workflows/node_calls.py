@@ -43,6 +43,7 @@ class Outcome(NamedTuple):
     digest: str | None = None
     commit_message: str | None = None
     byproducts: tuple[str, ...] = ()
+    skipped: bool = False
 
 
 class Ran(NamedTuple):

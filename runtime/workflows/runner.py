@@ -128,6 +128,7 @@ class Runner:
             status="completed" if outcome.ok else "failed",
             output=outcome.output,
             next=outcome.next,
+            skipped=outcome.skipped,
             files=tuple(files),
             byproducts=outcome.byproducts,
             digest=outcome.digest,

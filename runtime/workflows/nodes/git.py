@@ -26,7 +26,8 @@ async def commit_changes(
     run = session.state.run
     assert run.started is not None
     if not (session.state.terms.worktree or git.head(workspace)):
-        return Outcome(True, "this is no git repository, so nothing was committed", node.next)
+        why = "this is no git repository, so nothing was committed"
+        return Outcome(True, why, node.next, skipped=True)
     if session.state.plan.active:  # The commit does not pass through the gate or the sandbox.
         return Outcome(False, "plan mode is on, so nothing was committed")
     message = commit_message.for_node(run, node)
