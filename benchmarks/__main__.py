@@ -15,6 +15,7 @@ SUITES = (
     "searching",
     "finding",
     "serving",
+    "waiting",
     "dashboard",
     "masking",
     "crashes",
