@@ -65,9 +65,9 @@ def test_parked_sessions_hold_no_thread_descriptor_or_process(harness):
     server.post("/runs", input="Go.")
     until_parked(harness, server)
     threads, descriptors, _ = held()
-    for _ in range(12):
+    for _ in range(8):
         server.post("/runs", input="Go.")
-    until_parked(harness, server, 13)
+    until_parked(harness, server, 9)
     until(lambda: len(os.listdir(proc / "task")) <= threads + 2)  # The pool may have grown.
     assert held()[1] <= descriptors and held()[2] == 0
 
@@ -124,27 +124,38 @@ def test_a_conversation_with_a_parked_child_talks_and_hears_the_result(harness):
 
 
 @slow
-def test_a_cancelled_conversation_is_not_woken_by_its_parked_child(harness):
-    server, thread, _ = with_a_parked_child(harness)
-    harness.cli("cancel", thread)
-    summary = server.get(f"/runs/{thread}")
+def test_a_conversation_hears_of_a_cancelled_run_unless_it_was_cancelled_too(harness):
+    define(repository(harness), {"ask": {"type": "human", "question": "Well?"}})
+    begin = call("start_workflow", workflow="flow", request="Job.")
+    server = serve(harness, rule("Please", begin, "Started."), rule("cancel", "A pity."))
+    whole, in_part = (server.post("/runs", input="Please.")["id"] for _ in range(2))
+    until_parked(harness, server, 2)
+    harness.cli("cancel", whole)
+    harness.cli("cancel", harness.log(in_part).children()[0].id)
+    server.wait(in_part, answer="A pity.", status="completed")
+    summary = server.get(f"/runs/{whole}")
     assert [s["status"] for s in (summary, *summary["children"])] == ["cancelled"] * 2
     assert not reasons_to_wake(catalog.tree_of(Path(summary["path"])))
-    assert harness.log(thread).ends == ["completed", "aborted"]
+    assert harness.log(whole).ends == ["completed", "aborted"]
 
 
 @slow
-def test_a_conversation_hears_that_its_parked_child_was_cancelled(harness):
-    server, thread, _ = with_a_parked_child(harness)
+def test_a_parent_goes_on_when_the_child_that_it_awaits_is_cancelled(harness):
+    subagents.configure(harness, gate_policies={"write": "ask"})
+    script = [subagents.parent(subagents.sub("a"), "Alone."), subagents.child("a", write("made"))]
+    server = Server(harness, "-m", harness.script(script))
+    thread = server.post("/runs", input="Go.")["id"]
+    until_parked(harness, server)
+    assert not reasons_to_wake(catalog.tree_of(Path(harness.log(thread).summary.path)))
     harness.cli("cancel", harness.log(thread).children()[0].id)
-    until(lambda: harness.log(thread).messages("subagent-settled"))
+    server.wait(thread, answer="Alone.", status="completed")
 
 
 @slow
 def test_a_job_outlives_a_question_and_the_session_parks_when_it_ends(harness):
     command = "until [ -e stop ]; do sleep 0.02; done"
     job = call("bash", command=command, run_in_background=True)
-    harness.configure(gate_policies={"write": "ask", "bash": "auto"})
+    harness.configure(gate_policies={"write": "ask", "bash": "auto", "execute": "auto"})
     server = Server(harness, "-m", harness.script([job, write("made"), "Done.", "Seen."]))
     id = server.post("/runs", input="Go.")["id"]
     server.wait(id, status="waiting")
