@@ -112,7 +112,7 @@ def summarize(
         cost, tree_cost = cost if seen.family.children else stated, stated
     created = (header and header.created_at) or _modified(path)
     workspace = (seen.terms.latest and seen.terms.latest.workspace) or cwd or ""
-    recorded = [*activity.workspace_files, *(name for ended in run.ended for name in ended.files)]
+    recorded = sorted(run.files) if run.started else list(activity.workspace_files)
     changed = [*activity.files, *(os.path.join(workspace, name) for name in recorded)]
     return Summary(
         id=session_id,

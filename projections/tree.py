@@ -126,7 +126,10 @@ def _with_children(node: Tree, children: list[Tree]) -> Summary:
     total = None if None in parts else round(sum(filter(None, parts)), 10)
     if parent.tree_cost_usd != parent.cost_usd:  # another agent stated the total itself
         total = parent.tree_cost_usd
-    below = (member for child in children for member in child.walk() if member.facts.has_snapshots)
+    # A run lists the files of its finished tasks itself, without their caches.
+    at_work = {n.child for n in parent.nodes if n.status not in ("completed", "failed")}
+    unlisted = (child for child in children if not parent.nodes or child.summary.id in at_work)
+    below = (member for child in unlisted for member in child.walk() if member.facts.has_snapshots)
     files = (n for m in below if m.summary.cwd == parent.cwd for n in m.summary.files_changed)
     asks = {child.id: child.questions[0].id for child in found if child.questions}
     return replace(

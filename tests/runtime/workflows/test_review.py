@@ -241,6 +241,7 @@ def test_caches_and_what_only_the_gates_made_are_left_out(repo):
     answer(repo)
     files = ["app.txt", "fixtures/node_modules/a.js", "lib.py", "made.py"]
     assert [row[2:] for row in shipped(repo, repo.log())[0]] == files
+    assert repo.log().summary.files_changed == files
     assert [file["path"] for file in repo.cli("merge", "last", "--json").json["files"]] == files
 
 
