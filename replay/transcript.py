@@ -1,7 +1,7 @@
 """Turns a session's events into entries for a view to lay out. Children are nested in place."""
 
 import os
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterable, Iterator, Mapping
 from pathlib import Path
 from typing import Literal
 
@@ -86,7 +86,8 @@ class Narrator:
 
     For a live view, `feed` it each record, and show `pending` after them. A child in `tree` is
     included whole where it is first named; `Tree(summary, [])` leaves children out. With
-    `headings`, a child that is left out still gets its `session` entry.
+    `headings`, a child that is left out still gets its `session` entry. With `whole_calls`, a
+    call's approvals are held back until the call is shown, so calls that ask together stay apart.
     """
 
     def __init__(
@@ -97,6 +98,7 @@ class Narrator:
         parent: "Narrator | None" = None,
         *,
         headings: bool = False,
+        whole_calls: bool = False,
         diffs: Diffs | None = None,
     ) -> None:
         self._summary = tree.summary
@@ -106,6 +108,8 @@ class Narrator:
         self._opened: set[str] = parent._opened if parent else set()  # workers' transcripts
         self._unshown = {child.summary.id: child for child in tree.children}
         self._headings = headings
+        self._whole_calls: bool = parent._whole_calls if parent else whole_calls
+        self._approvals: dict[str, list[Entry]] = {}  # that are held back, by call
         self._diffs: Diffs = parent._diffs if parent else diffs or CallDiffs()
         self._snapshots: dict[str, list[v.Snapshot]] = {}  # by call, until its result is shown
         self._named: set[str] = set()  # the children that have started
@@ -133,9 +137,14 @@ class Narrator:
         """
         return list(self._record(record))
 
-    def pending(self) -> list[Entry]:
-        """Return the running calls. `feed` returns a call only when a later event refers to it."""
-        return [self._call(call) for id_, call in self._calls.items() if id_ != self._shown]
+    def pending(self, open_questions: Container[str] = ()) -> list[Entry]:
+        """Return the running calls. `feed` returns a call only when a later event refers to it.
+
+        The calls that asked `open_questions` are left out, for a view that shows those itself.
+        """
+        asking = {call for question, call in self._asked.items() if question in open_questions}
+        calls = (call for id_, call in self._calls.items() if id_ not in (self._shown, *asking))
+        return [one for c in calls for one in (self._call(c), *self._approvals.get(c.id, ()))]
 
     def _record(self, record: v.Event | Damage) -> Iterator[Entry]:
         if isinstance(record, Damage):
@@ -169,11 +178,10 @@ class Narrator:
                 yield from self._message(data.message)
             case v.ApprovalAsked():
                 self._asked[data.id] = data.call_id
-                yield from self._show_call(data.call_id)
-                yield self._entry("approval", describe(event))
+                yield from self._approval(data.call_id, self._entry("approval", describe(event)))
             case v.ApprovalDecided():
-                yield from self._show_call(self._asked.pop(data.id, None))
-                yield self._entry("approval", describe(event), is_error=not data.allowed)
+                entry = self._entry("approval", describe(event), is_error=not data.allowed)
+                yield from self._approval(self._asked.pop(data.id, None), entry)
             # The reply that made the call is lost.
             case v.ToolCall() if data.call_id not in self._calls:
                 self._calls[data.call_id] = Call(data.call_id, data.name, data.arguments)
@@ -214,6 +222,13 @@ class Narrator:
                 failed = isinstance(data, v.TurnEnd) and data.reason.kind != "completed"
                 yield self._entry("note", words, is_error=failed)
 
+    def _approval(self, call_id: str | None, entry: Entry) -> Iterator[Entry]:
+        if self._whole_calls and call_id in self._calls and call_id != self._shown:
+            self._approvals.setdefault(call_id, []).append(entry)
+        else:
+            yield from self._show_call(call_id)
+            yield entry
+
     def _hook(self, data: v.HookResult, words: str) -> Iterator[Entry]:
         """A rewritten call is shown twice: as the model made it, and as it ran."""
         if is_hook_news(data):
@@ -252,6 +267,7 @@ class Narrator:
         if call_id != self._shown and (call := self._calls.get(call_id or "")):
             self._shown = call_id
             yield self._call(call)
+            yield from self._approvals.pop(call.id, ())
 
     def _call(self, call: Call) -> Entry:
         entry = self._entry("call", call_label(call.name, call.arguments), call.arguments)

@@ -152,22 +152,25 @@ class Cleaner:
             yield from self._finished_worktree(owner, is_recent)
         yield from logs
 
-    def _finished_worktree(self, owner: Summary, is_recent: bool) -> list[Item]:
+    def why_needed(self, owner: Summary, is_recent: bool = False) -> str | None:
+        """Say why a session's worktree must stay, whatever it holds."""
         if owner.status not in _FINISHED:
-            reason: str | None = f"its session is {owner.status}"
-        elif is_locked(_folder(owner)):
-            reason = _RUNNING
-        elif is_recent:
-            reason = RECENT
-        elif tree.has_work(catalog.tree_of(Path(owner.path))):
-            reason = "its session has work left"
-        else:
-            reason = self._why_keep_worktree(owner)
+            return f"its session is {owner.status}"
+        if is_locked(_folder(owner)):
+            return _RUNNING
+        if is_recent:
+            return RECENT
+        if tree.has_work(catalog.tree_of(Path(owner.path))):
+            return "its session has work left"
+        return self._why_in_use(owner)
+
+    def _finished_worktree(self, owner: Summary, is_recent: bool) -> list[Item]:
+        reason = self.why_needed(owner, is_recent) or self._unsaved_work(owner)
 
         def remove() -> None:
             with Session.open(Path(owner.path), patience=_PATIENCE) as session:
                 self._check_unchanged(owner)
-                _remove_worktree(session)
+                remove_worktree(session)
 
         return self._attempt([self._worktree_item(owner, reason)], remove)
 
@@ -177,7 +180,7 @@ class Cleaner:
     def _worktree_item(self, owner: Summary, reason: str | None) -> Item:
         return _item("worktree", _folder(owner).name, self._worktree_of(owner), reason)
 
-    def _why_keep_worktree(self, owner: Summary) -> str | None:
+    def _why_in_use(self, owner: Summary) -> str | None:
         path = self._worktree_of(owner)
         if (owner.worktree or _left_worktree(owner)) != str(path):
             return "its session does not name it"
@@ -185,8 +188,11 @@ class Cleaner:
             return "its session has it as an ordinary folder, which a resume would not make again"
         if any(Path(other.cwd or "/").is_relative_to(path) for other in self._running):
             return "a session is running in it"
+        return None
+
+    def _unsaved_work(self, owner: Summary) -> str | None:
         try:
-            return worktrees.unsaved_work(path)
+            return worktrees.unsaved_work(self._worktree_of(owner))
         except WakelineError as error:
             return str(error)
 
@@ -200,7 +206,7 @@ class Cleaner:
             if folder.resolve() != folder:
                 return f"{folder.name} is linked from another place"
         for owner in owners:
-            if reason := self._why_keep_worktree(owner):
+            if reason := self._why_in_use(owner) or self._unsaved_work(owner):
                 return f"the worktree of {_folder(owner).name} is kept: {reason}"
         return None
 
@@ -215,7 +221,7 @@ class Cleaner:
                     stack.enter_context(_locked(member))
                 self._check_unchanged(member)
             for session in opened:
-                _remove_worktree(session)
+                remove_worktree(session)
             for member in members:
                 _remove_session(Path(member.path))
 
@@ -355,7 +361,7 @@ def _left_worktree(summary: Summary) -> str | None:
     return seen.terms.last_worktree.path if seen.terms.last_worktree else None
 
 
-def _remove_worktree(session: Session) -> None:
+def remove_worktree(session: Session) -> None:
     worktree = session.state.terms.last_worktree
     assert worktree is not None
     folders.make_removable(Path(worktree.path))

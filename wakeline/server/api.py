@@ -18,9 +18,9 @@ from wakeline.events.frames import Damage
 from wakeline.projections.status import Status
 from wakeline.replay.usage.costs import priced
 from wakeline.runtime.calls.approvals import Answer, person
-from wakeline.server import feed, paging
+from wakeline.server import feed, images, paging
 from wakeline.server.hub import Hub, Resumption, Submission
-from wakeline.server.responses import body, json
+from wakeline.server.responses import body, json, raw_body
 
 _FILTERS = ("thread", "status", "limit", "cursor")
 
@@ -56,6 +56,7 @@ class Api:
             Route("/runs/{id}/cancel", self.cancel, methods=["POST"]),
             Route("/runs/{id}/resume", self.resume, methods=["POST"]),
             Route("/runs/{id}/repair", self.repair, methods=["POST"]),
+            Route(images.PATH, self.upload, methods=["POST"]),
             Route("/inbox", self.inbox),
             Route("/inbox/{id}", self.answer, methods=["POST"]),
         ]
@@ -108,6 +109,11 @@ class Api:
     async def repair(self, request: Request) -> Response:
         await self._hub.repair(request.path_params["id"])
         return await self.run(request)
+
+    async def upload(self, request: Request) -> Response:
+        self._hub.check_writable()
+        data, name = await raw_body(request), request.query_params.get("name")
+        return json(await self._hub.call(images.save, self._hub.store, data, name), 201)
 
     async def inbox(self, _: Request) -> Response:
         return json(await self._hub.questions())

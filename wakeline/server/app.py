@@ -16,6 +16,7 @@ from wakeline.server import dashboard, responses, telegram
 from wakeline.server.api import Api
 from wakeline.server.guard import Guard
 from wakeline.server.hub import Hub
+from wakeline.server.work import WorkApi
 
 
 class _Server(uvicorn.Server):
@@ -41,7 +42,7 @@ async def serve(
     on_ready: Callable[[], None],
     say: Callable[[str], None],
 ) -> None:
-    routes = [*Api(hub).routes(), *dashboard.routes(hub)]
+    routes = [*Api(hub).routes(), *WorkApi(hub).routes(), *dashboard.routes(hub)]
     handlers = dict.fromkeys((HTTPException, WakelineError, Exception), responses.on_error)
     app = Starlette(routes=routes, exception_handlers=handlers)
     config = uvicorn.Config(

@@ -62,8 +62,9 @@ class Guard:
             refusal = sign_in.form(request) if is_page else responses.error(401, remedy)
             refusal.headers["www-authenticate"] = "Bearer"
             return refusal
-        if length.isdecimal() and int(length) > responses.BODY_LIMIT:
-            return responses.error(413, "the body is over 1 MB")
+        limit, too_large = responses.limit_for(path)
+        if length.isdecimal() and int(length) > limit:
+            return responses.error(413, too_large)
         return None
 
 

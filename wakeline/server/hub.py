@@ -10,6 +10,8 @@ from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Annotated, Any, Literal, TypeVar
+from uuid import NAMESPACE_URL, uuid5
+from weakref import WeakValueDictionary
 
 from msgspec import Meta, Struct, structs
 
@@ -17,7 +19,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, NotFound, UsageError, WakelineError
 from wakeline.events.lock import is_locked
 from wakeline.events.mailbox import Mail
-from wakeline.events.messages import Source, Text, new_id
+from wakeline.events.messages import Block, Source, Text, new_id
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
@@ -34,6 +36,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.workflows import steering
 from wakeline.runtime.workflows.start import RunRequest
 from wakeline.server.hosts import Hosts
+from wakeline.server.images import MOST, Uploaded, blocks
 from wakeline.server.turns import Said, TurnWatch
 from wakeline.tools.system import git
 from wakeline.tools.system.files import workspace_of
@@ -44,6 +47,7 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 _THREADS = 256  # most of them only wait for a disk or a host
 _PATIENCE = 60  # seconds that a request waits for its effect to show in the log
+_REPEATED = "the message had arrived already, so it is not sent again"
 
 
 class ReadOnly(UsageError):
@@ -51,12 +55,21 @@ class ReadOnly(UsageError):
 
 
 class Submission(Struct, kw_only=True, forbid_unknown_fields=True):
-    input: Annotated[str, Meta(pattern=r"\S")]
+    input: str
     workflow: str = "chat"
     project: str | None = None
     thread: str | None = None
     output_schema: Any = None
     budget_usd: Dollars | None = None
+    role: str | None = None
+    model: str | None = None
+    plan: bool = False
+    images: Annotated[tuple[Uploaded, ...], Meta(max_length=MOST)] = ()
+    idempotency_key: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+
+    def __post_init__(self) -> None:
+        if not (self.input.strip() or self.images):
+            raise ValueError("`input` is empty")
 
 
 class Resumption(Struct, frozen=True, forbid_unknown_fields=True):
@@ -85,6 +98,7 @@ class Hub:
         self.hosts = Hosts(options, self._wake)
         self.is_closing = False
         self._threads = ThreadPoolExecutor(_THREADS)
+        self._submitting = WeakValueDictionary[str, asyncio.Lock]()
 
     async def call(self, function: Callable[..., T], /, *arguments: Any, **keywords: Any) -> T:
         """Anything that touches the disk goes through here."""
@@ -113,23 +127,29 @@ class Hub:
         self, asked: Submission, channel: Channel, message_id: str | None = None
     ) -> Accepted:
         """A message whose id is in the thread already is not added again."""
-        self._check_writable()
+        self.check_writable()
+        if asked.idempotency_key:
+            message_id = str(uuid5(NAMESPACE_URL, f"wakeline:{asked.idempotency_key}"))
+        text = [Text(asked.input)] if asked.input.strip() else []
+        content: tuple[Block, ...] = (*text, *await self.call(blocks, self.store, asked.images))
         source = Source("user", channel=channel)
-        message = v.UserMessage(message_id or new_id(), "user", (Text(asked.input),), source)
-        return await self.call(self._submit, asked, message)
+        message = v.UserMessage(message_id or new_id(), "user", content, source)
+        # A repeat waits for the first attempt, and then finds what that has logged.
+        async with self._submitting.setdefault(message.id, asyncio.Lock()):
+            return await self.call(self._submit, asked, message)
 
     async def steer(self, run_id: str, note: str, channel: Channel) -> None:
-        self._check_writable()
+        self.check_writable()
         log = await self.log_of(run_id)
         await self.call(lambda: asyncio.run(steering.steer(log, note, channel)))
 
     async def cancel(self, session_id: str, channel: Channel) -> None:
-        self._check_writable()
+        self.check_writable()
         if not await self.call(control.cancel, await self.log_of(session_id), person(channel)):
             raise Conflict("there is nothing to cancel")
 
     async def resume(self, session_id: str, asked: Resumption | None = None) -> None:
-        self._check_writable()
+        self.check_writable()
         summary = await self.summary(session_id)
         if summary.status == "completed":
             raise Conflict("it has completed, so there is nothing to resume")
@@ -142,7 +162,7 @@ class Hub:
     async def repair(self, session_id: str) -> None:
         from wakeline.replay.repair import repair
 
-        self._check_writable()
+        self.check_writable()
         summary = await self.summary(session_id)
         if summary.status != "damaged":
             raise Conflict("its log is not damaged, so there is nothing to repair")
@@ -150,7 +170,7 @@ class Hub:
 
     async def answer(self, question_id: str, given: Answer, typed: Sequence[str] = ()) -> Question:
         """The session then goes on here, unless it has a host elsewhere."""
-        self._check_writable()
+        self.check_writable()
         return await self.call(self._answer, question_id, given, typed)
 
     # The server's own life
@@ -166,7 +186,7 @@ class Hub:
         await self.call(self.catalog.close)
         self._threads.shutdown(wait=False, cancel_futures=True)
 
-    def _check_writable(self) -> None:
+    def check_writable(self) -> None:
         if self.read_only:
             raise ReadOnly("this server only shows another store; start it without --root")
 
@@ -246,15 +266,25 @@ class Hub:
         is_talk = loaded.workflow(asked.workflow).speaker is not None
         if is_talk and asked.output_schema is not None and thread:
             raise UsageError("a turn of a conversation takes no `output_schema`")
+        is_conversation = is_talk and asked.output_schema is None
+        if not is_conversation and (asked.images or asked.role or asked.plan):
+            raise UsageError("only a conversation takes `images`, a `role` or `plan`")
         if is_talk and thread:
+            if asked.role or asked.model or asked.plan:
+                raise UsageError("only a new conversation takes a `role`, a `model` or `plan`")
             if workspace_of(cwd) != workspace_of(self._folder(thread.cwd)):
                 raise UsageError(f"that thread works in {thread.cwd}; leave out `project`")
             return self._add_turn(thread, message, asked.budget_usd)
         budget = options.flags.budget_usd if asked.budget_usd is None else asked.budget_usd
-        flags = structs.replace(options.flags, served=True, budget_usd=budget)
+        flags = structs.replace(options.flags, served=True, budget_usd=budget, role=asked.role)
+        options = replace(options, flags=flags, model=asked.model or options.model, plan=asked.plan)
         run = RunRequest(asked.workflow, asked.input, asked.output_schema, asked.thread)
-        log, notices = self.hosts.begin(replace(options, flags=flags), New(cwd, message, run))
-        if is_talk and asked.output_schema is None:
+        session_id = f"session-{message.id if asked.idempotency_key else new_id()}"
+        if log := self.store.log_of(session_id):
+            notices = [_REPEATED]
+        else:
+            log, notices = self.hosts.begin(options, New(cwd, message, run, session_id))
+        if is_conversation:
             return self._accepted(TurnWatch(log), message, notices)
         if catalog.summary_of(log).worktree and git.has_changes(cwd):
             notices.append(f"the uncommitted changes in {cwd} stay behind")
@@ -266,11 +296,8 @@ class Hub:
         watch = TurnWatch(log := Path(thread.path))
         watch.skip_history()
         inbox = watch.state.inbox
-        is_busy = (
-            watch.state.progress.in_turn
-            or bool(inbox.queues["next-turn"])
-            or inbox.knows(message.id)
-        )
+        is_repeat = inbox.knows(message.id)
+        is_busy = watch.state.progress.in_turn or bool(inbox.queues["next-turn"]) or is_repeat
         with self.hosts.reserved(log):
             control.send(log, Mail(message=message, queue="next-turn"))
             try:
@@ -278,9 +305,8 @@ class Hub:
             except UsageError as error:  # the message is in the log, so this is no refusal
                 notices, is_busy = [f"it cannot go on yet: {error}"], True
         if is_busy:
-            return Accepted(
-                thread.id, thread.id, watch.messages(message), [*notices, "the message is queued"]
-            )
+            notices = [*notices, _REPEATED if is_repeat else "the message is queued"]
+            return Accepted(thread.id, thread.id, watch.messages(message), notices)
         return self._accepted(watch, message, notices)
 
     def _accepted(self, watch: TurnWatch, message: v.UserMessage, notices: list[str]) -> Accepted:

@@ -9,6 +9,8 @@ from starlette.responses import Response
 
 from wakeline.events import jsontext
 from wakeline.events.errors import Conflict, NotFound, UsageError, WakelineError
+from wakeline.events.imagefiles import MAX_FILE_BYTES
+from wakeline.server import images
 from wakeline.server.hub import ReadOnly
 
 T = TypeVar("T")
@@ -45,15 +47,27 @@ async def on_error(request: Request, raised: Exception) -> Response:
     return error(status, str(raised) if is_for_people else "the server failed; see its output")
 
 
-async def body(request: Request, shape: type[T]) -> T:
-    data = b""
+def limit_for(path: str) -> tuple[int, str]:
+    """Return the most bytes that a route's body may have, and the refusal of a longer one."""
+    if path == images.PATH:
+        return MAX_FILE_BYTES, f"the image is over {MAX_FILE_BYTES >> 20} MiB"
+    return BODY_LIMIT, "the body is over 1 MB"
+
+
+async def raw_body(request: Request) -> bytes:
+    data, (limit, refusal) = bytearray(), limit_for(request.scope["path"])
     try:
         async for piece in request.stream():
             data += piece
-            if len(data) > BODY_LIMIT:
-                raise HTTPException(413, "the body is over 1 MB")
+            if len(data) > limit:
+                raise HTTPException(413, refusal)
     except ClientDisconnect:
         raise UsageError("the body was cut off") from None
+    return bytes(data)
+
+
+async def body(request: Request, shape: type[T]) -> T:
+    data = await raw_body(request)
     try:
         return msgspec.json.decode(jsontext.encode(jsontext.decode(data or b"{}")), type=shape)
     except (ValueError, RecursionError) as problem:

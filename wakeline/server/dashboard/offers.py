@@ -1,0 +1,51 @@
+"""Decides which of Changes, Undo, Redo, Merge and Discard a session's page offers."""
+
+import os
+from pathlib import Path
+from typing import NamedTuple
+
+from wakeline.events import vocabulary as v
+from wakeline.projections.tree import Tree
+from wakeline.runtime.host.discard import branch_tip
+from wakeline.runtime.snapshots.history import History
+
+_FINISHED = ("completed", "failed", "cancelled")
+_AT_REST = (*_FINISHED, "paused", "crashed")
+
+
+class Offers(NamedTuple):
+    changes: bool = False
+    actions: tuple[str, ...] = ()  # Each is the name of a route.
+    state: str | None = None  # what has become of the work
+
+
+def offers(tree: Tree, home: Path) -> Offers:
+    """This reads the logs of the tree again, unless it is at work or has changed nothing."""
+    summary = tree.summary
+    has_files = any(member.files_changed for member in tree.summaries())
+    if summary.format != "dsh-v4" or not (has_files or summary.worktree):
+        return Offers()
+    if summary.status not in _AT_REST:
+        return Offers(has_files)
+    history = History.read(Path(summary.path), home)
+    in_effect, ids = history.in_effect(), {member.id for member in history.scope}
+    last = in_effect[-1].data if in_effect else None
+    is_merged, is_gone = isinstance(last, v.RestoreStarted), False
+    actions = []
+    if summary.worktree and summary.repository and summary.branch:
+        is_gone = not (
+            os.path.isdir(summary.worktree) or branch_tip(Path(summary.repository), summary.branch)
+        )
+        if summary.status in _FINISHED and not is_gone:
+            actions += ["discard", "merge"] if has_files and not is_merged else ["discard"]
+    # Of a run, only the merge is undone. The rest is on its branch, which an undo would not move.
+    if last and (is_merged or not (summary.nodes or is_gone)):
+        actions.append("undo")
+    if any(data.session in ids for data in history.standing_undos()):
+        actions.append("redo")
+    state = None
+    if is_merged:
+        state = "Merged into your checkout, uncommitted."
+    elif is_gone:
+        state = "Its worktree and its branch are gone."
+    return Offers(has_files and bool(history.records()), tuple(actions), state)
