@@ -154,13 +154,15 @@ def _limit(tree: Tree, seen: Overview, cause: str) -> Stop:
 def _failure(tree: Tree, seen: Overview, cause: str) -> Stop:
     end = seen.progress.last_end or v.EndReason("error")
     code = end.error.code if end.error else ""
-    if code == "DECLINED":
+    failed = [node for node in tree.summary.nodes if node.status == "failed"]
+    # Version 0.1.0 had no code for a denial.
+    if code == "DECLINED" or (code == "NODE" and [node.type for node in failed] == ["human"]):
         return Stop(cause, "Its work is kept, and you can be asked once more.", "Ask again")
     if code in _OTHER_ERRORS:
         return Stop(cause, _OTHER_ERRORS[code], "Try again")
     if seen.run.started:
-        failed = {node.child for node in tree.summary.nodes if node.status == "failed"}
-        tasks = [child.summary for child in tree.children if child.summary.id in failed]
+        ids = {node.child for node in failed}
+        tasks = [child.summary for child in tree.children if child.summary.id in ids]
         if not tasks:
             return Stop(cause, "A resume tries the failed node again.", "Try again")
         advice = _about_the_model(_overview(tasks[0].path).progress.last_end)

@@ -39,7 +39,10 @@ async def steer(log: Path, note: str, source: Literal["agent", "cli", "telegram"
         # A task gets the notes for its visit when it is woken.
         await mail.send(log, Mail(steer=replace(sent, visits=visits)))
         return
-    raise Conflict("conflict: no task of a run is at work there, so there is nothing to steer")
+    raise Conflict(
+        "conflict: no task of a run is at work there, so there is nothing to steer; "
+        "gates and questions take no notes"
+    )
 
 
 def _parked_tasks(log: Path) -> tuple[str, ...]:

@@ -4,7 +4,7 @@ import pytest
 from playwright.sync_api import expect
 
 from support.browser import PHONE, press
-from support.harness import call, rule, until
+from support.harness import call, until
 from support.server import Server
 from support.workflows import at, define, finish, repository
 
@@ -82,7 +82,7 @@ def test_a_conversation_goes_on_with_a_higher_cap_and_another_model(harness, vis
     page.get_by_label("The role's cap").fill("5")
     press(page, "Resume")
     expect(page.locator("#stop")).to_contain_text("out of credit")
-    page.get_by_label("Another model").fill(harness.script([rule("", "Better.")]))
+    page.get_by_label("Another model").fill(harness.script(["Better."] * 3))
     press(page, "Try again")
     expect(page.locator("#rows .answer")).to_have_text("Better.")
     expect(page.locator("#stop")).to_have_count(0)

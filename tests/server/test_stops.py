@@ -73,6 +73,20 @@ def test_a_run_offers_the_limit_that_paused_its_task(harness, budget, node, advi
     assert press(server, run["id"])["status"] == "completed"
 
 
+def test_a_child_leads_to_the_budget_that_paused_it(harness):
+    repository(harness, prices=PRICES)
+    define(harness, {"work": {"type": "task"}})
+    run = call("start_workflow", workflow="flow", request="Work.")
+    harness.mock([at("work", COSTLY, finish()), rule("", run, *["Fine."] * 5)])
+    harness.cli("chat", "-m", "openai/m", "--budget", 0.5, input=b"Please.\n", expect=4)
+    server = Server(harness)
+    (chat,) = (s for s in server.get("/runs") if s["parent"] is None)
+    child = chat["children"][0]["id"]
+    assert f'?id={chat["id"]}">Open that session' in notice(server, child)
+    assert press(server, chat["id"])["status"] == "completed"
+    assert press(server, child)["status"] == "completed"
+
+
 def test_a_provider_error_says_what_to_do_and_takes_another_model(harness):
     harness.mock([REFUSAL])
     failed = harness.cli("run", "Go.", "-m", "openai/m", "--json", expect=1)
@@ -125,7 +139,7 @@ def test_states_without_a_logged_cause_are_explained_and_go_on(harness):
         ("crashed", "Crashed: its host ended", {}),
         ("cancelled", "Cancelled: it was stopped", {}),
         ("cut", "Failed: the model's output was cut off", {}),
-        ("blocked", "Failed: its turn ended as `blocked`", {"input": "Again."}),
+        ("blocked", "Failed: its turn ended as blocked", {"input": "Again."}),
         ("queued", "Queued: it has no prompt", {"input": "Go."}),
         ("moved", "gone is gone", {"project": str(harness.workspace)}),
     ):

@@ -1,6 +1,7 @@
 """Prints the results of `ls` and `show`."""
 
 import os
+import shlex
 import time
 from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
@@ -134,7 +135,9 @@ def what_next(tree: Tree) -> list[str]:
     stop = stop_of(tree)
     if stop is None or stop.action is None:
         return []
-    words = ["wakeline", "repair" if stop.action == "repair" else "resume", stop.session]
+    words = ["wakeline", stop.action, stop.session]
+    if (store := Store.around(Path(tree.summary.path))).root != Store.given(None).root:
+        words[2] = shlex.quote(str(store.log_of(stop.session) or tree.summary.path))
     for field in stop.fields:
         argument = f"{field.flag} {field.value or field.metavar}".strip()
         words += [argument] if field.is_needed else []
