@@ -17,7 +17,6 @@ from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
 from wakeline.replay.labels import child_status, project_offer
-from wakeline.replay.usage.costs import priced
 
 if TYPE_CHECKING:
     from wakeline.replay.review import Review
@@ -43,6 +42,8 @@ def short_id(session_id: str) -> str:
 
 def table(found: Sequence[Summary], limit: int, among: Sequence[Summary] = ()) -> Iterator[Line]:
     """`among` has the descendants that a filter left out, whose costs still count."""
+    from wakeline.replay.usage.costs import priced  # A run imports this module, and lists nothing.
+
     by_id = {summary.id: summary for summary in found}
     nested = {child.id for summary in found for child in summary.children if child.id != summary.id}
     roots = [summary for summary in found if summary.id not in nested] or found
