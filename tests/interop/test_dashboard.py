@@ -182,7 +182,8 @@ def test_on_a_phone_a_run_is_started_steered_cancelled_resumed_and_denied(harnes
     page.get_by_label("Note", exact=True).fill("Not yet.")
     page.keyboard.press("Enter")  # which decides nothing
     assert page.evaluate("document.documentElement.scrollWidth") == 375
-    press(page, "Deny")
+    press(page, "Decline")
+    page.get_by_role("dialog").get_by_role("button", name="Decline").click()
     expect(page.locator("#name .status")).to_have_text("failed")
     harness.log().assert_event("approval/decided", note="Not yet.", outcome="rejected")
 

@@ -204,7 +204,34 @@ def test_a_run_is_steered_once_asks_by_buttons_and_reports(chat, harness):
     assert [note["note"] for note in run.data("steered")] == ["Hurry up."]
     (decided,) = task.data("approval/decided")
     assert (decided["outcome"], decided["decidedBy"]["channel"]) == ("allowed-once", "telegram")
-    assert "PRIVATE" not in json.dumps(chat.calls)
+    review = chat.hear("Well?")  # Only a review shows what is in the files.
+    assert "+PRIVATE" in review["text"]
+    others = [body for _, body in chat.calls if body.get("text") != review["text"]]
+    assert "PRIVATE" not in json.dumps(others)
+
+
+def test_a_review_has_its_diff_and_test_result_and_a_reply_is_its_note(chat, harness):
+    repository(harness, test_command="true")
+    lines = "".join(f"línea {number}\n" for number in range(2000))
+    chat.pair(
+        on("Please", call("start_workflow", workflow="fix", request="Job."), "Started."),
+        at("fix", write("app.txt", f"{KEY}\n{lines}"), finish()),
+        on("Shorter.", write("app.txt", "short\n"), finish()),
+        on("declined", "A pity."),
+    )
+    chat.write("Please")
+    first = chat.hear("Commit this fix?")
+    (document,) = chat.documents
+    assert "✓" in first["text"] and "+2,001 -1" in first["text"]
+    assert lines.replace("lí", "+lí") in document["document"] and KEY not in json.dumps(chat.calls)
+    chat.write("Shorter.", reply_to=document)
+    second = chat.hear("\n+short\n")
+    chat.write("Too late.", reply_to=first)
+    chat.hear("no longer open")
+    chat.press(second, "Decline")
+    chat.hear("Declined.")
+    notes = [decided.get("note") for decided in harness.logs()[1].data("approval/decided")]
+    assert notes == ["Shorter.", None] and len(chat.documents) == 1
     assert [method for method, _ in chat.calls].count("editMessageReplyMarkup") == 3
     thread.assert_clean_audit()
 

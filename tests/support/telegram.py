@@ -1,5 +1,6 @@
 """A stand-in for the Telegram Bot API on loopback, which keeps to its documented rules."""
 
+import email
 import json
 import threading
 from contextlib import suppress
@@ -21,6 +22,7 @@ class Telegram:
     def __init__(self, harness):
         self.calls = []  # every request, as (method, body)
         self.sent = []  # the messages that it accepted
+        self.documents = []
         self.queue = []  # the updates that are not confirmed
         self.update_ids, self._ids = count(500), count(1)
         self.fault = lambda method, body: None  # may give a refusal
@@ -34,9 +36,10 @@ class Telegram:
         harness.env["TELEGRAM_BOT_TOKEN"] = TOKEN
         harness.env["TELEGRAM_BASE_URL"] = f"http://127.0.0.1:{http.server_port}"
 
-    def write(self, text, user=OWNER, group=None):
+    def write(self, text, user=OWNER, group=None, reply_to=None):
         chat = {"id": group or user, "type": "group" if group else "private"}
         message = {"message_id": next(self._ids), "from": {"id": user}, "chat": chat}
+        message |= {"reply_to_message": reply_to} if reply_to else {}
         return self.push(message=message | ({"text": text} if text else {"sticker": {}}))
 
     def press(self, message, label, user=OWNER):
@@ -73,6 +76,10 @@ class Telegram:
             return self._poll(body)
         if method == "sendMessage":
             return self._accept(body)
+        if method == "sendDocument":
+            chat = {"id": int(body["chat_id"]), "type": "private"}
+            self.documents.append(message := body | {"message_id": next(self._ids), "chat": chat})
+            return 200, {"ok": True, "result": message}
         assert method in ("answerCallbackQuery", "editMessageReplyMarkup")
         return 200, {"ok": True, "result": True}
 
@@ -102,13 +109,28 @@ class Telegram:
 class _Handler(BaseHTTPRequestHandler):
     def do_POST(self):
         with suppress(ConnectionError, json.JSONDecodeError):  # the caller was killed
-            body = json.loads(self.rfile.read(int(self.headers["content-length"])))
+            body = self._body()
             status, answer = self.server.telegram.answer(self.path, body)
             if status is None:  # the connection breaks
                 return
             self.send_response(status)
             self.end_headers()
             self.wfile.write(json.dumps(answer).encode())
+
+    def _body(self):
+        data, kind = (
+            self.rfile.read(int(self.headers["content-length"])),
+            self.headers["content-type"],
+        )
+        if not kind.startswith("multipart/form-data"):
+            return json.loads(data)
+        form = email.message_from_bytes(f"content-type: {kind}\r\n\r\n".encode() + data)
+        return {
+            part.get_param("name", header="content-disposition"): part.get_payload(
+                decode=True
+            ).decode()
+            for part in form.get_payload()
+        }
 
     def log_message(self, *_):
         pass

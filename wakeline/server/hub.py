@@ -27,6 +27,7 @@ from wakeline.projections.live_catalog import Listing, LiveCatalog
 from wakeline.projections.parking import reasons_to_wake
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
+from wakeline.replay.review import Review, review_of
 from wakeline.replay.usage.costs import priced_tree
 from wakeline.runtime.api import New, Resume
 from wakeline.runtime.calls.approvals import Answer, person
@@ -109,7 +110,7 @@ class Hub:
 
     async def log_of(self, session_id: str) -> Path:
         """By id alone: a request must not be able to name a file."""
-        return await self.call(self._find, session_id)
+        return await self.call(self.find, session_id)
 
     async def summary(self, session_id: str) -> Summary:
         log = await self.log_of(session_id)
@@ -120,6 +121,14 @@ class Hub:
 
     async def questions(self) -> list[Question]:
         return [question for _, question in (await self.listing()).questions]
+
+    async def review(self, question_id: str) -> tuple[Question, Review]:
+        for question in await self.questions():
+            if question.id == question_id:
+                log = await self.log_of(question.session)
+                if review := await self.call(review_of, log, question):
+                    return question, review
+        raise NotFound(f"there is no open review {question_id!r}")
 
     # Acting
 
@@ -190,7 +199,7 @@ class Hub:
         if self.read_only:
             raise ReadOnly("this server only shows another store; start it without --root")
 
-    def _find(self, session_id: str) -> Path:
+    def find(self, session_id: str) -> Path:
         if log := self.store.log_of(session_id):
             return log
         for summary in self.catalog.look(sweep=True).summaries:
@@ -225,7 +234,7 @@ class Hub:
 
     def _resume_quietly(self, session_id: str) -> None:
         try:
-            self.hosts.resume(self._find(session_id))
+            self.hosts.resume(self.find(session_id))
         except WakelineError as error:
             logging.getLogger("wakeline").error("%s cannot go on: %s", session_id, error)
 
@@ -257,7 +266,7 @@ class Hub:
             time.sleep(0.02)
 
     def _submit(self, asked: Submission, message: v.UserMessage) -> Accepted:
-        thread = catalog.summary_of(self._find(asked.thread)) if asked.thread else None
+        thread = catalog.summary_of(self.find(asked.thread)) if asked.thread else None
         if thread and (thread.kind != "session" or thread.thread is None):
             raise UsageError(f"{thread.id} is no conversation, so it cannot be a `thread`")
         cwd = self._folder(asked.project or (thread.cwd if thread else None))

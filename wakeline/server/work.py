@@ -38,11 +38,16 @@ class WorkApi:
             Route("/runs/{id}/redo", self.redo, methods=["POST"]),
             Route("/runs/{id}/merge", self.merge, methods=["POST"]),
             Route("/runs/{id}/discard", self.discard, methods=["POST"]),
+            Route("/inbox/{id}/review", self.review),
         ]
 
     async def changes(self, request: Request) -> Response:
         log = await self._hub.log_of(request.path_params["id"])
         return await self._answer(lambda: changes(log, self._home))
+
+    async def review(self, request: Request) -> Response:
+        _, review = await self._hub.review(request.path_params["id"])
+        return json(review)
 
     async def undo(self, request: Request) -> Response:
         log, given = await self._writable(request), await body(request, Reversal)

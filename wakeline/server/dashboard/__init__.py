@@ -12,7 +12,7 @@ from starlette.routing import BaseRoute, Route
 from wakeline.events import attachments, imagefiles
 from wakeline.events.errors import NotFound, UsageError, WakelineError
 from wakeline.replay.export import html
-from wakeline.server.dashboard import freshness, live, pages, spend, views
+from wakeline.server.dashboard import diffs, freshness, live, pages, spend, views
 from wakeline.server.hub import Hub
 
 # A page function blocks, and returns its template's variables.
@@ -22,6 +22,7 @@ _PAGES: dict[str, Page] = {
     "sessions": pages.sessions,
     "new": pages.new,
     "inbox": pages.inbox,
+    "changes": pages.changes,
     "workers": pages.workers,
     "sightline": pages.sightline,
     "spend": spend.page,
@@ -68,6 +69,11 @@ def routes(hub: Hub) -> list[BaseRoute]:
         log = await hub.log_of(request.query_params.get("id", ""))
         return HTMLResponse(await hub.call(live.whole, log, hub.store))
 
+    async def review(request: Request) -> Response:
+        question, found = await hub.review(request.query_params.get("id", ""))
+        files = await hub.call(diffs.split, found.diff, found.files)
+        return await show("review", question=question, review=found, files=files)
+
     async def image(request: Request) -> Response:
         wanted = attachments.Attachment(f"sha256:{request.path_params['digest']}")
         if not (data := await hub.call(attachments.load, hub.store, wanted)):
@@ -84,6 +90,7 @@ def routes(hub: Hub) -> list[BaseRoute]:
         Route("/ui/waiting", waiting),
         Route("/ui/stream", stream),
         Route("/ui/transcript", transcript),
+        Route("/ui/review", review),
         Route("/ui/image/{digest}", image),
         Route("/ui/static/{name}", static),
         Route("/ui/{name}", page),

@@ -14,6 +14,7 @@ from wakeline.events import attachments, jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.attachments import Attachment
 from wakeline.events.frames import Damage
+from wakeline.events.lock import is_locked
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.state import State
@@ -22,10 +23,12 @@ from wakeline.projections.tree import Tree
 from wakeline.replay.export import html
 from wakeline.replay.labels import describe
 from wakeline.replay.stops import stop_of
-from wakeline.replay.transcript import Entry, Kind, Narrator, transcript
+from wakeline.replay.transcript import Entry, Kind, Narrator
 from wakeline.replay.usage.costs import priced_tree
 from wakeline.server import feed
 from wakeline.server.dashboard import views
+from wakeline.server.dashboard.activity import Activity
+from wakeline.server.dashboard.offers import Offers, offers
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
 from wakeline.tools.registry import TOOLS
@@ -36,7 +39,7 @@ _BUSY, _IDLE = 0.5, 3.0
 
 
 async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[bytes]:
-    watch = _Watch(summary, held, hub.read_only, hub.store)
+    watch = _Watch(summary, held, hub)
     async for news in feed.follow(hub, Path(summary.path)):
         if isinstance(news, feed.TextDelta):
             watch.type(news)
@@ -48,7 +51,7 @@ async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[byte
 
 def whole(log: Path, store: Store) -> str:
     """Render a child's rows, to show when it is expanded in its parent."""
-    return _fragment(transcript(catalog.tree_of(log), TOOLS), store)
+    return _fragment(Narrator(catalog.tree_of(log), TOOLS, whole_calls=True).entries(), store)
 
 
 def _fragment(entries: Iterable[Entry], store: Store) -> str:
@@ -60,12 +63,13 @@ def _fragment(entries: Iterable[Entry], store: Store) -> str:
 
 
 class _Watch:
-    def __init__(self, summary: Summary, held: range, read_only: bool, store: Store) -> None:
-        self._store = store
+    def __init__(self, summary: Summary, held: range, hub: Hub) -> None:
+        self._store, self._home = hub.store, hub.options.home
         self._summary = summary
-        self._read_only = read_only
-        self._narrator = Narrator(Tree(summary), TOOLS, headings=True)
+        self._read_only = hub.read_only
+        self._narrator = Narrator(Tree(summary), TOOLS, headings=True, whole_calls=True)
         self._state = State()
+        self._activity = Activity(self._state)
         self._entries: list[Entry] = []
         self._held = held
         self._draft = feed.TextDelta(-1, "")
@@ -90,6 +94,7 @@ class _Watch:
             self._entries += self._narrator.feed(record)
             if isinstance(record, v.Event):
                 self._state.apply(record)
+                self._activity.apply(record)
                 is_delay = isinstance(record.data, v.Retry | v.ProviderSilent | v.SummaryFailed)
                 self._delay = describe(record) if is_delay else None
                 if isinstance(record.data, v.AssistantMessage | v.AssistantAttempt | v.TurnEnd):
@@ -148,7 +153,9 @@ class _Watch:
         extra = [
             Entry(kind, "", 0, None, None, label, text) for kind, label, text in unlogged if text
         ]
-        return [*self._entries[settled:], *self._narrator.pending(), *extra]
+        # A call that asks is shown by its question's card.
+        pending = self._narrator.pending(self._state.approvals.open)
+        return [*self._entries[settled:], *pending, *extra]
 
     def _panels(self) -> str:
         """Render the panels.
@@ -163,6 +170,8 @@ class _Watch:
             cards=cards(tree.summaries()),
             context=self._context(),
             stop=stop_of(tree, self._state),
+            offers=Offers() if self._read_only else offers(tree, self._home),
+            activity=self._activity.shown(is_locked(Path(self._summary.path).parent)),
             delay=self._delay,
             read_only=self._read_only,
         )

@@ -14,10 +14,12 @@ from wakeline.projections import catalog
 from wakeline.projections.cache import Stamp, stamp_of
 from wakeline.projections.family import WORKER
 from wakeline.projections.summary import Child, Summary
+from wakeline.replay.changes import changes as changes_of
 from wakeline.replay.labels import describe, is_feed
 from wakeline.replay.search import search
 from wakeline.replay.usage.costs import priced
 from wakeline.runtime.config import loader
+from wakeline.server.dashboard import diffs
 from wakeline.server.dashboard.questions import cards
 from wakeline.server.hub import Hub
 from wakeline.tools.sightline.report import faults, scoped_rules
@@ -75,11 +77,16 @@ def new(hub: Hub, query: Query) -> dict[str, Any]:
     except WakelineError as error:
         problem = str(error)
     workflows = sorted(loaded.all_workflows().values(), key=lambda w: w.workflow != "chat")
+    everything, config = hub.catalog.look().summaries, loaded.config
+    used = (s.model for s in everything[:200] if s.format == "dsh-v4" and not s.nodes)
+    models = [hub.options.model, config.model, *config.tiers.values(), *used]
     return {
         "project": project,
         "problem": problem,
         "workflows": workflows,
-        "folders": _folders(hub.catalog.look().summaries),
+        "roles": list(loaded.roles.values()),
+        "models": list(dict.fromkeys(filter(None, models)))[:20],
+        "folders": _folders(everything),
     }
 
 
@@ -89,6 +96,13 @@ def inbox(hub: Hub, query: Query) -> dict[str, Any]:
     asking = {question.session for _, question in listing.questions}
     askers = sorted((s for s in listing.summaries if s.id in asking), key=lambda s: s.created_at)
     return {"cards": cards(askers[:limit]), "limit": limit, "more": len(askers) > limit}
+
+
+def changes(hub: Hub, query: Query) -> dict[str, Any]:
+    log = hub.find(query.get("id", ""))
+    found = changes_of(log, hub.options.home)
+    files = diffs.split(found.diff, found.files)
+    return {"summary": catalog.summary_of(log), "changes": found, "files": files}
 
 
 def workers(hub: Hub, query: Query) -> dict[str, Any]:

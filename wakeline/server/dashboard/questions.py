@@ -29,6 +29,12 @@ class Card(NamedTuple):
     asks: Sequence[Item] = ()  # the questions of `ask_user_question`
 
     @property
+    def path(self) -> str | None:
+        """The file that the call is about."""
+        given = dict(self.arguments)
+        return given.get("file_path") or given.get("path")
+
+    @property
     def project_offer(self) -> str | None:
         prefixes = self.question.prefixes
         return escape_controls(project_offer(prefixes)) if prefixes else None
@@ -45,6 +51,8 @@ def cards(family: Iterable[Summary]) -> list[Card]:
 
 
 def _card(question: Question, asker: Summary) -> Card:
+    if question.is_review:  # Its body is fetched apart, since a card is sent at every refresh.
+        return Card(question, asker, "", False, [])
     plan, items = answers.plan_of(question), answers.items_of(question)
     if plan or items:
         return Card(question, asker, "", False, [], plan and escape_controls(plan), items)

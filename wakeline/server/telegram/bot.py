@@ -1,6 +1,7 @@
 """The part of the Bot API that we use. Its URLs hold the token, so no error may quote one."""
 
 import asyncio
+import os
 import re
 from collections.abc import Callable
 from contextlib import suppress
@@ -16,6 +17,7 @@ from wakeline.tools.system.http.client import Client, HttpError
 
 _SERVICE = "https://api.telegram.org"
 _LONG_POLL = 50  # seconds
+_LARGEST_UPLOAD = 50_000_000
 _REMEDIES = {
     401: "check TELEGRAM_BOT_TOKEN",
     403: "unblock the bot, and its replies will follow",
@@ -48,6 +50,8 @@ class Message(Struct):
     message_id: int
     chat: Chat
     text: str = ""
+    caption: str = ""
+    reply_to_message: "Message | None" = None
 
 
 class Press(Struct):
@@ -86,6 +90,9 @@ class Bot:
             if not urls.is_http(self._url):
                 raise ValueError
             self._client = Client(self._url, {"content-type": "application/json"})
+            self._boundary = os.urandom(24).hex()
+            form = f"multipart/form-data; boundary={self._boundary}"
+            self._uploader = Client(self._url, {"content-type": form})
         except (UsageError, ValueError):
             raise Unusable(
                 "TELEGRAM_BASE_URL must be like https://HOST; if it is, or is not set, "
@@ -108,16 +115,36 @@ class Bot:
 
     async def call(self, method: str, **given: Any) -> Any:
         body = jsontext.encode({name: value for name, value in given.items() if value is not None})
+        return await self._post(self._client, method, body)
+
+    async def send_document(self, chat: int, name: str, content: str, caption: str) -> None:
+        fields = {
+            'name="chat_id"': str(chat),
+            'name="caption"': caption,
+            f'name="document"; filename="{name}"\r\nContent-Type: text/plain': content,
+        }
+        parts = (
+            f"--{self._boundary}\r\nContent-Disposition: form-data; {header}\r\n\r\n{value}\r\n"
+            for header, value in fields.items()
+        )
+        body = f"{''.join(parts)}--{self._boundary}--\r\n".encode(errors="replace")
+        if len(body) > _LARGEST_UPLOAD:
+            raise BotError("the document is over Telegram's limit of 50 MB", 413)
+        await self._post(self._uploader, "sendDocument", body)
+
+    async def _post(self, client: Client, method: str, body: bytes) -> Any:
         url = self._url._replace(path=self._url.path + method)
         try:
-            async with self._client.request(url, body, silence=_LONG_POLL + 15) as response:
+            async with client.request(url, body, silence=_LONG_POLL + 15) as response:
                 status, content = response.status, await response.read()
         except HttpError as error:
             raise BotError(self.mask(f"cannot be reached ({error})")) from None
         try:
             answer = msgspec.convert(jsontext.decode(content), _Envelope)
         except (msgspec.ValidationError, ValueError):  # a proxy's page
-            raise BotError(f"HTTP {status}, and no answer of the Bot API") from None
+            raise BotError(
+                f"HTTP {status}, and no answer of the Bot API", status if status == 413 else None
+            ) from None
         if answer.ok:
             return answer.result
         text = f"HTTP {status}: {self.mask(answer.description)[:200]}"
@@ -134,6 +161,7 @@ class Bot:
 
     async def aclose(self) -> None:
         await self._client.aclose()
+        await self._uploader.aclose()
 
 
 class Backoff:

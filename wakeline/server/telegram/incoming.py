@@ -14,7 +14,7 @@ from wakeline.projections.family import RUN
 from wakeline.runtime.calls import answers
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.server.hub import Hub, Submission
-from wakeline.server.telegram import news, texts
+from wakeline.server.telegram import news, reviews, texts
 from wakeline.server.telegram.bot import Backoff, Bot, BotError, Message, Press, Update
 from wakeline.server.telegram.journal import Journal
 
@@ -63,7 +63,7 @@ class Incoming:
             if paired is None:
                 await self._pair(key, message)
             elif message.chat.id == paired.chat and message.message_id > paired.message:
-                await self._once(key, lambda: self._handle_text(key, message.text))
+                await self._once(key, lambda: self._handle_text(key, message))
         elif paired and press and press.message:
             # A private chat has its user's id.
             is_owner = press.sender.id == press.message.chat.id == paired.chat
@@ -92,10 +92,13 @@ class Incoming:
             reply = f"That did not work: {error!r}"
         await self._record(v.TelegramHandled(key, reply and self._bot.mask(reply)))
 
-    async def _handle_text(self, key: str, text: str) -> str | None:
+    async def _handle_text(self, key: str, message: Message) -> str | None:
+        text, earlier = message.text, message.reply_to_message
         if not text.strip():
             return "Only text messages are understood."
         if not (command := _COMMAND.fullmatch(text.strip())):
+            if review := earlier and reviews.asked_in(earlier.text or earlier.caption):
+                return await self._revise(review, text)
             return await self._submit(key, text)
         thread = self._journal.current
         match command[1]:
@@ -154,19 +157,33 @@ class Incoming:
         return f"The run {name} has your note."
 
     async def _answer(self, text: str) -> str:
-        """Answer the current conversation's first open question or plan."""
+        """Answer the current conversation's first open question, plan or review."""
         questions = await self._hub.questions()
-        asked = next((q for q in questions if q.kind and q.root == self._journal.current), None)
+        own = (q for q in questions if q.root == self._journal.current)
+        asked = next((q for q in own if q.kind or q.is_review), None)
         if asked is None:
             return "No question or plan waits for an answer."
         if not text:
             return "Give your answer: /answer TEXT"
+        if asked.is_review:
+            return await self._revise(asked.id, text)
         if not (items := answers.items_of(asked)):
             await self._hub.answer(asked.id, Answer(False, person("telegram"), text))
             return "The assistant has your feedback."
         typed = [line for line in text.splitlines() if line.strip()] if items[1:] else [text]
         await self._hub.answer(asked.id, Answer(True, person("telegram")), typed)
         return "Answered."
+
+    async def _revise(self, question_id: str, note: str) -> str:
+        with suppress(Conflict, NotFound):
+            asked, review = await self._hub.review(question_id)
+            if asked.root not in self._journal.threads:
+                return _SETTLED
+            if not review.can_revise:  # A denial would end the work here.
+                return "This workflow takes no revisions. Press Approve or Decline."
+            await self._hub.answer(question_id, Answer(False, person("telegram"), note))
+            return "The task has your note. A new review will follow."
+        return _SETTLED
 
     async def _decide(self, press: Press) -> str:
         assert press.message is not None
@@ -179,6 +196,8 @@ class Incoming:
             with suppress(Conflict):
                 question = await self._hub.answer(question_id, given, typed)
                 done = f"{'Approved' if given.allow else 'Denied'}: {question.tool}"
+                if question.is_review:
+                    done = "Approved." if given.allow else "Declined."
                 reply = f"Answered: {verdict}" if typed else done
         await self._bot.attempt("answerCallbackQuery", callback_query_id=press.id)
         await self._bot.attempt(

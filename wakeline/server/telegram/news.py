@@ -13,13 +13,15 @@ from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
 from wakeline.projections.family import WORKER
 from wakeline.projections.state import Overview
-from wakeline.server.telegram import texts
+from wakeline.replay.review import review_of
+from wakeline.server.telegram import reviews, texts
 
 
 class Item(NamedTuple):
     id: str  # the same after a restart; of a question, its own
     text: str
     buttons: Sequence[dict[str, str]] = ()  # of a question
+    document: str | None = None  # a review that is too long for a message
 
 
 class News:
@@ -83,7 +85,12 @@ class News:
             if asked.id not in self._asked:
                 self._asked.add(asked.id)
                 question = Question.of(asked, session_id, seen.family.origin)
-                yield Item(asked.id, texts.question(question), texts.buttons(question))
+                log = self._store.log_of(session_id)
+                if review := log and review_of(log, question):
+                    text, document = reviews.message(question, review)
+                    yield Item(asked.id, text, reviews.BUTTONS, document)
+                else:
+                    yield Item(asked.id, texts.question(question), texts.buttons(question))
 
 
 def thread_begun_by(store: Store, message_id: str) -> str | None:

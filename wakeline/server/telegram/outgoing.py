@@ -2,13 +2,14 @@
 
 import asyncio
 import time
-from collections.abc import Callable
+from collections.abc import Awaitable, Callable
 from contextlib import closing
+from functools import partial
 
 from wakeline.events import vocabulary as v
 from wakeline.events.changes import Changes
 from wakeline.server.hub import Hub
-from wakeline.server.telegram import texts
+from wakeline.server.telegram import reviews, texts
 from wakeline.server.telegram.bot import Backoff, Bot, BotError
 from wakeline.server.telegram.journal import Journal
 from wakeline.server.telegram.news import Item, News
@@ -60,6 +61,8 @@ class Outgoing:
             del self._news[thread]
 
     async def _deliver(self, item: Item, label: str = "") -> None:
+        if item.document:
+            await self._send_document(item.id, item.document)
         parts = await self._hub.call(lambda: texts.parts(self._bot.mask(item.text)))
         for number in range(self._journal.sent.get(item.id, 0), len(parts)):
             # The label must not change where the text is split, since a restart relies on the part
@@ -79,22 +82,42 @@ class Outgoing:
             ]
             for row in question.buttons
         ]
+        send = partial(
+            self._bot.call,
+            "sendMessage",
+            chat_id=self._journal.paired.chat,
+            text=text,
+            reply_markup={"inline_keyboard": rows} if rows else None,
+            # With previews, Telegram would fetch any address that the model was tricked into
+            # writing.
+            link_preview_options={"is_disabled": True},
+        )
+        await self._insist(send)
+
+    async def _send_document(self, question_id: str, document: str) -> None:
+        assert self._journal.paired is not None
+        if (key := f"{question_id}:document") in self._journal.sent:
+            return
+        chat, content = self._journal.paired.chat, await self._hub.call(self._bot.mask, document)
+        caption = reviews.heading(question_id, "the whole diff")
+        if not await self._insist(
+            partial(self._bot.send_document, chat, "review.diff", content, caption)
+        ):
+            words = "Telegram refused the file with the diff. Read it in the dashboard."
+            await self._send(reviews.heading(question_id, words), None)
+        await self._hub.call(self._journal.record, v.TelegramSent(key, 1))
+
+    async def _insist(self, send: Callable[[], Awaitable[object]]) -> bool:
+        """Try until Telegram accepts it. Returns False if it never would."""
         backoff = Backoff(self._say)
         while True:
             try:
-                await self._bot.call(
-                    "sendMessage",
-                    chat_id=self._journal.paired.chat,
-                    text=text,
-                    reply_markup={"inline_keyboard": rows} if rows else None,
-                    # With previews, Telegram would fetch any address that the model was tricked
-                    # into writing.
-                    link_preview_options={"is_disabled": True},
-                )
+                await send()
             except BotError as error:
-                if error.status != 400:
+                if error.status not in (400, 413):
                     await backoff.wait(str(error), error.retry_after)
                     continue
                 # It would be refused for ever, and hold up all that follows.
                 self._say(f"{error}; a message is left out, but the dashboard has it")
-            return
+                return False
+            return True

@@ -12,7 +12,7 @@ HELP = """\
 Write to talk to the assistant.
 /status shows the conversation and its runs.
 /steer NOTE reaches the task of a run that is at work. With several: /steer RUN NOTE.
-/answer TEXT answers the assistant's question, or says what its plan should change.
+/answer TEXT answers the assistant's question, or says what a plan or a review should change.
 /new starts another conversation.
 /help shows this."""
 
@@ -95,11 +95,11 @@ def question(asked: Question) -> str:
         blocks = ["\n".join(answers.spelt_out(item)) for item in items]
         return "\n\n".join([*blocks, f"Send {how}, with option numbers or your own words."])
     who = f" for {' > '.join(asked.lineage)}" if asked.lineage else ""
-    lines = [f"{asked.tool} needs approval{who}", _clipped(asked.reason or "")]
+    lines = [f"{asked.tool} needs approval{who}", clipped(asked.reason or "")]
     arguments = asked.arguments if isinstance(asked.arguments, dict) else {}
-    shown = {name: _clipped(str(arguments[name])) for name in _NAMING if arguments.get(name)}
+    shown = {name: clipped(str(arguments[name])) for name in _NAMING if arguments.get(name)}
     if isinstance(command := arguments.get("command"), str):
-        shown["command"] = _clipped(_without_contents(secrets.mask(command)))
+        shown["command"] = clipped(_without_contents(secrets.mask(command)))
     lines += [f"{name}: {value}" for name, value in shown.items()]
     said = (value for name, value in arguments.items() if name not in ("description", "question"))
     texts = (value for value in said if value and isinstance(value, str | list | dict))
@@ -127,7 +127,7 @@ def _without_contents(command: str) -> str:
     )
 
 
-def _clipped(text: str) -> str:
+def clipped(text: str, most: int = _SHOWN) -> str:
     """Mask and then clip the text, since half of a secret would no longer be recognised."""
     text = secrets.mask(text)
-    return text if len(text) <= _SHOWN else text[:_SHOWN] + _GAP
+    return text if len(text) <= most else text[:most] + _GAP

@@ -1,14 +1,8 @@
 // A form with `data-post` sends its fields to that route of the API, as JSON.
-import { byId } from "./live.js";
-
-const sending = new WeakSet();
-let toastTimer;
-
-function toast(text, isError = false) {
-  Object.assign(byId("toast"), { textContent: text, hidden: !text, className: isError ? "bad" : "" });
-  clearTimeout(toastTimer);
-  if (text) toastTimer = setTimeout(() => toast(""), isError ? 15000 : 5000);
-}
+import { keep, kept, keyOf, save } from "./drafts.js";
+import { attachedTo, detach } from "./images.js";
+import "./review.js";
+import { busy, post, toast } from "./ui.js";
 
 function answerIn(fieldset) {
   return {
@@ -18,52 +12,60 @@ function answerIn(fieldset) {
   };
 }
 
-async function post(form, submitter) {
+function bodyOf(form, submitter) {
+  const typed = (field, value) => ({ number: Number(value), checkbox: true })[field.type] ?? value;
   const fields = [...new FormData(form, submitter)]
     .filter(([name, value]) => value.trim() && !name.startsWith("choice-"))
-    .map(([name, value]) => [name, form.elements[name].type === "number" ? Number(value) : value]);
+    .map(([name, value]) => [name, typed(form.elements[name], value)]);
   const answers = [...form.querySelectorAll("fieldset[data-id]")].map(answerIn);
   if (answers.length && submitter.value === "approve") fields.push(["answers", answers]);
   if (submitter?.matches("[data-for-project]")) fields.push(["for_project", true]);
-  const response = await fetch(form.dataset.post, {
-    method: "POST",
-    headers: { "content-type": "application/json" },
-    body: JSON.stringify(Object.fromEntries(fields)),
-  }).catch(() => Promise.reject(new Error("The server is out of reach.")));
-  const answer = await response.json();
-  if (!response.ok) throw new Error(answer.error.message);
-  return answer;
+  return Object.fromEntries(fields);
 }
 
-document.addEventListener("submit", async (event) => {
+/** A message may have arrived although no answer did. Sent again, it has the same key, so the server
+ * takes it once. */
+function withKey(place, body) {
+  const content = JSON.stringify(body);
+  const last = kept(place);
+  const key = last?.content === content ? last.key : crypto.randomUUID();
+  keep(place, { content, key });
+  return { ...body, idempotency_key: key };
+}
+
+async function send(form, submitter) {
+  const box = form.querySelector("textarea");
+  const text = box?.value;
+  const attempt = `attempt:${keyOf(form)}`;
+  let body = bodyOf(form, submitter);
+  const images = await attachedTo(form);
+  if (text?.trim() === "" && !images.length) return box.focus();
+  if (form.dataset.post === "/runs") body = withKey(attempt, { input: "", ...body, images });
+  const answer = await post(form.dataset.post, body);
+  const words = (answer.warnings ?? []).join("; ") || (form.dataset.done ?? "");
+  // Only now, so that a refusal loses nothing; and what was typed since then stays.
+  const rest = box?.value.startsWith(text) ? box.value.slice(text.length) : box?.value;
+  form.reset();
+  if (box) box.value = rest;
+  save(form);
+  detach(images);
+  keep(attempt, undefined);
+  if ("opens" in form.dataset) {
+    sessionStorage.toast = words;
+    location.assign(`/ui/session?${new URLSearchParams({ id: answer.id })}`);
+  } else toast(words);
+}
+
+document.addEventListener("submit", (event) => {
   const form = event.target;
   if (!form.dataset.post) return;
   event.preventDefault();
-  const box = form.querySelector("textarea");
-  const text = box?.value;
-  if (sending.has(form) || text?.trim() === "") return;
-  sending.add(form);
-  form.ariaBusy = "true";
-  try {
-    const answer = await post(form, event.submitter);
-    const words = (answer.warnings ?? []).join("; ") || (form.dataset.done ?? "");
-    // Only now, so that a refusal loses nothing; and what was typed since then stays.
-    if (box?.value.startsWith(text)) box.value = box.value.slice(text.length);
-    if ("opens" in form.dataset) {
-      sessionStorage.toast = words;
-      location.assign(`/ui/session?${new URLSearchParams({ id: answer.id })}`);
-    } else toast(words);
-  } catch (error) {
-    toast(error.message, true);
-  }
-  sending.delete(form);
-  form.ariaBusy = null;
-  document.dispatchEvent(new Event("acted"));
+  busy(form, () => send(form, event.submitter));
 });
 
 document.addEventListener("click", (event) => {
   // The second half of a double click would land on the next question, or on Resume after Cancel.
-  if (event.detail > 1 && event.target.closest("[data-post] button")) event.preventDefault();
+  if (event.detail > 1 && event.target.closest("form button")) event.preventDefault();
   if (event.target.id === "toast") toast("");
 });
 
@@ -73,10 +75,18 @@ document.addEventListener("input", ({ target }) => {
   for (const box of target.closest("fieldset").querySelectorAll("[type=radio]")) box.checked = false;
 });
 
+// A role and a plan are for a conversation. A disabled field is not sent.
+function fitToWorkflow() {
+  const isRun = document.querySelector("[name=workflow]:checked:not([data-conversation])");
+  for (const field of document.querySelectorAll(".new :is([name=role], [name=plan], .attach)")) field.disabled = Boolean(isRun);
+}
+for (const type of ["change", "patched"]) document.addEventListener(type, fitToWorkflow);
+fitToWorkflow();
+
 document.addEventListener("keydown", (event) => {
   const { key, target } = event;
   const hasKeyboard = matchMedia("(pointer: fine)").matches || event.ctrlKey || event.metaKey;
-  if (key === "Enter" && target.matches("textarea") && hasKeyboard && !event.shiftKey && !event.isComposing) {
+  if (key === "Enter" && target.matches("[data-post] textarea") && hasKeyboard && !event.shiftKey && !event.isComposing) {
     event.preventDefault();
     if (!target.form.querySelector("button.primary:disabled")) target.form.requestSubmit();
   } else if (key === "/" && !target.matches("input, textarea, select")) {

@@ -18,26 +18,40 @@ export function parse(html) {
 }
 
 /** Each live element takes its namesake's children. One that is unchanged is left alone, with its
- * focus, its selection and whatever was typed in it. */
+ * focus, its selection and whatever was typed in it. So are the unchanged parts of one with an id. */
 export function patch(html) {
   for (const fresh of parse(html).querySelectorAll("[data-live]")) {
     const region = byId(fresh.id);
-    if (!region) continue;
-    const old = new Map([...region.children].map((child) => [sources.get(child), child]));
-    const wanted = [...fresh.children].map((child) => {
-      const source = child.outerHTML;
-      const kept = old.get(source) ?? child;
-      old.delete(source);
-      sources.set(kept, source);
-      return kept;
-    });
-    const keep = new Set(wanted);
-    for (const child of [...region.children]) if (!keep.has(child)) child.remove();
-    wanted.forEach((child, place) => {
-      if (region.children[place] !== child) region.insertBefore(child, region.children[place] ?? null);
-    });
+    if (region) adoptChildren(region, fresh);
   }
   showAges();
+  document.dispatchEvent(new Event("patched"));
+}
+
+function adoptChildren(region, fresh) {
+  const old = new Map([...region.children].map((child) => [sources.get(child), child]));
+  const wanted = [...fresh.children].map((child) => {
+    const source = child.outerHTML;
+    const same = old.get(source);
+    old.delete(source);
+    if (same) return same;
+    const earlier = child.id && byId(child.id);
+    if (earlier?.parentElement !== region || !earlier.cloneNode().isEqualNode(child.cloneNode())) return remember(child);
+    adoptChildren(earlier, child);
+    sources.set(earlier, source);
+    return earlier;
+  });
+  const keep = new Set(wanted);
+  for (const child of [...region.children]) if (!keep.has(child)) child.remove();
+  wanted.forEach((child, place) => {
+    if (region.children[place] !== child) region.insertBefore(child, region.children[place] ?? null);
+  });
+}
+
+function remember(element) {
+  sources.set(element, element.outerHTML);
+  if (element.id) [...element.children].forEach(remember);
+  return element;
 }
 
 function showAges() {
@@ -95,7 +109,7 @@ async function countQuestions() {
   document.title = length ? `(${length}) ${title}` : title;
 }
 
-for (const child of document.querySelectorAll("[data-live] > *")) sources.set(child, child.outerHTML);
+for (const child of document.querySelectorAll("[data-live] > *")) remember(child);
 showAges();
 setInterval(showAges, 20000);
 poll(countQuestions, 1500, 15000);

@@ -1,6 +1,7 @@
 // One session, live. live.py says what an update holds.
 import "./actions.js";
 import { byId, load, parse, patch } from "./live.js";
+import "./work.js";
 
 const [scroller, rows, tail] = ["scroller", "rows", "tail"].map(byId);
 const query = new URLSearchParams(location.search);
@@ -51,7 +52,9 @@ const callOf = (name) => name.textContent + name.nextElementSibling.textContent;
 function showPanels(html) {
   const current = () => document.querySelector("#nodes :is(.running, .waiting, .failed, .paused)");
   const before = current();
+  const [asked, wasAtEnd] = [question(), isFollowing || isAtEnd()];
   patch(html);
+  if (question() !== asked && wasAtEnd) follow(true);
   if (current() !== before) current()?.scrollIntoView({ block: "nearest", inline: "center" });
   const steer = byId("steer");
   if (!steer) return;
@@ -93,16 +96,26 @@ function showHit() {
   row.scrollIntoView({ block: "center" });
 }
 
-const isAtEnd = () => scroller.scrollHeight - scroller.scrollTop - scroller.clientHeight < 30;
+const question = () => document.querySelector("#questions > *");
+
+/** Following stops at the top of a question, so that a long one is read from its start. */
+function end() {
+  const bottom = scroller.scrollHeight - scroller.clientHeight;
+  if (!question()) return bottom;
+  const offset = question().getBoundingClientRect().top - scroller.getBoundingClientRect().top;
+  return Math.min(bottom, scroller.scrollTop + offset - 8);
+}
+
+const isAtEnd = () => end() - scroller.scrollTop < 30;
 
 function follow(wanted) {
   isFollowing = wanted;
   byId("latest").hidden = wanted;
-  if (wanted) scroller.scrollTop = scroller.scrollHeight;
+  if (wanted) scroller.scrollTop = end();
   lastTop = scroller.scrollTop;
 }
 
-const resizes = new ResizeObserver(() => isFollowing && follow(true));
+const resizes = new ResizeObserver(() => isFollowing && scroller.scrollTop < end() && follow(true));
 resizes.observe(byId("story"));
 resizes.observe(scroller);
 scroller.addEventListener("scroll", () => {
@@ -112,7 +125,7 @@ scroller.addEventListener("scroll", () => {
   else if (!wentUp && !isFollowing && isAtEnd()) follow(true);
 });
 scroller.addEventListener("click", ({ target }) => {
-  if (!target.closest("summary")) return;
+  if (!target.closest("summary") || target.closest(".question")) return;
   isFollowing = false; // what is being unfolded stays where it is
   setTimeout(() => follow(isAtEnd()), 100);
 });
