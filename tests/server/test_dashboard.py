@@ -42,7 +42,7 @@ def test_a_question_shows_its_diff_and_its_call_becomes_one_row(harness):
     assert "first -old +new last file_path app.py" in words(page(server, "/ui/inbox"))
     stream = updates(server, id)
     waiting = next(stream)
-    assert "<b>edit</b>" in waiting["tail"] and "<b>edit</b>" not in waiting["later"]
+    assert "<b>edit</b>" not in waiting["tail"] + waiting["later"]  # Its card stands for it.
     assert "Approve" in waiting["panels"] and re.search(r"\d+% of \d+k", waiting["panels"])
     server.post(f"/inbox/{question['id']}", decision="approve")
     later = ""
