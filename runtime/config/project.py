@@ -1,14 +1,18 @@
 """Sets a project's `.wakeline/` up, and trusts it."""
 
 from pathlib import Path
+from typing import TYPE_CHECKING
 
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import loader, pins, registries, sources, trust
 
+if TYPE_CHECKING:
+    from wakeline.runtime.config.proposal import Proposal
+
 _STARTER = Path(__file__).with_name("starter")
 
 
-def initialize(home: Path, workspace: Path) -> list[Path]:
+def initialize(home: Path, workspace: Path, proposal: "Proposal", accepts: bool) -> list[Path]:
     """Existing files may be a stranger's, so they are neither replaced nor trusted."""
     folder = workspace / loader.PROJECT_FOLDER
     if loader.read_files(folder):
@@ -17,8 +21,13 @@ def initialize(home: Path, workspace: Path) -> list[Path]:
     if hosts := registries.hosts_for(
         workspace
     ):  # The line stays a comment, for the user to accept.
-        proposal = f"network: [{', '.join(hosts)}]".encode()
-        files["config.yaml"] = files["config.yaml"].replace(b"network: [example.com]", proposal)
+        line = f"network: [{', '.join(hosts)}]".encode()
+        files["config.yaml"] = files["config.yaml"].replace(b"network: [example.com]", line)
+    rows = files["config.yaml"].decode().split("\n")
+    for key, setting in proposal.lines().items():  # Each takes the place of its example.
+        at = next(number for number, row in enumerate(rows) if row.startswith(f"# {key}:"))
+        rows[at] = setting if accepts else f"# {setting}"
+    files["config.yaml"] = "\n".join(rows).encode()
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)

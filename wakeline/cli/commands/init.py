@@ -1,19 +1,39 @@
 """`wakeline init`"""
 
+from typing import Annotated
+
+from typer import Option
+
 from wakeline.cli import options, project, terminal
 
 
-def init(json: options.Json = False) -> int:
+def init(
+    accept: Annotated[
+        bool, Option("--accept", help="Set the test and set-up commands that it proposes.")
+    ] = False,
+    json: options.Json = False,
+) -> int:
     """Write a commented .wakeline/ for this project, and trust it."""
     from wakeline.runtime.config.project import initialize
+    from wakeline.runtime.config.proposal import propose
     from wakeline.runtime.config.registries import hosts_for
 
     home, workspace = project.places()
-    files = list(map(str, initialize(home, workspace)))
+    proposal = propose(workspace)
+    files = list(map(str, initialize(home, workspace, proposal, accept)))
     if json:
-        terminal.print_json({"files": files})
+        terminal.print_json({"files": files, "proposed": proposal.settings()})
     else:
         terminal.out_lines((f"wrote {name}", None) for name in files)
+    for line in proposal.lines().values():
+        terminal.note(f"{'set' if accept else 'proposed'} {line}")
+    if proposal.lines() and not accept:
+        terminal.note("to use a proposal, uncomment it in config.yaml and run `wakeline trust`")
+    if not proposal.test_command:
+        terminal.note(
+            "no tests were recognised; for `fix` and `feature`, set `test_command` in config.yaml "
+            "and run `wakeline trust`"
+        )
     if hosts := hosts_for(workspace):
         terminal.note(
             f"to let installs reach {', '.join(hosts)} without a question, uncomment `network` in "
