@@ -7,7 +7,7 @@ from pathlib import Path
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.replay.rerun.recording import Recording
-from wakeline.tools.system import git
+from wakeline.tools.system import git, submodules
 
 
 def mover(old: Path, new: Path) -> Callable[[str], str]:
@@ -39,5 +39,6 @@ def clone(recorded: Recording, target: Path) -> None:
         raise UsageError(f"the session began on a dirty tree, which no commit has; {remedy}")
     try:
         git.clone(recorded.repository, target, checkout.commit, checkout.branch)
+        submodules.check_out(target, recorded.repository, shares_objects=False)
     except git.GitError as error:
         raise UsageError(f"cannot check out {checkout.commit[:12]} ({error}); {remedy}") from None

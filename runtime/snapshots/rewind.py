@@ -10,7 +10,7 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots import restore
 from wakeline.runtime.snapshots.history import PRUNED, History, repository_named
 from wakeline.runtime.workspace import unsmudged, worktrees
-from wakeline.tools.system import git, gitfilters
+from wakeline.tools.system import git, gitfilters, submodules
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.snapshots import retention
 from wakeline.tools.system.snapshots.scanner import Scanner
@@ -48,6 +48,7 @@ def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
         if (tree := history.tree_after(then)) is None:
             raise WakelineError(f"{subject.id}: {PRUNED}")
         worktrees.add(worktree)
+        submodules.check_out(root, project)  # The snapshot holds their files too.
         scanner.open()
         deltas = repository.diff(scanner.tree, tree)
         restore.write(repository, root, deltas)

@@ -15,7 +15,7 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import git, gitfilters, refs
+from wakeline.tools.system import git, gitfilters, refs, submodules
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
@@ -45,8 +45,12 @@ def named(
 def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
     """Create the worktree if it is missing. This also brings back one that `clean` removed."""
     path = Path(worktree.path)
-    if not (path / ".git").exists():
+    if is_new := not (path / ".git").exists():
         _create(session, worktree)
+    # A crash may have come between the two. Once work has begun, the files are the session's.
+    if is_new or not (session.state.activity.steps or session.state.run.visits):
+        for trouble in submodules.check_out(path, Path(worktree.repository)):
+            session.notify_once(trouble)
     cwd.mkdir(parents=True, exist_ok=True)  # git does not know an empty or ignored folder
     if folder := linked_git_folder(path):
         refs.claim(folder, [refs.HEADS + worktree.branch])
@@ -92,6 +96,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
         with suppress(git.GitError):  # this fails if git has pruned its record of the worktree
             git.run(repository, "worktree", "repair", str(path))
         if git.head(path):
+            _reconnect_submodules(session, path, repository, None)
             return worktree
     with TemporaryDirectory(dir=path.parent) as folder:
         empty = Path(folder, path.name)
@@ -99,6 +104,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
         (empty / ".git").replace(path / ".git")
     git.run(repository, "worktree", "repair", str(path))
     git.run_on_files(path, "read-tree", "HEAD")
+    _reconnect_submodules(session, path, repository, old_path if is_copy else None)
     if is_copy and git.head(old_path):
         _copy_stash(old_path, path)
     else:
@@ -107,6 +113,14 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
             f"one; of its branches, it now owns only {worktree.branch}"
         )
     return worktree
+
+
+def _reconnect_submodules(
+    session: Session, path: Path, repository: Path, original: Path | None
+) -> None:
+    source = original if original and git.head(original) else repository
+    for trouble in submodules.reconnect(path, source, is_copy=source == original):
+        session.notify(trouble)
 
 
 def _copy_stash(source: Path, target: Path) -> None:
@@ -150,7 +164,7 @@ async def prepare(
     output = Clipper(output_folder(session) / f"{session.position.next_seq}-setup.txt")
     at_root = workspace._replace(cwd=workspace.root)
     commands = Commands(session, at_root, sandbox._replace(mode="workspace-write"))
-    access = Access(network=True, all_refs=True)  # the user wrote this command
+    access = Access(network=True, all_refs=True, sets_up=True)  # the user wrote this command
     async with aclosing(commands):
         ended = await commands.run(command, output.write, SETUP_TIMEOUT, access, None)
     code = ended.code or int(ended.timed_out)
@@ -170,10 +184,8 @@ def unsaved_work(path: Path) -> str | None:
         return f"it has a stash; `git stash apply {_STASH}` there brings that back"
     if not _branch_of(path):
         return "it is on no branch"
-    for entry in git.run(path, "ls-files", "--stage", "-z").split("\0"):
-        if entry.startswith("160000") and (path / entry.partition("\t")[2] / ".git").exists():
-            return "it holds another repository, which was not checked"
-    return None
+    first = git.run(path, "worktree", "list", "--porcelain").partition("\n")[0]  # the user's own
+    return submodules.unsaved_work(path, Path(first.removeprefix("worktree ")))
 
 
 def _branch_of(path: Path) -> str:

@@ -14,7 +14,8 @@ from wakeline.runtime.workflows.changeset import Changeset, Changesets, version_
 from wakeline.runtime.workflows.filters import Filters
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workflows.nodes import pull_request
-from wakeline.tools.system import changes, git
+from wakeline.tools.system import changes, git, submodules
+from wakeline.tools.system.files import spelt
 
 _NOBODY = {"user.name": "wakeline", "user.email": "wakeline@localhost"}  # if git knows no one
 
@@ -34,6 +35,8 @@ async def commit_changes(
     trailers = f"Wakeline-Run: {session.header.id}\nWakeline-Node: {key}"
     filters = Filters(session, workspace, calls)
     await filters.check_commits(key)
+    if session.state.terms.worktree:
+        await asyncio.to_thread(_check_submodules, workspace, run.files)
     if not _commit_of(workspace, trailers):
         changeset = await changesets.current()
         present = [name for name in changeset.uncommitted if not changes.is_gone(workspace, name)]
@@ -53,6 +56,18 @@ async def commit_changes(
     if node.action == "commit":
         return Outcome(True, done, node.next)
     return await pull_request.create(session, workspace, calls, key, node, message, done)
+
+
+def _check_submodules(workspace: Path, changed: Collection[str]) -> None:
+    """A commit holds only a submodule's commit id, so it would lack edits that were tested."""
+    for folder in submodules.checked_out(workspace):
+        inside = folder.relative_to(workspace.resolve())
+        for code, name in changes.status(folder):
+            if code != "??" and spelt(str(inside / name)) in changed:
+                raise WakelineError(
+                    f"nothing was committed, because the run changed {name} in the submodule "
+                    f"{inside}; commit or undo that in {folder}, and resume"
+                )
 
 
 def _commit_of(workspace: Path, trailers: str) -> str | None:

@@ -22,6 +22,7 @@ class Access(NamedTuple):
     private: Sequence[Path] = ()  # These folders are replaced by empty ones of the command's own.
     nests: bool = False  # it starts a sandbox of its own
     all_refs: bool = False  # in a worktree, it may change the user's stash, branches and tags
+    sets_up: bool = False  # in a worktree, it may configure the submodules
     new_refs: Sequence[str] = ()  # in a worktree, it may create these
     skips_tags: bool = False  # in a worktree, its fetches bring no tags along
     named_files: Sequence[str] = ()  # If these are protected, their secrets are not masked.

@@ -13,7 +13,12 @@ from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.sandbox import refmounts, secrets
 from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.program import is_within
-from wakeline.tools.system.sandbox.repository import git_paths, linked_git_folder
+from wakeline.tools.system.sandbox.repository import (
+    git_paths,
+    linked_git_folder,
+    of_submodules,
+    submodule_pointers,
+)
 
 # These are replaced by empty folders, since sockets live there.
 _EMPTIED = (Path("/tmp"), Path("/run"), Path("/var/tmp"))
@@ -77,6 +82,9 @@ class Layout:
             kept = [path for path in self.guarded if path.resolve() not in access.unguarded]
             return replace(self, guarded=kept).plan(env, access._replace(unguarded=()))
         repository, guarded, named = git_paths(self.workspace)
+        if access.sets_up and (own := linked_git_folder(self.workspace)):
+            theirs = {*of_submodules(own), *submodule_pointers(self.workspace)}
+            guarded = [path for path in guarded if path not in theirs]
         opened = [*self.writable, *repository] if self.writable else []
         opened += access.opened
         guarded = [self.workspace / ".wakeline", *self.guarded, *guarded, *access.guarded]

@@ -70,6 +70,7 @@ def _layout(workspace: Path) -> tuple[list[Path], list[Path]]:
         shared = (common / name for name in ("HEAD", "index", "worktrees"))
         others = [path for path in shared if path.exists()]
         mine = [own / name for name in (*_STEERING, "gitdir", refs.OWNED)]
+        mine += of_submodules(own)
         return [common, own], [pointer, *_guarded(common, workspace), *others, *mine]
     own = _pointed_at(pointer, "gitdir:")
     if (tree := _setting(own, "worktree")) and (own / tree).resolve() == workspace:  # a submodule
@@ -90,14 +91,27 @@ def _guarded(folder: Path, workspace: Path) -> list[Path]:
     paths = [folder / name for name in (*_STEERING, "info/attributes")]
     if (folder / "worktrees").exists():
         paths.append(folder / "worktrees")
+    return [*paths, *of_submodules(folder), *submodule_pointers(workspace)]
+
+
+def of_submodules(folder: Path) -> list[Path]:
+    paths = []
     for parent, folders, files in os.walk(folder / "modules"):
         if "HEAD" in files:
             paths += [Path(parent, name) for name in _STEERING]
             folders[:] = set(folders) & {"modules"}
-    with suppress(OSError):
-        modules = (workspace / ".gitmodules").read_text(errors="replace")
-        pointers = (workspace / name / ".git" for name in re.findall(r"path *= *(.+)", modules))
-        paths += [pointer for pointer in pointers if pointer.is_file()]
+    return paths
+
+
+def submodule_pointers(checkout: Path) -> list[Path]:
+    """Only real folders below the checkout count, so that the recursion ends."""
+    paths = []
+    with suppress(OSError, ValueError):
+        modules = (checkout / ".gitmodules").read_text(errors="replace")
+        for name in dict.fromkeys(re.findall(r"path *= *(.+)", modules)):
+            if (pointer := (folder := checkout / name) / ".git").is_file():
+                is_below = folder != checkout and folder.resolve() == folder
+                paths += [pointer, *(submodule_pointers(folder) if is_below else ())]
     return paths
 
 
