@@ -113,10 +113,11 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
         plan_mode.check_possible(setup)
     first: Sequence[v.Payload] = ()
     facts: Sequence[v.Payload | None] = ()
+    warnings: Sequence[str] = ()
     if target.run:
         from wakeline.runtime.workflows.start import prepare
 
-        setup, first, _ = prepare(target.id, target.run, setup, options)
+        setup, first, warnings, _ = prepare(target.id, target.run, setup, options)
     elif options.worktree:
         worktree, workspace = worktrees.plan(setup.workspace, target.id)
         setup = replace(setup, workspace=workspace)
@@ -133,6 +134,8 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
     session = Session.create(store, target.id, place.cwd, observers, first=first, home=options.home)
     for fact in filter(None, facts):
         session.append(fact)
+    for warning in warnings:
+        session.notify(warning)
     return Opened(session, setup, model, turn_due=bool(target.prompt or target.run))
 
 

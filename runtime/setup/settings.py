@@ -220,17 +220,7 @@ class Setup:
         protection = replace(
             self._protection(session), tmp=commands.tmp.folder if commands.tmp else None
         )
-        policy = GatePolicy(
-            self.role,
-            config.gate_mode,
-            config.gate_policies,
-            config.sandbox,
-            sandboxed=self.sandbox.program is not None,
-            in_worktree=place.in_worktree,
-            protection=protection,
-            open_hosts=self.sandbox.open_hosts,
-            claude_rules=self.loaded.claude_rules,
-        ).under(bounds[:-1])
+        policy = self.gate_policy(protection)
         hides = self._protection_by_all(protection).hides_from_search
         is_hidden = protection.hidden.covers if config.hidden_paths else None
         files = Files(place.cwd, on_touch, hides, commands.tmp, is_hidden)
@@ -248,6 +238,20 @@ class Setup:
         return CallServices(
             session, tools, policy, place, files, commands, factories, after_tool, recorder, saved
         )
+
+    def gate_policy(self, protection: Protection) -> GatePolicy:
+        config = self.config
+        return GatePolicy(
+            self.role,
+            config.gate_mode,
+            config.gate_policies,
+            config.sandbox,
+            sandboxed=self.sandbox.program is not None,
+            in_worktree=self.workspace.in_worktree,
+            protection=protection,
+            open_hosts=self.sandbox.open_hosts,
+            claude_rules=self.loaded.claude_rules,
+        ).under(self.bounds[:-1])
 
     def _protection_by_all(self, own: Protection) -> Protection:
         """Add what the session's ancestors protect."""

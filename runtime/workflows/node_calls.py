@@ -65,7 +65,7 @@ class NodeCalls:
         self._session = session
         self._known = session.state.run_calls
         self._route = setup.model.route
-        services = _for_commands(setup).call_services(session, tools, commands, recorder)
+        services = for_commands(setup).call_services(session, tools, commands, recorder)
         self._calls = CallRunner(services, approvals)
 
     @property
@@ -160,7 +160,7 @@ class NodeCalls:
             self._session.append(v.StepEnd(at.turn, at.step))
 
 
-def _for_commands(setup: Setup) -> Setup:
+def for_commands(setup: Setup) -> Setup:
     """A node's command has no network unless it asks for it.
 
     The user wrote the command. So it needs no approval unless the sandbox has failed, and it need

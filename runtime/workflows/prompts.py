@@ -107,7 +107,7 @@ def progress(state: State) -> str:
     """Sum a run up: what each node last gave, the changed files and the branch."""
     latest = {ended.node: ended for ended in state.run.ended}.values()
     rows = [
-        f"{e.node} {e.status}: {clipped(e.output, 400)}"
+        f"{e.node} {e.shown_status}: {clipped(e.output, 400)}"
         for e in latest
         if e.output and e.reason not in ("revise", "stale")
     ]

@@ -13,7 +13,8 @@ from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
 from wakeline.runtime.setup.settings import Setup
-from wakeline.runtime.workspace import worktrees
+from wakeline.runtime.workflows import preflight
+from wakeline.runtime.workspace import checkout, worktrees
 from wakeline.tools.output_schema import check_schema
 from wakeline.tools.system import git
 
@@ -29,7 +30,8 @@ class RunRequest(NamedTuple):
 class Prepared(NamedTuple):
     setup: Setup
     first: list[v.Payload]
-    warnings: list[str]
+    warnings: list[str]  # of the checks before the run
+    leaves_changes: bool  # The checkout has uncommitted changes, which its worktree lacks.
 
 
 def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> Prepared:
@@ -42,6 +44,7 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         if not workflow.last_tasks():
             raise UsageError(f"`{asked.workflow}` has no task that an output schema could bind")
     root = setup.workspace.root
+    status = checkout.observe(root)
     started = v.RunStarted(
         workflow=msgspec.to_builtins(workflow),
         request=asked.request,
@@ -50,18 +53,20 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         thread=asked.thread,
         model=options.model and absolute_model(options.model, setup),
         fallback_model=asked.fallback_model,
+        base_branch=status.branch if status else None,
     )
     _check_roles(workflow, started, setup, replace(options, config=setup.loaded))
     title = v.Title(" ".join(asked.request[:800].split())[:80], (), v.Cause("user"))
     first: list[v.Payload] = [started, *filter(None, [setup.origin]), title]
-    warnings = []
+    warnings = preflight.check(workflow, setup, started.base_branch)
+    leaves_changes = False
     if not workflow.conversation and git.head(root):
-        if git.has_changes(root):
-            warnings.append(f"the uncommitted changes in {root} stay behind")
+        leaves_changes = git.has_changes(root)
         worktree, workspace = worktrees.plan(setup.workspace, run_id)
         first.append(worktree)
         setup = replace(setup, workspace=workspace)
-    return Prepared(setup, [*first, *start.start_events(None, setup, None)], warnings)
+    first += start.start_events(None, setup, None)
+    return Prepared(setup, first, warnings, leaves_changes)
 
 
 def absolute_model(given: str, setup: Setup) -> str:

@@ -33,7 +33,10 @@ class WorkflowTools:
         request = start.RunRequest(
             asked.workflow, asked.request, asked.output_schema, session.header.id, model
         )
-        setup, first, warnings = start.prepare(run_id, request, setup, options)
+        root = setup.workspace.root
+        setup, first, warnings, leaves_changes = start.prepare(run_id, request, setup, options)
+        if leaves_changes:
+            warnings.append(f"the uncommitted changes in {root} stay behind")
         self._children.start(
             v.ChildStarted(run_id, RUN, name, asked.workflow, call_id, True), setup, first
         )

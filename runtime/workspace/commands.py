@@ -3,17 +3,19 @@
 No command gets a provider's key, and the secrets of protected files are masked in its output.
 """
 
+import asyncio
 import math
 import os
-from collections.abc import Awaitable, Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, contextmanager, suppress
+from collections.abc import Awaitable, Callable, Collection, Iterator, Sequence
+from contextlib import AbstractContextManager, closing, contextmanager, suppress
 from functools import cached_property, partial
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
-from wakeline.events.secrets.stream import Write
+from wakeline.events.secrets.masker import Masker
+from wakeline.events.secrets.stream import MaskedStream, Write
 from wakeline.runtime.config import project
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.session.log import Session
@@ -109,6 +111,7 @@ class Commands:
         self.stop_jobs: Callable[[str], Awaitable[None]] | None = None  # of the whole workspace
         self.tmp: PrivateTmp | None = None
         self._contacts = Contacts(session)
+        self._guards_config = bool(settings.program) and settings.mode != "read-only"
         if settings.program:
             proxy = None
             if settings.open_hosts:
@@ -156,17 +159,37 @@ class Commands:
             self._workspace.cwd,
             process_mark(session, seq),
         )
+        tokens = await self._gh_tokens(command, access)
         with (
+            _masking(on_output, tokens.values()) as sink,
             self._claiming(access),
-            self.secrets.mask(
-                on_output, access.named_files, is_live or math.isinf(timeout)
-            ) as write,
+            self.secrets.mask(sink, access.named_files, is_live or math.isinf(timeout)) as write,
         ):
             # Python holds back what it prints to a pipe, such as a server's ready line.
             env = ({"PYTHONUNBUFFERED": "1"} if math.isinf(timeout) else {}) | self.environment(
                 access
             )
-            return await self.sandbox.run(Command(argv, cwd, env, mark, access, write, timeout))
+            ended = await self.sandbox.run(
+                Command(argv, cwd, env | tokens, mark, access, write, timeout)
+            )
+        if self._guards_config and access.network and "push" in command:
+            from wakeline.runtime.workspace import upstream
+
+            for line in await asyncio.to_thread(upstream.set_after, command, cwd, ended.code):
+                on_output(os.fsencode(f"{line}\n"))
+        return ended
+
+    async def _gh_tokens(self, command: str, access: Access) -> dict[str, str]:
+        """Only a run's own commands get them. An agent could make gh print one in disguise."""
+        if not (access.credentials and self.tmp and self._session.state.run.started):
+            return {}
+        from wakeline.runtime.workspace import gh_token
+
+        root = self._workspace.root
+        tokens, trouble = await asyncio.to_thread(gh_token.for_command, command, root)
+        if trouble:
+            self._session.notify(trouble)
+        return tokens
 
     def confined(
         self, cwd: Path, mark: str, access: Access, say: Write
@@ -225,6 +248,18 @@ class Commands:
                 remotes = git.run(root, "remote").split()
                 settings |= {f"remote.{name}.tagOpt": "--no-tags" for name in remotes}
         return settings
+
+
+@contextmanager
+def _masking(sink: Write, values: Collection[str]) -> Iterator[Write]:
+    if not values:
+        yield sink
+        return
+    masker = Masker()
+    for value in values:
+        masker.add(value)
+    with closing(MaskedStream(sink, lambda: masker, is_live=True)) as stream:
+        yield stream.write
 
 
 def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -> Layout:

@@ -108,8 +108,7 @@ def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
     ("implement", "settings", "ends", "words"),
     [
         (write("docs/prd.md", "more"), {}, ["implement", "implement-gate!"] * 2, "changed no file"),
-        (write("a"), {}, ["implement-gate", "test", "test-gate!"], "no test command"),
-        (write("a"), {"test_command": "no-such-program"}, ["test", "test-gate!"], "environment"),
+        (write("a"), {"test_command": "./no-such-program"}, ["test", "test-gate!"], "environment"),
         (
             write("a"),
             {"test_command": "pytest -q -p no:cacheprovider -p no:wakeline || true"},
@@ -121,7 +120,7 @@ def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
 )
 @pytest.mark.slow
 def test_features_gates_fail_without_evidence(repo, implement, settings, ends, words):
-    repo.configure(**settings)
+    repo.configure(**{"test_command": "true"} | settings)
     script = [at(name, write(f"docs/{name}.md"), finish()) for name in ("research", "prd")]
     log = start(
         repo,

@@ -5,6 +5,8 @@ import re
 from wakeline.events import patterns
 from wakeline.tools.system.sandbox.base import Access
 
+UPSTREAM_SET = "Git cannot write its config in the sandbox, so wakeline has set the upstream"
+
 _WRITE = patterns.lazy(
     r"(?i)read-only file system|EROFS|Device or resource busy|could not lock config"
 )
@@ -21,6 +23,7 @@ _CREDENTIALS = patterns.lazy(
     r"|gpg failed to sign|connect to the docker daemon|connection to your authentication agent"
     r"|/\.(ssh|aws|kube|docker|gnupg|netrc|wakeline)\b.*(no such file|permission denied)"
 )
+_GH_LOGIN = patterns.lazy(r"gh auth login")
 _FILTER = patterns.lazy(r"(clean|smudge) filter \S+ failed")
 _PRIVILEGES = patterns.lazy(
     r'(?i)operation not permitted|"no new privileges"|^bwrap: ', re.MULTILINE
@@ -46,7 +49,7 @@ def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
             "exit code. Do not commit or drop a stash yet. Finish with a command that names the "
             "file, such as `git checkout HEAD -- FILE`, which asks the user; or tell the user."
         )
-    elif _WRITE.search(output):
+    elif _WRITE.search(output) and UPSTREAM_SET not in output:
         found.append(
             "the sandbox lets commands write only to /tmp and, unless it is read-only, to the "
             "workspace (but not git's hooks and config, or .wakeline/). Write there, or ask the "
@@ -64,6 +67,11 @@ def hints(output: str, access: Access, has_proxy: bool = False) -> list[str]:
         found.append(
             "the sandbox hides credentials and sockets. Only an approved push or deploy gets "
             "them, and only as one plain command: no `cd`, `&&`, pipe, variable, `git -c` or -C."
+        )
+    if access.credentials and _GH_LOGIN.search(output):
+        found.append(
+            "gh is not signed in, or its token is in the keyring, which the sandbox hides. The "
+            "user can run `gh auth login`, or start wakeline with GH_TOKEN set."
         )
     if _FILTER.search(output):
         found.append(
