@@ -11,6 +11,7 @@ import shlex
 import subprocess
 from pathlib import Path
 from typing import NamedTuple
+from urllib.parse import urlsplit
 
 from wakeline.tools.system import git, remotes
 from wakeline.tools.system.sandbox.program import which
@@ -98,10 +99,8 @@ def _hosts_with_gh_as_helper(words: list[str], root: Path) -> set[str]:
                 helper = git.run(root, "config", "--get-urlmatch", "credential.helper", url)
             except git.GitError:
                 continue
-            if "auth git-credential" in helper and (
-                at := remotes.hosted(root, name, for_push=True)
-            ):
-                hosts.add(at.host)
+            if "auth git-credential" in helper:
+                hosts.add(urlsplit(url).netloc.rpartition("@")[2].lower())
     return hosts
 
 

@@ -75,7 +75,8 @@ def test_clean_keeps_work_in_a_submodule(repo, then, reason):
 
 def test_gits_own_commands_for_submodules_still_work(repo):
     update = "git submodule update --init --recursive"
-    repo.configure(setup_command=f"git -C libs/a submodule sync && {update}")
+    setup = f"git -C libs/a submodule sync && {update}"
+    repo.configure(setup_command=setup, gate_policies={"network": "auto"})
     log = work(repo, call("bash", command=f"{update} && git submodule status --recursive"))
     assert [row[0] + row.split()[1] for row in log.results[0].text.split("\n")] == [
         " libs/a",
