@@ -21,10 +21,16 @@ from wakeline.runtime.session import mail
 from wakeline.runtime.workflows import prompts
 
 
-async def steer(log: Path, note: str, source: Literal["agent", "cli", "telegram", "api"]) -> None:
+async def steer(
+    log: Path,
+    note: str,
+    source: Literal["agent", "cli", "telegram", "api"],
+    note_id: str | None = None,
+) -> None:
+    """A note whose id is in the log already is not delivered again."""
     if not note.strip():
         raise UsageError("the note is empty")
-    sent = v.Steered(new_id(), note, source)
+    sent = v.Steered(note_id or new_id(), note, source)
     if is_locked(log.parent):
         if not await mail.send(log, Mail(steer=sent)):
             raise WakelineError(

@@ -209,6 +209,7 @@ def test_a_run_is_steered_once_asks_by_buttons_and_reports(chat, harness):
     others = [body for _, body in chat.calls if body.get("text") != review["text"]]
     assert "PRIVATE" not in json.dumps(others)
     assert [method for method, _ in chat.calls].count("editMessageReplyMarkup") == 3
+    thread.assert_clean_audit()
 
 
 def test_a_review_has_its_diff_and_test_result_and_a_reply_is_its_note(chat, harness):
@@ -233,7 +234,6 @@ def test_a_review_has_its_diff_and_test_result_and_a_reply_is_its_note(chat, har
     chat.hear("Declined.")
     notes = [decided.get("note") for decided in harness.logs()[1].data("approval/decided")]
     assert notes == ["Shorter.", None] and len(chat.documents) == 1
-    thread.assert_clean_audit()
 
 
 def test_deny_keeps_a_command_from_running(chat, harness):

@@ -5,10 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import rule
+from support.harness import rule, until
 from support.images import picture
 from support.server import Server
-from support.workflows import at, finish, repository, write
+from support.workflows import at, define, finish, repository, write
 from wakeline.server.dashboard import diffs
 
 
@@ -18,7 +18,7 @@ def refusal(server, path, status, **body):
 
 @pytest.mark.slow
 def test_a_run_is_reviewed_merged_and_discarded(harness):
-    repository(harness, test_command="true")
+    repository(harness, test_command="touch report.xml")
     server = Server(harness, "-m", harness.script([at("fix", write("app.txt"), finish())]))
     id = server.post("/runs", input="Fix it.", workflow="fix")["id"]
     run, route = server.wait(id, status="waiting"), f"/runs/{id}"
@@ -29,7 +29,7 @@ def test_a_run_is_reviewed_merged_and_discarded(harness):
     server.post(asked, decision="approve")
     server.wait(id, status="completed")
     assert server.http.get(f"{asked}/review").status_code == 404
-    assert [file["path"] for file in server.get(f"{route}/changes")["files"]] == ["app.txt"]
+    assert "app.txt" in [file["path"] for file in server.get(f"{route}/changes")["files"]]
     assert "no undo" in refusal(server, f"{route}/redo", 409)
 
     viewer = Server(harness, "--root", harness.home / "sessions")
@@ -40,6 +40,7 @@ def test_a_run_is_reviewed_merged_and_discarded(harness):
     assert "data-work" not in panels and "/ui/changes" not in panels
 
     assert server.post(f"{route}/merge")["applied"]
+    assert harness.git("status", "--short").split() == ["M", "app.txt"]
     harness.git("checkout", "--ignore-other-worktrees", "--force", run["branch"])
     assert "checked out" in refusal(server, f"{route}/discard", 409)
     harness.git("checkout", "main")
@@ -76,6 +77,18 @@ def test_what_a_message_may_carry(harness):
     ((block,),) = (message["content"] for message in harness.log(id).messages("user"))
     assert block["attachment"]["name"] == "a.png"
     assert "new conversation" in refusal(server, "/runs", 400, input="Go.", thread=id, role="coder")
+
+
+@pytest.mark.slow
+def test_a_steering_note_with_a_key_is_taken_once(harness):
+    define(repository(harness), {"do": {"type": "task"}})
+    script = [at("do", {"hang": True}), rule("Hurry.", {"hang": True}, {"hang": True})]
+    server = Server(harness, "-m", harness.script(script))
+    id = server.post("/runs", input="Go.", workflow="flow")["id"]
+    until(lambda: len(logs := harness.logs()) == 2 and logs[1].events("request/header"))
+    for key in "aab":
+        server.post(f"/runs/{id}/steer", note="Hurry.", idempotency_key=key)
+    assert len(harness.log(id).data("steered")) == 2
 
 
 def test_a_diff_is_split_into_files_and_numbered_lines(harness):

@@ -19,7 +19,7 @@ from wakeline.projections.status import Status
 from wakeline.replay.usage.costs import priced
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.server import feed, images, paging
-from wakeline.server.hub import Hub, Resumption, Submission
+from wakeline.server.hub import Hub, Key, Resumption, Submission
 from wakeline.server.responses import body, json, raw_body
 
 _FILTERS = ("thread", "status", "limit", "cursor")
@@ -27,6 +27,7 @@ _FILTERS = ("thread", "status", "limit", "cursor")
 
 class Note(Struct, forbid_unknown_fields=True):
     note: Annotated[str, Meta(pattern=r"\S")]
+    idempotency_key: Key | None = None
 
 
 class Chosen(Struct, forbid_unknown_fields=True):
@@ -94,7 +95,8 @@ class Api:
         return json(await self._hub.summary(request.path_params["id"]))
 
     async def steer(self, request: Request) -> Response:
-        await self._hub.steer(request.path_params["id"], (await body(request, Note)).note, "api")
+        given = await body(request, Note)
+        await self._hub.steer(request.path_params["id"], given.note, "api", given.idempotency_key)
         return await self.run(request)
 
     async def cancel(self, request: Request) -> Response:

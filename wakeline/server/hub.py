@@ -45,6 +45,7 @@ from wakeline.tools.system.files import workspace_of
 T = TypeVar("T")
 Channel = Literal["api", "telegram"]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
+Key = Annotated[str, Meta(min_length=1, max_length=200)]  # It makes a request safe to repeat.
 
 _THREADS = 256  # most of them only wait for a disk or a host
 _PATIENCE = 60  # seconds that a request waits for its effect to show in the log
@@ -66,7 +67,7 @@ class Submission(Struct, kw_only=True, forbid_unknown_fields=True):
     model: str | None = None
     plan: bool = False
     images: Annotated[tuple[Uploaded, ...], Meta(max_length=MOST)] = ()
-    idempotency_key: Annotated[str, Meta(min_length=1, max_length=200)] | None = None
+    idempotency_key: Key | None = None
 
     def __post_init__(self) -> None:
         if not (self.input.strip() or self.images):
@@ -137,20 +138,19 @@ class Hub:
     ) -> Accepted:
         """A message whose id is in the thread already is not added again."""
         self.check_writable()
-        if asked.idempotency_key:
-            message_id = str(uuid5(NAMESPACE_URL, f"wakeline:{asked.idempotency_key}"))
+        message_id = message_id or _id_for(asked.idempotency_key)
         text = [Text(asked.input)] if asked.input.strip() else []
         content: tuple[Block, ...] = (*text, *await self.call(blocks, self.store, asked.images))
         source = Source("user", channel=channel)
-        message = v.UserMessage(message_id or new_id(), "user", content, source)
+        message = v.UserMessage(message_id, "user", content, source)
         # A repeat waits for the first attempt, and then finds what that has logged.
         async with self._submitting.setdefault(message.id, asyncio.Lock()):
             return await self.call(self._submit, asked, message)
 
-    async def steer(self, run_id: str, note: str, channel: Channel) -> None:
+    async def steer(self, run_id: str, note: str, channel: Channel, key: str | None = None) -> None:
         self.check_writable()
         log = await self.log_of(run_id)
-        await self.call(lambda: asyncio.run(steering.steer(log, note, channel)))
+        await self.call(lambda: asyncio.run(steering.steer(log, note, channel, _id_for(key))))
 
     async def cancel(self, session_id: str, channel: Channel) -> None:
         self.check_writable()
@@ -329,3 +329,7 @@ class Hub:
         if not (os.path.isabs(path := os.path.expanduser(given)) and os.path.isdir(path)):
             raise UsageError(f"`project` must be the absolute path of a folder, not {given!r}")
         return Path(path).resolve()
+
+
+def _id_for(key: str | None) -> str:
+    return str(uuid5(NAMESPACE_URL, f"wakeline:{key}")) if key else new_id()

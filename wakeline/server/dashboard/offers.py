@@ -1,10 +1,12 @@
 """Decides which of Changes, Undo, Redo, Merge and Discard a session's page offers."""
 
 import os
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from wakeline.events import vocabulary as v
+from wakeline.projections.cache import Stamp, stamp_of
 from wakeline.projections.tree import Tree
 from wakeline.runtime.host.discard import branch_tip
 from wakeline.runtime.snapshots.history import History
@@ -20,14 +22,15 @@ class Offers(NamedTuple):
 
 
 def offers(tree: Tree, home: Path) -> Offers:
-    """This reads the logs of the tree again, unless it is at work or has changed nothing."""
+    """A session that is at work is offered only its changes."""
     summary = tree.summary
     has_files = any(member.files_changed for member in tree.summaries())
     if summary.format != "dsh-v4" or not (has_files or summary.worktree):
         return Offers()
     if summary.status not in _AT_REST:
         return Offers(has_files)
-    history = History.read(Path(summary.path), home)
+    stamps = tuple(stamp_of(member.path) for member in tree.summaries())
+    history = _history(summary.path, home, stamps)
     in_effect, ids = history.in_effect(), {member.id for member in history.scope}
     last = in_effect[-1].data if in_effect else None
     is_merged, is_gone = isinstance(last, v.RestoreStarted), False
@@ -49,3 +52,9 @@ def offers(tree: Tree, home: Path) -> Offers:
     elif is_gone:
         state = "Its worktree and its branch are gone."
     return Offers(has_files and bool(history.records()), tuple(actions), state)
+
+
+@lru_cache(maxsize=8)
+def _history(log: str, home: Path, _: tuple[Stamp | None, ...]) -> History:
+    """The stamps are part of the cache key, so an open page reads only logs that have grown."""
+    return History.read(Path(log), home)

@@ -29,7 +29,7 @@ function withKey(place, body) {
   const content = JSON.stringify(body);
   const last = kept(place);
   const key = last?.content === content ? last.key : crypto.randomUUID();
-  keep(place, { content, key });
+  keep(place, { content, key, text: body.input ?? body.note });
   return { ...body, idempotency_key: key };
 }
 
@@ -40,7 +40,8 @@ async function send(form, submitter) {
   let body = bodyOf(form, submitter);
   const images = await attachedTo(form);
   if (text?.trim() === "" && !images.length) return box.focus();
-  if (form.dataset.post === "/runs") body = withKey(attempt, { input: "", ...body, images });
+  if (form.dataset.post === "/runs") body = { input: "", ...body, images };
+  if (box) body = withKey(attempt, body);
   const answer = await post(form.dataset.post, body);
   const words = (answer.warnings ?? []).join("; ") || (form.dataset.done ?? "");
   // Only now, so that a refusal loses nothing; and what was typed since then stays.
@@ -55,6 +56,13 @@ async function send(form, submitter) {
     location.assign(`/ui/session?${new URLSearchParams({ id: answer.id })}`);
   } else toast(words);
 }
+
+// Once a message is deleted, the same words are a new message.
+document.addEventListener("input", ({ target }) => {
+  if (!target.matches("[data-post] textarea")) return;
+  const attempt = `attempt:${keyOf(target.form)}`;
+  if (!target.value.startsWith(kept(attempt)?.text ?? "")) keep(attempt, undefined);
+});
 
 document.addEventListener("submit", (event) => {
   const form = event.target;

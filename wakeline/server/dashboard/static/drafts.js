@@ -3,7 +3,7 @@ const PREFIX = "draft:";
 const LIFETIME = 30 * 86400 * 1000;
 const FIELDS = "input:not([type=hidden], [type=file], [data-refresh]), textarea[name], select[name]";
 
-/** Storage can be full or turned off. The page then works without it. */
+/** Storage can be full. The page then works without it. */
 export function keep(key, value) {
   try {
     if (value === undefined) localStorage.removeItem(PREFIX + key);
@@ -32,11 +32,14 @@ export function save(form) {
   keep(keyOf(form), changed.length ? draft : undefined);
 }
 
+const restored = new WeakSet();
+
 function restore(form) {
   const draft = kept(keyOf(form)) ?? {};
   for (const field of form.querySelectorAll(FIELDS)) {
     const value = draft[nameOf(field)];
-    if (value !== undefined && field[current(field)] !== value) field[current(field)] = value;
+    if (value !== undefined && !restored.has(field)) field[current(field)] = value;
+    restored.add(field);
   }
 }
 
@@ -49,6 +52,7 @@ addEventListener("storage", ({ key }) => {
   for (const form of forms()) {
     if (key !== PREFIX + keyOf(form)) continue;
     form.reset();
+    for (const field of form.elements) restored.delete(field);
     restore(form);
   }
 });

@@ -5,7 +5,7 @@ import { busy, confirm, counted, element, post } from "./ui.js";
 
 const LINE = ".line:not(.info)";
 const MOST_QUOTED = 300; // characters of a line
-const requested = new WeakSet();
+const watched = new WeakSet();
 
 const keyOf = (review) => `comments:${review.dataset.question}`;
 const linesOf = (part) => [...part.querySelectorAll(LINE)];
@@ -66,7 +66,6 @@ function leave(box, isRemoved) {
 }
 
 async function fill(review) {
-  requested.add(review);
   const html = await load(`/ui/review?${new URLSearchParams({ id: review.dataset.question })}`);
   if (html === undefined) return void setTimeout(() => review.isConnected && fill(review), 2000);
   review.replaceChildren(parse(html));
@@ -127,8 +126,22 @@ document.addEventListener("keydown", (event) => {
   event.preventDefault();
 });
 
+// An inbox may hold hundreds of reviews, so each is fetched only when it comes near the view.
+const nearing = new IntersectionObserver(
+  (entries) => {
+    for (const { target } of entries.filter((entry) => entry.isIntersecting)) {
+      nearing.unobserve(target);
+      fill(target);
+    }
+  },
+  { rootMargin: "600px" },
+);
+
 function fillAll() {
-  for (const review of document.querySelectorAll(".review")) if (!requested.has(review)) fill(review);
+  for (const review of document.querySelectorAll(".review")) {
+    if (!watched.has(review)) nearing.observe(review);
+    watched.add(review);
+  }
 }
 
 document.addEventListener("patched", fillAll);
