@@ -1,4 +1,7 @@
-"""`python -m benchmarks [SUITE...]` prints a Markdown table, and exits 1 if a target is missed."""
+"""`python -m benchmarks [--record] [SUITE...]` prints tables, and exits 1 at a missed target.
+
+With `--record`, the tables also replace those in docs/benchmarks.md.
+"""
 
 import sys
 import tempfile
@@ -6,35 +9,31 @@ from importlib import import_module
 from pathlib import Path
 
 from benchmarks.figures import HEADING
-
-SUITES = (
-    "running",
-    "snapshots",
-    "reading",
-    "long_sessions",
-    "searching",
-    "finding",
-    "serving",
-    "waiting",
-    "dashboard",
-    "masking",
-    "crashes",
-    "fuzzing",
-)
+from benchmarks.page import PAGE, SECTIONS, with_table
 
 
 def main() -> int:
-    names = sys.argv[1:] or list(SUITES)
-    if unknown := set(names) - set(SUITES):
-        sys.exit(f"no suite {unknown.pop()}; choose from {', '.join(SUITES)}")
-    print(HEADING)
+    records = "--record" in sys.argv
+    suites = [suite for own in SECTIONS.values() for suite in own]
+    names = {name for name in sys.argv[1:] if name != "--record"} or set(suites)
+    if unknown := names - set(suites):
+        sys.exit(f"no suite {unknown.pop()}; choose from {', '.join(suites)}")
     missed = False
-    for name in names:
-        # /tmp may live in memory, where a sync costs nothing.
-        with tempfile.TemporaryDirectory(prefix="wakeline-bench-", dir="/var/tmp") as scratch:
-            for figure in import_module(f"benchmarks.{name}").measure(Path(scratch)):
-                print(figure, flush=True)
-                missed |= not figure.met
+    for section, own in SECTIONS.items():
+        if names.isdisjoint(own):
+            continue
+        print(f"\n## {section}\n\n{HEADING}")
+        rows = []
+        # A table is recorded whole, so that it never mixes the rows of two runs.
+        for name in (name for name in own if records or name in names):
+            # /tmp may live in memory, where a sync costs nothing.
+            with tempfile.TemporaryDirectory(prefix="wakeline-bench-", dir="/var/tmp") as scratch:
+                for figure in import_module(f"benchmarks.{name}").measure(Path(scratch)):
+                    print(figure, flush=True)
+                    rows.append(str(figure).partition("\n")[0])
+                    missed |= not figure.met
+        if records:
+            PAGE.write_text(with_table(PAGE.read_text("utf-8"), section, rows), "utf-8")
     return int(missed)
 
 

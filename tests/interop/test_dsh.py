@@ -4,6 +4,7 @@ import json
 import shutil
 import signal
 import subprocess
+from contextlib import closing
 
 import pytest
 
@@ -15,6 +16,7 @@ from support.logs import frame, frames_of, save, text_of
 from support.peers import Judge, missing
 from support.snapshots import turn
 from support.workflows import define, start
+from wakeline.events.changes import Changes
 from wakeline.events.store import project_key
 
 pytestmark = pytest.mark.interop
@@ -226,3 +228,10 @@ def test_dsh_opens_the_log_of_a_run(harness):
     for prompt in ("First.", "Second."):
         Judge(harness).run(prompt, {"when": prompt, "replies": ["Yes."]}, session=run.id)
     assert harness.log().ends == ["completed"] * 3
+
+
+def test_dsh_resumes_in_a_store_that_a_server_watches(harness, dsh):
+    with closing(Changes(harness.home / "sessions", wakes=True)) as changes:
+        log = busy_session(harness)
+        assert changes.take()
+        assert b"from-wakeline" in dsh.resume_twice(log.id).requests[-1].body

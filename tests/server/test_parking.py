@@ -24,6 +24,12 @@ from wakeline.runtime.host.parked import ParkedTrees
 slow = pytest.mark.slow
 ASKS = rule("Go.", write("made"), "Done.")
 YES = Answer(True, person("cli"))
+BRANCHES = {
+    "fan": {"type": "parallel", "branches": ["do", "ask"], "join": "end"},
+    "do": {"type": "task", "next": "end"},
+    "ask": {"type": "human", "question": "Well?", "next": "end"},
+    "end": {"type": "human", "question": "All right?"},
+}
 
 
 def serve(harness, *script):
@@ -168,13 +174,7 @@ def test_a_job_outlives_a_question_and_the_session_parks_when_it_ends(harness):
 
 @slow
 def test_a_parked_run_is_steered_and_each_branch_goes_on_at_its_own_answer(harness):
-    nodes = {
-        "fan": {"type": "parallel", "branches": ["do", "ask"], "join": "end"},
-        "do": {"type": "task", "next": "end"},
-        "ask": {"type": "human", "question": "Well?", "next": "end"},
-        "end": {"type": "human", "question": "All right?"},
-    }
-    define(repository(harness), nodes)
+    define(repository(harness), BRANCHES)
     server = serve(harness, at("do", write("made")), rule("Hurry.", finish()))
     run = server.post("/runs", workflow="flow", input="Go.")["id"]
     until_parked(harness, server, 2)
@@ -187,6 +187,20 @@ def test_a_parked_run_is_steered_and_each_branch_goes_on_at_its_own_answer(harne
     harness.cli("approve", *until_parked(harness, server))
     until(lambda: server.get(f"/runs/{run}")["nodes"][-1]["waits_for"])
     harness.log(run).assert_clean_audit()
+
+
+@slow
+def test_a_run_that_was_killed_beside_its_question_does_not_only_wait(harness):
+    define(repository(harness), BRANCHES)
+    server = serve(harness, at("do", {"hang": True}))
+    run = server.post("/runs", workflow="flow", input="Go.")["id"]
+    server.wait(run, status="waiting")
+    until(lambda: any(task.events("step/start") for task in harness.log(run).children()))
+    server.process.kill()
+    server.process.wait()
+    serve(harness, at("do", finish()))
+    until(lambda: [e["node"] for e in harness.log(run).data("node-ended")] == ["do"])
+    assert harness.log(run).status == "waiting"
 
 
 class Waker:
