@@ -5,6 +5,7 @@ the tests need, and nothing may depend on what is installed in the user's checko
 """
 
 import re
+import shutil
 import tomllib
 from contextlib import suppress
 from pathlib import Path
@@ -103,7 +104,7 @@ def _for_python(root: Path, stack: list[str], names_pytest: bool) -> Proposal:
         test = f"uv run --no-sync {runner}"
     elif (root / "poetry.lock").exists():
         setup, test = "poetry install", f"poetry run {runner}"
-    elif (root / "tox.ini").exists() and b"[testenv" in read_start(root / "tox.ini"):
+    elif b"[testenv" in read_start(root / "tox.ini") and shutil.which("tox"):
         return Proposal("tox -e py --notest", "tox -e py --skip-pkg-install")
     else:
         wanted = [f"-r {name}" for name in _REQUIREMENTS.split() if (root / name).is_file()]

@@ -150,7 +150,15 @@ class _Needs:
         program = parsed.commands[0][0].text
         # Only the start of the line is sure to run, and `||` or a pipe would hide its failure.
         is_decisive = line.split()[0] == program and not set("|;\n&(") & set(line.replace("&&", ""))
-        if "/" in program or not is_decisive or _is_known(program):
+        if "/" in program:  # A task may write it.
+            is_missing = not (self._setup.workspace.cwd / os.path.expanduser(program)).exists()
+            if is_missing and self._config.setup_command and not self._has_worktree:
+                yield _Finding(
+                    f"needs {program}, which is missing; `setup_command` runs only in a new "
+                    "worktree, so run it here yourself"
+                )
+            return
+        if not is_decisive or _is_known(program):
             return
         is_sure = not self._may_be_installed()
         if is_sure or not (self._has_worktree and self._config.setup_command):

@@ -23,7 +23,6 @@ VENV = "python3 -m venv .venv && .venv/bin/pip install"
         (PYTEST, f"{VENV} -e '.[test]' pytest", ".venv/bin/python -m pytest"),
         (PYTEST | {"uv.lock": ""}, "uv sync --frozen --extra test", "uv run --no-sync pytest"),
         (PYTEST | {"poetry.lock": ""}, "poetry install", "poetry run pytest"),
-        (PYTEST | {"tox.ini": "[testenv]"}, "tox -e py --notest", "tox -e py --skip-pkg-install"),
         (
             {"manage.py": "", "requirements.txt": "django"},
             f"{VENV} -r requirements.txt",
@@ -38,6 +37,15 @@ def test_commands_are_proposed_from_the_files(tmp_path, files, setup, test, star
         (tmp_path / name).parent.mkdir(exist_ok=True)
         (tmp_path / name).write_text(start + text, newline="\r\n" if start else "\n")
     assert propose(tmp_path)[:2] == (setup, test)
+
+
+def test_tox_is_proposed_only_if_it_is_installed(tmp_path, monkeypatch):
+    (tmp_path / "tox.ini").write_text("[testenv]\ncommands = pytest")
+    (tmp_path / "setup.py").touch()
+    monkeypatch.setenv("PATH", str(tmp_path))
+    assert propose(tmp_path).test_command == ".venv/bin/python -m pytest"
+    (tmp_path / "tox").touch(0o755)
+    assert propose(tmp_path).test_command == "tox -e py --skip-pkg-install"
 
 
 @pytest.mark.parametrize("flags", [[], ["--accept"]])

@@ -135,9 +135,10 @@ def test_what_may_go_wrong_is_only_a_warning(repo):
 
 @slow
 def test_outside_git_the_commit_is_shown_as_skipped(harness):
-    harness.configure(test_command="true")
-    model = harness.script([write("a"), finish()])
-    assert "will be skipped" in harness.cli("start", "fix", "Go.", "-m", model, expect=3).stderr
+    harness.configure(test_command="./check", setup_command="false")
+    model = harness.script([call("bash", command="cp /bin/true check"), finish()])
+    said = harness.cli("start", "fix", "Go.", "-m", model, expect=3).stderr
+    assert "will be skipped" in said and "`setup_command` runs only in a new worktree" in said
     (question,) = harness.cli("inbox", "--json").json
     said = harness.cli("approve", question["id"], "--resume").stderr
     assert "commit skipped" in said and "commit completed" not in said
