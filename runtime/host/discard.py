@@ -71,7 +71,9 @@ def branch_tip(repository: Path, branch: str) -> str | None:
 
 
 def _check_not_checked_out(repository: Path, branch: str, own: Path) -> None:
-    words = ("for-each-ref", "--format=%(worktreepath)", refs.HEADS + branch)
-    place = git.run(repository, *words).removesuffix("\n")
-    if place and Path(place).resolve() != own.resolve():
-        raise Conflict(f"{branch} is checked out in {place}; switch to another branch there first")
+    """Git would refuse to delete the branch, but only after the worktree had been removed."""
+    for record in git.run(repository, "worktree", "list", "--porcelain").split("\n\n"):
+        first, *facts = record.split("\n")
+        place = first.removeprefix("worktree ")
+        if f"branch {refs.HEADS}{branch}" in facts and Path(place).resolve() != own.resolve():
+            raise Conflict(f"{branch} is checked out in {place}; switch to another branch there")

@@ -45,7 +45,7 @@ def test_a_run_is_reviewed_merged_and_discarded(harness):
     assert "checked out" in refusal(server, f"{route}/discard", 409)
     harness.git("checkout", "main")
     planned = server.post(f"{route}/discard", dry_run=True)
-    assert planned["commits"] == 1 and run["branch"] in harness.git("branch")
+    assert planned["commits"] == 1 and Path(run["worktree"]).is_dir()
     assert server.post(f"{route}/discard") == planned | {"applied": True}
     assert harness.git("branch") == "* main" and not Path(run["worktree"]).exists()
     assert harness.git("show", f"{planned['tip']}:app.txt") == "new"
