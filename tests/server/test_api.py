@@ -258,7 +258,7 @@ def test_a_resumed_run_is_running_at_once(harness):
 
 def test_the_conversation_hears_of_a_run_that_was_resumed_alone(harness):
     server, thread, run = with_a_run(
-        harness, "Started.", rule("cancel", "A pity."), rule("finished.", "It is done.")
+        harness, "Started.", rule("cancel", "A pity."), rule('" finished.', "It is done.")
     )
     server.post(f"/runs/{run}/cancel")
     server.wait(thread, answer="A pity.", status="completed")
@@ -271,7 +271,7 @@ def test_the_conversation_hears_of_a_run_that_was_resumed_alone(harness):
 @pytest.mark.parametrize("how", ["kill", "terminate"])
 def test_a_restart_picks_up_the_run_of_a_turn_that_failed(harness, how):
     server, thread, run = with_a_run(
-        harness, {"error": {"status": 400}}, rule("finished.", "It is done.")
+        harness, {"error": {"status": 400}}, rule('" finished.', "It is done.")
     )
     server.wait(thread, status="failed")
     getattr(server.process, how)()
