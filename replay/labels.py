@@ -10,7 +10,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.attachments import in_message
 from wakeline.events.messages import Message
 from wakeline.projections.status import without_flags
-from wakeline.projections.summary import Child
+from wakeline.projections.summary import Child, Summary
 from wakeline.tools.mcp import names as mcp
 
 _MAIN_ARGUMENTS = (
@@ -317,3 +317,15 @@ def type_fits(type_: str, patterns: Sequence[str]) -> bool:
 def type_filter(patterns: Sequence[str]) -> Callable[[v.Event], bool]:
     fits = cache(lambda type_: type_fits(type_, patterns))
     return lambda event: fits(event.type)
+
+
+def dollars(amount: float | None, unknown: str = "unknown") -> str:
+    """Every view rounds a total in this way, so that all show the same figure."""
+    return unknown if amount is None else f"${amount:,.{4 if 0 < amount < 0.01 else 2}f}"
+
+
+def tree_cost(summary: Summary, unknown: str = "cost unknown") -> str:
+    """What a session cost with its descendants."""
+    if summary.tree_cost_usd is None and summary.known_usd:
+        return f"{dollars(summary.known_usd)} + {unknown.removeprefix('cost ')}"
+    return dollars(summary.tree_cost_usd, unknown)

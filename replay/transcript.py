@@ -86,8 +86,8 @@ class Narrator:
 
     For a live view, `feed` it each record, and show `pending` after them. A child in `tree` is
     included whole where it is first named; `Tree(summary, [])` leaves children out. With
-    `headings`, a child that is left out still gets its `session` entry. With `whole_calls`, a
-    call's approvals are held back until the call is shown, so calls that ask together stay apart.
+    `headings`, a child that is left out still gets its `session` entry. A call's approvals are
+    held back until the call is shown, so calls that ask together stay apart.
     """
 
     def __init__(
@@ -98,7 +98,6 @@ class Narrator:
         parent: "Narrator | None" = None,
         *,
         headings: bool = False,
-        whole_calls: bool = False,
         diffs: Diffs | None = None,
     ) -> None:
         self._summary = tree.summary
@@ -108,7 +107,6 @@ class Narrator:
         self._opened: set[str] = parent._opened if parent else set()  # workers' transcripts
         self._unshown = {child.summary.id: child for child in tree.children}
         self._headings = headings
-        self._whole_calls: bool = parent._whole_calls if parent else whole_calls
         self._approvals: dict[str, list[Entry]] = {}  # that are held back, by call
         self._diffs: Diffs = parent._diffs if parent else diffs or CallDiffs()
         self._snapshots: dict[str, list[v.Snapshot]] = {}  # by call, until its result is shown
@@ -223,7 +221,7 @@ class Narrator:
                 yield self._entry("note", words, is_error=failed)
 
     def _approval(self, call_id: str | None, entry: Entry) -> Iterator[Entry]:
-        if self._whole_calls and call_id in self._calls and call_id != self._shown:
+        if call_id in self._calls and call_id != self._shown:
             self._approvals.setdefault(call_id, []).append(entry)
         else:
             yield from self._show_call(call_id)

@@ -18,7 +18,7 @@ from wakeline.events.spool import Spool
 from wakeline.projections.summary import moment
 from wakeline.replay.export import prose, text
 from wakeline.replay.export.document import Document
-from wakeline.replay.labels import child_status, count
+from wakeline.replay.labels import child_status, count, dollars, tree_cost
 from wakeline.replay.transcript import Entry
 
 ImageUrl = Callable[[Attachment], str | None]  # None leaves only the image's label.
@@ -180,7 +180,7 @@ def templates() -> Environment:
         "arguments": text.arguments,
         "child_status": child_status,
         "counted": count,
-        "dollars": text.dollars,
+        "dollars": dollars,
         "facts": text.facts,
         "gist": text.gist,
         "moment": moment,
@@ -188,7 +188,7 @@ def templates() -> Environment:
         "number": "{:,}".format,
         "prose": lambda words: prose.as_html(text.printable(words)),
         "tokens": lambda usage: usage.prompt_tokens + usage.output_tokens,
-        "tree_cost": text.tree_cost,
+        "tree_cost": tree_cost,
         "usage": text.usage_label,
     }
     return environment

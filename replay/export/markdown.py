@@ -6,7 +6,8 @@ from itertools import islice
 
 from wakeline.replay.export import prose
 from wakeline.replay.export.document import Document
-from wakeline.replay.export.text import arguments, dollars, facts, gist, printable, usage_label
+from wakeline.replay.export.text import arguments, facts, gist, printable, usage_label
+from wakeline.replay.labels import dollars
 from wakeline.replay.transcript import Entry
 
 _FOLDED = {"context": "", "reasoning": "", "opaque": "unknown event "}

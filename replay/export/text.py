@@ -8,7 +8,7 @@ from wakeline.events.messages import Usage
 from wakeline.events.secrets import without_colour
 from wakeline.projections.status import without_flags
 from wakeline.projections.summary import Summary
-from wakeline.replay.labels import count
+from wakeline.replay.labels import count, dollars, tree_cost
 
 # These characters control a terminal or reorder the text on screen.
 CONTROLS = re.compile("[\x00-\x08\x0b-\x1f\x7f-\x9f\u2028-\u202e\u2066-\u2069]")
@@ -31,24 +31,13 @@ def gist(text: str, width: int = 160) -> str:
     return words[: width - 1] + "…" if len(words) > width else words
 
 
-def dollars(amount: float | None) -> str:
-    return "unknown" if amount is None else f"${amount:,.{4 if 0 < amount < 1 else 2}f}"
-
-
-def tree_cost(summary: Summary, unknown: str = "cost unknown") -> str:
-    """What a session cost with its descendants, worded as on the spend page."""
-    if summary.tree_cost_usd is not None:
-        return dollars(summary.tree_cost_usd)
-    return f"{dollars(summary.known_usd)} + unknown" if summary.known_usd else unknown
-
-
 def usage_label(usage: Usage) -> str:
     parts = [
         f"{usage.input_tokens:,} in · {usage.output_tokens:,} out",
         f"{usage.cache_read_tokens:,} cache read" if usage.cache_read_tokens else "",
         f"{usage.cache_write_tokens:,} cache write" if usage.cache_write_tokens else "",
         "estimated" if usage.estimated else "",
-        dollars(usage.cost_usd) if usage.cost_usd is not None else "",
+        f"${usage.cost_usd:,.4f}" if usage.cost_usd is not None else "",
     ]
     return " · ".join(filter(None, parts))
 

@@ -92,7 +92,7 @@ class _Needs:
                         yield from self._command(one.command, node.network)
             case "git" if not self._commit:
                 yield _Finding(
-                    f"will be skipped, because {self._root} is no git repository with a commit; "
+                    f"will be skipped, because {self._why_no_git()}; "
                     "the run changes your files in place"
                 )
             case "git":
@@ -100,6 +100,14 @@ class _Needs:
                     yield _Finding("will have nothing to commit, since the sandbox is read-only")
                 if node.action == "pull_request":
                     yield from self._pull_request()
+
+    def _why_no_git(self) -> str:
+        if (self._root / ".git").exists():
+            try:
+                git.run(self._root, "rev-parse", "--git-dir")
+            except git.GitError as error:  # Git refuses a repository that another user owns.
+                return str(error)
+        return f"{self._root} is no git repository with a commit"
 
     def _role(self, name: str) -> Iterator[_Finding]:
         """Models, keys and prices have been checked. Workers that are optional warn themselves."""

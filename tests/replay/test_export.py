@@ -94,7 +94,7 @@ def test_children_and_steps_are_linked(harness):
     links = {link[1:] for link in page.values("href")}
     assert html.anchor("kid") in links and links <= set(page.values("id"))
     assert page.text.count("1,200 in · 34 out · $0.2500") == 4  # two steps, each with its bar
-    assert "Kid speaks." in page.text and "$0.5000 with children" in page.text
+    assert "Kid speaks." in page.text and "$0.50 with children" in page.text
 
 
 def test_a_fork_lists_only_the_steps_that_it_paid_for(harness):

@@ -155,7 +155,7 @@ def report(summary: Summary, command: str = "resume") -> None:
     tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
     facts = [summary.status, count(summary.steps, "step"), count(tokens, "token")]
     if summary.tree_cost_usd:
-        facts.append(f"${summary.tree_cost_usd:.4f}")
+        facts.append(labels.tree_cost(summary))
     if summary.status == "failed":
         terminal.error(summary.detail or "the turn failed")
     elif summary.detail:

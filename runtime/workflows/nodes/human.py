@@ -76,6 +76,8 @@ class Reviews:
         answered = [ended for ended in run.ended if run.visits[ended.id].type in ("human", "git")]
         if answered and answered[-1].reason == "stale":
             yield "The files changed after the last review began, so this is a new one."
+        if not self._changesets.base:
+            yield "There is no git repository, so the files are changed already, and stay so."
         if changeset.files and not self._gates():
             yield "No gate has checked the files since they were last changed."
 

@@ -305,3 +305,10 @@ def test_at_a_terminal_words_ask_for_changes(repo):
     screen.type("y\r")
     assert screen.exit_code() == 0
     assert shipped(repo, repo.log()) == (["M app.txt", "A doc.txt"], 1)
+
+
+def test_a_repository_that_git_refuses_is_named_and_reviewed_in_place(repo):
+    repo.write(".git/config", "[broken")
+    shown = begin(repo, GOOD).stderr
+    assert "will be skipped, because git failed: fatal: bad config" in shown
+    assert "+good" in shown and "the files are changed already" in shown

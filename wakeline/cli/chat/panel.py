@@ -8,9 +8,9 @@ from wakeline.cli import terminal
 from wakeline.cli.chat.session import ChatSession
 from wakeline.cli.chat.view import TerminalView
 from wakeline.cli.terminal import Line
-from wakeline.cli.views.sessions import cost_label
 from wakeline.events import vocabulary as v
 from wakeline.events.writer import now_ms
+from wakeline.replay.labels import dollars
 from wakeline.runtime.host.handle import SessionHandle
 
 _SPINNER = "⠋⠙⠹⠸⠼⠴⠦⠧⠇⠏"
@@ -62,7 +62,7 @@ class Panel:
         if state.family.children and handle.is_busy:
             key = (handle, -1, key[2])
         if self._cost[0] != key:
-            self._cost = (key, cost_label(handle.summary().tree_cost_usd, "cost unknown"))
+            self._cost = (key, dollars(handle.summary().tree_cost_usd, "cost unknown"))
         return self._cost[1]
 
 

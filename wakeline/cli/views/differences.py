@@ -5,11 +5,11 @@ from typing import TYPE_CHECKING
 
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
-from wakeline.cli.views.sessions import report_damage, short_id, tree_cost
+from wakeline.cli.views.sessions import report_damage, short_id
 from wakeline.events import jsontext
 from wakeline.projections.summary import Summary
 from wakeline.replay.diff import Comparison
-from wakeline.replay.labels import count
+from wakeline.replay.labels import count, tree_cost
 
 if TYPE_CHECKING:
     from wakeline.replay.rerun.run import Outcome

@@ -16,7 +16,7 @@ from wakeline.projections.approvals import Question
 from wakeline.projections.runs import NodeState
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import MAX_DEPTH, Tree
-from wakeline.replay.labels import child_status, project_offer
+from wakeline.replay.labels import child_status, dollars, project_offer, tree_cost
 
 if TYPE_CHECKING:
     from wakeline.replay.review import Review
@@ -59,7 +59,7 @@ def table(found: Sequence[Summary], limit: int, among: Sequence[Summary] = ()) -
 
 def details(tree: Tree) -> Iterator[Line]:
     s = tree.summary
-    usage, cost = s.usage, cost_label(s.cost_usd, "unknown")
+    usage, cost = s.usage, dollars(s.cost_usd, "unknown")
     if s.children:
         cost += f" ({tree_cost(s, 'unknown')} with its children)"
     else:
@@ -262,13 +262,3 @@ def _rounded(number: int) -> str:
         if number >= size:
             return f"{number // size}.{number % size * 10 // size}{unit}"
     return str(number)
-
-
-def tree_cost(summary: Summary, unknown: str) -> str:
-    if summary.tree_cost_usd is None and summary.known_usd:
-        return f"{cost_label(summary.known_usd, unknown)} + {unknown}"
-    return cost_label(summary.tree_cost_usd, unknown)
-
-
-def cost_label(dollars: float | None, unknown: str) -> str:
-    return unknown if dollars is None else f"${dollars:.{4 if 0 < dollars < 0.01 else 2}f}"

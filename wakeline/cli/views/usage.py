@@ -6,8 +6,8 @@ from collections.abc import Iterator
 
 from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
-from wakeline.cli.views.sessions import cost_label, short_id
-from wakeline.replay.labels import count
+from wakeline.cli.views.sessions import short_id
+from wakeline.replay.labels import count, dollars
 from wakeline.replay.usage import UNKNOWN, Report, Row
 
 _BASIS = "list-price estimate"
@@ -64,8 +64,8 @@ def _remarks(report: Report) -> Iterator[Line]:
 
 def _cost(row: Row) -> str:
     if row.cost_usd is None and row.priced_usd:
-        return f"{cost_label(row.priced_usd, UNKNOWN)} + {UNKNOWN}"
-    return cost_label(row.cost_usd, UNKNOWN)
+        return f"{dollars(row.priced_usd, UNKNOWN)} + {UNKNOWN}"
+    return dollars(row.cost_usd, UNKNOWN)
 
 
 def _csv(report: Report) -> Iterator[str]:

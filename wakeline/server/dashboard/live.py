@@ -51,7 +51,7 @@ async def updates(hub: Hub, summary: Summary, held: range) -> AsyncIterator[byte
 
 def whole(log: Path, store: Store) -> str:
     """Render a child's rows, to show when it is expanded in its parent."""
-    return _fragment(Narrator(catalog.tree_of(log), TOOLS, whole_calls=True).entries(), store)
+    return _fragment(Narrator(catalog.tree_of(log), TOOLS).entries(), store)
 
 
 def _fragment(entries: Iterable[Entry], store: Store) -> str:
@@ -67,7 +67,7 @@ class _Watch:
         self._store, self._home = hub.store, hub.options.home
         self._summary = summary
         self._read_only = hub.read_only
-        self._narrator = Narrator(Tree(summary), TOOLS, headings=True, whole_calls=True)
+        self._narrator = Narrator(Tree(summary), TOOLS, headings=True)
         self._state = State()
         self._activity = Activity(self._state)
         self._entries: list[Entry] = []

@@ -6,6 +6,7 @@ from wakeline.events import secrets
 from wakeline.events import vocabulary as v
 from wakeline.projections.approvals import Question
 from wakeline.projections.summary import Summary
+from wakeline.replay.labels import tree_cost
 from wakeline.runtime.calls import answers
 
 HELP = """\
@@ -61,7 +62,7 @@ def ending(reason: v.EndReason, detail: str | None, thread: str) -> str | None:
 
 
 def status(summary: Summary) -> str:
-    cost = "cost unknown" if summary.tree_cost_usd is None else f"${summary.tree_cost_usd:.2f}"
+    cost = tree_cost(summary)
     lines = [
         f"Conversation {short(summary.id)}: {summary.status}",
         summary.detail,
