@@ -8,6 +8,7 @@ from msgspec import Struct
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Call, Message
+from wakeline.projections.runs import is_question_of_a_run
 
 _TITLE_CHARS = 80
 FILE_WRITERS = ("write", "edit", "Write", "Edit", "MultiEdit")
@@ -106,6 +107,8 @@ class Activity:
 
     def _result(self, message: Message) -> None:
         call = self._open.get(message.tool_call_id or "")
+        if is_question_of_a_run(message.tool_call_id):
+            return  # A person's no is an answer, and not a failure.
         if message.is_error:
             self.tools[call.name if call else "unknown"].errors += 1
         elif call and call.name in FILE_WRITERS and (path := written_path(call)):

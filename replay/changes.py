@@ -78,7 +78,8 @@ def _add(
     uncertain = (data for data in events if isinstance(data, v.Snapshot) and not data.certain)
     doubtful = {change.path for data in uncertain for change in data.files}
     files, shown, notes = {}, {}, []
-    for name, edits in sorted(merging.edits_by_file(history.deltas(events)).items()):
+    by_file = history.without_byproducts(root, merging.edits_by_file(history.deltas(events)))
+    for name, edits in sorted(by_file.items()):
         net = Delta(edits[0].before.entry, edits[-1].after.entry)
         if net == (None, None):
             continue

@@ -95,6 +95,13 @@ def _explain(tree: Tree, seen: Overview) -> Stop:
         if origin := seen.family.origin:
             return Stop(cause or "its folder is gone", advice, "Open its root", session=origin.root)
         return Stop(cause or "its folder is gone", advice, fields=(_FOLDER,))
+    if summary.worktree and summary.files_changed and not os.path.isdir(summary.worktree):
+        advice = (
+            "Its worktree is gone, with all that it had not committed. A resume makes a new one, "
+            "and may have to do that work again."
+        )
+        if summary.status in ("failed", "cancelled"):
+            return Stop(cause or "it was cancelled", advice, "Start over")
     match summary.status:
         case "queued" if end or seen.inbox.has_mail or seen.run.started:
             return Stop("it has not been started", button="Start")

@@ -15,6 +15,7 @@ from wakeline.events.lock import is_locked
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
 from wakeline.events.reader import Reader
 from wakeline.projections.catalog import tree_of
+from wakeline.projections.runs import is_question_of_a_run
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
 from wakeline.projections.usage import is_request
@@ -276,6 +277,10 @@ class Narrator:
         self._calls.setdefault(call_id, Call(call_id, "unknown", "{}"))
         yield from self._show_call(call_id)
         call, self._shown = self._calls.pop(call_id), None
+        # The text of a denial is for a model, and the answer has an entry of its own.
+        if is_question_of_a_run(call_id) and data.error == v.REFUSED:
+            yield self._entry("result", call.name, "answered")
+            return
         text, unavailable = render.render(call.name, data, self._tools)
         # This holds for every result of the log, so it is said once.
         if unavailable == render.NO_VALUE:

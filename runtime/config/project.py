@@ -15,24 +15,32 @@ _STARTER = Path(__file__).with_name("starter")
 def initialize(home: Path, workspace: Path, proposal: "Proposal", accepts: bool) -> list[Path]:
     """Existing files may be a stranger's, so they are neither replaced nor trusted."""
     folder = workspace / loader.PROJECT_FOLDER
-    if loader.read_files(folder):
-        raise UsageError(f"{folder} is set up already; read it, then run `wakeline trust`")
+    existing = loader.read_files(folder)
     files = loader.read_files(_STARTER)
     if hosts := registries.hosts_for(
         workspace
     ):  # The line stays a comment, for the user to accept.
         line = f"network: [{', '.join(hosts)}]".encode()
         files["config.yaml"] = files["config.yaml"].replace(b"network: [example.com]", line)
-    rows = files["config.yaml"].decode().split("\n")
-    for key, setting in proposal.lines().items():  # Each takes the place of its example.
-        at = next(number for number, row in enumerate(rows) if row.startswith(f"# {key}:"))
-        rows[at] = setting if accepts else f"# {setting}"
-    files["config.yaml"] = "\n".join(rows).encode()
+    starter = files["config.yaml"]
+    # What an earlier `init` wrote holds nothing of the user's, so `--accept` may replace it.
+    untouched = files | {"config.yaml": _with_proposal(starter, proposal, False)}
+    if existing and not (accepts and existing == untouched):
+        raise UsageError(f"{folder} is set up already; read it, then run `wakeline trust`")
+    files["config.yaml"] = _with_proposal(starter, proposal, accepts)
     for name, data in files.items():
         (folder / name).parent.mkdir(parents=True, exist_ok=True)
         (folder / name).write_bytes(data)
     trust.pin(home, folder, files)
     return [folder / name for name in files]
+
+
+def _with_proposal(starter: bytes, proposal: "Proposal", accepts: bool) -> bytes:
+    rows = starter.decode().split("\n")
+    for key, setting in proposal.lines().items():  # Each takes the place of its example.
+        at = next(number for number, row in enumerate(rows) if row.startswith(f"# {key}:"))
+        rows[at] = setting if accepts else f"# {setting}"
+    return "\n".join(rows).encode()
 
 
 def pin(

@@ -33,6 +33,8 @@ class _Watched:
     stamps: dict[str, Stamp | None] = field(default_factory=dict)  # of its members' logs
     # A host may find that it cannot act on a reason yet, so each reason wakes the tree once.
     tried: frozenset[Reason] = frozenset()
+    failures: int = 0  # to open it, as while its config is broken
+    retry_at: float | None = None
 
 
 class ParkedTrees:
@@ -48,7 +50,7 @@ class ParkedTrees:
         self._changes = Changes(store.root, wakes=True)
         self._watched: dict[str, _Watched] = {}  # by the log that is to be woken
         self._tops: dict[str, str] = {}  # that log, for the log of each member
-        self._left: deque[tuple[str, Literal["parked", "over", "busy"]]] = deque()
+        self._left: deque[tuple[str, Literal["parked", "over", "busy", "failed"]]] = deque()
         self._has_news = threading.Event()
         self._is_closing = False
         self._thread: threading.Thread | None = None
@@ -66,6 +68,10 @@ class ParkedTrees:
     def was_busy(self, log: Path) -> None:
         """Another process took the lock first, perhaps only to log mail, so no reason was tried."""
         self._left.append((str(log), "busy"))
+
+    def could_not_open(self, log: Path) -> None:
+        """It is tried again at the next sweep, and then ever more rarely."""
+        self._left.append((str(log), "failed"))
 
     def close(self) -> None:
         self._is_closing = True
@@ -111,7 +117,13 @@ class ParkedTrees:
             top = self._tops.get(log, log)  # A child may have been hosted alone.
             if how == "busy" and top in self._watched:
                 self._watched[top].tried = frozenset()
-            if how != "over" or top != log:
+            if how == "failed":
+                if watched := self._watched.get(top):
+                    watched.retry_at = time.monotonic() + _SWEEP * (
+                        2 ** min(watched.failures, 5) - 1
+                    )
+                    watched.failures += 1
+            elif how != "over" or top != log:
                 due.add(top)
             else:
                 due.discard(top)
@@ -120,7 +132,10 @@ class ParkedTrees:
 
     def _changed(self) -> Iterable[str]:
         for top, watched in self._watched.items():
-            if any(stamp_of(log) != stamp for log, stamp in watched.stamps.items()):
+            if watched.retry_at and time.monotonic() >= watched.retry_at:
+                watched.tried, watched.retry_at = frozenset(), None
+                yield top
+            elif any(stamp_of(log) != stamp for log, stamp in watched.stamps.items()):
                 yield top
 
     def _look(self, top: str) -> None:
@@ -131,13 +146,13 @@ class ParkedTrees:
 
     def _decide(self, tree: Tree) -> None:
         top, reasons = tree.summary.path, reasons_to_wake(tree)
-        tried = self._forget(top).tried
+        watched = self._forget(top)
         if not (reasons or is_parked(tree)):
             return
         logs = [member.path for member in tree.summaries()]
         self._tops |= dict.fromkeys(logs, top)
-        watched = self._watched[top] = _Watched({log: stamp_of(log) for log in logs}, tried)
-        if self._is_closing or reasons <= tried:
+        self._watched[top], watched.stamps = watched, {log: stamp_of(log) for log in logs}
+        if self._is_closing or reasons <= watched.tried:
             watched.tried = reasons
         elif self._is_hosted(Path(top)) or any(is_locked(Path(log).parent) for log in logs):
             watched.stamps[top] = None  # If the holder is killed, the next sweep looks again.

@@ -14,13 +14,16 @@ from wakeline.events.store import Store, name_of
 from wakeline.projections import catalog
 from wakeline.projections.base import Fold
 from wakeline.projections.family import Family
+from wakeline.projections.runs import Run
 from wakeline.projections.snapshots import CallSite, Recorded, Snapshots
 from wakeline.projections.state import State
 from wakeline.projections.terms import CurrentTerms
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots.deltas import deltas_of
-from wakeline.tools.system.files import workspace_of
+from wakeline.tools.system.caches import Caches
+from wakeline.tools.system.files import spelt, workspace_of
 from wakeline.tools.system.snapshots.entries import Delta, Version
+from wakeline.tools.system.snapshots.merging import Edit
 from wakeline.tools.system.snapshots.repository import Repository, name_for
 
 PRUNED = "its snapshots are gone; `wakeline clean --older-than` removes old ones"
@@ -38,6 +41,7 @@ class Member(NamedTuple):
     worktree: v.Worktree | None
     snapshots: Snapshots
     is_damaged: bool
+    run: Run
 
 
 class Change(NamedTuple):
@@ -61,7 +65,8 @@ class _Files(Fold):
     def __init__(self) -> None:
         super().__init__()
         self.terms, self.family, self.snapshots = CurrentTerms(), Family(), Snapshots()
-        self.include(self.terms, self.family, self.snapshots)
+        self.run = Run()
+        self.include(self.terms, self.family, self.snapshots, self.run)
 
 
 def repository_named(name: str, log: Path, home: Path) -> Repository:
@@ -85,7 +90,16 @@ def _member(log: Path, header: v.Header | None, seen: _Files | State, is_damaged
     session_id = header.id if header else name_of(log)
     parent, top = (origin.parent, origin.root) if origin else (None, None)
     return Member(
-        session_id, log, parent, top, cwd, root, terms.worktree, seen.snapshots, is_damaged
+        session_id,
+        log,
+        parent,
+        top,
+        cwd,
+        root,
+        terms.worktree,
+        seen.snapshots,
+        is_damaged,
+        seen.run,
     )
 
 
@@ -149,6 +163,23 @@ class History:
                 else data.action == "merge" and data.session in ids
             )
         ]
+
+    def changed_outside(self, root: Path) -> set[str]:
+        """Return the files of a workspace that were changed while no call ran, as by a person."""
+        found = (record.data for _, record in self.records(root) if not record.is_inherited)
+        outside = (data for data in found if isinstance(data, v.Snapshot) and data.by == "outside")
+        return {change.path for data in outside for change in data.files}
+
+    def without_byproducts(self, root: Path, edits: dict[str, list[Edit]]) -> dict[str, list[Edit]]:
+        """In a run's worktree, leave out what its commit would: new caches and by-products."""
+        runs = [m.run for m in self.scope if m.root == root and m.worktree and m.run.started]
+        if not runs:
+            return edits
+        wanted, caches = runs[0].files, Caches(root)
+        unwanted = runs[0].byproducts - self.changed_outside(root)
+        new = (name for name, own in edits.items() if own[0].before.entry is None)
+        unwanted |= {spelt(name) for name in new if caches.holding(name)} - wanted
+        return {name: own for name, own in edits.items() if spelt(name) not in unwanted}
 
     def restores(self) -> list[v.RestoreStarted]:
         own = (record.data for _, record in self.records() if not record.is_inherited)

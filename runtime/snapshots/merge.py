@@ -1,20 +1,20 @@
 """Brings the work of a worktree into the user's checkout, as uncommitted changes."""
 
 import os
+from collections.abc import Collection, Iterator
 from contextlib import closing
 from pathlib import Path
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
-from wakeline.projections.runs import Run
+from wakeline.projections import catalog
 from wakeline.runtime.snapshots import operation
 from wakeline.runtime.snapshots.deltas import deltas_of
 from wakeline.runtime.snapshots.history import History
 from wakeline.runtime.snapshots.operation import Operation, Outcome
 from wakeline.runtime.snapshots.tracker import Tracker
 from wakeline.tools.system import changes, git
-from wakeline.tools.system.caches import Caches
-from wakeline.tools.system.files import spelt, unspelt
+from wakeline.tools.system.files import unspelt
 from wakeline.tools.system.snapshots import entries, merging
 from wakeline.tools.system.snapshots.merging import Edit
 
@@ -28,24 +28,25 @@ async def merge(log: Path, home: Path, dry_run: bool = False) -> Outcome:
             return finished
         edits = _from_snapshots(work, Path(worktree.repository))
         edits = _from_git(worktree) if edits is None else edits
-        if (run := work.session.state.run).started:
-            edits = _without_byproducts(edits, run, Path(worktree.path))
-        return work.apply("merge", Path(worktree.repository), edits)
+        edits = work.history.without_byproducts(work.history.subject.root, edits)
+        outcome = work.apply("merge", Path(worktree.repository), edits)
+        outcome.warnings = list(_warnings(work, edits.keys()))
+        return outcome
 
 
-def _without_byproducts(
-    edits: dict[str, list[Edit]], run: Run, root: Path
-) -> dict[str, list[Edit]]:
-    """Leave out what a run's commit would leave out: what only its gates made, and new caches."""
-    caches = Caches(root)
-    return {
-        name: own
-        for name, own in edits.items()
-        if spelt(name) in run.files
-        or not (
-            spelt(name) in run.byproducts or (own[0].before.entry is None and caches.holding(name))
-        )
-    }
+def _warnings(work: Operation, names: Collection[str]) -> Iterator[str]:
+    """Say if a run's work has not passed its gates and reviews. It is merged all the same."""
+    owner = work.history.subject
+    if not (names and owner.run.started):
+        return
+    summary = catalog.summary_of(owner.log)
+    if summary.status != "completed":
+        cause = (summary.detail or f"it is {summary.status}").partition("\n")[0][:200]
+        yield f"the run has not completed, so its work may be untested or unapproved: {cause}"
+    elif any(node.type == "git" for node in summary.nodes) and (owner.root / ".git").exists():
+        edited = sorted(set(changes.dirty_files(owner.root)).intersection(names))
+        if edited:
+            yield f"these files differ from what the run committed: {', '.join(edited[:20])}"
 
 
 def _owner(history: History) -> Path:

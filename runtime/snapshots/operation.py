@@ -42,6 +42,7 @@ class Outcome(Struct, kw_only=True):
     interrupted: bool = False  # A killed call's changes were recorded late, so may include others'.
     turns: list[int] = []  # that an undo takes back; none if it takes back a merge
     commits: list[str] = []  # that were made since, and that stay
+    warnings: list[str] = []  # of a merge, if the work has not passed its run's checks
 
 
 @dataclass(frozen=True)

@@ -5,7 +5,7 @@ Gates and reviews log the digest of what they saw, so a later node can tell if t
 
 import asyncio
 import os
-from collections.abc import Collection, Iterable
+from collections.abc import Collection
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple
@@ -67,18 +67,25 @@ class Changesets:
         caches = await asyncio.to_thread(self._new_caches, names)
         return [name for name in names if name not in caches]
 
-    async def byproducts_of(
-        self, gate: Visit, before: Changeset, commands: Collection[str]
-    ) -> tuple[str, ...]:
-        """Return the files that a gate changed, unless the run had changed them on purpose.
+    async def made_by(self, gate: Visit, before: Changeset, commands: Collection[str]) -> set[str]:
+        """Return the files that a gate changed, unless someone has changed them on purpose.
 
-        A task usually runs the gate's commands itself. A new file that only they wrote, such as a
-        test report, was not written on purpose.
+        A task usually runs the gate's commands itself. A file that only they wrote, such as a test
+        report, was not written on purpose.
         """
         changed, own = set(await self.changed_in(gate)), set(map(spelt, before.files))
         if shared := changed & own:
             own -= await asyncio.to_thread(self._only_made_by, commands, shared)
-        return tuple(sorted(changed - own))
+        return changed - own - (await asyncio.to_thread(self._by_hand) if changed else set())
+
+    def tracked(self) -> set[str]:
+        """Return the files of the commit that the run started from."""
+        base = self.base
+        listing = git.run(self.root, "ls-tree", "-r", "-z", "--name-only", base) if base else ""
+        return set(map(spelt, listing.split("\0")[:-1]))
+
+    def _by_hand(self) -> set[str]:
+        return self.history().changed_outside(self.root)
 
     def _start_mark(self) -> int | v.Baseline | None:
         """Return the mark since which every change in the workspace belongs to the run.
@@ -99,7 +106,8 @@ class Changesets:
 
     def _read(self, names: set[str], byproducts: set[str]) -> Changeset:
         root, base = self.root, self.base
-        caches = self._new_caches(names - self._run.files)
+        byproducts = byproducts - self._by_hand() if byproducts else byproducts
+        caches = self._new_caches(names, kept=self._run.files)
         files = {unspelt(name) for name in names - byproducts if name not in caches}
         uncommitted, wanted = [], files.copy()
         if base:
@@ -118,18 +126,26 @@ class Changesets:
             sorted(left_out - set(map(spelt, files))),
         )
 
-    def _new_caches(self, names: Iterable[str]) -> dict[str, str]:
-        """Return the cache of each file that is in one, unless git tracks it or a tool wrote it."""
+    def _new_caches(self, names: Collection[str], kept: Collection[str] = ()) -> dict[str, str]:
+        """Return the cache of each file that is in one.
+
+        A file is kept if git tracks others of its cache, a file tool wrote it, or it was moved.
+        """
         caches = Caches(self.root)
-        found = {name: cache for name in names if (cache := caches.holding(unspelt(name)))}
+        found = {n: cache for n in names if n not in kept and (cache := caches.holding(unspelt(n)))}
         if not found:
             return {}
-        written = (change for change in self.history().changes() if _is_by_file_tool(change))
-        kept = {file.path for change in written for file in change.data.files}
-        if base := self.base:
-            listing = git.run(self.root, "ls-tree", "-r", "-z", "--name-only", base)
-            kept.update(map(spelt, listing.split("\0")))
-        return {name: cache for name, cache in found.items() if name not in kept}
+        by_tools = (change for change in self.history().changes() if _is_by_file_tool(change))
+        written = {file.path for change in by_tools for file in change.data.files}
+        tracked = self.tracked()
+        in_git = {caches.holding(unspelt(name)) for name in tracked}
+        gone = (n for n in tracked.intersection(names) if changes.is_gone(self.root, unspelt(n)))
+        moved = set(map(os.path.basename, gone))
+        return {
+            name: cache
+            for name, cache in found.items()
+            if not (name in written or cache in in_git or os.path.basename(name) in moved)
+        }
 
     def _only_made_by(self, commands: Collection[str], names: set[str]) -> set[str]:
         made: set[str] = set()
@@ -138,7 +154,7 @@ class Changesets:
             call = change.site.call if change.site else None
             arguments = (call and jsontext.as_object(call.arguments)) or {}
             if str(arguments.get("command")).strip() in commands:
-                made.update(file.path for file in change.data.files if file.status == "added")
+                made.update(file.path for file in change.data.files)
             else:
                 by_others.update(file.path for file in change.data.files)
         return (names & made) - by_others

@@ -9,6 +9,8 @@ from wakeline.projections.runs import Run, Visit
 from wakeline.runtime.workflows.changeset import Changeset
 from wakeline.runtime.workflows.node_calls import Outcome
 
+_MOST_RETURNS = 2  # Formatters settle after one.
+
 
 def go_back_if_stale(
     run: Run, visit: Visit, changeset: Changeset, shown: str | None = None
@@ -20,15 +22,25 @@ def go_back_if_stale(
     if "/" in visit.started.id:  # The other branches may change files at any time.
         return None
     passed = checks_before(run)
-    # A gate may format the files, so only the last check counts, and every approval for a commit.
-    digests = [one.ended.digest for one in passed if one.ended and one.ended.digest]
-    approvals = (one.ended.digest for one in passed if one.ended and one.type == "human")
-    expected = {*digests[-1:], *(approvals if visit.type == "git" else ()), shown}
-    if expected <= {changeset.digest, None}:
+    latest = {one.started.node: one.ended for top in passed for one in with_branches(run, top)}
+    if {shown, *(ended.digest for ended in latest.values() if ended)} <= {changeset.digest, None}:
         return None
+    if shown is None and _unseen_returns(run) >= _MOST_RETURNS:
+        return Outcome(False, "each gate changes files that another has checked, without end")
     first = next((one.started.node for one in passed if one.type != "decide"), visit.started.node)
     text = f"the files have changed since they were checked, so the run goes back to `{first}`"
-    return Outcome(False, text, first, "stale")
+    return Outcome(False, text, first, "stale", shown)
+
+
+def _unseen_returns(run: Run) -> int:
+    """Count how often in a row the run has gone back without asking anyone or changing course."""
+    count = 0
+    for ended in run.ended:
+        if ended.reason == "stale" and ended.digest is None:
+            count += 1
+        elif run.visits[ended.id].type in ("task", "code", "git", "human"):
+            count = 0
+    return count
 
 
 def checks_before(run: Run) -> list[Visit]:

@@ -203,7 +203,7 @@ class Runner:
                 raise error
         if errors:
             return Outcome(False, "; ".join(map(str, errors)))
-        return Outcome(True, None, node.join, digest=(await self._changesets.current()).digest)
+        return Outcome(True, None, node.join)
 
     def _ending(self, completed: bool) -> v.RunEnded:
         done = [ended for ended in self._run.ended if ended.status == "completed"]

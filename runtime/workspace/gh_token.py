@@ -15,9 +15,14 @@ from urllib.parse import urlsplit
 
 from wakeline.tools.system import git, remotes
 from wakeline.tools.system.sandbox.program import which
+from wakeline.tools.system.shell.arguments import values
+from wakeline.tools.system.shell.facts import Word
 
 _PATIENCE = 30  # seconds; the keyring may ask for its password
-_LFS_LINES = ("#", "command -v git-lfs ", 'git lfs pre-push "$@"')
+_LFS_LINE = (
+    r'#.*|git lfs pre-push "\$@"|command -v git-lfs >/dev/null 2>&1 \|\| '
+    r'\{ (echo|printf) >&2( "[^"$`]*")+; exit 2; \}'
+)
 
 
 class Login(NamedTuple):
@@ -80,10 +85,9 @@ def _tokens(hosts: set[str], root: Path) -> dict[str, str]:
 
 def _hosts_of_gh(words: list[str], root: Path) -> set[str]:
     usual = os.environ.get("GH_HOST") or "github.com"
-    for option in ("--repo", "-R"):
-        if option in words[:-1]:
-            parts = words[words.index(option) + 1].removeprefix("https://").split("/")
-            return {parts[0] if len(parts) > 2 else usual}
+    if given := values([Word(word) for word in words], ("--repo", "-R")):
+        parts = given[-1].removeprefix("https://").split("/")
+        return {parts[0] if len(parts) > 2 else usual}
     found = (remotes.hosted(root, name) for name in remotes.names(root))
     return {repository.host for repository in found if repository} or {usual}
 
@@ -113,4 +117,4 @@ def _own_pre_push_hook(root: Path) -> Path | None:
     if not os.access(hook, os.X_OK):
         return None
     lines = hook.read_text(errors="replace").splitlines() if hook.is_file() else ["?"]
-    return None if all(line.startswith(_LFS_LINES) for line in lines if line) else hook
+    return None if all(re.fullmatch(_LFS_LINE, line) for line in lines if line) else hook

@@ -15,7 +15,8 @@ from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.commands import Commands, SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
-from wakeline.tools.system import git, gitfilters, refs, submodules
+from wakeline.tools.system import changes, git, gitfilters, refs, submodules
+from wakeline.tools.system.caches import Caches
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
@@ -177,15 +178,17 @@ async def prepare(
 
 
 def unsaved_work(path: Path) -> str | None:
-    """Say what removing a worktree would lose. Its branch stays; ignored files do not count."""
-    if git.has_changes(path):
-        return "it has uncommitted changes"
-    if git.commit_of(path, _STASH):
-        return f"it has a stash; `git stash apply {_STASH}` there brings that back"
-    if not _branch_of(path):
-        return "it is on no branch"
+    """Say what removing a worktree would lose. Ignored files and caches do not count."""
     first = git.run(path, "worktree", "list", "--porcelain").partition("\n")[0]  # the user's own
-    return submodules.unsaved_work(path, Path(first.removeprefix("worktree ")))
+    caches, has_stash = Caches(path), git.commit_of(path, _STASH)
+    dirty = [row for row in changes.status(path) if row[0] != "??" or not caches.holding(row[1])]
+    reasons = (
+        "it has uncommitted changes" if dirty else None,
+        f"it has a stash; `git stash apply {_STASH}` there brings that back" if has_stash else None,
+        None if _branch_of(path) else f"it is on no branch, at {(git.head(path) or '')[:12]}",
+        submodules.unsaved_work(path, Path(first.removeprefix("worktree "))),
+    )
+    return "; ".join(filter(None, reasons)) or None
 
 
 def _branch_of(path: Path) -> str:

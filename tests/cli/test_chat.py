@@ -117,7 +117,7 @@ def test_ctrl_c_leaves_a_runs_question_in_the_inbox(harness):
     chat.say("Please", then="Started.(?s:.*)⚙ run: ")
     chat.wait_until_idle()
     harness.write("go")
-    chat.see(r"Allow\?")
+    chat.see(r"Well\? \[y/n\]")
     chat.type("\x03")
     chat.say("Still there?", then="Here.")
     (question,) = harness.cli("inbox", "--json").json

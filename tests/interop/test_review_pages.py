@@ -121,3 +121,18 @@ def test_a_session_offers_changes_undo_and_redo(harness, visit):
     confirm(page, "Redo")
     expect(page.get_by_role("alert")).to_contain_text("Redid")
     assert app.read_text() == "mine\n"
+
+
+def test_unsent_comments_go_into_the_note_of_a_review_that_replaces_theirs(harness, visit):
+    server, run = reviewed(harness, at("fix", write("app.txt", "good\n"), finish()))
+    page = visit(server, **DESKTOP)
+    page.goto(f"/ui/session?id={run['id']}")
+    page.locator(".line.added").click()
+    page.keyboard.type("Why?")
+    page.get_by_label("Note", exact=True).fill("Nearly.")
+    Path(run["worktree"], "app.txt").write_text("very good\n")
+    server.post(f"/inbox/{run['questions'][0]['id']}", decision="approve")
+    expect(page.locator(".line.added")).to_have_text("very good")
+    expect(page.get_by_label("Note", exact=True)).to_have_value(
+        "Nearly.\n\napp.txt:1\n> good\nWhy?"
+    )

@@ -243,3 +243,16 @@ def test_only_an_answered_tree_is_woken_whatever_becomes_of_the_hints(
     until(lambda: not waker.trees._left)
     waker.trees.close()
     assert waker.woken == [log] and not changes.is_watched(waker.store.root)
+
+
+@slow
+def test_a_session_that_cannot_be_woken_says_why_and_is_tried_again(harness):
+    server = serve(harness, ASKS)
+    server.post("/runs", input="Go.")
+    (question,) = until_parked(harness, server)
+    untrusted = harness.write(".wakeline/config.yaml", "test_command: true-ish\n")
+    (warning,) = server.post(f"/inbox/{question}", decision="approve")["warnings"]
+    assert "wakeline trust" in warning
+    time.sleep(0.5)  # The server's own attempt fails too.
+    untrusted.unlink()
+    until((harness.workspace / "made").exists, 45)

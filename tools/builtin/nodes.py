@@ -15,10 +15,13 @@ _MESSAGE = {"type": "string", "description": "Only if you were asked for one."}
 
 
 async def _finish(given: Any, context: Context) -> str:
-    judged = output_schema.judge(given, context.output_schema)
+    message = None
     match given:
-        case {"output": _, "commit_message": str(message)} if message.strip():
-            judged = replace(judged, commit_message=message)
+        # Without `output`, the arguments are the output, and a schema may want that key there.
+        case {"commit_message": str(text), **rest} if rest:
+            message = text.strip() or None
+            given = given if context.output_schema and "output" not in rest else rest
+    judged = replace(output_schema.judge(given, context.output_schema), commit_message=message)
     context.record(judged)
     if judged.errors:
         raise ToolError("\n".join(["The output does not fit the schema:", *judged.errors]))

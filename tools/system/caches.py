@@ -1,16 +1,17 @@
 """Recognises the files that tools and editors leave behind, which nobody means to commit."""
 
 import os
-import re
 from functools import cache
 from pathlib import Path
 
-_FOLDER = re.compile(
+from wakeline.events.patterns import lazy
+
+_FOLDER = lazy(
     r"__pycache__|\.(pytest|mypy|ruff)_cache|\.(hypothesis|tox|nox|ipynb_checkpoints)|htmlcov"
     r"|.+\.egg-info|node_modules|\.(nyc_output|parcel-cache|turbo|next|nuxt|svelte-kit)"
     r"|\.(gradle|dart_tool|terraform|zig-cache|sass-cache|idea)"
 )
-_FILE = re.compile(
+_FILE = lazy(
     r".+\.(py[co]|tsbuildinfo)|\.coverage(\..+\.\w+)?|\.(eslint|stylelint)cache|\.phpunit\.result\.cache"
     r"|\.DS_Store|\..+\.sw[a-p]|\.#.+|#.+#|.+~"
 )

@@ -151,13 +151,20 @@ class ChildView(Watcher):
 
 def report(summary: Summary, command: str = "resume") -> None:
     """Print the last lines of a host command: how the session ended, and how to continue it."""
-    usage = summary.usage
-    tokens = usage.input + usage.output + usage.cache_read + usage.cache_write
+    tree = tree_of(Path(summary.path)) if summary.children else None
+    used = [member.usage for member in (tree.summaries() if tree else [summary])]
+    tokens = sum(one.input + one.output + one.cache_read + one.cache_write for one in used)
     facts = [summary.status, count(summary.steps, "step"), count(tokens, "token")]
     if summary.tree_cost_usd:
         facts.append(labels.tree_cost(summary))
     if summary.status == "failed":
-        terminal.error(summary.detail or "the turn failed")
+        # A failed node comes with the output of its command, which needs its lines.
+        cause, *output = (
+            summary.detail.split("\n") if summary.nodes and summary.detail else [summary.detail]
+        )
+        terminal.error(cause or "the turn failed")
+        for row in output:
+            terminal.note(f"  {row}")
     elif summary.detail:
         terminal.note(summary.detail, "yellow")
     for question in summary.questions:

@@ -98,7 +98,7 @@ async def _ask_about_review(text: str, can_revise: bool, read: ReadLine) -> Answ
     terminal.note(
         f"{keys}   or write what should change" if can_revise else f"{keys}, or n and a note", "dim"
     )
-    return await _read_verdict(f"{question} ", read, takes_feedback=can_revise)
+    return await _read_verdict(f"{question} [y/n] ", read, takes_feedback=can_revise)
 
 
 async def _read_verdict(prompt: str, read: ReadLine, takes_feedback: bool = True) -> Answer | None:

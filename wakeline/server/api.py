@@ -130,8 +130,9 @@ class Api:
         given = Answer(
             allow, person("api"), verdict.note, for_project=verdict.for_project, answers=choices
         )
-        question = await self._hub.answer(request.path_params["id"], given)
-        return json({"id": question.id, "session": question.session, "decision": verdict.decision})
+        question, warnings = await self._hub.answer(request.path_params["id"], given)
+        done = {"id": question.id, "session": question.session, "decision": verdict.decision}
+        return json({**done, "warnings": warnings} if warnings else done)
 
     async def events(self, request: Request) -> Response:
         log = await self._hub.log_of(request.path_params["id"])

@@ -213,6 +213,8 @@ class Hosts:
             self._left(log, may_be_parked=is_open or bool(ended.children))
         elif log and self._parked and isinstance(failure, SessionBusy):
             self._parked.was_busy(log)
+        elif log and self._parked and hosting.opened is None:
+            self._parked.could_not_open(log)
         if ended and ended.parent and not (ended.questions or self.is_closing):
             self._wake(ended.parent)
 

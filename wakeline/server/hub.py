@@ -177,8 +177,10 @@ class Hub:
             raise Conflict("its log is not damaged, so there is nothing to repair")
         await self.call(repair, Path(summary.path), apply=True)
 
-    async def answer(self, question_id: str, given: Answer, typed: Sequence[str] = ()) -> Question:
-        """The session then goes on here, unless it has a host elsewhere."""
+    async def answer(
+        self, question_id: str, given: Answer, typed: Sequence[str] = ()
+    ) -> tuple[Question, list[str]]:
+        """The session then goes on here, unless it has a host elsewhere. Returns warnings too."""
         self.check_writable()
         return await self.call(self._answer, question_id, given, typed)
 
@@ -215,28 +217,32 @@ class Hub:
         tree = catalog.tree_of(log)
         return tree.facts.is_served and tree.facts.in_turn and not reasons_to_wake(tree)
 
-    def _answer(self, question_id: str, given: Answer, typed: Sequence[str]) -> Question:
+    def _answer(
+        self, question_id: str, given: Answer, typed: Sequence[str]
+    ) -> tuple[Question, list[str]]:
         """Returns once the asker goes on, or a client would find it paused."""
         known = self.catalog.look().questions
         log, question = control.answer(
             self.store, question_id, given, whole=True, typed=typed, among=known
         )
-        self._resume_quietly(question.root)
+        warnings = self._resume_quietly(question.root)
         root = self.store.log_of(question.root) if question.lineage else log
         if root and self.hosts.is_hosted(root):
             parked.wait_until_woken(log)
-        return question
+        return question, warnings
 
     def _wake(self, session_id: str) -> None:
         log = self.store.log_of(session_id)
         if log and (tree := catalog.tree_of(log)).facts.is_served and reasons_to_wake(tree):
             self._resume_quietly(session_id)
 
-    def _resume_quietly(self, session_id: str) -> None:
+    def _resume_quietly(self, session_id: str) -> list[str]:
         try:
             self.hosts.resume(self.find(session_id))
         except WakelineError as error:
             logging.getLogger("wakeline").error("%s cannot go on: %s", session_id, error)
+            return [f"the answer is logged, but the session cannot go on yet: {error}"]
+        return []
 
     def _resume(self, stopped: Summary, asked: Resumption) -> None:
         """Returns once the log says so, or a client would take the old ending for a new one."""

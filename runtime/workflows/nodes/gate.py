@@ -1,5 +1,6 @@
 """A gate is judged by the runtime, from evidence. Where that is missing, it fails."""
 
+import asyncio
 import re
 from collections.abc import Awaitable, Callable
 from dataclasses import dataclass
@@ -11,11 +12,11 @@ from wakeline.events.disk import open_regular
 from wakeline.projections.runs import Run, Visit
 from wakeline.runtime.config.workflows import Check, Node
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.workflows import checks
 from wakeline.runtime.workflows.changeset import Changesets
 from wakeline.runtime.workflows.node_calls import NodeCalls, Outcome
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.system.files import unspelt
+from wakeline.tools.system.snapshots import entries
 from wakeline.tools.workers.output import plain
 
 _NONE_RAN = re.compile(
@@ -55,20 +56,27 @@ class Gates:
         run, changesets = self._run, self._changesets
         # Before a kill, this visit may have run its commands already.
         before = await changesets.current(set(await changesets.changed_in(visit)) - run.files)
-        commands = [self._command_of(check) for check in node.checks]
+        commands = [command for check in node.checks if (command := self._command_of(check))]
         # A kill or a cancellation ends the turn, and the files may have changed by the next.
         key = f"{visit.started.id}:turn{self._calls.turn}"
         outcome = await self._run_checks(key, visit, node)
-        byproducts = await changesets.byproducts_of(visit, before, [*filter(None, commands)])
-        after = await changesets.current(byproducts)
-        # A formatter or a person has changed a file meanwhile, so that version is still unchecked.
-        if outcome.ok and any(before.files.get(n) != entry for n, entry in after.files.items()):
+        made = await changesets.made_by(visit, before, commands)
+        # A tracked file is a by-product only if each pass writes it. Or else a formatter or a
+        # person has changed it meanwhile, and it belongs in the commit.
+        tracked = made & await asyncio.to_thread(changesets.tracked) if made else set()
+        written = {name: self._written_at(name) for name in tracked}
+        after = await changesets.current(made - tracked)
+        is_changed = any(before.files.get(name) != entry for name, entry in after.files.items())
+        if outcome.ok and (is_changed or tracked):  # This version has not been checked yet.
             outcome = await self._run_checks(f"{key}:again", visit, node)
-            byproducts = await changesets.byproducts_of(visit, before, [*filter(None, commands)])
-            after = await changesets.current(byproducts)
-        if outcome.ok:
-            outcome = checks.go_back_if_stale(run, visit, before) or outcome
-        return outcome._replace(digest=after.digest, byproducts=byproducts)
+            made = await changesets.made_by(visit, before, commands)
+            tracked = {name for name in tracked if self._written_at(name) == written[name]}
+            after = await changesets.current(made - tracked)
+        return outcome._replace(digest=after.digest, byproducts=tuple(sorted(made - tracked)))
+
+    def _written_at(self, name: str) -> int | None:
+        found = entries.stat_of(self._workspace.root, unspelt(name))
+        return found.st_ctime_ns if found else None
 
     def _command_of(self, check: str | Check) -> str | None:
         if isinstance(check, Check):

@@ -62,8 +62,8 @@ def _check_submodules(workspace: Path, changed: Collection[str]) -> None:
     """A commit holds only a submodule's commit id, so it would lack edits that were tested."""
     for folder in submodules.checked_out(workspace):
         inside = folder.relative_to(workspace.resolve())
-        for code, name in changes.status(folder):
-            if code != "??" and spelt(str(inside / name)) in changed:
+        for name in changes.dirty_files(folder):
+            if spelt(str(inside / name)) in changed:
                 raise WakelineError(
                     f"nothing was committed, because the run changed {name} in the submodule "
                     f"{inside}; commit or undo that in {folder}, and resume"

@@ -58,7 +58,7 @@ class Reviews:
             reports=[f"{e.node}: {prompts.clipped(e.output)}" for e in latest.values() if e.output],
             message=commit_message.for_node(run, commit) if commit else None,
             left_out=changeset.left_out if commit else [],
-            notices=list(self._notices(changeset)),
+            notices=list(self._notices(visit, changeset)),
             can_revise=node.on_revise is not None,
         )
         name = review.store(session.path, shown)
@@ -71,11 +71,16 @@ class Reviews:
         visits = (one for visit in passed for one in checks.with_branches(self._run, visit))
         return list({one.started.node: one for one in visits if one.type == "gate"}.values())
 
-    def _notices(self, changeset: Changeset) -> Iterator[str]:
+    def _notices(self, visit: Visit, changeset: Changeset) -> Iterator[str]:
         run = self._run
         answered = [ended for ended in run.ended if run.visits[ended.id].type in ("human", "git")]
-        if answered and answered[-1].reason == "stale":
+        if answered and answered[-1].reason == "stale" and answered[-1].digest:
             yield "The files changed after the last review began, so this is a new one."
+            since = run.ended[run.ended.index(answered[-1]) :]
+            if any(run.visits[ended.id].type == "task" for ended in since):
+                yield "Those changes failed a gate, and a task has worked on the files since."
+        if not self._workflow.first_after(visit.started.node, "git"):
+            return
         if not self._changesets.base:
             yield "There is no git repository, so the files are changed already, and stay so."
         if changeset.files and not self._gates():

@@ -178,6 +178,9 @@ def test_permissions_lists_sources_and_removes_only_what_was_saved(harness):
 def test_a_workflows_commands_obey_the_rules(harness):
     harness.configure(gate_policies={TOUCH: "deny"}, snapshots=False)
     define(harness, {"a": {"type": "code", "command": "env touch a"}}, name="w")
+    assert TOUCH in harness.cli("start", "w", "Go.", "-m", harness.script([]), expect=2).stderr
+    gate = {"type": "gate", "checks": [{"file": "no"}], "on_fail": "a"}  # It is not sure to fail.
+    define(harness, {"g": gate, "a": {"type": "code", "command": "env touch a"}}, name="w")
     harness.cli("start", "w", "Go.", "-m", harness.script([]), expect=1)
     assert rules(harness.log()) == [f"policy:{TOUCH}"]
     assert not (harness.workspace / "a").exists()

@@ -1,13 +1,16 @@
 """A person reviews a run, and exactly what passed the gate and was approved is committed."""
 
+import signal
 import sys
 from pathlib import Path
 
 import pytest
 
-from support.harness import call
+from support.harness import call, until
 from support.terminals import Terminal
 from support.workflows import at, define, finish, path, repository, shipped, write
+from wakeline.runtime.host.discard import discard
+from wakeline.runtime.workspace import gh_token, worktrees
 
 pytestmark = pytest.mark.slow
 
@@ -242,6 +245,7 @@ def test_caches_and_what_only_the_gates_made_are_left_out(repo):
     files = ["app.txt", "fixtures/node_modules/a.js", "lib.py", "made.py"]
     assert [row[2:] for row in shipped(repo, repo.log())[0]] == files
     assert repo.log().summary.files_changed == files
+    assert [file["path"] for file in repo.cli("changes", "last", "--json").json["files"]] == files
     assert [file["path"] for file in repo.cli("merge", "last", "--json").json["files"]] == files
 
 
@@ -253,6 +257,7 @@ def test_caches_and_what_only_the_gates_made_are_left_out(repo):
             "Mend it\n\nIt broke.",
         ),
         ("Done.\n\n**Commit message:**\n```\nMend it\n```", "Mend it"),
+        (call("finish", summary="Done.", commit_message="Mend it"), "Mend it"),
         (finish(), "Mend the app"),
     ],
 )
@@ -312,3 +317,109 @@ def test_a_repository_that_git_refuses_is_named_and_reviewed_in_place(repo):
     shown = begin(repo, GOOD).stderr
     assert "will be skipped, because git failed: fatal: bad config" in shown
     assert "+good" in shown and "the files are changed already" in shown
+
+
+@pytest.mark.writable_root
+@pytest.mark.parametrize("is_stopped", [True, False], ids=["after Ctrl-C", "during the gate"])
+def test_an_edit_by_hand_is_not_taken_for_the_gates(repo, is_stopped):
+    inside, go = repo.root / "inside", repo.root / "go"
+    wait = f"touch {inside}; until test -e {go}; do sleep 0.02; done"
+    repo.configure(test_command=f"{wait}; grep good old.txt")
+    host = repo.spawn("start", "fix", "Fix it.", "-m", repo.script([GOOD]))
+    until(inside.exists)
+    if is_stopped:
+        host.send_signal(signal.SIGINT)
+        host.wait()
+        edit(repo, "new.txt", "by hand\n")
+    edit(repo, "old.txt", "good\n")
+    go.touch()
+    repo.cli("resume", "last", expect=3) if is_stopped else host.wait()
+    answer(repo)
+    assert shipped(repo, repo.log())[0] == ["M app.txt", *["A new.txt"] * is_stopped, "M old.txt"]
+
+
+def test_a_tracked_file_that_each_pass_writes_is_left_out_until_a_person_edits_it(repo):
+    repo.configure(test_command="grep -q mine old.txt || date +%N > old.txt; grep good app.txt")
+    begin(repo, GOOD)
+    assert question(repo)["review"]["left_out"] == ["old.txt"]
+    edit(repo, "old.txt", "mine\n")
+    answer(repo, expect=3)
+    answer(repo)
+    repo.cli("merge", "last")
+    assert committed(repo, "old.txt") == "mine" == (repo.workspace / "old.txt").read_text().strip()
+
+
+@pytest.mark.parametrize(
+    ("lint", "code", "gates"),
+    [("echo good, tidy > app.txt", 3, 2), ("echo bad > app.txt", 1, 2), ("date >> app.txt", 1, 3)],
+)
+def test_an_earlier_gate_runs_again_if_a_later_one_changes_the_files(repo, lint, code, gates):
+    nodes = {
+        "fix": TASK | {"next": "tests"},
+        "tests": {"type": "gate", "checks": ["tests"], "on_pass": "lint"},
+        "lint": {"type": "gate", "checks": [{"command": lint}], "on_pass": "ask"},
+        "ask": {"type": "human", "question": "Well?"},
+    }
+    define(repo, nodes)
+    begin(repo, GOOD, name="flow", expect=code)
+    assert sum(node.startswith("tests") for node in path(repo.log())) == gates
+
+
+def test_a_folder_is_no_cache_if_files_are_tracked_in_it_or_moved_there(repo):
+    repo.write(".idea/a.xml")
+    repo.git("add", ".")
+    repo.git("commit", "-m", "Settings")
+    command = "echo good > app.txt; touch .idea/b.xml; mkdir node_modules; mv old.txt node_modules"
+    begin(repo, at("fix", call("bash", command=command), finish()))
+    answer(repo)
+    added = ["A .idea/b.xml", "M app.txt", "A node_modules/old.txt", "D old.txt"]
+    assert shipped(repo, repo.log())[0] == added
+
+
+def test_clean_names_every_reason_and_does_not_count_caches(repo):
+    repo.configure(test_command="mkdir -p __pycache__; touch __pycache__/a.pyc; grep good app.txt")
+    begin(repo, GOOD)
+    answer(repo)
+    worktree = Path(repo.log().summary.worktree)
+    assert worktrees.unsaved_work(worktree) is None
+    edit(repo, "notes", "mine")
+    repo.git("-C", worktree, "checkout", "--detach")
+    assert "uncommitted changes; it is on no branch" in worktrees.unsaved_work(worktree)
+
+
+def test_merge_warns_of_work_that_was_declined_or_edited_after_the_commit(repo):
+    def warnings():
+        return repo.cli("merge", "last", "--dry-run", "--json").json["warnings"]
+
+    begin(repo, GOOD)
+    answer(repo, "deny", expect=1)
+    assert "was declined" in warnings()[0]
+    repo.cli("resume", "last", expect=3)
+    answer(repo)
+    assert warnings() == [] and repo.log().summary.tool_errors == 0
+    edit(repo, "app.txt", "broken")
+    assert warnings() == ["these files differ from what the run committed: app.txt"]
+
+
+def test_a_run_whose_worktree_is_gone_does_not_say_that_its_work_is_kept(repo):
+    begin(repo, GOOD)
+    answer(repo, "deny", expect=1)
+    discard(repo.log().path, repo.home)
+    shown = repo.cli("show", "last").stdout
+    assert "Its worktree is gone" in shown and "is kept" not in shown
+
+
+def test_init_accepts_its_own_earlier_proposal(harness):
+    harness.write("Makefile", "test:\n\ttrue\n")
+    harness.cli("init")
+    harness.cli("init", "--accept")
+    assert "\ntest_command: make test" in (harness.workspace / ".wakeline/config.yaml").read_text()
+    harness.cli("init", "--accept", expect=2)
+
+
+@pytest.mark.parametrize("more", ["", " && npm test"])
+def test_only_git_lfss_own_hook_lets_a_push_have_the_token(repo, more):
+    check = 'command -v git-lfs >/dev/null 2>&1 || { echo >&2 "\\nNo git-lfs.\\n"; exit 2; }'
+    hook = repo.write(".git/hooks/pre-push", f'#!/bin/sh\n{check}\ngit lfs pre-push "$@"{more}\n')
+    hook.chmod(0o755)
+    assert gh_token._own_pre_push_hook(repo.workspace) == (hook if more else None)

@@ -28,7 +28,7 @@ def init(
     for line in proposal.lines().values():
         terminal.note(f"{'set' if accept else 'proposed'} {line}")
     if proposal.lines() and not accept:
-        terminal.note("to use a proposal, uncomment it in config.yaml and run `wakeline trust`")
+        terminal.note("to use that, run `wakeline init --accept`")
     if not proposal.test_command:
         terminal.note(
             "no tests were recognised; for `fix` and `feature`, set `test_command` in config.yaml "

@@ -40,6 +40,8 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool
         terminal.note(f"{name} was edited meanwhile, so it was left as it is", "yellow")
     for name in map(printable_name, outcome.moved_aside):
         terminal.note(f"a file that was too large for a snapshot is now {name}", "yellow")
+    for warning in outcome.warnings:
+        terminal.note(f"warning: {warning}", "yellow")
     if outcome.interrupted:
         terminal.note(
             "the session was killed during a call, so what you changed just after that counts as "

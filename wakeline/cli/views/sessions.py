@@ -142,9 +142,10 @@ def what_next(tree: Tree) -> list[str]:
     for field in stop.fields:
         argument = f"{field.flag} {field.value or field.metavar}".strip()
         words += [argument] if field.is_needed else []
+    advice = stop.advice or ("" if tree.summary.detail else f"{stop.cause.capitalize()}.")
     others = [f"{f.flag} {f.metavar}".strip() for f in stop.fields if not f.is_needed]
     optional = f" (it also takes {', '.join(others)})" if others else ""
-    return [*filter(None, [stop.advice + optional]), f"go on with: {' '.join(words)}"]
+    return [*filter(None, [advice + optional]), f"go on with: {' '.join(words)}"]
 
 
 def describe_question(question: Question) -> str:

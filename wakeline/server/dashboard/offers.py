@@ -41,8 +41,8 @@ def offers(tree: Tree, home: Path) -> Offers:
         )
         if summary.status in _FINISHED and not is_gone:
             actions += ["discard", "merge"] if has_files and not is_merged else ["discard"]
-    # Of a run, only the merge is undone. The rest is on its branch, which an undo would not move.
-    if last and (is_merged or not (summary.nodes or is_gone)):
+    # Of a run in a worktree, only the merge is undone, since an undo would not move its branch.
+    if last and (is_merged or not ((summary.nodes and summary.worktree) or is_gone)):
         actions.append("undo")
     if any(data.session in ids for data in history.standing_undos()):
         actions.append("redo")

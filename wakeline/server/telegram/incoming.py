@@ -194,11 +194,11 @@ class Incoming:
         if (typed or verdict in ("approve", "deny")) and question_id in ours:
             given = Answer(verdict != "deny", person("telegram"))
             with suppress(Conflict):
-                question = await self._hub.answer(question_id, given, typed)
+                question, warnings = await self._hub.answer(question_id, given, typed)
                 done = f"{'Approved' if given.allow else 'Denied'}: {question.tool}"
                 if question.is_review:
                     done = "Approved." if given.allow else "Declined."
-                reply = f"Answered: {verdict}" if typed else done
+                reply = "\n".join([f"Answered: {verdict}" if typed else done, *warnings])
         await self._bot.attempt("answerCallbackQuery", callback_query_id=press.id)
         await self._bot.attempt(
             "editMessageReplyMarkup",

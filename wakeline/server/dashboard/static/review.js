@@ -7,7 +7,8 @@ const LINE = ".line:not(.info)";
 const MOST_QUOTED = 300; // characters of a line
 const watched = new WeakSet();
 
-const keyOf = (review) => `comments:${review.dataset.question}`;
+// A draft belongs to the run's node, so it outlasts a review that is replaced by a newer one.
+const keyOf = (review) => `comments:${review.querySelector("form").dataset.draft}`;
 const linesOf = (part) => [...part.querySelectorAll(LINE)];
 const pathOf = (line) => line.closest(".file").dataset.path;
 const isComment = (node) => node?.matches(".comment");
@@ -23,18 +24,18 @@ function commentsIn(review) {
     .filter(({ text }) => text.trim());
 }
 
-function noteOf(review) {
-  const comments = commentsIn(review).map(({ line, text }) => {
-    const code = [...line.textContent];
-    const quoted = code.slice(0, MOST_QUOTED).join("") + (code.length > MOST_QUOTED ? "…" : "");
-    return `${placeOf(line)}\n> ${quoted}\n${text.trim()}`;
-  });
-  return [review.querySelector("[name=note]").value.trim(), ...comments].filter(Boolean).join("\n\n");
+function spelledOut({ line, text }) {
+  const code = [...line.textContent];
+  const quoted = code.slice(0, MOST_QUOTED).join("") + (code.length > MOST_QUOTED ? "…" : "");
+  return `${placeOf(line)}\n> ${quoted}\n${text.trim()}`;
 }
 
+const joined = (parts) => parts.filter(Boolean).join("\n\n");
+const noteOf = (review) => joined([review.querySelector("[name=note]").value.trim(), ...commentsIn(review).map(spelledOut)]);
+
 function save(review) {
-  const comments = commentsIn(review).map(({ box, text }) => [Number(box.dataset.index), text]);
-  keep(keyOf(review), comments.length ? comments : undefined);
+  const comments = commentsIn(review).map((one) => [Number(one.box.dataset.index), one.text, spelledOut(one)]);
+  keep(keyOf(review), comments.length ? { question: review.dataset.question, comments } : undefined);
   review.querySelector("output").value = comments.length ? `${counted(comments.length, "comment")} to send` : "";
 }
 
@@ -69,13 +70,20 @@ async function fill(review) {
   const html = await load(`/ui/review?${new URLSearchParams({ id: review.dataset.question })}`);
   if (html === undefined) return void setTimeout(() => review.isConnected && fill(review), 2000);
   review.replaceChildren(parse(html));
-  if (review.querySelector(".commentable")) {
-    const lines = linesOf(review);
-    for (const file of review.querySelectorAll(".file")) file.querySelector(LINE)?.setAttribute("tabindex", 0);
-    for (const [index, text] of kept(keyOf(review)) ?? []) commentOn(lines[index], index).value = text;
-    save(review);
-  }
   document.dispatchEvent(new Event("patched"));
+  const note = review.querySelector("[name=note]");
+  if (!note) return;
+  const lines = linesOf(review);
+  const { question, comments = [] } = kept(keyOf(review)) ?? {};
+  for (const file of review.querySelectorAll(".file")) file.querySelector(LINE)?.setAttribute("tabindex", 0);
+  if (question === review.dataset.question) {
+    for (const [index, text] of comments) commentOn(lines[index], index).value = text;
+  } else if (comments.length) {
+    // Their lines may have moved, so they go into the note.
+    note.value = joined([note.value.trim(), ...comments.map(([, , whole]) => whole)]);
+    note.dispatchEvent(new Event("input", { bubbles: true }));
+  }
+  save(review);
 }
 
 async function decide(review, form, choice) {
@@ -94,7 +102,7 @@ async function decide(review, form, choice) {
     const content = say("The work goes on as it is. Your comments are logged, but no task acts on them.");
     if (!(await confirm("Approve without the changes?", content, "Approve"))) return;
   }
-  await post(form.dataset.draft, { decision: choice === "approve" ? choice : "deny", note: note || undefined });
+  await post(`/inbox/${encodeURIComponent(review.dataset.question)}`, { decision: choice === "approve" ? choice : "deny", note: note || undefined });
   for (const key of [keyOf(review), form.dataset.draft]) keep(key, undefined);
 }
 

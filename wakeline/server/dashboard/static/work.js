@@ -23,7 +23,7 @@ function discarding({ worktree, unsaved, branch, tip, commits }) {
   return { title: "Discard this work?", content, button: "Discard", isDangerous: true };
 }
 
-function restoring({ action, workspace, files, conflicts, turns, commits, finished, interrupted, not_restored }) {
+function restoring({ action, workspace, files, conflicts, turns, commits, finished, interrupted, not_restored, warnings }) {
   const isMerge = action === "merge";
   const name = action[0].toUpperCase() + action.slice(1);
   const undone = turns.length ? `the changes of turn ${turns.join(", ")}` : "the merge";
@@ -35,6 +35,7 @@ function restoring({ action, workspace, files, conflicts, turns, commits, finish
   if (isMerge && !files.length && !not_restored.length) return { title: "There is nothing new to merge", content: [] };
   const rows = files.map((file) => `${VERBS[file.status]} ${file.path}${file.certain ? "" : " (it may hold an edit of yours)"}`);
   const content = [
+    ...warnings.map((warning) => say(`Warning: ${warning}`, "notice bad")),
     finished && say(`This finishes the ${action} that was interrupted.`, "notice"),
     interrupted && say("The session was killed during a call, so edits of yours may be among these.", "notice"),
     ...listed(remedy, conflicts, "notice bad"),
@@ -44,7 +45,7 @@ function restoring({ action, workspace, files, conflicts, turns, commits, finish
     say(`${isMerge ? "Nothing is committed. " : ""}${action === "undo" ? "Redo" : "Undo"} reverses this.`, "hint"),
   ];
   const force = conflicts.length > 0;
-  return { title: `${name} ${what}?`, content, button: force ? `Overwrite and ${action}` : name, isDangerous: force, force };
+  return { title: `${name} ${what}?`, content, button: force ? `Overwrite and ${action}` : name, isDangerous: force || warnings.length > 0, force };
 }
 
 async function act(route, action) {
