@@ -1,9 +1,13 @@
 """Streams the events of a log. It never raises on content and never hides damage."""
 
 import re
+from contextlib import suppress
+from itertools import islice
 from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
+
+from msgspec.structs import replace
 
 from wakeline.events import jsontext, lines
 from wakeline.events.codec import decode_event
@@ -16,8 +20,9 @@ from wakeline.events.seals import Chain
 from wakeline.events.vocabulary import FORMAT_VERSION, Event, Header
 
 if TYPE_CHECKING:
-    from wakeline.events.formats.foreign import Transcript
+    from wakeline.events.formats.transcript import Transcript
 
+NO_SESSION = "no-session"  # This damage means a sound file of another kind, which lists leave out.
 _UNFINISHED = ("torn-tail", "no-final-newline")
 # This limits consecutive bad lines in a frame, since a few bytes can inflate to millions.
 _MAX_BAD_LINES = 1000
@@ -57,7 +62,7 @@ class Reader:
 
     @property
     def format(self) -> str | None:
-        """`dsh-vN`, `claude-code`, `codex` or `opencode`; None until the header is read."""
+        """`dsh-vN`, or the name of another agent's format; None until the header is read."""
         if self._transcript:
             return self._transcript.converter.FORMAT
         return f"dsh-v{self.header.version}" if self.header else None
@@ -80,16 +85,17 @@ class Reader:
                 elif not self._undecided:
                     yield from self._records(file)
         except _NotALog as error:
-            yield error.damage
+            is_other = error.damage.code == "not-a-log" and _is_other_data(self.path)
+            yield replace(error.damage, code=NO_SESSION) if is_other else error.damage
         except OSError as error:
             yield Damage("unreadable", f"cannot be read: {error.strerror}", 0)
 
     def _recognise(self, file: BinaryIO) -> None:
         start = file.read(4096)
         if not (start.startswith(MAGIC) or _DSH_START.match(start)):
-            from wakeline.events.formats import foreign
+            from wakeline.events.formats import registry
 
-            self._transcript = foreign.recognise(file, self.path, self._live)
+            self._transcript = registry.recognise(file, self.path, self._live)
             if self._transcript:
                 self.header, self.is_plain = self._transcript.converter.header, True
             self._undecided = self._live and b'"sessionId"' in start.partition(b"\n")[0]
@@ -200,6 +206,18 @@ class Reader:
         version = int(named[1] or 0) if named else FORMAT_VERSION
         session_id = self.path.parent.name if named else self.path.name.partition(".")[0]
         return dsh.blank_header(version, session_id)
+
+
+def _is_other_data(path: Path) -> bool:
+    """Whether a file without a log's name is empty or starts as sound JSON lines do."""
+    if not re.match(r"session(\.v\d+)?\.jsonl", path.name):
+        with suppress(OSError, ValueError, RecursionError), open_regular(path) as file:
+            for batch in islice(lines.plain(file, 0), 20):
+                if isinstance(batch, Damage):
+                    return False
+                jsontext.decode(batch.lines[0])
+            return True
+    return False
 
 
 def _bad_line(error: ValueError, in_a_row: int, offset: int) -> Damage:

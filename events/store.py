@@ -183,9 +183,9 @@ def _walk(folder: str, depth: int, found: list[str]) -> None:
 def _is_export(path: str) -> bool:
     if not path.endswith(".json"):
         return False
-    from wakeline.events.formats import foreign
+    from wakeline.events.formats import opencode
 
-    return foreign.is_export(path)
+    return opencode.is_export(path)
 
 
 def _modified(log: Path) -> int:

@@ -80,6 +80,8 @@ class Activity:
                 if diffs := patched(data):
                     self.files |= dict.fromkeys(diffs)
         elif isinstance(data, v.UserMessage):
+            if data.source.kind == v.REWIND:
+                self._reply = None
             if self.first_prompt is None and data.source.kind == "user":
                 self.first_prompt = " ".join(data.text[: 10 * _TITLE_CHARS].split())[:_TITLE_CHARS]
         elif isinstance(data, v.TurnStart):

@@ -26,8 +26,6 @@ from wakeline.projections.tokens import TokenCount
 from wakeline.projections.turns import CurrentTurn
 from wakeline.projections.usage import Spend
 
-_RUNTIMES = {"claude-code": "Claude Code", "codex": "Codex", "opencode": "opencode"}
-
 
 class Overview(Fold):
     """The projections that a summary needs. They keep no history, so any log fits in memory."""
@@ -55,9 +53,11 @@ class Overview(Fold):
         return self.inbox.has_mail and (is_woken or not self.progress.is_unfinished)
 
     def provenance(self, cwd: str | None, format_: str) -> Provenance:
+        from wakeline.events.formats.registry import title_of
+
         known, terms = self.instructions, self.terms.latest
         loader = jsontext.as_object(known.identity or "") or {}
-        runtime = _RUNTIMES.get(str(loader.get("loader"))) or _RUNTIMES.get(format_, "dsh")
+        runtime = title_of(str(loader.get("loader"))) or title_of(format_) or "dsh"
         root = terms.workspace if terms else loader.get("projectRoot")
         return Provenance(
             "wakeline" if terms else runtime,

@@ -32,6 +32,7 @@ class Spend:
         v.CompactionSummary,
         v.SummaryFailed,
         v.WorkerEnded,
+        v.RequestCounted,
         v.StatedCost,
         v.EndSeed,
     )
@@ -51,6 +52,8 @@ class Spend:
         ):
             if usage := data.usage:
                 self._add(usage)
+        elif isinstance(data, v.RequestCounted):
+            self._add(data.usage)
         elif isinstance(data, v.StatedCost):
             # A stated cost of zero means that the agent knew no price.
             is_known = data.usd > 0 and data.output_tokens >= self.tokens.output

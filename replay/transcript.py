@@ -166,6 +166,8 @@ class Narrator:
                 yield from self._reply(data)
             case v.AssistantAttempt():
                 yield from self._usage(f"failed attempt at {data.turn}.{data.step}", data.usage)
+            case v.RequestCounted():
+                yield from self._usage("other request", data.usage)
             case v.CompactionSummary():
                 yield from self._usage("compaction", data.usage)
             case v.ToolResult() if event.surface_op == "append":

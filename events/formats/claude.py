@@ -6,7 +6,9 @@ Rows are read in file order, because following `parentUuid` loses parallel resul
 import os
 import re
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
@@ -15,8 +17,10 @@ from wakeline.events import vocabulary as v
 from wakeline.events.disk import open_regular
 from wakeline.events.formats import converter, counts
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
+from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
 from wakeline.events.messages import Block, Call, InstructionChange, Reasoning, Source, Text, Usage
 
+_ROWS_TO_RECOGNISE = 200
 _CONVERSATION = ("user", "assistant", "attachment", "system")
 # These repeat what other rows say, or describe the program's own state.
 _BOOKKEEPING = (
@@ -96,7 +100,7 @@ class Claude(TranscriptConverter):
         if message["model"] == "<synthetic>":  # Claude Code wrote this text, not the model.
             return self.keep(row, v.CONTEXT)
         key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
-        usage = counts.of_claude(message.get("usage") or {})
+        usage = counts.of_claude(message.get("usage") or {}, bad=self.bad_counts)
         reply = self.reply_for(key, row.get("uuid"), route)
         total = usage.output_tokens
         if key in self._counted and (reply.usage is None or reply.usage.cost_usd == 0):
@@ -206,3 +210,16 @@ def _description(path: Path) -> str | None:
             return string(jsontext.decode(file.read(1 << 20))["description"])
     except (OSError, *converter.MALFORMED):
         return None
+
+
+def _homes() -> list[Path]:
+    return [home("CLAUDE_CONFIG_DIR", "~/.claude") / "projects"]
+
+
+def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
+    header = header_of(islice(rows_of(path), _ROWS_TO_RECOGNISE), path)
+    # In a live file, the row that names the folder may still come.
+    return Transcript(path, Claude(header, path)) if header and (header.cwd or not live) else None
+
+
+FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise)

@@ -4,12 +4,15 @@ The conversation is in the `response_item` rows. The `event_msg` rows repeat mos
 """
 
 from collections.abc import Iterable
+from itertools import islice
 from pathlib import Path
+from typing import BinaryIO
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.formats import converter, counts
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
+from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
 from wakeline.events.messages import Block, Call, Reasoning, Source
 
 _INJECTED = ("<environment_context", "<user_instructions", "# AGENTS.md", "<turn_aborted")
@@ -50,7 +53,7 @@ class Codex(TranscriptConverter):
                 self._event_msg(row, payload)
             case "token_usage_record":
                 self._records_usage = True
-                self.add_usage(counts.of_codex(payload["usage"]))
+                self.add_usage(counts.of_codex(payload["usage"], self.bad_counts))
                 self.flush_reply()
             case "session_meta":
                 self._provider = string(payload.get("model_provider") or self._provider)
@@ -123,7 +126,7 @@ class Codex(TranscriptConverter):
         """Record usage. Codex repeats unchanged totals, so only a change means a new request."""
         if info and not self._records_usage and info["total_token_usage"] != self._total:
             self._total = info["total_token_usage"]
-            self.add_usage(counts.of_codex(info["last_token_usage"]))
+            self.add_usage(counts.of_codex(info["last_token_usage"], self.bad_counts))
 
     def _call(self, item: Row, name: object, arguments: str) -> None:
         self._add_blocks(Call(string(item["call_id"]), string(name), arguments))
@@ -141,3 +144,15 @@ def _is_typed(item: Row) -> bool:
     if kinds := passed.get("content_item_kinds"):
         return "user.text" in kinds
     return not text_of(content_of(item["content"])).startswith(_INJECTED)
+
+
+def _homes() -> list[Path]:
+    return [home("CODEX_HOME", "~/.codex") / name for name in ("sessions", "archived_sessions")]
+
+
+def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
+    header = header_of(islice(rows_of(path), 10), path)
+    return Transcript(path, Codex(header)) if header else None
+
+
+FORMAT = Format(Codex.FORMAT, "Codex", _homes, _recognise)

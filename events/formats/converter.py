@@ -5,6 +5,7 @@ between the rows. So a reply is buffered until it is known to be complete. The e
 on how the file was divided into reads, so their seqs stay the same as the file grows.
 """
 
+import re
 from abc import ABC, abstractmethod
 from dataclasses import dataclass, field
 from datetime import datetime
@@ -13,6 +14,7 @@ from typing import Any, ClassVar
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.codec import decode_event, encode_event
+from wakeline.events.formats import counts
 from wakeline.events.messages import Block, Call, Message, Source, Text, Usage
 
 Row = dict[str, Any]
@@ -21,6 +23,8 @@ MALFORMED = (KeyError, TypeError, AttributeError, ValueError, IndexError, Overfl
 COMPLETED = v.EndReason("completed")
 ABORTED = v.EndReason("aborted", reason=v.Cause("user"))
 INTERRUPTED = v.EndReason("interrupted")
+_COUNTS = re.compile(rb'"\w*(?:[uU]sage|[tT]okens)":\{')
+_REWOUND = "[The conversation was rewound to this point.]"
 _NO_RESULT = "The transcript has no result for this call."
 
 
@@ -56,6 +60,9 @@ class TranscriptConverter(ABC):
         self.open_calls: list[str] = []  # calls without a result
         self._route: v.Route | None = None
         self._surface: list[int] = []
+        self._summary_seq: int | None = None
+        self._requests = 0
+        self.bad_counts: list[str] = []  # The reader reports these as damage.
 
     @abstractmethod
     def convert(self, row: Row) -> None:
@@ -65,11 +72,13 @@ class TranscriptConverter(ABC):
         """
 
     def feed(self, row: Row, offset: int) -> list[v.Event]:
-        self.offset = offset
+        self.offset, counted = offset, self._counted_so_far()
         try:
             self.convert(row)
         except MALFORMED:
             self.keep(row)
+            if counted == self._counted_so_far() and _COUNTS.search(self._events[-1].line):
+                self.bad_counts.append("the row is malformed, so its token counts were left out")
         return self._take_events()
 
     def finish(self, may_grow: bool) -> list[v.Event]:
@@ -90,6 +99,7 @@ class TranscriptConverter(ABC):
             self._surface.append(self._seq - 1)
 
     def keep(self, row: Row, type_: str | None = None) -> None:
+        """Log a row as it is. Without `type_`, `audit` names it as not understood."""
         type_ = type_ or f"plugin:{self.FORMAT}/{jsontext.as_text(row.get('type', 'record'))[:60]}"
         envelope = {"type": type_, "seq": self._seq, "time": self.time, "ignorable": True}
         self._push(jsontext.encode(envelope | {"data": row}))
@@ -127,7 +137,39 @@ class TranscriptConverter(ABC):
         self._end_step()
         earlier, self._surface = self._surface, []
         message = v.UserMessage(self._id(id_), "user", (Text(text),), Source("summary"))
+        self._summary_seq = self._seq
         self.add(message, over=earlier)
+
+    def mark(self) -> int:
+        """Name the present end of the conversation, for `rewind`. Call it between two replies."""
+        self.flush_reply()
+        self._end_step()
+        return self._seq
+
+    def rewind(self, mark: int) -> None:
+        """Take all that followed a mark out of the conversation. Its requests stay paid for.
+
+        A later summary is kept, since it also stands for what came before the mark.
+        """
+        self.flush_reply()
+        self.end_turn(COMPLETED if self._has_answered else ABORTED)
+        gone = [seq for seq in self._surface if seq >= mark and seq != self._summary_seq]
+        if gone:
+            del self._surface[-len(gone) :]
+            note = v.UserMessage(self._id(None), "user", (Text(_REWOUND),), Source(v.REWIND))
+            self.add(note, over=gone)
+
+    def count(self, value: object) -> int:
+        return counts.count(value, self.bad_counts)
+
+    def count_request(self, id_: object, route: v.Route | None, usage: Usage) -> None:
+        """Log a request that was paid for, and that is no step of this conversation.
+
+        Requests with the same id count once, even if several logs have them.
+        """
+        self._requests += 1
+        own_id = id_ if id_ and isinstance(id_, str) else None
+        self.add(v.RequestCounted(own_id, str(route) if route else None, usage))
 
     def reply_for(self, key: object, id_: object, route: v.Route) -> Reply:
         """Return the reply that a row belongs to, and start a new one if the key has changed."""
@@ -150,11 +192,14 @@ class TranscriptConverter(ABC):
 
     def add_usage(self, usage: Usage) -> None:
         """Record token counts that arrive after their reply."""
+        self._requests += 1
         if self.reply and self.reply.usage is None:
             self.reply.usage = usage
         elif self._in_step:
             entry = v.StreamEntry("chunk", self.time, v.Chunk("usage", usage))
             self.add(v.AssistantAttempt(self._turn, self._step, (entry,)))
+        else:
+            self.count_request(None, self._route, usage)
 
     def flush_reply(self) -> None:
         reply, self.reply = self.reply, None
@@ -184,6 +229,9 @@ class TranscriptConverter(ABC):
                 self._answer(item[0], time, **item[1])
         if reply.ends_turn and not self.open_calls:
             self.end_turn(COMPLETED)
+
+    def _counted_so_far(self) -> tuple[int, Usage | None]:
+        return self._requests, self.reply.usage if self.reply else None
 
     def _answer(self, call_id: str, time: int, content: Any, failed: Any, meta: Any) -> None:
         self.open_calls.remove(call_id)

@@ -1,18 +1,26 @@
 """Converts the output of `opencode export`: one JSON document with a message for each step."""
 
+import json
 import re
+from collections.abc import Iterator
 from contextlib import suppress
+from pathlib import Path
+from typing import BinaryIO
 
 from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
+from wakeline.events.disk import open_regular
 from wakeline.events.formats import converter, counts
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string
+from wakeline.events.formats.transcript import Format, Transcript
+from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.messages import Call, Reasoning, Source, Text
 
 # With stderr redirected too, a line of progress comes first.
 START = re.compile(r'(?:Exporting session.*(?:\n\s*+)?)?(\{)\s*"info"\s*:\s*\{')
+_MESSAGES = r'\s*,\s*"messages"\s*:\s*\[\s*'
 
 
 def header_of(info: Row, first: Row) -> v.Header:
@@ -65,7 +73,7 @@ class Opencode(TranscriptConverter):
 
     def _assistant(self, info: Row, parts: list[Row]) -> None:
         route = v.Route(string(info["providerID"]), string(info["modelID"]))
-        usage, error = counts.of_opencode(info), info.get("error")
+        usage, error = counts.of_opencode(info, self.bad_counts), info.get("error")
         if parts or not error:
             reply = self.reply_for(object(), info.get("id"), route)
             reply.usage, reply.ends_turn = usage, False
@@ -104,3 +112,79 @@ class Opencode(TranscriptConverter):
         self.time = converter.milliseconds(state.get("time", {}).get("end")) or self.time
         failed = state["status"] == "error"
         self.result(call_id, content_of(state.get("error" if failed else "output")), failed, None)
+
+
+class Export(Transcript):
+    """A transcript that is one JSON document.
+
+    Messages are parsed one at a time, so those before any damage can still be read.
+    """
+
+    def __init__(self, path: Path, text: str, start: int) -> None:
+        self._text, self._at = text, text.index("{", start + 1)
+        self._info = self._next()
+        header = header_of(self._info, self._first_message())
+        super().__init__(path, Opencode(header))
+
+    def read(self, file: BinaryIO, live: bool) -> Iterator[v.Event | Damage]:
+        if self.cursor:
+            return
+        yield from self._fed(self._info, 0)
+        try:
+            self._skip(_MESSAGES)
+            while not self._skip(r"\s*(\]|,?)\s*").strip().startswith("]"):
+                yield from self._fed(self._next(), 0)
+        except (ValueError, RecursionError) as error:
+            at = getattr(error, "pos", self._at)
+            place = f"line {self._text.count(chr(10), 0, at) + 1}"
+            message = f"{place}: it is cut short or not JSON, and nothing after it was read"
+            yield Damage("bad-line", message, len(self._text[:at].encode()))
+        yield from self.converter.finish(may_grow=False)
+        self.cursor = file.seek(0, 2)
+
+    def _first_message(self) -> Row:
+        at = self._at
+        try:
+            self._skip(_MESSAGES)
+            return self._next()
+        # There is no message, or `read` will report the damage.
+        except (ValueError, RecursionError):
+            return {}
+        finally:
+            self._at = at
+
+    def _next(self) -> Row:
+        value, self._at = json.JSONDecoder().raw_decode(self._text, self._at)
+        return value if isinstance(value, dict) else {"value": value}
+
+    def _skip(self, pattern: str) -> str:
+        found = re.compile(pattern).match(self._text, self._at)
+        if found is None:
+            raise ValueError("not an export")
+        self._at = found.end()
+        return found[0]
+
+
+def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
+    if start := START.match(_text(file.read(4096))):
+        file.seek(0)
+        with suppress(*converter.MALFORMED, RecursionError):
+            return Export(path, _text(file.read(SIZE_LIMIT)), start.start(1))
+    return None
+
+
+def is_export(path: str) -> bool:
+    try:
+        with open_regular(path) as file:
+            return bool(START.match(_text(file.read(4096))))
+    except OSError:
+        return False
+
+
+def _text(data: bytes) -> str:
+    import webencodings
+
+    return webencodings.decode(data, "utf-8")[0].lstrip()
+
+
+FORMAT = Format(Opencode.FORMAT, "opencode", list, recognise)

@@ -11,6 +11,7 @@ FORMAT_VERSION = 4
 OWN_PREFIX = "plugin:wakeline/"
 CHUNK = "assistant/chunk"  # a piece of a stream, as only lifted logs have; it is opaque
 CONTEXT = "plugin:foreign/context"  # what another agent told its own model; opaque, and no news
+REWIND = "rewind"  # the source of a message that replaces what another agent's user took back
 
 
 class Header(Record, frozen=True, tag="session", forbid_unknown_fields=True):

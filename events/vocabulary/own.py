@@ -270,6 +270,15 @@ class StatedCost(OwnPayload, frozen=True):
     output_tokens: int  # that the figure covers
 
 
+class RequestCounted(OwnPayload, frozen=True):
+    """Another agent paid for a request that is no step here, such as an inline subagent's."""
+
+    TYPE = OWN_PREFIX + "request-counted"
+    id: str | None
+    model: str | None  # PROVIDER/MODEL
+    usage: Usage
+
+
 class Imported(OwnPayload, frozen=True):
     """All before it is a copy of another agent's history."""
 

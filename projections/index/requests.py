@@ -89,6 +89,8 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
                 ledger.requests.append(Request(data.id, event.time, data.model, data.usage))
                 if data.session:
                     ledger.workers[data.session] = event.time
+            case v.RequestCounted():
+                ledger.requests.append(Request(data.id, event.time, data.model, data.usage))
             case v.RequestHeader():
                 route = str(data.header.config)
             case v.StatedCost():

@@ -1,5 +1,7 @@
 """Checks that a log is complete, that dsh would open it, and that its seals match."""
 
+from collections import Counter
+
 from wakeline.events import rules, store
 from wakeline.events import vocabulary as v
 from wakeline.events.frames import Damage
@@ -21,6 +23,7 @@ class Integrity:
         self._seal: v.Event | None = None
         self._chain_broken = False
         self._unsealed = 0
+        self._not_understood: Counter[str] = Counter()  # another agent's rows, by type
 
     def damage(self, damage: Damage) -> None:
         if is_foreign(self._reader.format):
@@ -48,6 +51,8 @@ class Integrity:
             add("warning", "repaired", describe(event), event)
         elif is_unknown and event.type.startswith(v.OWN_PREFIX):
             add("warning", "newer-event", f"{event.type} is from a later wakeline", event)
+        elif is_unknown and event.type.startswith(prefix := f"plugin:{self._reader.format}/"):
+            self._not_understood[event.type.removeprefix(prefix)] += 1
 
     def finish(self) -> str | None:
         """Returns the head hash: that of the last seal, or of all lines if it has none."""
@@ -55,6 +60,9 @@ class Integrity:
         if header is None:
             return None
         self._check_place(header)
+        for type_, number in self._not_understood.most_common():
+            rows = f"{count(number, 'row')} of the type `{type_}`"
+            add("warning", "unknown-rows", f"it has {rows} that wakeline does not understand")
         if header.is_seeded != self.position.inherited:
             add("error", "bad-seed", "isSeeded and the marker of an inherited prefix disagree", 0)
         if self._seal is None:

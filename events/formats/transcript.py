@@ -1,0 +1,69 @@
+"""What each format of another agent's history provides, and how a file of JSON lines is read."""
+
+import os
+from collections.abc import Callable, Iterator
+from pathlib import Path
+from typing import BinaryIO, NamedTuple
+
+from wakeline.events import jsontext, lines
+from wakeline.events.disk import open_regular
+from wakeline.events.formats.converter import Row, TranscriptConverter
+from wakeline.events.frames import Damage
+from wakeline.events.vocabulary import Event
+
+
+class Format(NamedTuple):
+    name: str  # as a summary's `format` gives it
+    title: str  # of the agent
+    homes: Callable[[], list[Path]]  # where `--all` looks
+    # It gets the open file, its path, and whether it may still grow. None means another format.
+    recognise: Callable[[BinaryIO, Path, bool], "Transcript | None"]
+
+
+class Transcript:
+    """A transcript with one JSON object a line. Reading it again yields what was appended."""
+
+    def __init__(self, path: Path, converter: TranscriptConverter) -> None:
+        self.converter = converter
+        self.cursor = 0
+        self._path = path
+        self._counted = (0, 1)  # an offset, and the number of its line
+
+    def read(self, file: BinaryIO, live: bool) -> Iterator[Event | Damage]:
+        for batch in lines.plain(file, self.cursor):
+            if isinstance(batch, Damage):
+                if not (live and batch.code == "torn-tail"):
+                    yield self._damage(batch.code, batch.message, batch.offset)
+                continue
+            if (row := jsontext.as_object(batch.lines[0])) is None:
+                yield self._damage("bad-line", "it is not a JSON object", batch.offset)
+            else:
+                yield from self._fed(row, batch.offset)
+            self.cursor = batch.end or self.cursor
+        yield from self.converter.finish(may_grow=live)
+
+    def _fed(self, row: Row, offset: int) -> Iterator[Event | Damage]:
+        yield from self.converter.feed(row, offset)
+        while self.converter.bad_counts:
+            yield self._damage("bad-count", self.converter.bad_counts.pop(0), offset)
+
+    def _damage(self, code: str, message: str, offset: int) -> Damage:
+        at, number = self._counted if self._counted[0] <= offset else (0, 1)
+        with open_regular(self._path) as file:
+            file.seek(at)
+            while at < offset and (piece := file.read(min(offset - at, 1 << 20))):
+                at, number = at + len(piece), number + piece.count(b"\n")
+        self._counted = (at, number)
+        return Damage(code, f"line {number}: {message}", offset)
+
+
+def rows_of(path: Path) -> Iterator[Row]:
+    """Yield a file's rows, for recognising it. A line that is no JSON object gives an empty one."""
+    with open_regular(path) as file:
+        for batch in lines.plain(file, 0):
+            yield (not isinstance(batch, Damage) and jsontext.as_object(batch.lines[0])) or {}
+
+
+def home(variable: str, usual: str) -> Path:
+    """Return an agent's home folder, which its own environment variable may name."""
+    return Path(os.environ.get(variable) or usual).expanduser()
