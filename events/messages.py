@@ -3,7 +3,7 @@
 import os
 from typing import Any, Literal
 
-from msgspec import Struct
+from msgspec import Struct, field
 
 
 class Record(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
@@ -120,6 +120,13 @@ class Usage(Record, frozen=True):
     cost_usd: float | None = None  # absent is unknown, not zero
     # Wakeline sets this if the server gave no counts, so they come from the text's length.
     estimated: bool = False
+    # This is the part of `cache_write_tokens` that is kept for an hour, and so costs more.
+    cache_write_1h_tokens: int = field(default=0, name="cacheWrite1hTokens")
+    web_searches: int = 0  # that the provider ran, and charges for one by one
+    service_tier: str | None = None  # such as batch, flex, priority or fast; None is the standard
+    region: str | None = None  # that the request was bound to, such as us; None is anywhere
+    # Another agent may record one reply several times. Counts with the same id are one request.
+    reply_id: str | None = None
 
     @property
     def prompt_tokens(self) -> int:
@@ -136,7 +143,22 @@ def plus(total: Usage | None, more: Usage) -> Usage:
         total.cache_read_tokens + more.cache_read_tokens,
         total.cache_write_tokens + more.cache_write_tokens,
         cost_usd=None if None in costs else sum(filter(None, costs)),
+        cache_write_1h_tokens=total.cache_write_1h_tokens + more.cache_write_1h_tokens,
+        web_searches=total.web_searches + more.web_searches,
+        service_tier=more.service_tier or total.service_tier,
+        region=more.region or total.region,
     )
+
+
+def service_tier(name: object) -> str | None:
+    """Return a provider's name of a tier as `Usage` has it, which is None for the standard tier."""
+    is_standard = not isinstance(name, str) or name in ("", "standard", "default", "auto")
+    return None if is_standard else str(name)
+
+
+def is_fuller(usage: Usage, than: Usage) -> bool:
+    """Whether a record of a reply replaces another. Early rows and copies may count less."""
+    return (usage.output_tokens, usage.prompt_tokens) >= (than.output_tokens, than.prompt_tokens)
 
 
 def new_id() -> str:

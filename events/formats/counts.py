@@ -7,15 +7,34 @@ from contextlib import suppress
 from typing import Any
 
 from wakeline.events import jsontext
-from wakeline.events.messages import Usage
+from wakeline.events.messages import Usage, service_tier
 
 Bad = list[str] | None
 
+_ANYWHERE = ("", "global", "not_available")
+
 
 def of_claude(usage: dict[str, Any], cost: object = None, bad: Bad = None) -> Usage:
-    names = ("input", "output", "cache_read_input", "cache_creation_input")
-    fresh, output, read, written = (count(usage.get(f"{name}_tokens"), bad) for name in names)
-    return Usage(fresh, output, read, written, cost_usd=dollars(cost))
+    """Read the usage of Anthropic's API. Fast mode is taken as a service tier."""
+    given = usage.get
+    written, for_an_hour, searches = count(given("cache_creation_input_tokens"), bad), 0, 0
+    if parts := _section(given("cache_creation"), bad):
+        for_an_hour = count(parts.get("ephemeral_1h_input_tokens"), bad)
+        written = max(written, for_an_hour + count(parts.get("ephemeral_5m_input_tokens"), bad))
+    if tools := _section(given("server_tool_use"), bad):
+        searches = count(tools.get("web_search_requests"), bad)
+    region = given("inference_geo")
+    return Usage(
+        count(given("input_tokens"), bad),
+        count(given("output_tokens"), bad),
+        count(given("cache_read_input_tokens"), bad),
+        written,
+        cost_usd=None if cost is None else dollars(cost),
+        cache_write_1h_tokens=for_an_hour,
+        web_searches=searches,
+        service_tier=service_tier(given("speed")) or service_tier(given("service_tier")),
+        region=region if isinstance(region, str) and region not in _ANYWHERE else None,
+    )
 
 
 def of_codex(usage: dict[str, Any], bad: Bad = None) -> Usage:
@@ -50,6 +69,14 @@ def count(value: object, bad: Bad = None) -> int:
     if value is not None and bad is not None:
         bad.append(f"{jsontext.encode(value).decode()[:40]} is no token count, and was left out")
     return 0
+
+
+def _section(value: object, bad: Bad) -> dict[str, Any] | None:
+    if isinstance(value, dict):
+        return value
+    if value and bad is not None:
+        bad.append(f"{jsontext.encode(value).decode()[:40]} holds no counts, and was left out")
+    return None
 
 
 def _number(value: object) -> float | None:
