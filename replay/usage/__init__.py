@@ -1,6 +1,6 @@
 """Reports tokens and cost over whole stores, by day, model, project or session."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -50,6 +50,28 @@ def report(
     progress: Progress | None = None,
 ) -> Report:
     """Group usage. Days are local, and a child counts towards its root's session and project."""
+    paid, damage = paid_in(stores, scope, home=home, progress=progress)
+    groups: dict[str, list[Charge]] = {}
+    for charge in paid:
+        groups.setdefault(_KEYS[by](charge) or UNKNOWN, []).append(charge)
+    rows = [
+        _row(key, group, group[0].root.title if by == "session" else None)
+        for key, group in sorted(groups.items())
+    ]
+    if by != "day":
+        rows.sort(key=lambda row: row.priced_usd, reverse=True)
+    total = _row("total", [charge for group in groups.values() for charge in group])
+    return Report(by, rows, total, damage)
+
+
+def paid_in(
+    stores: Sequence[Store],
+    scope: Scope = EVERYTHING,
+    *,
+    home: Path | None = None,
+    progress: Progress | None = None,
+) -> tuple[Iterator[Charge], list[Damaged]]:
+    """Return each paid request in a scope once, and the damage. Exports list what a report sums."""
     home = home or default_home()
     ledgers, damage = [], []
     parents: dict[str, str] = {}
@@ -60,18 +82,8 @@ def report(
         ledgers += found
         damage += damaged
         parents |= {id_: link.parent_session_id for id_, link in template_links(store.root).items()}
-    groups: dict[str, list[Charge]] = {}
-    for charge in charges(ledgers, parents, PriceList(home)):
-        if scope.has_time(charge.request.time) and scope.has_log(charge.root):
-            groups.setdefault(_KEYS[by](charge) or UNKNOWN, []).append(charge)
-    rows = [
-        _row(key, group, group[0].root.title if by == "session" else None)
-        for key, group in sorted(groups.items())
-    ]
-    if by != "day":
-        rows.sort(key=lambda row: row.priced_usd, reverse=True)
-    total = _row("total", [charge for group in groups.values() for charge in group])
-    return Report(by, rows, total, damage)
+    every = charges(ledgers, parents, PriceList(home))
+    return (c for c in every if scope.has_time(c.request.time) and scope.has_log(c.root)), damage
 
 
 @lru_cache(maxsize=4096)

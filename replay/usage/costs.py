@@ -48,6 +48,14 @@ def tree_with_charges(tree: Tree, home: Path | None = None) -> tuple[Tree, list[
     return repriced(tree), root[1] if root else []
 
 
+def paid_by(tree: Tree, home: Path | None = None) -> list[Charge]:
+    """Return each paid request of a session and its descendants once, for an export."""
+    home, members = home or default_home(), list(tree.summaries())
+    logs = _ledgers({member.path for member in members}, home)
+    links = {member.id: tree.summary.id for member in members[1:]}
+    return list(charges([logs[member.path] for member in members], links, PriceList(home)))
+
+
 # By a log's path: the sessions of its tree, and their charges.
 _Found = dict[str, tuple[list[Summary], list[Charge]]]
 
