@@ -1,9 +1,9 @@
 """Streams the events of a log. It never raises on content and never hides damage."""
 
 import re
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from itertools import islice
-from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
 
@@ -231,6 +231,11 @@ def header_of(path: Path) -> Header | None:
     reader = Reader(path)
     next(iter(reader), None)
     return reader.header
+
+
+def is_no_session(path: Path) -> bool:
+    first = next(iter(Reader(path)), None)
+    return isinstance(first, Damage) and first.code == NO_SESSION
 
 
 def may_hold(path: Path, event_type: str) -> bool:

@@ -9,7 +9,7 @@ from typing import Self
 from wakeline.events.errors import NotFound, UsageError
 from wakeline.events.formats.dsh_templates import template_links
 from wakeline.events.lock import LOCK_NAME
-from wakeline.events.reader import Reader, header_of
+from wakeline.events.reader import Reader, header_of, is_no_session
 from wakeline.events.vocabulary import FORMAT_VERSION, Event, Header, Origin, RunStarted
 
 LOG_NAME = f"session.v{FORMAT_VERSION}.jsonl.zstd"
@@ -149,7 +149,7 @@ class Store:
     def _last(self) -> Path:
         linked = template_links(self.root)
         for log in sorted(self.logs(), key=_modified, reverse=True):
-            if name_of(log) not in linked and not _is_child(log):
+            if name_of(log) not in linked and not (_is_child(log) or is_no_session(log)):
                 return log
         raise UsageError(f"no sessions in {self.root} yet; start one with `wakeline run`")
 

@@ -13,7 +13,7 @@ from wakeline.events.errors import WakelineError
 from wakeline.events.formats.dsh_templates import Links, linked_children, template_links
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
-from wakeline.events.reader import Reader, header_of, is_foreign
+from wakeline.events.reader import NO_SESSION, Reader, header_of, is_foreign
 from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
 from wakeline.projections.approvals import Question
@@ -129,7 +129,11 @@ def entries(store: Store, home: Path | None = None) -> dict[str, Entry]:
         entry = cache.entries.get(log)
         found[log] = entry if entry and entry.stamp == stamp_of(log) else read_entry(Path(log))
     cache.save({log: entry for log, entry in found.items() if entry.summary.format})
-    return found
+    return {log: entry for log, entry in found.items() if is_session(entry)}
+
+
+def is_session(entry: Entry) -> bool:
+    return not any(part.code == NO_SESSION for part in entry.summary.damage)
 
 
 def children_by_header(path: Path, session_id: str) -> Iterator[Path]:

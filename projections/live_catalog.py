@@ -127,7 +127,10 @@ class LiveCatalog:
             self._forget(log)
         elif entry is None or entry.stamp != stamp or log in self._unsettled:
             began = time.time_ns()
-            self._keep(log, catalog.read_entry(Path(log)), began)
+            if catalog.is_session(entry := catalog.read_entry(Path(log))):
+                self._keep(log, entry, began)
+            else:
+                self._forget(log)
         elif entry.is_open or is_relinked:
             self._keep(log, entry, None)
 

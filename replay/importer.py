@@ -14,7 +14,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.formats import dsh
 from wakeline.events.lock import Lock
-from wakeline.events.reader import Reader, header_of
+from wakeline.events.reader import Reader, header_of, is_no_session
 from wakeline.events.store import Store
 from wakeline.events.writer import write_whole
 from wakeline.projections import catalog
@@ -38,7 +38,7 @@ def sources(given: Sequence[Path]) -> Iterator[Path]:
     """Yield the logs in each folder, and each file with its children."""
     for path in (path.expanduser().absolute() for path in given):
         if path.is_dir():
-            yield from sorted(Store(path).logs())
+            yield from (log for log in sorted(Store(path).logs()) if not is_no_session(log))
         elif path.exists():
             yield from (Path(summary.path) for summary in catalog.tree_of(path).summaries())
         else:

@@ -13,7 +13,7 @@ from wakeline.events.follower import Follower, watch_folders
 from wakeline.events.formats.dsh_templates import linked_children, template_links
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
-from wakeline.events.reader import Reader
+from wakeline.events.reader import NO_SESSION, Reader
 from wakeline.events.store import Store, log_in, name_of, version_in
 from wakeline.events.vocabulary import Event, ToolResult
 from wakeline.events.writer import now_ms
@@ -159,7 +159,11 @@ def _all_of(source: _Source) -> Iterator[TailRecord]:
     live, whole = source.follower.reader, Reader(source.path)
     if is_locked(source.path.parent) or (live.header and live.cursor == _stat(str(live.path))[1]):
         return
-    codes = ("torn-tail", "no-final-newline") if live.header else ("not-a-log", "unreadable")
+    codes = (
+        ("torn-tail", "no-final-newline")
+        if live.header
+        else ("not-a-log", NO_SESSION, "unreadable")
+    )
     for record in whole:
         # This happens for a Claude Code transcript that names no folder.
         if whole.header and not live.header:

@@ -21,7 +21,7 @@ from wakeline.events import disk, jsontext
 from wakeline.events.errors import WakelineError
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
-from wakeline.events.reader import Reader
+from wakeline.events.reader import NO_SESSION, Reader
 from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
 from wakeline.projections import cache
@@ -98,6 +98,7 @@ class Index(ABC):
         for name, stored, damage in self._db.execute(query):
             path, about = os.fsdecode(name), decode_about(stored)
             places = msgspec.json.decode(damage, type=list[Damage])
+            places = [place for place in places if place.code != NO_SESSION]
             if is_locked(Path(path).parent):  # its last frame is being written
                 places = [place for place in places if place.code != "torn-tail"]
             if places and (about.cwd is None or scope.has_log(about)):

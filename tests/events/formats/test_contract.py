@@ -125,3 +125,24 @@ def test_an_unknown_row_is_named_and_a_bad_line_costs_only_itself(harness, name)
 
 def test_every_format_has_a_plain_case():
     assert all((FIELD / PLAIN[name][0]).is_dir() for name in NAMES)
+
+
+@pytest.mark.parametrize(
+    "content",
+    [
+        "",
+        '{"display": "a prompt", "timestamp": 1}\n',
+        '{"type": "summary", "summary": "Of another file", "leafUuid": "x"}\n',
+        '{"type": "queue-operation", "operation": "enqueue", "sessionId": "s"}\n',
+    ],
+)
+def test_a_sound_file_that_is_no_session_is_neither_listed_nor_damage(harness, content):
+    folder = harness.write("store/project/other.jsonl", content).parents[1]
+    assert harness.cli("ls", "--root", folder, "--json").json == []
+    assert harness.cli("audit", "--root", folder, "--json").json["findings"] == []
+    assert total(harness, "--root", folder)["requests"] == 0
+    assert harness.cli("import", folder, "--json").json == []
+    harness.cli("show", "last", "--root", folder, expect=2)
+    assert "not a session" in harness.cli("show", folder / "project/other.jsonl", expect=1).stderr
+    harness.write("store/project/other.jsonl", "\x01garbage\n")
+    assert harness.cli("ls", "--root", folder, "--json", expect=1).json[0]["status"] == "damaged"

@@ -3,26 +3,32 @@
 from pathlib import Path
 from typing import Annotated
 
-from typer import Argument
+from typer import Argument, Option
 
 from wakeline.cli import options, terminal
 
 
 def blame(
     file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False)],
+    everywhere: Annotated[
+        bool, Option("--all", help="Also infer authors from the edits in other agents' histories.")
+    ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
     """Show the session, step, model and prompt that wrote each line of a file."""
     from wakeline.cli.views import files
-    from wakeline.events.store import Store, home
+    from wakeline.events import homes
+    from wakeline.events.store import home
     from wakeline.replay.blame import blame as blame_of
 
-    found = blame_of(file, Store.given(root), home())
+    stores = homes.stores(root, everywhere)
+    # The store that `--root` names may be another agent's.
+    found = blame_of(file, stores[0], home(), infer_from=stores if everywhere or root else ())
     if json:
         terminal.print_json(found)
     else:
         files.show_blame(found)
     for gap in found.gaps:
-        terminal.note(f"warning: {gap}, so lines that it wrote may not be marked", "yellow")
+        terminal.note(f"warning: {gap}, so an agent's lines may not be marked", "yellow")
     return 0

@@ -55,15 +55,19 @@ def show_blame(found: blame.Blame) -> None:
     )
     for line in calls.values():
         facts = f"turn {line.turn}, step {line.step}, {line.tool}, {line.model or 'no model'}"
+        facts += f", inferred from its {line.format} history" if line.inferred else ""
         terminal.out(f"\n{_call(line):{width}} {one_line(facts, 200)}", "bold")
         terminal.out(f"{'':{width}} > {one_line(line.prompt or '', 200)}")
     if not calls:
         terminal.note("no agent is known to have written any of these lines", "dim")
-    elif not all(line.certain for line in calls.values()):
+    if not all(line.certain or line.inferred for line in calls.values()):
         terminal.note(f"* {DOUBT}", "dim")
+    if any(line.inferred for line in calls.values()):
+        terminal.note("~ inferred: the line matches the text of an edit that was recorded", "dim")
 
 
 def _call(line: blame.Line) -> str:
     if line.session is None:
         return ""
-    return f"{short_id(line.session)}:{line.seq}{'' if line.certain else '*'}"
+    doubt = "~" if line.inferred else "*"
+    return f"{short_id(line.session)}:{line.seq}{'' if line.certain else doubt}"

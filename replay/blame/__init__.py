@@ -3,10 +3,14 @@
 The file's versions become commits in a scratch repository, and `git blame` does the rest. Each
 version before a call has the results of the earlier calls as its parents. So a line is still found
 after another session has worked on a different version, as one in a worktree does.
+
+Other agents' histories have no snapshots. `inference.py` attributes the remaining lines to them.
 """
 
+import math
 import os
-from collections.abc import Iterator
+import re
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +18,13 @@ from msgspec import Struct
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.events.reader import is_foreign
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.snapshots import CallSite
 from wakeline.projections.summary import Summary
+from wakeline.replay.blame import inference
+from wakeline.replay.blame.edits import RecordedEdit, edits_of
 from wakeline.runtime.snapshots.deltas import deltas_of, still_stored
 from wakeline.runtime.snapshots.history import read_member, repository_named
 from wakeline.tools.system import git
@@ -41,6 +48,8 @@ class Line(Struct):
     model: str | None = None
     prompt: str | None = None
     certain: bool = True  # If not, it was written while a command ran, so perhaps by the user.
+    inferred: bool = False  # from the text of a recorded edit, and not from snapshots
+    format: str | None = None  # of the session's history
 
 
 class Blame(Struct):
@@ -50,15 +59,24 @@ class Blame(Struct):
 
 
 class _Write(NamedTuple):
-    session: str
+    summary: Summary
     site: CallSite
     data: v.Snapshot
     delta: Delta
     repository: Repository
 
 
-def blame(file: Path, store: Store, home: Path, logs: set[str] | None = None) -> Blame:
-    """With `logs`, only the sessions at those paths count as authors."""
+def blame(
+    file: Path,
+    store: Store,
+    home: Path,
+    logs: set[str] | None = None,
+    infer_from: Sequence[Store] = (),
+) -> Blame:
+    """With `logs`, only the sessions at those paths count as authors.
+
+    Lines that no snapshot explains are looked for in the edits that `infer_from` has recorded.
+    """
     path = Path(os.path.realpath(file))
     content = entries.read(path.parent, path.name, entries.stat_of(path.parent, path.name)).content
     if content is None:
@@ -70,18 +88,62 @@ def blame(file: Path, store: Store, home: Path, logs: set[str] | None = None) ->
     writes = _writes(path, summaries, home, gaps)
     texts = content.decode(errors="replace").removesuffix("\n").split("\n") if content else []
     authors = _authors(writes, content) if writes and texts else [None] * len(texts)
-    rows = enumerate(zip(texts, authors, strict=True), 1)
-    return Blame(spelt(str(path)), [_line(n, text, write) for n, (text, write) in rows], gaps)
+    lines = [Line(number, text.removesuffix("\r")) for number, text in enumerate(texts, 1)]
+    for line, write in zip(lines, authors, strict=True):
+        if write:
+            _mark(line, write.summary, write.site, write.data.certain)
+    if infer_from and len(lines) > inference.MOST_LINES:
+        gaps.append(f"nothing is inferred for a file of over {inference.MOST_LINES:,} lines")
+    elif infer_from and (edits := _recorded_edits(path, catalog.summaries_in(infer_from), gaps)):
+        found = inference.authors(
+            edits, [line.text for line in lines], _committed(path, len(lines))
+        )
+        for line, edit in zip(lines, found, strict=True):
+            if edit and line.session is None:
+                _mark(line, edit.summary, edit.site, False)
+                line.inferred = True
+    return Blame(spelt(str(path)), lines, gaps)
 
 
-def _line(number: int, text: str, write: _Write | None) -> Line:
-    line = Line(number, text.removesuffix("\r"))
-    if write:
-        site, call = write.site, write.site.call
-        line.session, line.seq, line.turn, line.step = write.session, site.seq, call.turn, call.step
-        line.tool, line.model, line.prompt = call.name, site.model, site.prompt
-        line.certain = write.data.certain
-    return line
+def _mark(line: Line, summary: Summary, site: CallSite, certain: bool) -> None:
+    line.session, line.format, line.seq = summary.id, summary.format, site.seq
+    line.turn, line.step, line.tool = site.call.turn, site.call.step, site.call.name
+    line.model, line.prompt, line.certain = site.model, site.prompt, certain
+
+
+def _recorded_edits(path: Path, summaries: list[Summary], gaps: list[str]) -> list[RecordedEdit]:
+    """Return the edits of the file in the sessions that have no snapshots, the oldest first."""
+    path = in_checkout(path)
+    paths = {path, *_earlier_names(path)}
+    names, found = {one.name for one in paths}, []
+    for summary in sorted(summaries, key=lambda summary: summary.created_at):
+        if not any(_may_have(summary, name) for name in names):
+            continue
+        if is_foreign(summary.format) or not _has_snapshots(summary):
+            own = [edit for edit in edits_of(summary, names) if in_checkout(edit.path) in paths]
+            gaps += [f"the log of {summary.id} is damaged"] if own and summary.damage else []
+            found += own
+    # A fork may repeat its source's calls, which then belong to the older session.
+    first = {(e.site.call.call_id, e.site.time, e.replacement): e for e in reversed(found)}
+    return sorted(first.values(), key=lambda edit: (edit.site.time, edit.site.seq))
+
+
+def _has_snapshots(summary: Summary) -> bool:
+    return catalog.read_entry(Path(summary.path)).facts.has_snapshots
+
+
+def _committed(path: Path, count: int) -> list[float]:
+    """Return the time by which git had each line, since no later edit can have written it."""
+    # Attributes could name a program that converts the file, so git is told to run none.
+    words = ("--literal-pathspecs", "blame", "--line-porcelain", "--no-textconv", "--", str(path))
+    try:
+        listing = git.run_on_files(workspace_of(path.parent), *words)
+    except git.GitError:
+        listing = ""
+    times = [
+        (int(time) + 1) * 1000.0 for time in re.findall(r"(?m)^committer-time (\d+)$", listing)
+    ]
+    return times if len(times) == count else [math.inf] * count
 
 
 def _writes(path: Path, summaries: list[Summary], home: Path, gaps: list[str]) -> list[_Write]:
@@ -145,7 +207,7 @@ def _writes_of(
             moved = (
                 old for old, other in deltas.items() if delta.after and other == (delta.after, None)
             )
-            yield _Write(member.id, site, data, delta, repository), next(moved, None)
+            yield _Write(summary, site, data, delta, repository), next(moved, None)
 
 
 def _may_have(summary: Summary, basename: str) -> bool:
