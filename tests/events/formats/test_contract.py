@@ -139,7 +139,8 @@ def test_every_format_has_a_plain_case():
 def test_a_sound_file_that_is_no_session_is_neither_listed_nor_damage(harness, content):
     folder = harness.write("store/project/other.jsonl", content).parents[1]
     assert harness.cli("ls", "--root", folder, "--json").json == []
-    assert harness.cli("audit", "--root", folder, "--json").json["findings"] == []
+    (finding,) = harness.cli("audit", "--root", folder, "--json").json["findings"]
+    assert finding["severity"] == "note" and "other.jsonl" in finding["message"]
     assert total(harness, "--root", folder)["requests"] == 0
     assert harness.cli("import", folder, "--json").json == []
     harness.cli("show", "last", "--root", folder, expect=2)

@@ -32,5 +32,8 @@ def audit(
     select, expect = session_filter(None, None, since, until), findings.head(expect, sessions)
     trees = [catalog.tree_of(lookup.for_reading(root, reference)) for reference in sessions or ()]
     named = {summary.path: summary for tree in trees for summary in tree.summaries()}
-    found = named.values() if trees else catalog.summaries_in(homes.stores(root, everywhere))
-    return findings.audit(select(list(found)), expect, json)
+    stores = [] if trees else homes.stores(root, everywhere)
+    found = list(named.values()) if trees else catalog.summaries_in(stores)
+    listed = {summary.path for summary in found}
+    unlisted = [log for store in stores for log in store.logs() if str(log) not in listed]
+    return findings.audit(select(found), expect, json, unlisted)

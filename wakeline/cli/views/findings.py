@@ -24,16 +24,20 @@ def head(expect: str | None, references: list[str] | None) -> str | None:
     return expect.strip().lower()
 
 
-def audit(summaries: Iterable[Summary], expect: str | None, as_json: bool) -> int:
+def audit(
+    summaries: Iterable[Summary], expect: str | None, as_json: bool, unlisted: Iterable[Path]
+) -> int:
     reports: list[Report] = []
     for summary in summaries:
         reports.append(audits.audit(summary, None if reports else expect))
         if not as_json:
             terminal.out_lines(_report(reports[-1]))
-    findings = [finding for report in reports for finding in report.findings]
+    skipped = list(audits.skipped(unlisted))
+    findings = [*(finding for report in reports for finding in report.findings), *skipped]
     if as_json:
         terminal.print_json({"findings": findings, "heads": {r.session: r.head for r in reports}})
     else:
+        terminal.out_lines(map(_finding, skipped))
         totals = Counter(finding.severity for finding in findings)
         counts = ", ".join(count(totals[name], name) for name in ("error", "warning", "note"))
         terminal.out(f"{count(len(reports), 'log')}: {counts}", "bold")
