@@ -28,6 +28,8 @@ _UNFINISHED = ("torn-tail", "no-final-newline")
 _MAX_BAD_LINES = 1000
 _DSH_START = re.compile(rb'[^\n]{0,200}"type" ?: ?"session"')
 
+Place = tuple[Header | None, bool, int, int | None, "Transcript | None"]
+
 
 class _NotALog(Exception):
     def __init__(self, code: str, message: str) -> None:
@@ -70,6 +72,24 @@ class Reader:
     def skip(self, header: Header, offset: int, next_seq: int) -> None:
         """Start at a later frame of a v4 log. The caller must add the earlier bytes to `chain`."""
         self.header, self.cursor, self._next_seq = header, offset, next_seq
+
+    def can_pause(self) -> bool:
+        """Whether a live reader can stop at the log's end, and another go on from its `place`."""
+        probe = Reader(self.path)
+        next(iter(probe), None)
+        if probe._transcript:
+            return probe._transcript.can_pause()
+        return probe.header is not None and probe.is_native
+
+    def place(self) -> "Place":
+        return self.header, self.is_plain, self.cursor, self._next_seq, self._transcript
+
+    def go_to(self, place: "Place") -> None:
+        self.header, self.is_plain, self.cursor, self._next_seq, self._transcript = place
+
+    def stop_waiting(self) -> None:
+        """Make a live reader take the log as finished, the next time that it is iterated."""
+        self._live = False
 
     def held_back(self) -> list[Event]:
         """Return the events that a live reader is buffering in case the file grows."""

@@ -4,7 +4,9 @@ the disk: an entry counts only while its log has the same inode, size and change
 import os
 import sys
 import time
+from collections.abc import Iterable, Iterator
 from contextlib import suppress
+from functools import cache
 from hashlib import sha256
 from pathlib import Path
 
@@ -15,6 +17,7 @@ from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Facts
 
 Stamp = tuple[int, int, int]
+_PARTS = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
 _SETTLED_NS = 20_000_000  # file times are coarse: a log this fresh may change again unnoticed
 
 
@@ -70,19 +73,29 @@ class Cache:
                 disk.write_private(self._path, msgspec.msgpack.encode(_File(self._code, kept)))
 
 
-def code_stamp() -> int:
+@cache
+def code_stamp(*folders: str) -> int:
     """Another version of the code, or of Python's Unicode tables, may fold a log differently.
 
-    It fits SQLite's `user_version`, and is never 0.
+    It is a digest of the source, since an installer may give all versions the same file times.
+    `folders` replace those of the code that reads logs. It fits SQLite's `user_version`, and is
+    never 0.
     """
-    times = sorted(source.st_mtime_ns for source in _sources())
-    return int.from_bytes(sha256(f"{sys.version} {times}".encode()).digest()[:4]) >> 1 or 1
+    digest = sha256(sys.version.encode())
+    for source in _sources(folders or _PARTS):
+        with open(source, "rb", buffering=0) as file:
+            digest.update(file.read())
+    return int.from_bytes(digest.digest()[:4]) >> 1 or 1
 
 
 def code_changed_since(time_ns: int) -> bool:
-    return any(source.st_ctime_ns > time_ns for source in _sources())
+    return any(os.stat(source).st_ctime_ns > time_ns for source in _sources(_PARTS))
 
 
-def _sources() -> list[os.stat_result]:
-    parts = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
-    return [source.stat() for part in parts for source in Path(part).glob("**/*.py")]
+def _sources(folders: Iterable[str]) -> Iterator[str]:
+    for folder in folders:
+        for entry in sorted(os.scandir(folder), key=lambda entry: entry.name):
+            if entry.name.endswith(".py") and entry.is_file():
+                yield entry.path
+            elif entry.is_dir() and entry.name != "__pycache__":
+                yield from _sources([entry.path])

@@ -18,7 +18,7 @@ from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
 from wakeline.projections.approvals import Question
 from wakeline.projections.base import Fold
-from wakeline.projections.cache import Cache, Entry, stamp_of
+from wakeline.projections.cache import Cache, Entry, Stamp, stamp_of
 from wakeline.projections.instructions import Provenance
 from wakeline.projections.state import Overview, State
 from wakeline.projections.status import Status
@@ -124,12 +124,20 @@ def _listed(store: Store, home: Path | None) -> list[Tree]:
 def entries(store: Store, home: Path | None = None) -> dict[str, Entry]:
     """What each log of a store says, by its path. Only those that have changed are read."""
     cache = Cache(home or stores.home(), store.root)
-    found = {}
-    for log in store.names():
-        entry = cache.entries.get(log)
-        found[log] = entry if entry and entry.stamp == stamp_of(log) else read_entry(Path(log))
+    stamps = {log: stamp_of(log) for log in store.names()}
+    known = cache.entries
+    changed = {log: s for log, s in stamps.items() if log not in known or known[log].stamp != s}
+    read = _read_entries(changed) if changed else {}
+    found = {log: read.get(log) or known[log] for log in stamps}
     cache.save({log: entry for log, entry in found.items() if entry.summary.format})
     return {log: entry for log, entry in found.items() if is_session(entry)}
+
+
+def _read_entries(logs: dict[str, Stamp | None]) -> dict[str, Entry]:
+    from wakeline.projections.parallel import spread
+
+    sizes = [stamp[1] if stamp else 0 for stamp in logs.values()]
+    return dict(spread(lambda log: iter([read_entry(Path(log))]), list(logs), sizes))
 
 
 def is_session(entry: Entry) -> bool:

@@ -4,29 +4,22 @@ A checkpoint is a cache. It counts only for the code that saved it, and the writ
 the log still starts with the same bytes. If it is missing or damaged, the log is read in full.
 """
 
-import io
 import pickle
 import time
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import zstandard
 
 from wakeline.events import disk, frames
 from wakeline.events.writer import Mark
-from wakeline.projections import cache
+from wakeline.projections import cache, pickles
 from wakeline.projections.state import State
 
 INTERVAL = 2000  # Fewer events than this are folded faster than a checkpoint is saved.
 _KEPT = 20  # Only the sessions that were saved last have a checkpoint.
 _LOADED_NS = time.time_ns()
-_HELPERS = {
-    ("array", "array"),
-    ("array", "_array_reconstructor"),
-    ("collections", "defaultdict"),
-    ("msgspec._utils", "rebuild"),
-}
 # Creating an object of these modules has no effect outside the object.
 _OWN_MODULES = {type(part).__module__ for part in (State(), *State().projections)} | {
     "wakeline.events.messages",
@@ -40,24 +33,15 @@ class Checkpoint(NamedTuple):
     state: State
 
 
-class _Unpickler(pickle.Unpickler):
-    """Creates only the plain objects that a state consists of, so that a file cannot run code."""
-
-    def find_class(self, module: str, name: str) -> Any:
-        if (module, name) in _HELPERS:
-            return super().find_class(module, name)
-        if module in _OWN_MODULES or module.startswith("wakeline.events.vocabulary."):
-            found = super().find_class(module, name)
-            if isinstance(found, type) and found.__module__ == module:
-                return found
-        raise pickle.UnpicklingError(f"{module}.{name} is no part of a state")
+def _is_plain(module: str) -> bool:
+    return module in _OWN_MODULES or module.startswith("wakeline.events.vocabulary.")
 
 
 def load(home: Path, log: Path) -> Checkpoint | None:
     # Unpickling can raise almost any exception, and none of them may stop a resume.
     with suppress(Exception), disk.open_regular(_path(home, log)) as file:
         if file.readline() == _stamp() and not cache.code_changed_since(_LOADED_NS):
-            mark, state = _Unpickler(io.BytesIO(zstandard.decompress(file.read()))).load()
+            mark, state = pickles.loads(zstandard.decompress(file.read()), _is_plain)
             return Checkpoint(Mark(*mark), state)
     return None
 

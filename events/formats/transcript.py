@@ -42,6 +42,10 @@ class Transcript:
             self.cursor = batch.end or self.cursor
         yield from self.converter.finish(may_grow=live)
 
+    def can_pause(self) -> bool:
+        """Whether this object holds all that is needed to go on, so that it can be stored."""
+        return type(self) is Transcript
+
     def _fed(self, row: Row, offset: int) -> Iterator[Event | Damage]:
         yield from self.converter.feed(row, offset)
         while self.converter.bad_counts:

@@ -12,7 +12,7 @@ from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
 from contextlib import closing, contextmanager, suppress
 from pathlib import Path
-from typing import ClassVar, Self, TypeVar
+from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
 import msgspec
 import zstandard
@@ -21,12 +21,11 @@ from wakeline.events import disk, jsontext
 from wakeline.events.errors import WakelineError
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
-from wakeline.events.reader import NO_SESSION, Reader
+from wakeline.events.reader import NO_SESSION
 from wakeline.events.store import Store
-from wakeline.events.vocabulary import Event
-from wakeline.projections import cache
-from wakeline.projections.catalog import MAX_DAMAGE
-from wakeline.projections.index.logs import Damaged, LogInfo, LogInfoFold, Scope
+from wakeline.projections import cache, parallel
+from wakeline.projections.index.logs import Damaged, LogInfo, Scope
+from wakeline.projections.index.reading import Ending
 
 Progress = Callable[[int, int], None]  # logs read, and logs to read
 T = TypeVar("T")
@@ -37,9 +36,18 @@ _BROKEN = (sqlite3.DatabaseError, zstandard.ZstdError, msgspec.DecodeError, Unic
 _COMMIT_SECONDS = 3  # an interrupted build loses no more than this
 _SCHEMA = """
 CREATE TABLE logs (id INTEGER PRIMARY KEY, path BLOB NOT NULL, stamp TEXT, about BLOB, damage BLOB);
+CREATE TABLE bookmarks (log INTEGER PRIMARY KEY, bookmark BLOB);
 CREATE INDEX stamps ON logs (path, stamp);
 CREATE INDEX damaged ON logs (path) WHERE damage IS NOT NULL;
 """
+
+
+class _Job(NamedTuple):
+    path: str
+    log: int
+    stamp: str | None  # None if the log is so fresh that it may change again unnoticed
+    size: int
+    bookmark: bytes | None
 
 
 class Index(ABC):
@@ -49,9 +57,18 @@ class Index(ABC):
     def __init__(self, database: sqlite3.Connection) -> None:
         self._db = database
 
+    @staticmethod
     @abstractmethod
-    def _put(self, log: int, events: Iterator[Event]) -> None:
-        """Replace everything that is stored for a log. With no events, its data is removed."""
+    def _read(path: Path, bookmark: bytes | None) -> Iterator[Any]:
+        """Yield a log's parts and then its `Ending`. This may run in another process."""
+
+    def _add(self, log: int, part: Any) -> None:
+        """Store a part of a log. It may be stored already."""
+        raise NotImplementedError
+
+    @abstractmethod
+    def _finish(self, log: int, rest: Any) -> None:
+        """Store the rest of a log, and remove what it no longer has. None removes all of it."""
 
     @classmethod
     def query(
@@ -126,44 +143,57 @@ class Index(ABC):
             stamp = cache.stamp_of(name)
             kept, log = known.pop(os.fsencode(name), (None, None))
             if kept != str(stamp):
-                changed.append((name, log, stamp and cache.is_settled(stamp, began) and stamp))
+                lasting = str(stamp) if stamp and cache.is_settled(stamp, began) else None
+                changed.append(self._job(name, log, lasting, stamp[1] if stamp else 0))
         for _, log in known.values() if only is None else ():
-            self._put(log, iter(()))
+            self._finish(log, None)
             self._db.execute("DELETE FROM logs WHERE id = ?", (log,))
-        committed = time.monotonic()
-        for done, (name, log, lasting) in enumerate(changed):
-            if progress:
-                progress(done, len(changed))
-            self._read(Path(name), log, str(lasting) if lasting else None)
-            if time.monotonic() > committed + _COMMIT_SECONDS:
-                self._db.commit()
-                committed = time.monotonic()
+            self._db.execute("DELETE FROM bookmarks WHERE log = ?", (log,))
+        if changed:
+            self._read_all(changed, progress or (lambda *_: None))
         self._db.commit()
 
-    def _read(self, path: Path, log: int | None, stamp: str | None) -> None:
-        reader, fold = Reader(path), LogInfoFold()
-        damage: list[Damage] = []
-
-        def events() -> Iterator[Event]:
-            for record in reader:
-                if isinstance(record, Event):
-                    fold.apply(record)
-                    yield record
-                elif len(damage) < MAX_DAMAGE:
-                    damage.append(record)
-
+    def _job(self, name: str, log: int | None, stamp: str | None, size: int) -> _Job:
         if log is None:
             insert = "INSERT INTO logs (path) VALUES (?)"
-            log = self._db.execute(insert, (os.fsencode(path),)).lastrowid
+            log = self._db.execute(insert, (os.fsencode(name),)).lastrowid
             assert log is not None
-        self._put(log, events())
-        if any(place.code == "unreadable" for place in damage):
-            stamp = None  # The file may become readable without changing.
-        about = jsontext.encode(fold.about(path, reader.header))
+        row = self._db.execute("SELECT bookmark FROM bookmarks WHERE log = ?", (log,)).fetchone()
+        return _Job(name, log, stamp, size, row[0] if row else None)
+
+    def _read_all(self, jobs: list[_Job], progress: Progress) -> None:
+        """A log gets its stamp with its last part, so one that is half stored is read again."""
+
+        def work(job: _Job) -> Iterator[Any]:
+            return self._read(Path(job.path), job.bookmark)
+
+        done: set[int] = set()
+        committed = time.monotonic()
+        progress(0, len(jobs))
+        with closing(parallel.spread(work, jobs, [job.size for job in jobs])) as parts:
+            for job, part in parts:
+                if not isinstance(part, Ending):
+                    self._add(job.log, part)
+                    continue
+                self._end(job, part)
+                done.add(job.log)
+                if len(done) < len(jobs):
+                    progress(len(done), len(jobs))
+                if time.monotonic() > committed + _COMMIT_SECONDS:
+                    self._db.commit()
+                    committed = time.monotonic()
+
+    def _end(self, job: _Job, ending: Ending) -> None:
+        self._finish(job.log, ending.rest)
+        # A file may become readable without changing.
+        is_read = all(place.code != "unreadable" for place in ending.damage)
+        damage = jsontext.encode(ending.damage) if ending.damage else None
         self._db.execute(
             "UPDATE logs SET stamp = ?, about = ?, damage = ? WHERE id = ?",
-            (stamp, about, jsontext.encode(damage) if damage else None, log),
+            (job.stamp if is_read else None, jsontext.encode(ending.about), damage, job.log),
         )
+        if ending.bookmark or job.bookmark:
+            self._db.execute("REPLACE INTO bookmarks VALUES (?, ?)", (job.log, ending.bookmark))
 
 
 class _Outdated(Exception):

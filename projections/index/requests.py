@@ -4,7 +4,9 @@ It holds only what the logs say. Prices are applied later, so a change of prices
 """
 
 import os
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+from typing import Any
 
 import msgspec
 from msgspec import Struct
@@ -13,6 +15,7 @@ from msgspec.structs import replace
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage
+from wakeline.projections.index import reading
 from wakeline.projections.index.base import Index, decode_about
 from wakeline.projections.index.logs import LogInfo
 from wakeline.projections.usage import is_request
@@ -54,25 +57,42 @@ class RequestIndex(Index):
         about, ledger = self._db.execute(query, (os.fsencode(path),)).fetchone()
         return decode_about(about), _decode_ledger(ledger) if ledger else Ledger()
 
-    def _put(self, log: int, events: Iterator[v.Event]) -> None:
-        ledger = _ledger_of(events)
-        if ledger == Ledger():
+    @staticmethod
+    def _read(path: Path, bookmark: bytes | None) -> Iterator[Any]:
+        return reading.read(path, _LedgerFold, bookmark)
+
+    def _finish(self, log: int, rest: bytes | None) -> None:
+        if rest is None:
             self._db.execute("DELETE FROM ledgers WHERE log = ?", (log,))
         else:
-            self._db.execute("REPLACE INTO ledgers VALUES (?, ?)", (log, jsontext.encode(ledger)))
+            self._db.execute("REPLACE INTO ledgers VALUES (?, ?)", (log, rest))
 
 
-def _ledger_of(events: Iterator[v.Event]) -> Ledger:
-    ledger, route = Ledger(), None
-    uncounted: dict[tuple[int, int], int] = {}  # a reply's place in the ledger, by turn and step
-    for event in events:
+class _LedgerFold:
+    def __init__(self) -> None:
+        self._ledger = Ledger()
+        self._route: str | None = None
+        # This holds a reply's place in the ledger, by turn and step.
+        self._uncounted: dict[tuple[int, int], int] = {}
+
+    def parts(self, events: Iterable[v.Event]) -> Iterator[Any]:
+        for event in events:
+            self._apply(event)
+        return iter(())
+
+    def rest(self) -> bytes | None:
+        return None if self._ledger == Ledger() else jsontext.encode(self._ledger)
+
+    def _apply(self, event: v.Event) -> None:
+        ledger, route, uncounted = self._ledger, self._route, self._uncounted
         match data := event.data:
             case v.AssistantMessage() if not is_request(data):
                 pass
             case v.AssistantMessage(message=reply) if data.usage or not data.interrupted:
                 source = reply.source
                 model = f"{source.provider}/{source.model}" if source.model else route
-                uncounted = {} if data.usage else {(data.turn, data.step): len(ledger.requests)}
+                here = (data.turn, data.step)
+                self._uncounted = {} if data.usage else {here: len(ledger.requests)}
                 ledger.requests.append(Request(reply.id, event.time, model, data.usage))
             case v.AssistantAttempt() if data.usage and (data.turn, data.step) in uncounted:
                 # Codex may count a reply only after its calls have ended.
@@ -92,9 +112,8 @@ def _ledger_of(events: Iterator[v.Event]) -> Ledger:
             case v.RequestCounted():
                 ledger.requests.append(Request(data.id, event.time, data.model, data.usage))
             case v.RequestHeader():
-                route = str(data.header.config)
+                self._route = str(data.header.config)
             case v.StatedCost():
                 ledger.stated = (event.time, data)
             case v.EndSeed(inherited=True):
-                ledger, uncounted = Ledger(), {}
-    return ledger
+                self._ledger, self._uncounted = Ledger(), {}
