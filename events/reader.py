@@ -112,7 +112,8 @@ class Reader:
 
     def _recognise(self, file: BinaryIO) -> None:
         start = file.read(4096)
-        if not (start.startswith(MAGIC) or _DSH_START.match(start)):
+        # dsh's compressed logs end in `.zstd`, and Codex's in `.zst`.
+        if self.path.suffix == ".zst" or not (start.startswith(MAGIC) or _DSH_START.match(start)):
             from wakeline.events.formats import registry
 
             self._transcript = registry.recognise(file, self.path, self._live)

@@ -72,6 +72,11 @@ def name_of(log: Path | str) -> str:
     return name.partition(".")[0] if version_in(name) is None else os.path.basename(folder)
 
 
+def is_rollout(log: str) -> bool:
+    """Whether a file has the name of one of Codex's histories, which may build on each other."""
+    return log.startswith("rollout-", log.rfind("/") + 1)
+
+
 def is_in_store(log: Path) -> bool:
     in_project = re.fullmatch(r"--.*--|_no-cwd", log.parent.parent.name)
     return bool(in_project) and version_in(log.name) is not None
@@ -112,6 +117,10 @@ class Store:
         """Return the paths of the store's logs, and of the folders that cannot be read."""
         found: list[str] = []
         _walk(str(self.root), _DEPTH, found)
+        if any(map(is_rollout, found)):
+            from wakeline.events.formats.codex import files
+
+            return files.current(found)
         return found
 
     def log_of(self, session_id: str) -> Path | None:

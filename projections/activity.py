@@ -77,6 +77,9 @@ class Activity:
         elif type(data) is v.ToolResult:
             if event.surface_op == "append":  # not a trimmed copy
                 self._result(data.message)
+                if type(data.meta) is dict and data.meta.get("hosted") is True:
+                    # The provider ran this call within its reply, which may also be the answer.
+                    self._open.pop(data.message.tool_call_id or "", None)
                 if diffs := patched(data):
                     self.files |= dict.fromkeys(diffs)
         elif isinstance(data, v.UserMessage):
@@ -105,7 +108,7 @@ class Activity:
     @property
     def answer(self) -> str | None:
         """What the model said last in the last turn, unless it was on its way to a tool."""
-        return self._reply.text if self._reply and not self._reply.calls else None
+        return self._reply.text if self._reply and not self._open else None
 
     def _result(self, message: Message) -> None:
         call = self._open.get(message.tool_call_id or "")

@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from wakeline.events import disk
+from wakeline.events.store import is_rollout
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Facts
 
@@ -39,7 +40,12 @@ def stamp_of(log: str) -> Stamp | None:
         found = os.stat(log)
     except OSError:
         return None
-    return found.st_ino, found.st_size, found.st_ctime_ns
+    identity = found.st_ino
+    if is_rollout(log):  # It counts as another file once a file that it builds on has changed.
+        from wakeline.events.formats.codex import files
+
+        identity ^= files.digest_of_context(log)
+    return identity, found.st_size, found.st_ctime_ns
 
 
 def is_settled(stamp: Stamp, began_ns: int) -> bool:

@@ -146,6 +146,11 @@ def is_session(entry: Entry) -> bool:
 
 def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
     """Before v3, only a subagent's header ties it to its parent. Its folder is a sibling."""
+    if stores.is_rollout(path.name):
+        from wakeline.events.formats.codex import files
+
+        yield from files.subagents(path, session_id)
+        return
     if stores.version_in(path.name) is None:
         yield from sorted(path.with_suffix("").glob("subagents/**/agent-*.jsonl"))  # Claude's
         return

@@ -178,8 +178,19 @@ class TranscriptConverter(ABC):
             self.reply = Reply(key, id_ if isinstance(id_, str) else None, self.time, route)
         return self.reply
 
-    def result(self, call_id: str, content: tuple[Block, ...], failed: bool, meta: Any) -> None:
-        """Add a call's result. Raises KeyError if the call is not open."""
+    def result(
+        self,
+        call_id: str,
+        content: tuple[Block, ...],
+        failed: bool,
+        meta: Any,
+        *,
+        is_last: bool = True,
+    ) -> None:
+        """Add a call's result. Raises KeyError if the call is not open.
+
+        Without `is_last`, more of the reply that made the call may follow.
+        """
         ending = {"content": content, "failed": failed, "meta": meta}
         if call_id in self.open_calls:
             self._answer(call_id, self.time, **ending)
@@ -187,7 +198,7 @@ class TranscriptConverter(ABC):
             self.reply.later.append((self.time, (call_id, ending)))
         else:
             raise KeyError(call_id)
-        if self.reply and self.reply.later and not self.open_calls:
+        if is_last and self.reply and self.reply.later and not self.open_calls:
             self.flush_reply()
 
     def add_usage(self, usage: Usage) -> None:

@@ -9,6 +9,7 @@ import msgspec
 
 from wakeline.events import jsontext
 from wakeline.events.codec import decode_event
+from wakeline.events.formats.dsh_early import EarlyShapes
 from wakeline.events.vocabulary import CHUNK, FORMAT_VERSION, Event, Header
 
 Row = dict[str, Any]
@@ -76,6 +77,8 @@ class Upgrader:
         seed = header_row.get("seedLength")
         self._seed_end = seed - 1 if type(seed) is int and seed > 0 else None
         self._usage: Row | None = None  # of the stream that is open
+        is_early = header_row.get("version") in (0, 1)
+        self._early = EarlyShapes(jsontext.as_text(header_row.get("id"))) if is_early else None
 
     def events(self, line: bytes, offset: int) -> list[Event]:
         """Return the v4 events for a line. Raises ValueError if the line is not an event."""
@@ -91,6 +94,9 @@ class Upgrader:
         kind, data = row["type"], row["data"]
         if kind == CHUNK:
             return self._chunk(row)
+        if self._early:
+            self._early.upgrade(row)
+            kind, data = row["type"], row["data"]
         if isinstance(op := row.get("surfaceOp"), dict) and "start" in op:
             row["surfaceOp"] = {"op": op["op"], "startSeq": op["start"], "endSeq": op["end"]}
         if kind == "assistant/message":
