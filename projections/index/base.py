@@ -28,6 +28,8 @@ from wakeline.projections.index.logs import Damaged, LogInfo, Scope
 from wakeline.projections.index.reading import Ending
 
 Progress = Callable[[int, int], None]  # logs read, and logs to read
+# It gets what remained to be stored of each log, and runs while workers read the next ones.
+OnRead = Callable[[Any], None]
 T = TypeVar("T")
 
 decode_about = msgspec.json.Decoder(LogInfo).decode
@@ -54,8 +56,8 @@ class Index(ABC):
     NAME: ClassVar[str]
     SCHEMA: ClassVar[str]
 
-    def __init__(self, database: sqlite3.Connection) -> None:
-        self._db = database
+    def __init__(self, database: sqlite3.Connection, on_read: OnRead | None = None) -> None:
+        self._db, self._on_read = database, on_read
 
     @staticmethod
     @abstractmethod
@@ -78,6 +80,7 @@ class Index(ABC):
         ask: Callable[[Self], T],
         progress: Progress | None = None,
         only: Collection[str] | None = None,
+        on_read: OnRead | None = None,
     ) -> T:
         """Update the index and call `ask` with it. With `only`, just those logs are looked at.
 
@@ -86,7 +89,7 @@ class Index(ABC):
 
         def answer(database: Path | str) -> T:
             with closing(sqlite3.connect(database)) as connection:
-                index = cls(connection)
+                index = cls(connection, on_read)
                 index._prepare()
                 index._update(store, progress, only)
                 return ask(index)
@@ -185,6 +188,8 @@ class Index(ABC):
 
     def _end(self, job: _Job, ending: Ending) -> None:
         self._finish(job.log, ending.rest)
+        if self._on_read and ending.rest is not None:
+            self._on_read(ending.rest)
         # A file may become readable without changing.
         is_read = all(place.code != "unreadable" for place in ending.damage)
         damage = jsontext.encode(ending.damage) if ending.damage else None

@@ -4,11 +4,16 @@ It holds only what the logs say. Prices are applied later, so a change of prices
 """
 
 import os
+import sqlite3
+from array import array
 from collections.abc import Iterable, Iterator
+from hashlib import blake2b
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
+from zlib import crc32
 
 import msgspec
+import zstandard
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -19,6 +24,9 @@ from wakeline.projections.index import reading
 from wakeline.projections.index.base import Index, decode_about
 from wakeline.projections.index.logs import LogInfo
 from wakeline.projections.usage import is_request
+
+MARK_BITS = 64
+_SELECT = "SELECT about, ledger, checksum FROM logs LEFT JOIN ledgers ON log = id"
 
 
 class Request(Struct, frozen=True, array_like=True, gc=False):
@@ -41,31 +49,70 @@ class Ledger(Struct, array_like=True):
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
 
 
+class PackedLedger(Struct, frozen=True, array_like=True, gc=False):
+    """A compressed ledger, with what a report must know of it before it is unpacked."""
+
+    body: bytes = b""
+    # These are sorted 64-bit digests of its requests' ids. Copies of a request share one.
+    marks: bytes = b""
+    workers: tuple[str, ...] = ()
+    unpriced: tuple[str, ...] = ()  # the models of the requests that have no logged cost
+
+    @classmethod
+    def of(cls, ledger: Ledger) -> "PackedLedger":
+        ids = {request.id for request in ledger.requests}
+        ids.update(request.usage.reply_id for request in ledger.requests if request.usage)
+        digests = b"".join([blake2b(id_.encode(), digest_size=8).digest() for id_ in ids if id_])
+        unpriced = {r.model for r in ledger.requests if r.usage and r.usage.cost_usd is None}
+        packer = zstandard.ZstdCompressor(level=1, write_checksum=True)
+        return cls(
+            packer.compress(jsontext.encode(ledger)),
+            array("Q", sorted(array("Q", digests))).tobytes(),
+            tuple(ledger.workers),
+            tuple(sorted(filter(None, unpriced))),
+        )
+
+    def unpacked(self) -> Ledger:
+        return _decode_ledger(zstandard.decompress(self.body)) if self.body else Ledger()
+
+
+class StoredLedger(NamedTuple):
+    about: LogInfo
+    packed: PackedLedger
+
+
+_decode_packed = msgspec.msgpack.Decoder(PackedLedger).decode
+
+
 class RequestIndex(Index):
     NAME = "usage"
-    SCHEMA = "CREATE TABLE ledgers (log INTEGER PRIMARY KEY, ledger BLOB);"
+    SCHEMA = "CREATE TABLE ledgers (log INTEGER PRIMARY KEY, ledger BLOB, checksum INTEGER);"
 
-    def ledgers(self) -> list[tuple[LogInfo, Ledger]]:
-        query = "SELECT about, ledger FROM logs LEFT JOIN ledgers ON log = id ORDER BY path"
-        return [
-            (decode_about(about), _decode_ledger(ledger) if ledger else Ledger())
-            for about, ledger in self._db.execute(query)
-        ]
+    def ledgers(self) -> list[StoredLedger]:
+        return [_stored(*row) for row in self._db.execute(f"{_SELECT} ORDER BY path")]
 
     def ledger_of(self, path: str) -> tuple[LogInfo, Ledger]:
-        query = "SELECT about, ledger FROM logs LEFT JOIN ledgers ON log = id WHERE path = ?"
-        about, ledger = self._db.execute(query, (os.fsencode(path),)).fetchone()
-        return decode_about(about), _decode_ledger(ledger) if ledger else Ledger()
+        row = self._db.execute(f"{_SELECT} WHERE path = ?", (os.fsencode(path),)).fetchone()
+        about, packed = _stored(*row)
+        return about, packed.unpacked()
 
     @staticmethod
     def _read(path: Path, bookmark: bytes | None) -> Iterator[Any]:
         return reading.read(path, _LedgerFold, bookmark)
 
-    def _finish(self, log: int, rest: bytes | None) -> None:
+    def _finish(self, log: int, rest: PackedLedger | None) -> None:
         if rest is None:
             self._db.execute("DELETE FROM ledgers WHERE log = ?", (log,))
         else:
-            self._db.execute("REPLACE INTO ledgers VALUES (?, ?)", (log, rest))
+            data = msgspec.msgpack.encode(rest)
+            self._db.execute("REPLACE INTO ledgers VALUES (?, ?, ?)", (log, data, crc32(data)))
+
+
+def _stored(about: bytes, data: bytes | None, checksum: int | None) -> StoredLedger:
+    """A spoilt ledger must be noticed now, while the index can still be built again."""
+    if data is not None and not (isinstance(data, bytes) and crc32(data) == checksum):
+        raise sqlite3.DatabaseError("a ledger is spoilt")
+    return StoredLedger(decode_about(about), _decode_packed(data) if data else PackedLedger())
 
 
 class _LedgerFold:
@@ -80,8 +127,8 @@ class _LedgerFold:
             self._apply(event)
         return iter(())
 
-    def rest(self) -> bytes | None:
-        return None if self._ledger == Ledger() else jsontext.encode(self._ledger)
+    def rest(self) -> PackedLedger | None:
+        return None if self._ledger == Ledger() else PackedLedger.of(self._ledger)
 
     def _apply(self, event: v.Event) -> None:
         ledger, route, uncounted = self._ledger, self._route, self._uncounted

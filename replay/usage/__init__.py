@@ -1,5 +1,6 @@
 """Reports tokens and cost over whole stores, by day, model, project or session."""
 
+import math
 from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from pathlib import Path
@@ -11,17 +12,18 @@ from wakeline.events.formats.dsh_templates import template_links
 from wakeline.events.store import Store
 from wakeline.events.store import home as default_home
 from wakeline.projections.index.base import Progress
-from wakeline.projections.index.logs import EVERYTHING, Damaged, Scope
-from wakeline.projections.index.requests import RequestIndex
+from wakeline.projections.index.logs import EVERYTHING, Damaged, LogInfo, Scope
+from wakeline.projections.index.requests import RequestIndex, StoredLedger
 from wakeline.projections.summary import moment
 from wakeline.projections.usage import Tokens
-from wakeline.replay.usage.charges import Charge, charges
+from wakeline.replay.usage.charges import Charge
+from wakeline.replay.usage.groups import independent
 from wakeline.replay.usage.prices import PriceList
+from wakeline.replay.usage.subtotals import QUARTER_HOUR, Subtotal, charges_of, file_for, subtotals
 
 By = Literal["day", "model", "project", "session"]
 
 UNKNOWN = "unknown"
-_QUARTER_HOUR = 900_000  # Midnight in every time zone falls on a quarter hour.
 
 
 class Row(Struct, frozen=True):
@@ -50,17 +52,19 @@ def report(
     progress: Progress | None = None,
 ) -> Report:
     """Group usage. Days are local, and a child counts towards its root's session and project."""
-    paid, damage = paid_in(stores, scope, home=home, progress=progress)
-    groups: dict[str, list[Charge]] = {}
-    for charge in paid:
-        groups.setdefault(_KEYS[by](charge) or UNKNOWN, []).append(charge)
-    rows = [
-        _row(key, group, group[0].root.title if by == "session" else None)
-        for key, group in sorted(groups.items())
-    ]
+    home = home or default_home()
+    prices, file = PriceList(home), file_for(home, (store.root for store in stores))
+    groups, links, damage = _read(stores, scope, home, prices, progress)
+    found: dict[str, list[Subtotal]] = {}
+    titles: dict[str, str | None] = {}
+    for root, subtotal in subtotals(groups, links, prices, scope, file):
+        key = _KEYS[by](root, subtotal) or UNKNOWN
+        found.setdefault(key, []).append(subtotal)
+        titles.setdefault(key, root.title if by == "session" else None)
+    rows = [_row(key, found[key], titles[key]) for key in sorted(found)]
     if by != "day":
         rows.sort(key=lambda row: row.priced_usd, reverse=True)
-    total = _row("total", [charge for group in groups.values() for charge in group])
+    total = _row("total", [subtotal for some in found.values() for subtotal in some])
     return Report(by, rows, total, damage)
 
 
@@ -73,40 +77,53 @@ def paid_in(
 ) -> tuple[Iterator[Charge], list[Damaged]]:
     """Return each paid request in a scope once, and the damage. Exports list what a report sums."""
     home = home or default_home()
+    prices = PriceList(home)
+    groups, links, damage = _read(stores, scope, home, prices, progress)
+    every = (charge for group in groups for charge in charges_of(group, links, prices))
+    return (c for c in every if scope.has_time(c.request.time) and scope.has_log(c.root)), damage
+
+
+def _read(
+    stores: Sequence[Store], scope: Scope, home: Path, prices: PriceList, progress: Progress | None
+) -> tuple[list[list[StoredLedger]], dict[str, str], list[Damaged]]:
+    """Return the groups of logs, the parents that only a store's links name, and the damage."""
     ledgers, damage = [], []
-    parents: dict[str, str] = {}
+    links: dict[str, str] = {}
     for store in stores:
         found, damaged = RequestIndex.query(
-            store, home, lambda index: (index.ledgers(), index.damage(scope)), progress
+            store,
+            home,
+            lambda index: (index.ledgers(), index.damage(scope)),
+            progress,
+            on_read=lambda packed: prices.prepare(packed.unpriced),
         )
         ledgers += found
         damage += damaged
-        parents |= {id_: link.parent_session_id for id_, link in template_links(store.root).items()}
-    every = charges(ledgers, parents, PriceList(home))
-    return (c for c in every if scope.has_time(c.request.time) and scope.has_log(c.root)), damage
+        links |= {id_: link.parent_session_id for id_, link in template_links(store.root).items()}
+    return independent(ledgers, links), links, damage
 
 
 @lru_cache(maxsize=4096)
 def _day(quarter_hour: int) -> str:
-    return moment(quarter_hour * _QUARTER_HOUR).astimezone().date().isoformat()
+    return moment(quarter_hour * QUARTER_HOUR).astimezone().date().isoformat()
 
 
-_KEYS: dict[By, Callable[[Charge], str | None]] = {
-    "day": lambda charge: _day(charge.request.time // _QUARTER_HOUR),
-    "model": lambda charge: charge.request.model,
-    "project": lambda charge: charge.root.project,
-    "session": lambda charge: charge.root.session,
+_KEYS: dict[By, Callable[[LogInfo, Subtotal], str | None]] = {
+    "day": lambda _, subtotal: _day(subtotal.first // QUARTER_HOUR),
+    "model": lambda _, subtotal: subtotal.model,
+    "project": lambda root, _: root.project,
+    "session": lambda root, _: root.session,
 }
 
 
-def _row(key: str, group: list[Charge], title: str | None = None) -> Row:
-    used = [usage for charge in group if (usage := charge.request.usage)]
+def _row(key: str, some: list[Subtotal], title: str | None = None) -> Row:
     tokens = Tokens(
-        sum(usage.input_tokens for usage in used),
-        sum(usage.output_tokens for usage in used),
-        sum(usage.cache_read_tokens for usage in used),
-        sum(usage.cache_write_tokens for usage in used),
+        sum(subtotal.input for subtotal in some),
+        sum(subtotal.output for subtotal in some),
+        sum(subtotal.cache_read for subtotal in some),
+        sum(subtotal.cache_write for subtotal in some),
     )
-    priced = round(sum((charge.usd or 0.0 for charge in group), 0.0), 10)
-    unpriced = sorted({charge.request.model or UNKNOWN for charge in group if charge.usd is None})
-    return Row(key, title, len(group), tokens, None if unpriced else priced, priced, unpriced)
+    requests = sum(subtotal.requests for subtotal in some)
+    priced = round(math.fsum(subtotal.usd for subtotal in some), 10)
+    unpriced = sorted({subtotal.model or UNKNOWN for subtotal in some if not subtotal.is_priced})
+    return Row(key, title, requests, tokens, None if unpriced else priced, priced, unpriced)

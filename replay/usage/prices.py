@@ -1,10 +1,17 @@
 """Prices past requests, offline. Logs that state all their costs load no config and no catalog."""
 
+from collections.abc import Iterable
+from contextlib import suppress
 from functools import cached_property
+from importlib.util import find_spec
 from pathlib import Path
 from typing import TYPE_CHECKING
+from zlib import crc32
 
+from wakeline.events.disk import open_regular
+from wakeline.events.errors import WakelineError
 from wakeline.events.vocabulary import Route
+from wakeline.projections.cache import code_stamp
 from wakeline.projections.index.requests import Request
 from wakeline.projections.summary import moment
 
@@ -12,6 +19,7 @@ if TYPE_CHECKING:
     from wakeline.runtime.config.schema import Config
     from wakeline.runtime.models.prices import Tariff
 
+_PRICING_CODE = ("replay/usage", "runtime/config", "runtime/models")
 _ROUTER = "openrouter"
 _ALIASES = {"deepseek-official": "deepseek"}  # as dsh calls it
 
@@ -28,6 +36,21 @@ class PriceList:
             return usage.cost_usd if usage else None
         tariff = self.tariff(model)
         return tariff.cost(usage, moment(request.time).timestamp()) if tariff else None
+
+    def prepare(self, models: Iterable[str]) -> None:
+        """Look up tariffs ahead of their use. An error is left for that use to raise."""
+        with suppress(WakelineError):
+            for model in models:
+                self.tariff(model)
+
+    def stamp(self) -> str:
+        """Return a text that changes whenever a price may have. It loads no config or catalog."""
+        package = Path(__file__).parents[2]
+        code = code_stamp(*(str(package / folder) for folder in _PRICING_CODE))
+        spec = find_spec("genai_prices")
+        files = [self._home / "config.yaml", self._home / "config.yml"]
+        files += [Path(spec.origin).with_name("data.py")] if spec and spec.origin else []
+        return str([code, *map(_checksum, files)])
 
     def tariff(self, model: str) -> "Tariff | None":
         if model not in self._tariffs:
@@ -55,3 +78,11 @@ class PriceList:
         from wakeline.runtime.config import loader
 
         return loader.load(self._home, None).config
+
+
+def _checksum(path: Path) -> int | str:
+    try:
+        with open_regular(path) as file:
+            return crc32(file.read())
+    except OSError as error:
+        return str(error)
