@@ -5,6 +5,8 @@ from typing import Any, Literal
 
 from msgspec import Struct, field
 
+_STANDARD_TIERS = ("", "standard", "default", "auto", "on_demand")
+
 
 class Record(Struct, frozen=True, rename="camel", omit_defaults=True, gc=False):
     """Inert data as dsh spells it: camelCase, with absent keys in place of nulls."""
@@ -118,15 +120,18 @@ class Usage(Record, frozen=True):
     cache_write_tokens: int = 0
     reasoning_tokens: int = 0
     cost_usd: float | None = None  # absent is unknown, not zero
-    # Wakeline sets this if the server gave no counts, so they come from the text's length.
+    # Wakeline sets this if the server gave no counts, so they come from the text's length, or if
+    # the request's service tier has no known price, so it has the standard one.
     estimated: bool = False
     # This is the part of `cache_write_tokens` that is kept for an hour, and so costs more.
     cache_write_1h_tokens: int = field(default=0, name="cacheWrite1hTokens")
     web_searches: int = 0  # that the provider ran, and charges for one by one
     service_tier: str | None = None  # such as batch, flex, priority or fast; None is the standard
     region: str | None = None  # that the request was bound to, such as us; None is anywhere
-    # Another agent may record one reply several times. Counts with the same id are one request.
+    # Another agent may record one reply several times. Counts with the same id are one request:
+    # in one log they add up, and among several logs the fullest holds.
     reply_id: str | None = None
+    summed: bool = False  # over several requests, so the length of one prompt is not known
 
     @property
     def prompt_tokens(self) -> int:
@@ -152,8 +157,7 @@ def plus(total: Usage | None, more: Usage) -> Usage:
 
 def service_tier(name: object) -> str | None:
     """Return a provider's name of a tier as `Usage` has it, which is None for the standard tier."""
-    is_standard = not isinstance(name, str) or name in ("", "standard", "default", "auto")
-    return None if is_standard else str(name)
+    return name if isinstance(name, str) and name not in _STANDARD_TIERS else None
 
 
 def is_fuller(usage: Usage, than: Usage) -> bool:

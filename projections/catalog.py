@@ -58,7 +58,8 @@ def tree_of(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Tree:
     def children_of(parent: Summary) -> Iterator[Tree]:
         ids = [child.id for child in parent.children] + linked_children(links, parent.id)
         logs = [log for log in map(store.log_of, ids) if log]
-        logs += children_by_header(Path(parent.path), parent.id) if parent.tool_calls else []
+        if parent.tool_calls or is_foreign(parent.format):  # Claude Code starts some unasked.
+            logs += children_by_header(Path(parent.path), parent.id)
         return (leaf_of(read_entry(log, reader_of), links) for log in dict.fromkeys(logs))
 
     return build(leaf_of(read_entry(path, reader_of), links), children_of)
@@ -153,12 +154,19 @@ def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
         return
     if stores.version_in(path.name) is None:
         yield from sorted(path.with_suffix("").glob("subagents/**/agent-*.jsonl"))  # Claude's
+        if not path.name.startswith("agent-"):  # Its older versions keep them beside the parent.
+            beside = sorted(path.parent.glob("agent-*.jsonl"))
+            yield from (log for log in beside if _parent_of(log) == session_id)
         return
     for folder in sorted(path.parent.parent.glob("*/")):
         log = None if folder.name.startswith("session-") else stores.log_in(folder)
         header = header_of(log) if log else None
         if log and header and (header.origin, header.parent_session) == ("subagent", session_id):
             yield log
+
+
+def _parent_of(log: Path) -> str | None:
+    return header.parent_session if (header := header_of(log)) else None
 
 
 def read_entry(path: Path, reader_of: Callable[[Path], Reader] = Reader) -> Entry:

@@ -1,51 +1,82 @@
 """Converts Claude Code's transcripts.
 
-Rows are read in file order, because following `parentUuid` loses parallel results.
+Rows are read in file order, because following `parentUuid` loses parallel results. Only a prompt's
+parent is followed, to find rewinds.
 """
 
 import os
 import re
 from collections.abc import Iterable
-from itertools import islice
+from contextlib import suppress
 from pathlib import Path
-from typing import BinaryIO
+from typing import Any, BinaryIO
 
 from msgspec.structs import replace
 
-from wakeline.events import jsontext
+from wakeline.events import jsontext, lines
 from wakeline.events import vocabulary as v
 from wakeline.events.disk import open_regular
-from wakeline.events.formats import converter, counts
+from wakeline.events.formats import converter
+from wakeline.events.formats.claude_branches import Branches
+from wakeline.events.formats.claude_requests import (
+    CONVERSATION,
+    PROVIDER,
+    PaidRequest,
+    RequestCounter,
+    narrow,
+)
+from wakeline.events.formats.claude_titles import TITLE_ROWS, Titles
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
 from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.frames import Damage
 from wakeline.events.messages import Block, Call, InstructionChange, Reasoning, Source, Text, Usage
 
 _ROWS_TO_RECOGNISE = 200
-_CONVERSATION = ("user", "assistant", "attachment", "system")
-# These repeat what other rows say, or describe the program's own state.
+_PREAMBLE = ("summary", "file-history-snapshot")  # A file may begin with any number of these.
+_SPEAKERS = ("user", "assistant")
+# These repeat what other rows say, describe the program's own state, or are read by other classes.
 _BOOKKEEPING = (
     "queue-operation", "last-prompt", "call-started", "tools-used", "atis-latch", "mode",
-    "permission-mode", "progress",
+    "permission-mode", "progress", "cost-state", "agent-name", "agent-color", "agent-setting",
+    "tag", "pr-link", "worktree-state", "attribution-snapshot", *TITLE_ROWS,
 )  # fmt: skip
-_TITLES = {"custom-title": "customTitle", "ai-title": "aiTitle", "summary": "summary"}
+_AMOUNTS = (
+    "input_tokens", "output_tokens", "cache_read_tokens", "cache_write_tokens",
+    "cache_write_1h_tokens", "web_searches",
+)  # fmt: skip
 _NOT_TYPED = ("<command-", "<local-command-", "<task-notification", "<system-reminder", "<bash-")
 
 
 def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
     """Build the header. The first rows may be bookkeeping rows, which do not name the folder."""
-    session_id = None
+    first: Row | None = None
+    session_id, cwd, began, tried = None, None, 0, 0
     for row in rows:
-        if not isinstance(row.get("sessionId"), str) or "type" not in row:
+        tried += first is not None or row.get("type") not in _PREAMBLE
+        if tried > _ROWS_TO_RECOGNISE:
+            break
+        if isinstance(row.get("sessionId"), str) and (kind := _kind(row)):
+            session_id = row["sessionId"] if first is None else session_id or row["sessionId"]
+        elif not ("uuid" in row and "message" in row and (kind := _kind(row)) in _SPEAKERS):
             continue
-        session_id = row["sessionId"]
-        if row["type"] in _CONVERSATION:
-            began, agent = converter.milliseconds(row.get("timestamp")), row.get("agentId")
-            if row.get("isSidechain") and agent:
-                return converter.header(f"agent-{agent}", began, row.get("cwd"), session_id)
-            # A transcript that was branched from another starts with that one's rows.
-            named = path.stem if len(path.stem) == 36 and path.stem.count("-") == 4 else session_id
-            return converter.header(named, began, row.get("cwd"))
-    return converter.header(session_id, 0, None) if session_id else None
+        if kind in CONVERSATION or kind == "progress":
+            first, cwd = first or row, cwd or row.get("cwd")
+            began = began or converter.milliseconds(row.get("timestamp"))
+            if session_id and cwd and began:
+                break
+    if first is None:
+        return None
+    name = path.name.partition(".")[0]
+    # A transcript that was branched from another starts with that one's rows.
+    if len(name) == 36 and name.count("-") == 4:
+        return converter.header(name, began, cwd)
+    above = next((folder.parent.name for folder in path.parents if folder.name == "subagents"), "")
+    agent = first.get("agentId") if first.get("isSidechain") else None
+    if agent or (name.startswith("agent-") and (above or first.get("isSidechain"))):
+        return converter.header(
+            f"agent-{agent}" if agent else name, began, cwd, session_id or above
+        )
+    return converter.header(session_id or name, began, cwd)
 
 
 class Claude(TranscriptConverter):
@@ -53,90 +84,147 @@ class Claude(TranscriptConverter):
 
     def __init__(self, header: v.Header, path: Path) -> None:
         super().__init__(header)
-        self._counted: dict[str, int] = {}  # output tokens, by reply
+        self._path = path
+        self._counter = RequestCounter(header.id, bool(header.parent_session), header.created_at)
+        self._logged: dict[str, Usage] = {}  # what the events say so far, by reply
+        self._before_reply: Usage | None = None  # the part of that before the buffered reply
         self._seen: set[str] = set()  # a resume can write rows again
+        self._branches = Branches()
+        self._titles = Titles()
         self._children: set[str] = set()
-        self._states_own_cost = True
+        self._has_stopped = True  # Until a reply has a stop reason, more rows may follow a result.
         if header.parent_session and (label := _description(path)):
             self.add(v.SubagentDescriptor(label))
 
     def convert(self, row: Row) -> None:
-        kind = string(row["type"])
-        if self.reply and self.reply.ends_turn and kind != "assistant":
+        stated = self._counter.stated
+        request = self._counter.add(narrow(row), self.bad_counts)
+        if self.reply and self.reply.ends_turn and _kind(row) != "assistant":
             self.flush_reply()
         self.time = converter.milliseconds(row.get("timestamp")) or self.time
-        if kind in _CONVERSATION and self._is_repeated(row):
-            return
+        try:
+            self._convert(row, request)
+        finally:  # A row that is malformed, repeated or a subagent's was paid for all the same.
+            if request:
+                self._log_counts(request)
+        if self._counter.stated and self._counter.stated is not stated:
+            self.flush_reply()
+            self.add(self._counter.stated[1])
+        if title := self._titles.after(row, self._seen):
+            self.add(v.Title(title, (), v.Cause("user")))
+
+    def _convert(self, row: Row, request: PaidRequest | None) -> None:
+        kind = string(_kind(row))
+        if kind in CONVERSATION and self._is_repeated(row):
+            return self._branches.repeat(row)
+        if kind == "progress":
+            self._note_progress(row, request)
         if row.get("isSidechain") and not self.header.parent_session:
-            self.keep(row)
-        elif kind == "assistant":
-            self._assistant(row, row["message"])
+            if request and isinstance(agent := row.get("agentId"), str):
+                self._children.add(agent)
+            return self.keep(row, v.CONTEXT)
+        self._branches.attach(row)
+        if kind == "assistant":
+            self._assistant(row, row["message"], request)
         elif kind == "user":
-            self._user(row, row["message"]["content"])
+            self._user(row, row["message"].get("content"))
         elif kind == "attachment":
             self._attachment(row, row["attachment"])
         elif kind == "system":
-            if row.get("subtype") == "compact_boundary" and len(self._seen) == 1:
-                # This is a fork, and its total includes all that its source spent.
-                self._states_own_cost = False
             self.keep(row, v.CONTEXT)
-        elif kind == "cost-state":
-            if self._states_own_cost:
-                self._cost(row)
-        elif kind in _TITLES:
-            self.add(v.Title(string(row[_TITLES[kind]]), (), v.Cause("user")))
         elif not (kind in _BOOKKEEPING or kind.startswith(("api-request", "file-history-"))):
             self.keep(row)
+        return None
 
     def _is_repeated(self, row: Row) -> bool:
         known = len(self._seen)
         self._seen.add(row.get("uuid") or f"at {self.offset}")
         return len(self._seen) == known
 
-    def _assistant(self, row: Row, message: Row) -> None:
-        blocks = [_block(block) for block in message["content"]]
+    def _assistant(self, row: Row, message: Row, request: PaidRequest | None) -> None:
+        given = message.get("content") or []
+        blocks = [_block(block) for block in (given if isinstance(given, list) else [given])]
         if row.get("isApiErrorMessage"):
             return self.fail(text_of(tuple(blocks)), row.get("apiErrorStatus"))
-        if message["model"] == "<synthetic>":  # Claude Code wrote this text, not the model.
+        if request is None:  # Claude Code wrote this text, not the model.
             return self.keep(row, v.CONTEXT)
-        key, route = string(message["id"]), v.Route("anthropic", string(message["model"]))
-        usage = counts.of_claude(message.get("usage") or {}, bad=self.bad_counts)
-        reply = self.reply_for(key, row.get("uuid"), route)
-        total = usage.output_tokens
-        if key in self._counted and (reply.usage is None or reply.usage.cost_usd == 0):
-            # This row continues a reply whose first calls have ended, and repeats its counts.
-            more = max(total - self._counted[key], 0)
-            more += reply.usage.output_tokens if reply.usage else 0
-            usage = Usage(0, more, cost_usd=0)
-        self._counted[key] = max(total, self._counted.get(key, 0))
+        buffered, route = self.reply, v.Route(PROVIDER, request.model)
+        reply = self.reply_for(request.reply_id, row.get("uuid"), route)
+        if reply is not buffered:
+            self._before_reply = self._logged.get(request.reply_id)
+        self._branches.add_reply(row, request.reply_id, self.next_seq, self.offset)
+        reply.route = route
         reply.blocks += blocks
-        reply.usage = replace(usage, cost_usd=counts.dollars(row.get("costUSD")) or usage.cost_usd)
-        if reason := message.get("stop_reason"):
+        reason = message.get("stop_reason")
+        self._has_stopped = bool(reason)
+        if reason:
             has_text = any(type(block) is Text for block in reply.blocks)
             reply.ends_turn = reason in ("end_turn", "stop_sequence", "refusal") and has_text
         return None
 
-    def _user(self, row: Row, given: str | list[Row]) -> None:
-        results = [] if isinstance(given, str) else [b for b in given if "tool_use_id" in b]
+    def _log_counts(self, request: PaidRequest) -> None:
+        """Log what a request's counts have risen by, so that its events add up to its last row."""
+        key, usage = request.reply_id, request.usage
+        if usage is None:
+            return
+        if self.reply and self.reply.key == key:
+            self.reply.usage = _rise(self._before_reply, usage)
+        elif usage != self._logged.get(key):
+            route = v.Route(PROVIDER, request.model)
+            self.count_request(request.id, route, _rise(self._logged.get(key), usage), request.time)
+        self._logged[key] = usage
+        for side_key in request.side_requests:
+            self._log_counts(self._counter.requests[side_key])
+
+    def _user(self, row: Row, given: object) -> None:
+        parts = given if isinstance(given, list) else [] if given is None else [given]
+        results = [part for part in parts if isinstance(part, dict) and "tool_use_id" in part]
+        if results:
+            self._branches.add_result(row, self.offset)
         for block in results:
             self._note_child(row.get("toolUseResult"))
             failed = bool(block.get("is_error"))
-            self.result(block["tool_use_id"], content_of(block.get("content")), failed, None)
-        content = content_of([b for b in given if b not in results] if results else given)
+            output = content_of(block.get("content"))
+            self.result(block["tool_use_id"], output, failed, None, is_last=self._has_stopped)
+        content = content_of([part for part in parts if part not in results])
         text, id_ = text_of(content), row.get("uuid")
         if text.startswith("[Request interrupted by user") or row.get("interruptedByCancel"):
             self.end_turn(converter.ABORTED)
         elif row.get("isCompactSummary"):
+            self._branches.add_summary(row, self.mark(), self.offset)
             self.summarize(id_, text)
         elif not row.get("isMeta") and (command := _slash_command(text)):
-            self.start_turn()
-            self.add_message(id_, (Text(command),), Source("user"))
-        elif results or row.get("isMeta") or text.startswith(_NOT_TYPED):
-            if content:
-                self.add_message(id_, content, Source("context"))
-        else:
-            self.start_turn()
-            self.add_message(id_, content, Source("user"))
+            self._prompt(row, (Text(command),))
+        elif not (results or row.get("isMeta") or text.startswith(_NOT_TYPED)):
+            self._prompt(row, content)
+        elif content:
+            if text.startswith("<bash-input"):  # The user typed this, and may take it back.
+                self._go_back(row)
+                self._branches.add_prompt(row, self.mark(), self.offset)
+            self.add_message(id_, content, Source("context"))
+
+    def _prompt(self, row: Row, content: tuple[Block, ...]) -> None:
+        self._go_back(row)
+        self.start_turn()
+        self._branches.add_prompt(row, self.next_seq, self.offset)
+        self.add_message(row.get("uuid"), content, Source("user"))
+
+    def _go_back(self, prompt: Row) -> None:
+        """Make the conversation end where a prompt says that it continues."""
+        left, regained = self._branches.move_to(prompt)
+        if left:
+            self.rewind(left[0].mark, keep_summary=False)
+        # A summary or an earlier rewind took these away. A reply cannot be logged twice, so each
+        # comes back as text.
+        for node in regained:
+            node.mark = self.next_seq
+            if text := _text_at(self._path, node.offsets):
+                self.add_message(None, (Text(text),), Source("context"))
+
+    def _note_progress(self, row: Row, request: PaidRequest | None) -> None:
+        """A subagent whose requests are here is not missed if it has no transcript of its own."""
+        if request and isinstance(agent := row["data"].get("agentId"), str):
+            self._children.add(agent)
 
     def _note_child(self, outcome: object) -> None:
         if isinstance(outcome, dict) and isinstance(agent := outcome.get("agentId"), str):
@@ -175,11 +263,37 @@ class Claude(TranscriptConverter):
         )
         self.add_message(row.get("uuid"), (Text(text),) if text else (), source)
 
-    def _cost(self, row: Row) -> None:
-        usd = counts.dollars(row["totalCostUSD"])
-        covered = sum(int(model["outputTokens"]) for model in row["modelUsage"].values())
-        if usd is not None and 0 <= covered < 2**48 and not row.get("hasUnknownModelCost"):
-            self.add(v.StatedCost(usd, covered))
+
+def _kind(row: Row) -> object:
+    message = row.get("message")
+    return row.get("type") or (message.get("role") if isinstance(message, dict) else None)
+
+
+def _rise(before: Usage | None, now: Usage) -> Usage:
+    if before is None:
+        return now
+    rises = {name: getattr(now, name) - getattr(before, name) for name in _AMOUNTS}
+    usd = None if now.cost_usd is None else now.cost_usd - (before.cost_usd or 0)
+    return replace(now, cost_usd=usd, **rises)
+
+
+def _text_at(path: Path, offsets: list[int]) -> str:
+    """Read some rows again, and render their messages as text."""
+    pieces = []
+    for offset in offsets:
+        with suppress(OSError, StopIteration, *converter.MALFORMED), open_regular(path) as file:
+            if isinstance(batch := next(lines.plain(file, offset)), Damage):
+                continue
+            row = jsontext.as_object(batch.lines[0]) or {}
+            given = row["message"]["content"]
+            for part in given if isinstance(given, list) else [given]:
+                if isinstance(part, dict) and "tool_use_id" in part:
+                    pieces.append(f"result: {text_of(content_of(part.get('content')))}")
+                elif type(block := _block(part)) is Call:
+                    pieces.append(f"call: {block.name} {block.arguments}")
+                elif type(block) is Text:
+                    pieces.append(f"{_kind(row)}: {block.text}")
+    return "\n".join(pieces)
 
 
 def _slash_command(text: str) -> str | None:
@@ -194,11 +308,11 @@ def _slash_command(text: str) -> str | None:
     return " ".join(part[1] for part in parts if part).strip()
 
 
-def _block(block: Row) -> Block:
-    match block["type"]:
+def _block(block: Any) -> Block:
+    match block.get("type") if isinstance(block, dict) else None:
         case "tool_use":
-            arguments = jsontext.encode(block["input"]).decode()
-            return Call(string(block["id"]), string(block["name"]), arguments)
+            arguments = jsontext.encode(block.get("input", {})).decode()
+            return Call(string(block["id"]), string(block.get("name", "unknown")), arguments)
         case "thinking" | "redacted_thinking":
             return Reasoning(string(block.get("thinking", "")))
     return content_of([block])[0]
@@ -217,7 +331,7 @@ def _homes() -> list[Path]:
 
 
 def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
-    header = header_of(islice(rows_of(path), _ROWS_TO_RECOGNISE), path)
+    header = header_of(rows_of(path), path)
     # In a live file, the row that names the folder may still come.
     return Transcript(path, Claude(header, path)) if header and (header.cwd or not live) else None
 

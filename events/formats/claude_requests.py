@@ -16,8 +16,10 @@ from wakeline.events.formats.converter import milliseconds
 from wakeline.events.messages import Usage, is_fuller
 
 PROVIDER = "anthropic"
+UNKNOWN_MODEL = "unknown"
 SYNTHETIC = "<synthetic>"  # the model of a reply that Claude Code wrote itself
 CONVERSATION = ("user", "assistant", "attachment", "system")
+_SIDE_REQUESTS = ("advisor_message", "compaction")
 _UNIQUE_ID_LENGTH = 16  # Some proxies number their replies from 1 in every session.
 
 # With these, a field of the wrong type costs only that field and not its row.
@@ -26,6 +28,7 @@ _Other = str | float | bool | list[Any] | None
 
 class _Message(Struct, gc=False):
     id: Any = None
+    role: Any = None
     model: Any = None
     usage: Any = None
 
@@ -41,6 +44,10 @@ class _Entry(Struct, rename="camel", gc=False):
     is_api_error_message: Any = None
     cost: Any = field(default=None, name="costUSD")
     message: _Message | _Other = None
+
+    @property
+    def kind(self) -> Any:
+        return self.type or (self.message.role if isinstance(self.message, _Message) else None)
 
 
 class _Progress(Struct, gc=False):
@@ -67,10 +74,12 @@ def narrow(row: dict[str, Any]) -> NarrowRow:
 class PaidRequest(Struct, array_like=True, gc=False):
     id: str | None  # the uuid of its first row
     time: int
-    model: str | None  # without the provider
+    model: str  # without the provider
     usage: Usage | None  # None if no row has counts
     inline: bool  # A subagent made it, and may have a transcript of its own too.
     reply_id: str  # Its copies in other transcripts have the same.
+    # These are the keys of the requests that the API made for it, and left out of its counts.
+    side_requests: tuple[str, ...] = ()
 
 
 class _LastReply(Struct, array_like=True, gc=False):
@@ -94,7 +103,7 @@ class RequestCounter(Struct):
 
     def add(self, row: NarrowRow, bad: counts.Bad = None) -> PaidRequest | None:
         """Return the request that a row belongs to. A later row may update it in place."""
-        kind = row.type
+        kind = row.type or row.kind
         if row.timestamp:
             self.stamp = row.timestamp
         if self.is_fork is None and kind in CONVERSATION:
@@ -103,7 +112,7 @@ class RequestCounter(Struct):
             return self._reply(row, bool(row.is_sidechain) and not self.is_subagent, bad)
         if kind == "progress" and isinstance(row.data, _Progress):
             nested = row.data.message
-            if isinstance(nested, _Entry) and nested.type == "assistant":
+            if isinstance(nested, _Entry) and nested.kind == "assistant":
                 return self._reply(nested, True, bad)
         # The total of a fork that begins at a compaction includes all that its source spent.
         elif kind == "cost-state" and not self.is_fork:
@@ -121,16 +130,34 @@ class RequestCounter(Struct):
             usage = counts.of_claude(message.usage, row.cost or None, bad)
         elif message.usage and bad is not None:
             bad.append("the reply's usage is not an object, and was left out")
+        if inline and usage is None:
+            return None
         key = self._key(row, _text(message.id), usage)
         if (request := self.requests.get(key)) is None:
             time = (milliseconds(row.timestamp) if inline else 0) or self._now()
             reply_id = self._reply_id(row, key, _text(message.id))
-            request = PaidRequest(_text(row.uuid), time, None, None, inline, reply_id)
+            request = PaidRequest(_text(row.uuid), time, UNKNOWN_MODEL, None, inline, reply_id)
             self.requests[key] = request
-        request.model = request.model or _text(message.model)
+        if request.model == UNKNOWN_MODEL:
+            request.model = _text(message.model) or UNKNOWN_MODEL
         if usage and (request.usage is None or is_fuller(usage, request.usage)):
             request.usage = replace(usage, reply_id=request.reply_id)
+            if isinstance(parts := message.usage.get("iterations"), list) and len(parts) > 1:
+                self._add_side_requests(request, usage, parts, bad)
         return request
+
+    def _add_side_requests(
+        self, request: PaidRequest, whole: Usage, parts: list[Any], bad: counts.Bad
+    ) -> None:
+        for number, part in enumerate(parts):
+            if not isinstance(part, dict) or part.get("type") not in _SIDE_REQUESTS:
+                continue
+            key, model = f"{request.reply_id} {number}", _text(part.get("model")) or request.model
+            usage = replace(counts.of_claude(part, None, bad), reply_id=key, region=whole.region)
+            if key not in self.requests:
+                request.side_requests += (key,)
+                self.requests[key] = PaidRequest(key, request.time, model, usage, True, key)
+            self.requests[key].usage = usage
 
     def _key(self, row: _Entry, id_: str | None, usage: Usage | None) -> str:
         last, key = self.last, id_ or _text(row.request_id) or _text(row.uuid)

@@ -140,20 +140,27 @@ class TranscriptConverter(ABC):
         self._summary_seq = self._seq
         self.add(message, over=earlier)
 
+    @property
+    def next_seq(self) -> int:
+        """This is a mark too, if no reply is buffered or the buffered one is to follow it."""
+        return self._seq
+
     def mark(self) -> int:
         """Name the present end of the conversation, for `rewind`. Call it between two replies."""
         self.flush_reply()
         self._end_step()
         return self._seq
 
-    def rewind(self, mark: int) -> None:
+    def rewind(self, mark: int, keep_summary: bool = True) -> None:
         """Take all that followed a mark out of the conversation. Its requests stay paid for.
 
-        A later summary is kept, since it also stands for what came before the mark.
+        A later summary is kept, since it also stands for what came before the mark. A format
+        that brings those messages back itself turns `keep_summary` off.
         """
         self.flush_reply()
         self.end_turn(COMPLETED if self._has_answered else ABORTED)
-        gone = [seq for seq in self._surface if seq >= mark and seq != self._summary_seq]
+        kept = self._summary_seq if keep_summary else None
+        gone = [seq for seq in self._surface if seq >= mark and seq != kept]
         if gone:
             del self._surface[-len(gone) :]
             note = v.UserMessage(self._id(None), "user", (Text(_REWOUND),), Source(v.REWIND))
@@ -162,14 +169,16 @@ class TranscriptConverter(ABC):
     def count(self, value: object) -> int:
         return counts.count(value, self.bad_counts)
 
-    def count_request(self, id_: object, route: v.Route | None, usage: Usage) -> None:
+    def count_request(
+        self, id_: object, route: v.Route | None, usage: Usage, time: int = 0
+    ) -> None:
         """Log a request that was paid for, and that is no step of this conversation.
 
         Requests with the same id count once, even if several logs have them.
         """
         self._requests += 1
         own_id = id_ if id_ and isinstance(id_, str) else None
-        self.add(v.RequestCounted(own_id, str(route) if route else None, usage))
+        self.add(v.RequestCounted(own_id, str(route) if route else None, usage), time)
 
     def reply_for(self, key: object, id_: object, route: v.Route) -> Reply:
         """Return the reply that a row belongs to, and start a new one if the key has changed."""

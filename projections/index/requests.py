@@ -19,7 +19,7 @@ from msgspec.structs import replace
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
-from wakeline.events.messages import Usage
+from wakeline.events.messages import Usage, plus
 from wakeline.projections.index import reading
 from wakeline.projections.index.base import Index, decode_about
 from wakeline.projections.index.logs import LogInfo
@@ -34,6 +34,7 @@ class Request(Struct, frozen=True, array_like=True, gc=False):
     time: int
     model: str | None  # PROVIDER/MODEL
     usage: Usage | None  # None means that the reply was not counted, not that it was free.
+    inline: bool = False  # It is no step of its log. If another log has it as a step, it is theirs.
 
 
 class Ledger(Struct, array_like=True):
@@ -121,6 +122,7 @@ class _LedgerFold:
         self._route: str | None = None
         # This holds a reply's place in the ledger, by turn and step.
         self._uncounted: dict[tuple[int, int], int] = {}
+        self._places: dict[str, int] = {}  # in the ledger, by `Usage.reply_id`
 
     def parts(self, events: Iterable[v.Event]) -> Iterator[Any]:
         for event in events:
@@ -140,7 +142,7 @@ class _LedgerFold:
                 model = f"{source.provider}/{source.model}" if source.model else route
                 here = (data.turn, data.step)
                 self._uncounted = {} if data.usage else {here: len(ledger.requests)}
-                ledger.requests.append(Request(reply.id, event.time, model, data.usage))
+                self._add(Request(reply.id, event.time, model, data.usage))
             case v.AssistantAttempt() if data.usage and (data.turn, data.step) in uncounted:
                 # Codex may count a reply only after its calls have ended.
                 place = uncounted.pop((data.turn, data.step))
@@ -157,10 +159,22 @@ class _LedgerFold:
                 if data.session:
                     ledger.workers[data.session] = event.time
             case v.RequestCounted():
-                ledger.requests.append(Request(data.id, event.time, data.model, data.usage))
+                self._add(Request(data.id, event.time, data.model, data.usage, inline=True))
             case v.RequestHeader():
                 self._route = str(data.header.config)
             case v.StatedCost():
                 ledger.stated = (event.time, data)
             case v.EndSeed(inherited=True):
-                self._ledger, self._uncounted = Ledger(), {}
+                self._ledger, self._uncounted, self._places = Ledger(), {}, {}
+
+    def _add(self, request: Request) -> None:
+        """Add a request, or add its counts to the earlier part of the same reply."""
+        requests, usage = self._ledger.requests, request.usage
+        place = len(requests)
+        if usage and usage.reply_id:
+            place = self._places.setdefault(usage.reply_id, place)
+        if usage and place < len(requests):
+            whole = replace(plus(requests[place].usage, usage), reply_id=usage.reply_id)
+            requests[place] = replace(requests[place], model=request.model, usage=whole)
+        else:
+            requests.append(request)

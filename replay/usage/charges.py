@@ -7,7 +7,9 @@ transcript, and a worker has a transcript of its own besides its total in its pa
 from collections.abc import Hashable, Iterator, Mapping, Sequence
 
 from msgspec import Struct
+from msgspec.structs import replace
 
+from wakeline.events.messages import Usage, is_fuller
 from wakeline.events.vocabulary import StatedCost
 from wakeline.projections.index.logs import LogInfo
 from wakeline.projections.index.requests import Ledger, Request
@@ -30,11 +32,11 @@ def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) ->
         for session, ended in ledger.workers.items():
             workers[session] = max(ended, workers.get(session, ended))
     counted: set[Hashable] = set()
+    fullest = _fullest(logs)
     for root, members in _trees(logs, links):
         tree = {
-            key: Charge(root, request, prices.cost(request), about.session)
-            for about, ledger in members
-            for key, request in _identified(about.session, ledger.requests)
+            key: Charge(root, request, prices.cost(request), session)
+            for key, (session, request) in _requests_in(members, fullest).items()
         }
         own = (ledger for about, ledger in members if about.session == root.session)
         if statements := [ledger.stated for ledger in own if ledger.stated]:
@@ -62,6 +64,48 @@ def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[LogInfo,
     return sorted(trees.values(), key=lambda tree: (tree[0].created, tree[0].updated))
 
 
+def _fullest(logs: Sequence[Log]) -> dict[str, Usage]:
+    """Find the final counts of each reply. One of its logs may have only its early rows."""
+    found: dict[str, Usage] = {}
+    for _, ledger in logs:
+        for request in ledger.requests:
+            if (usage := request.usage) and (key := usage.reply_id):
+                found[key] = usage if is_fuller(usage, found.get(key, usage)) else found[key]
+    return found
+
+
+def _requests_in(
+    members: list[Log], fullest: Mapping[str, Usage]
+) -> dict[Hashable, tuple[str, Request]]:
+    """Return each request of a tree once, with the session that made it.
+
+    That is the oldest session that has it as a step, or else the oldest that has it at all.
+    """
+    found: dict[Hashable, tuple[str, Request]] = {}
+    for about, ledger in sorted(members, key=lambda log: (log[0].created, -log[0].updated)):
+        for key, request in _identified(about.session, ledger.requests):
+            if key not in found or (found[key][1].inline and not request.inline):
+                usage = fullest[key] if isinstance(key, str) else request.usage
+                whole = request if usage is request.usage else replace(request, usage=usage)
+                found[key] = about.session, whole
+    if len({about.session for about, _ in members}) < len(members):
+        _drop_old_imports(found)
+    return found
+
+
+def _drop_old_imports(found: dict[Hashable, tuple[str, Request]]) -> None:
+    """Drop the requests of a copy that 0.1.0 imported, if its original is here too.
+
+    That release logged no ids of replies, and logged the rest of a split reply as free.
+    """
+    originals = {(r.id, r.time) for key, (_, r) in found.items() if isinstance(key, str)}
+    for key, (_, request) in list(found.items()) if originals else ():
+        usage = request.usage
+        is_rest = usage is not None and usage.cost_usd == 0 and not usage.prompt_tokens
+        if not isinstance(key, str) and (is_rest or (request.id, request.time) in originals):
+            del found[key]
+
+
 def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashable, Request]]:
     """Yield each request with a key that its copies in other logs share.
 
@@ -70,8 +114,10 @@ def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashabl
     alike: dict[Hashable, int] = {}
     for request in requests:
         usage = request.usage
+        if usage and usage.reply_id:
+            yield usage.reply_id, request
+            continue
         tokens = (usage.input_tokens, usage.output_tokens) if usage else None
-        # Claude zeroes the counts of the replies that it copies across a compaction.
         looks = (request.id, request.time) if request.id else (session, request.time, tokens)
         alike[looks] = alike.get(looks, 0) + 1
         yield (looks, alike[looks]), request

@@ -17,6 +17,7 @@ from wakeline.projections.family import WORKER
 from wakeline.projections.index.requests import RequestIndex
 from wakeline.projections.summary import Summary, partial_cost
 from wakeline.projections.tree import Tree
+from wakeline.projections.usage import Tokens
 from wakeline.replay.usage.charges import Charge, Log, charges
 from wakeline.replay.usage.prices import PriceList
 
@@ -142,11 +143,25 @@ def _with_cost(summary: Summary, found: _Found) -> Summary:
         for member in members
     )
     total = _sum(all_charges) if is_whole else None
+    own = [charge for charge in all_charges if charge.session == summary.id]
+    # Claude Code repeats a child's requests in its parent's transcript, and the other way round.
+    has_copies = is_foreign(summary.format) and (len(members) > 1 or summary.parent is not None)
     return replace(
         summary,
-        cost_usd=_sum([charge for charge in all_charges if charge.session == summary.id]),
+        usage=_tokens(own) if has_copies else summary.usage,
+        cost_usd=_sum(own),
         tree_cost_usd=total,
         priced_usd=partial_cost(total, sum(charge.usd or 0.0 for charge in all_charges)),
+    )
+
+
+def _tokens(some: Sequence[Charge]) -> Tokens:
+    used = [usage for charge in some if (usage := charge.request.usage)]
+    return Tokens(
+        sum(usage.input_tokens for usage in used),
+        sum(usage.output_tokens for usage in used),
+        sum(usage.cache_read_tokens for usage in used),
+        sum(usage.cache_write_tokens for usage in used),
     )
 
 

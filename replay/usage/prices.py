@@ -17,7 +17,7 @@ from wakeline.projections.summary import moment
 
 if TYPE_CHECKING:
     from wakeline.runtime.config.schema import Config
-    from wakeline.runtime.models.prices import Tariff
+    from wakeline.runtime.models.tariffs import Tariff
 
 _PRICING_CODE = ("replay/usage", "runtime/config", "runtime/models")
 _ROUTER = "openrouter"

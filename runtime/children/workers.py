@@ -9,6 +9,8 @@ from contextlib import ExitStack, closing
 from dataclasses import dataclass
 from pathlib import Path
 
+from msgspec.structs import replace
+
 from wakeline.events import disk, jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Usage, new_id
@@ -265,7 +267,7 @@ class _Worker:
         if reading.usage and reading.usage.cost_usd is None and reading.model:
             provider, _, model = reading.model.partition("/")
             usage = ModelChoice(v.Route(provider, model), config, self._workspace.home).priced(
-                reading.usage
+                replace(reading.usage, summed=True)
             )
         if usage and usage.cost_usd is None and self._cli.job.budget_usd is not None:
             self._session.notify(f"the budget leaves out {self._id}, whose cost is not known")

@@ -28,12 +28,22 @@ class Price(Section, frozen=True, kw_only=True):
     output: Dollars
     cache_read: Dollars | None = None
     cache_write: Dollars | None = None
+    cache_write_1h: Dollars | None = None  # twice `input` unless it is given
+    web_searches: Dollars | None = None  # for a thousand
+    # The token rates are multiplied by these, in the tiers that they name.
+    service_tiers: dict[str, Dollars] = field(default_factory=dict)
 
-    def of(self, usage: Usage) -> float:
+    def of(self, usage: Usage, token_factor: float = 1) -> float:
         read = self.input if self.cache_read is None else self.cache_read
         write = self.input if self.cache_write is None else self.cache_write
         cached = usage.cache_read_tokens * read + usage.cache_write_tokens * write
-        return (usage.input_tokens * self.input + usage.output_tokens * self.output + cached) / 1e6
+        if usage.cache_write_1h_tokens:
+            write_1h = 2 * self.input if self.cache_write_1h is None else self.cache_write_1h
+            cached += usage.cache_write_1h_tokens * (write_1h - write)
+        usd = (usage.input_tokens * self.input + usage.output_tokens * self.output + cached) / 1e6
+        if usage.service_tier:
+            usd *= self.service_tiers.get(usage.service_tier, 1)
+        return usd * token_factor + usage.web_searches * (self.web_searches or 0) / 1000
 
 
 class ToolFilter(Section, frozen=True, kw_only=True):

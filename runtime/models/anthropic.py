@@ -3,9 +3,11 @@
 from typing import Any
 
 from msgspec import Struct, field
+from msgspec.structs import replace
 
 from wakeline.events import jsontext
-from wakeline.events.messages import Block, Call, Message, Reasoning, Text, Usage
+from wakeline.events.formats import counts
+from wakeline.events.messages import Block, Call, Message, Reasoning, Text
 from wakeline.runtime.models import errors, wire
 from wakeline.runtime.models.base import OnDelta, Request
 from wakeline.runtime.models.errors import ModelError
@@ -185,10 +187,11 @@ class _Assembler(wire.Assembler):
             return
         self._counts |= {name: value for name, value in usage.items() if value}
         given = self._counts.get
-        self.usage = Usage(
-            wire.count(given("input_tokens")),
-            wire.count(given("output_tokens")),
-            wire.count(given("cache_read_input_tokens")),
-            wire.count(given("cache_creation_input_tokens")),
-            wire.count(given("output_tokens_details", {}).get("thinking_tokens")),
+        self.usage = replace(
+            counts.of_claude(self._counts),
+            input_tokens=wire.count(given("input_tokens")),
+            output_tokens=wire.count(given("output_tokens")),
+            cache_read_tokens=wire.count(given("cache_read_input_tokens")),
+            cache_write_tokens=wire.count(given("cache_creation_input_tokens")),
+            reasoning_tokens=wire.count(given("output_tokens_details", {}).get("thinking_tokens")),
         )

@@ -16,6 +16,7 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models import apis, compatibility, prices
 from wakeline.runtime.models.base import Model, OnDelta, Reply, Request, Window
 from wakeline.runtime.models.errors import ModelError
+from wakeline.runtime.models.tariffs import Tariff
 
 _ASSUMED_WINDOW = 128_000
 _CHARS_PER_TOKEN = 3  # on the low side, so that an estimate errs towards spending less
@@ -36,7 +37,7 @@ class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs th
         return provider.dialect if provider else None
 
     @cached_property
-    def tariff(self) -> prices.Tariff | None:
+    def tariff(self) -> Tariff | None:
         """None if the price is unknown."""
         config, cache = self.config, self.home / "cache"
         if self.is_offline:
@@ -76,7 +77,11 @@ class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs th
         """A configured price comes first, then the cost that the provider reported."""
         if self.tariff is None or (usage.cost_usd is not None and self.tariff.source != "config"):
             return usage
-        return replace(usage, cost_usd=self.tariff.cost(usage, time.time()))
+        if (usd := self.tariff.cost(usage, time.time())) is not None:
+            return replace(usage, cost_usd=usd)
+        # A budget must go on counting, so the standard price stands in, marked as an estimate.
+        standard = replace(usage, service_tier=None, region=None, web_searches=0)
+        return replace(usage, cost_usd=self.tariff.cost(standard, time.time()), estimated=True)
 
     def usage_of(self, request: Request, reply: Reply) -> Usage | None:
         """Missing usage is estimated, so that a silent server is no way around a budget."""

@@ -8,7 +8,16 @@ what it sent, under the name that it used.
 from typing import Any
 
 from wakeline.events import jsontext
-from wakeline.events.messages import Block, Call, Message, Reasoning, Source, Text, Usage
+from wakeline.events.messages import (
+    Block,
+    Call,
+    Message,
+    Reasoning,
+    Source,
+    Text,
+    Usage,
+    service_tier,
+)
 from wakeline.runtime.models import errors, wire
 from wakeline.runtime.models.base import OnDelta, Request
 from wakeline.runtime.models.errors import ModelError
@@ -122,7 +131,7 @@ class _Assembler(wire.Assembler):
 
     def feed(self, event: Json) -> None:
         if usage := event.get("usage"):
-            self.usage = usage_of(usage, "prompt_tokens", "completion_tokens")
+            self.usage = usage_of(usage, "prompt_tokens", "completion_tokens", event)
         if error := event.get("error"):
             raise errors.from_event(error)
         for choice in event.get("choices") or ():
@@ -218,7 +227,7 @@ class _Assembler(wire.Assembler):
         return current
 
 
-def usage_of(usage: Json, input_key: str, output_key: str) -> Usage:
+def usage_of(usage: Json, input_key: str, output_key: str, response: Json) -> Usage:
     """Chat completions and Responses report usage alike, under different keys."""
     cached = usage.get(f"{input_key}_details") or {}
     read = wire.count(cached.get("cached_tokens") or usage.get("prompt_cache_hit_tokens"))
@@ -228,7 +237,8 @@ def usage_of(usage: Json, input_key: str, output_key: str) -> Usage:
     # Gemini charges for its thinking as output, but counts it only in the total.
     unlisted = max(wire.count(usage.get("total_tokens")) - prompt - output, 0) if prompt else 0
     uncached = max(prompt - read - written, 0)
-    return Usage(uncached, output + unlisted, read, written, reasoning or unlisted, _cost(usage))
+    tokens = (uncached, output + unlisted, read, written, reasoning or unlisted)
+    return Usage(*tokens, _cost(usage), service_tier=service_tier(response.get("service_tier")))
 
 
 def _cost(usage: Json) -> float | None:

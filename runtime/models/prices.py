@@ -17,44 +17,13 @@ from msgspec import Struct
 
 from wakeline.events import disk
 from wakeline.events.errors import UsageError
-from wakeline.events.messages import Usage
 from wakeline.events.vocabulary import Route
 from wakeline.runtime.config.providers import SCRIPT, Provider
 from wakeline.runtime.config.schema import Price
 from wakeline.runtime.models.base import Window
+from wakeline.runtime.models.tariffs import DAY, Tariff
 
-_DAY = 24 * 3600
-
-
-class Term(Struct, frozen=True):
-    """A price, and when it applies."""
-
-    price: Price
-    above: int = -1  # prompt tokens
-    since: float = 0  # epoch seconds
-    hours: tuple[int, int] = (0, _DAY)  # seconds into the UTC day; it may wrap
-
-    def applies(self, prompt: int, now: float) -> bool:
-        start, end = self.hours
-        in_hours = (now - start) % _DAY < ((end - start) % _DAY or _DAY)
-        return prompt > self.above and now >= self.since and in_hours
-
-
-class Tariff(Struct, frozen=True):
-    terms: tuple[Term, ...]  # the last one that applies holds
-    source: str
-
-    @classmethod
-    def flat(cls, price: Price, source: str) -> "Tariff":
-        return cls((Term(price),), source)
-
-    @property
-    def is_free(self) -> bool:
-        return not any(term.price.input or term.price.output for term in self.terms)
-
-    def cost(self, usage: Usage, now: float) -> float:
-        applying = (t for t in reversed(self.terms) if t.applies(usage.prompt_tokens, now))
-        return round(next(applying, self.terms[0]).price.of(usage), 10)
+_CACHE_VERSION = 2  # Raise it when the same catalog or listing would give another entry.
 
 
 class _Entry(Struct, frozen=True):
@@ -97,7 +66,7 @@ def _listed_entry(route: Route, providers: Mapping[str, Provider], cache: Path) 
     if route.provider == "openrouter":
         url = providers[route.provider].base_url.rstrip("/") + "/models"
         with suppress(_NoListing):
-            yield _cached(cache, f"{url} {route.model}", _DAY, lambda: _listed(url, route.model))
+            yield _cached(cache, f"{url} {route.model}", DAY, lambda: _listed(url, route.model))
 
 
 def _entries(route: Route, providers: Mapping[str, Provider], cache: Path) -> Iterator[_Entry]:
@@ -108,7 +77,8 @@ def _entries(route: Route, providers: Mapping[str, Provider], cache: Path) -> It
 
 
 def _cached(cache: Path, key: str, lifetime: float, look_up: Callable[[], _Entry]) -> _Entry:
-    path = cache / "models" / f"{sha256(os.fsencode(key)).hexdigest()[:32]}.json"
+    digest = sha256(os.fsencode(f"{_CACHE_VERSION} {key}")).hexdigest()
+    path = cache / "models" / f"{digest[:32]}.json"
     with suppress(OSError, ValueError):
         if time.time() - path.stat().st_mtime < lifetime:
             return msgspec.json.decode(path.read_bytes(), type=_Entry)
@@ -151,41 +121,11 @@ def _price(rates: list[float | None]) -> Price | None:
 def _from_catalog(route: Route) -> _Entry:
     from genai_prices.data_snapshot import get_snapshot
 
+    from wakeline.runtime.models.price_catalog import tariff_of
+
     try:
-        _, model = get_snapshot().find_provider_model(route.model, None, route.provider, None)
+        maker, model = get_snapshot().find_provider_model(route.model, None, route.provider, None)
     except LookupError:
         return _Entry()
-    listed = model.prices
-    entries = (
-        [(e.constraint, e.prices) for e in listed] if isinstance(listed, list) else [(None, listed)]
-    )
-    terms = [term for when, prices in entries for term in _terms(when, prices)]
     window = Window(model.context_window, "catalog") if model.context_window else None
-    return _Entry(Tariff(tuple(terms), "catalog") if terms else None, window)
-
-
-def _terms(when: Any, prices: Any) -> list[Term]:
-    from calendar import timegm
-
-    condition: dict[str, Any] = {}
-    if hasattr(when, "start_date"):
-        condition["since"] = timegm(when.start_date.timetuple())
-    elif hasattr(when, "start_time"):
-        condition["hours"] = (_utc_seconds(when.start_time), _utc_seconds(when.end_time))
-    rates = [
-        getattr(prices, f"{n}_mtok", None) for n in ("input", "output", "cache_read", "cache_write")
-    ]
-    starts = sorted({-1, *(tier.start for rate in rates for tier in getattr(rate, "tiers", ()))})
-    priced = [(start, _price([_rate_above(rate, start) for rate in rates])) for start in starts]
-    return [Term(price, start, **condition) for start, price in priced if price]
-
-
-def _rate_above(rate: Any, start: int) -> float | None:
-    if not hasattr(rate, "tiers"):
-        return None if rate is None else float(rate)
-    return float([rate.base, *(tier.price for tier in rate.tiers if tier.start <= start)][-1])
-
-
-def _utc_seconds(clock: Any) -> int:
-    offset = clock.utcoffset().total_seconds() if clock.utcoffset() else 0
-    return int(clock.hour * 3600 + clock.minute * 60 - offset) % _DAY
+    return _Entry(tariff_of(maker.id, model), window)

@@ -179,7 +179,7 @@ class _Assembler(wire.Assembler):
     def _finish(self, status: str, response: Json) -> None:
         self.finished = self.closed = True
         if usage := response.get("usage"):
-            self.usage = usage_of(usage, "input_tokens", "output_tokens")
+            self.usage = usage_of(usage, "input_tokens", "output_tokens", response)
         if not self._items:  # a gateway may send nothing but the whole response
             for fields in response.get("output") or ():
                 self._complete({"item": fields})

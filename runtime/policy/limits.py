@@ -6,7 +6,7 @@ from dataclasses import dataclass
 from wakeline.projections.tree import Tree
 from wakeline.projections.usage import Spend
 from wakeline.runtime.config.roles import Role
-from wakeline.runtime.models.prices import Tariff
+from wakeline.runtime.models.tariffs import Tariff
 from wakeline.runtime.session.log import Session
 
 
