@@ -66,7 +66,7 @@ class Totals:
     def note_gap(self) -> None:
         """Note that the next total may include requests of another rollout, or lack some."""
         self._may_go_back = True
-        self._is_exact = self._is_recorded = False
+        self._is_exact = False
 
     def _read(self, usage: Row) -> _Counts:
         return tuple(counts.count(usage.get(key), self._bad) for key in _KEYS)

@@ -5,6 +5,7 @@ import json
 import pytest
 
 import wakeline
+from support import early_dsh
 from support.logs import HERE, closing, frame, message, row, save, text_of, tool_call, user
 
 V0 = {
@@ -120,3 +121,15 @@ def test_usage_is_counted_once_in_each_format(version, samples):
     assert wakeline.open_log(path).summary().usage.input == sum(
         usage["inputTokens"] for usage in paid
     )
+
+
+def test_the_earliest_shapes_are_no_damage(tmp_path):
+    log = wakeline.open_log(early_dsh.save(tmp_path, "/app"))
+    summary = log.summary()
+    assert (summary.damage, summary.status, summary.detail) == ([], "failed", "Broken.")
+    assert (summary.tool_calls, summary.tool_errors, summary.usage.input) == (1, 1, 10)
+    assert [m.text for m in log.surface()] == ["In short.", "", "Short.", "Steer.", "Again."]
+    ends = [event.data.reason for event in log.events() if event.type == "turn/end"]
+    causes = [end.error.code if end.error else end.reason.kind for end in ends[1:]]
+    assert causes == ["disposed", "legacy", "SERVER", "UNKNOWN"]
+    assert [finding for finding in log.audit() if finding.severity == "error"] == []
