@@ -21,7 +21,7 @@ EOF"""
 
 
 def reply(output, what):
-    content = {"text": what} if isinstance(what, str) else what
+    content = {"text": what} if isinstance(what, str) else {"calls": [what]}
     return content | {"usage": {"input": 100, "output": output}}
 
 

@@ -87,9 +87,9 @@ def listed(harness):
     return {one["id"]: one for one in harness.cli("ls", "--all", "--json").json}
 
 
-def paid(harness, **options):
+def paid(harness):
     """Return the number of requests and their output tokens."""
-    total = harness.cli("usage", "--all", "--json", **options).json["total"]
+    total = harness.cli("usage", "--all", "--json").json["total"]
     return total["requests"], total["usage"]["output"]
 
 

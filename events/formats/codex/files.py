@@ -153,7 +153,7 @@ def find(near: Path | str, rollout: str) -> str | None:
 
 def subagents(path: Path, thread: str) -> list[Path]:
     names = current([name for name, _ in _rollouts(_home(path))])
-    return [Path(name) for name in names if meta_in(name).parent == thread]
+    return [Path(name) for name in sorted(names) if meta_in(name).parent == thread]
 
 
 def name_of_thread(near: Path | str, thread: str) -> str | None:

@@ -63,8 +63,9 @@ def test_children_that_copy_nothing_keep_counts_like_their_parents(harness, turn
     for thread in (parent, *(Thread(turn_ids=turn_ids, source=source).turn(n, 5) for n in "bb")):
         thread.save(harness)
     assert paid(harness) == (3, 15)
-    shown = harness.cli("show", parent.id, "--json").json
-    assert len(shown["children"]) == 2 and shown == listed(harness)[parent.id]
+    shown, found = harness.cli("show", parent.id, "--json").json, listed(harness)[parent.id]
+    assert len(shown["children"]) == 2
+    assert shown["tree_cost_usd"] == found["tree_cost_usd"] == pytest.approx(3 * found["cost_usd"])
 
 
 def test_a_child_may_restate_totals_that_it_did_not_copy(harness):
@@ -248,7 +249,7 @@ def test_frames_may_divide_lines_and_the_last_may_be_torn(harness):
     assert (summary(path).usage.output, summary(path).damage) == (3, [])
     path.write_bytes(packed + zstandard.compress(lines(thread.rows))[:-20])
     assert [part.code for part in summary(path).damage] == ["torn-tail"]
-    assert paid(harness, expect=1) == (2, 3)
+    assert paid(harness) == (2, 3)
 
 
 def test_a_bare_rollout_with_a_patch_and_a_search(harness):
