@@ -9,6 +9,7 @@ from pathlib import Path
 
 from wakeline.events.disk import open_regular
 from wakeline.events.frames import Damage
+from wakeline.events.logstat import stat_log
 from wakeline.events.reader import Reader
 from wakeline.events.store import log_in, version_in
 from wakeline.events.vocabulary import Event
@@ -43,7 +44,7 @@ class Follower:
         if newest != self._newest:  # an upgrade or a repair wrote a later format beside it
             path, self._newest = newest or path, newest
         try:
-            found = os.stat(path)
+            found = stat_log(path)
         except OSError:
             return
         stamp = (found.st_ino, found.st_size, found.st_ctime_ns)
@@ -106,7 +107,7 @@ async def watch_folders(
     loop = asyncio.get_running_loop()
     while True:
         yield set()
-        watched = {folder for folder in folders() if folder.is_dir()}
+        watched = _watchable(folders())
         swept = loop.time()
         changes = awatch(
             *watched,
@@ -126,7 +127,13 @@ async def watch_folders(
                     if loop.time() - swept > _SWEEP_MS / 1000:
                         yield set()
                         swept = loop.time()
-                    if watched != {folder for folder in folders() if folder.is_dir()}:
+                    if watched != _watchable(folders()):
                         break
         except (OSError, RuntimeError):  # out of watches, or a folder went away
             await asyncio.sleep(_SWEEP_MS / 1000)
+
+
+def _watchable(folders: Collection[Path]) -> set[Path]:
+    """A database stands for a folder of logs. It changes through the files beside it."""
+    around = (folder.parent if folder.is_file() else folder for folder in folders)
+    return {folder for folder in around if folder.is_dir()}

@@ -3,6 +3,7 @@
 import re
 from collections.abc import Iterator, Sequence
 from contextlib import suppress
+from io import BytesIO
 from itertools import islice
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO
@@ -26,7 +27,9 @@ NO_SESSION = "no-session"  # This damage means a sound file of another kind, whi
 _UNFINISHED = ("torn-tail", "no-final-newline")
 # This limits consecutive bad lines in a frame, since a few bytes can inflate to millions.
 _MAX_BAD_LINES = 1000
-_DSH_START = re.compile(rb'[^\n]{0,200}"type" ?: ?"session"')
+# pi's header has the same type, and a `timestamp` in place of `createdAt`.
+_DSH_START = re.compile(rb'(?=[^\n]*"createdAt")[^\n]{0,200}"type" ?: ?"session"')
+SQLITE_MAGIC = b"SQLite format 3\0"
 
 Place = tuple[Header | None, bool, int, int | None, "Transcript | None"]
 
@@ -93,11 +96,11 @@ class Reader:
 
     def held_back(self) -> list[Event]:
         """Return the events that a live reader is buffering in case the file grows."""
-        return self._transcript.converter.finish(may_grow=False) if self._transcript else []
+        return self._transcript.held_back() if self._transcript else []
 
     def __iter__(self) -> Iterator[Event | Damage]:
         try:
-            with open_regular(self.path) as file:
+            with self._open() as file:
                 if self.header is None:
                     self._recognise(file)
                 if self._transcript:
@@ -110,8 +113,23 @@ class Reader:
         except OSError as error:
             yield Damage("unreadable", f"cannot be read: {error.strerror}", 0)
 
+    def _open(self) -> BinaryIO:
+        """A session in a database has no bytes of its own, and its transcript needs none."""
+        try:
+            return open_regular(self.path)
+        except NotADirectoryError:
+            from wakeline.events import databases
+
+            self._transcript = self._transcript or databases.transcript_of(self.path)
+            self.header, self.is_plain = self._transcript.converter.header, True
+            return BytesIO()
+
     def _recognise(self, file: BinaryIO) -> None:
         start = file.read(4096)
+        if start.startswith(SQLITE_MAGIC):
+            from wakeline.events import databases
+
+            raise _NotALog("unreadable", databases.why_no_log(self.path))
         # dsh's compressed logs end in `.zstd`, and Codex's in `.zst`.
         if self.path.suffix == ".zst" or not (start.startswith(MAGIC) or _DSH_START.match(start)):
             from wakeline.events.formats import registry

@@ -6,10 +6,12 @@ from collections.abc import Iterator
 from pathlib import Path
 from typing import Self
 
+from wakeline.events.disk import open_regular
 from wakeline.events.errors import NotFound, UsageError
 from wakeline.events.formats.dsh_templates import template_links
 from wakeline.events.lock import LOCK_NAME
-from wakeline.events.reader import Reader, header_of, is_no_session
+from wakeline.events.logstat import is_in_database, stat_log
+from wakeline.events.reader import SQLITE_MAGIC, Reader, header_of, is_no_session
 from wakeline.events.vocabulary import FORMAT_VERSION, Event, Header, Origin, RunStarted
 
 LOG_NAME = f"session.v{FORMAT_VERSION}.jsonl.zstd"
@@ -93,8 +95,8 @@ class Store:
         The default store need not exist yet, but a given one must.
         """
         store = cls(root)
-        if root and not store.root.is_dir():
-            raise UsageError(f"--root {root} is not a folder")
+        if root and not (store.root.is_dir() or is_database(store.root)):
+            raise UsageError(f"--root {root} is not a folder or a database of sessions")
         return store
 
     @classmethod
@@ -116,6 +118,8 @@ class Store:
     def names(self) -> list[str]:
         """Return the paths of the store's logs, and of the folders that cannot be read."""
         found: list[str] = []
+        if self.root.is_file():
+            return _in_database(str(self.root))
         _walk(str(self.root), _DEPTH, found)
         if any(map(is_rollout, found)):
             from wakeline.events.formats.codex import files
@@ -142,6 +146,7 @@ class Store:
             return log
         if not matches and reference:  # a transcript's file may be called anything
             loose = (log for log in self.logs() if version_in(log.name) is None)
+            loose = (log for log in loose if not is_in_database(log))
             matches = [log for log in loose if (h := header_of(log)) and reference in h.id]
         if len(matches) == 1:
             return matches[0]
@@ -183,23 +188,45 @@ def _walk(folder: str, depth: int, found: list[str]) -> None:
         found.append(f"{folder}/{log}")
     elif LOCK_NAME not in names:  # The other files in a session's folder are not logs.
         for name in names:
-            if name.endswith(_LOOSE_SUFFIXES) or _is_export(f"{folder}/{name}"):
+            if name.endswith(_LOOSE_SUFFIXES) or _is_document(f"{folder}/{name}"):
                 found.append(f"{folder}/{name}")
+            elif name.endswith(".db") and os.path.isfile(f"{folder}/{name}"):
+                found += _in_database(f"{folder}/{name}")
             elif depth and not name.startswith("."):
                 _walk(f"{folder}/{name}", depth - 1, found)
 
 
-def _is_export(path: str) -> bool:
+def _is_document(path: str) -> bool:
     if not path.endswith(".json"):
         return False
-    from wakeline.events.formats import opencode
+    from wakeline.events.formats import registry
 
-    return opencode.is_export(path)
+    return registry.lists_document(Path(path))
+
+
+def is_database(path: Path | str) -> bool:
+    try:
+        with open_regular(path) as file:
+            return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
+    except OSError as error:  # The reader will say that it has no permission.
+        return isinstance(error, PermissionError)
+
+
+def _in_database(path: str) -> list[str]:
+    """Return the paths of a database's sessions, or else its own if it cannot be read."""
+    if not is_database(path):
+        return []
+    from wakeline.events import databases
+
+    try:
+        return databases.sessions_in(Path(path))
+    except OSError:
+        return [path]
 
 
 def _modified(log: Path) -> int:
     try:
-        return log.stat().st_mtime_ns
+        return stat_log(log).st_mtime_ns
     except OSError:
         return 0
 
@@ -209,7 +236,7 @@ def _log_at(reference: str) -> Path | None:
     if os.path.isdir(path):
         return log_in(path) if os.access(path, os.R_OK) else Path(path)
     try:
-        os.stat(path)
+        stat_log(path)
     except OSError as error:  # the reader will say that it has no permission
         return Path(path) if isinstance(error, PermissionError) else None
     return Path(path)

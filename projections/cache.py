@@ -13,6 +13,7 @@ from pathlib import Path
 import msgspec
 
 from wakeline.events import disk
+from wakeline.events.logstat import stat_log
 from wakeline.events.store import is_rollout
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Facts
@@ -37,7 +38,7 @@ class _File(msgspec.Struct):
 
 def stamp_of(log: str) -> Stamp | None:
     try:
-        found = os.stat(log)
+        found = stat_log(log)
     except OSError:
         return None
     identity = found.st_ino

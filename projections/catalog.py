@@ -13,6 +13,7 @@ from wakeline.events.errors import WakelineError
 from wakeline.events.formats.dsh_templates import Links, linked_children, template_links
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
+from wakeline.events.logstat import is_in_database
 from wakeline.events.reader import NO_SESSION, Reader, header_of, is_foreign
 from wakeline.events.store import Store
 from wakeline.events.vocabulary import Event
@@ -147,12 +148,20 @@ def is_session(entry: Entry) -> bool:
 
 def children_by_header(path: Path, session_id: str) -> Iterator[Path]:
     """Before v3, only a subagent's header ties it to its parent. Its folder is a sibling."""
+    if is_in_database(path):
+        from wakeline.events import databases
+
+        yield from databases.children_of(path)
+        return
     if stores.is_rollout(path.name):
         from wakeline.events.formats.codex import files
 
         yield from files.subagents(path, session_id)
         return
     if stores.version_in(path.name) is None:
+        from wakeline.events.formats import registry
+
+        yield from registry.children_of(path, session_id)
         yield from sorted(path.with_suffix("").glob("subagents/**/agent-*.jsonl"))  # Claude's
         if not path.name.startswith("agent-"):  # Its older versions keep them beside the parent.
             beside = sorted(path.parent.glob("agent-*.jsonl"))

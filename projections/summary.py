@@ -10,6 +10,7 @@ from msgspec import UNSET, Struct, UnsetType
 from msgspec.structs import replace
 
 from wakeline.events.frames import Damage
+from wakeline.events.logstat import stat_log
 from wakeline.events.reader import is_foreign
 from wakeline.events.store import name_of
 from wakeline.events.vocabulary import Flags, Header
@@ -175,6 +176,6 @@ def _relative(name: str, cwd: str | None) -> str:
 
 def _modified(path: Path) -> float:
     try:
-        return path.stat().st_mtime * 1000
+        return stat_log(path).st_mtime_ns / 1e6
     except OSError:
         return 0

@@ -14,8 +14,9 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.formats import dsh
 from wakeline.events.lock import Lock
+from wakeline.events.logstat import log_exists
 from wakeline.events.reader import Reader, header_of, is_no_session
-from wakeline.events.store import Store
+from wakeline.events.store import Store, is_database
 from wakeline.events.writer import write_whole
 from wakeline.projections import catalog
 from wakeline.projections.images import LoggedImages
@@ -37,9 +38,9 @@ class Copied(Struct, kw_only=True):
 def sources(given: Sequence[Path]) -> Iterator[Path]:
     """Yield the logs in each folder, and each file with its children."""
     for path in (path.expanduser().absolute() for path in given):
-        if path.is_dir():
+        if path.is_dir() or is_database(path):
             yield from (log for log in sorted(Store(path).logs()) if not is_no_session(log))
-        elif path.exists():
+        elif log_exists(path):
             yield from (Path(summary.path) for summary in catalog.tree_of(path).summaries())
         else:
             raise UsageError(f"{path} does not exist; give a transcript, or a folder of them")

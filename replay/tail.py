@@ -13,6 +13,7 @@ from wakeline.events.follower import Follower, watch_folders
 from wakeline.events.formats.dsh_templates import linked_children, template_links
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
+from wakeline.events.logstat import stat_log
 from wakeline.events.reader import NO_SESSION, Reader
 from wakeline.events.store import Store, log_in, name_of, version_in
 from wakeline.events.vocabulary import Event, ToolResult
@@ -184,7 +185,7 @@ def _key(name: str) -> str:
 
 def _stat(name: str) -> tuple[int, int, int]:
     try:
-        found = os.stat(name)
+        found = stat_log(name)
     except OSError:
         return 0, 0, 0
     return found.st_mtime_ns // 1_000_000, found.st_size, found.st_ino

@@ -12,6 +12,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.attachments import Attachment, in_message
 from wakeline.events.frames import Damage
 from wakeline.events.lock import is_locked
+from wakeline.events.logstat import log_exists
 from wakeline.events.messages import Call, Message, Reasoning, Text, Usage
 from wakeline.events.reader import Reader
 from wakeline.projections.catalog import tree_of
@@ -41,7 +42,7 @@ _SILENT = (
     v.SnapshotsStarted, v.RestoreEnded, v.JobRegistered, v.JobSettled, v.CommandRun,
     v.CommandDone, v.HookInvoked,
 )  # fmt: skip
-_WORKER_FORMATS = ("claude-code", "codex")
+_WORKER_FORMATS = ("claude-code", "codex", "opencode")
 
 
 class Entry(Struct, frozen=True, omit_defaults=True):
@@ -66,7 +67,7 @@ def stored(summary: Summary) -> Iterable[v.Event | Damage]:
 
 def worker_tree(ended: v.WorkerEnded, opened: set[str]) -> Tree | None:
     """Return a worker's transcript, unless it is missing, of another format or in `opened`."""
-    if not ended.transcript or not os.path.isfile(ended.transcript):
+    if not ended.transcript or not log_exists(ended.transcript):
         return None
     path = os.path.realpath(ended.transcript)
     if path in opened:

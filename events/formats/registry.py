@@ -24,5 +24,14 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     return None
 
 
+def lists_document(path: Path) -> bool:
+    return any(format_.lists_document(path) for format_ in FORMATS if format_.lists_document)
+
+
+def children_of(path: Path, session_id: str) -> list[Path]:
+    finders = (format_.children for format_ in FORMATS if format_.children)
+    return [child for find in finders for child in find(path, session_id)]
+
+
 def title_of(name: str) -> str | None:
     return next((format_.title for format_ in FORMATS if format_.name == name), None)

@@ -3,13 +3,33 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, NamedTuple
 
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
 from wakeline.events.formats.converter import Row, TranscriptConverter
 from wakeline.events.frames import Damage
 from wakeline.events.vocabulary import Event
+
+if TYPE_CHECKING:
+    from sqlite3 import Connection
+
+
+class Revision(NamedTuple):
+    """How far a session in a database has come."""
+
+    time: int  # of its last change
+    size: int  # an estimate in bytes
+    state: object  # Its `repr` differs after any change.
+
+
+class Database(NamedTuple):
+    """How an agent keeps its sessions in SQLite."""
+
+    tables: frozenset[str]  # by which its database is recognised
+    revisions: Callable[["Connection", str | None], dict[str, Revision]]  # of one id, or of all
+    open: Callable[["Connection", Path], "Transcript | None"]
+    children: Callable[["Connection", str], list[str]]
 
 
 class Format(NamedTuple):
@@ -18,6 +38,11 @@ class Format(NamedTuple):
     homes: Callable[[], list[Path]]  # where `--all` looks
     # It gets the open file, its path, and whether it may still grow. None means another format.
     recognise: Callable[[BinaryIO, Path, bool], "Transcript | None"]
+    # Whether a store lists a `.json` file as a history of this format.
+    lists_document: Callable[[Path], bool] | None = None
+    # It gets a history's path and id, and gives the files of the subagents that may be its own.
+    children: Callable[[Path, str], list[Path]] | None = None
+    database: Database | None = None
 
 
 class Transcript:
@@ -41,6 +66,10 @@ class Transcript:
                 yield from self._fed(row, batch.offset)
             self.cursor = batch.end or self.cursor
         yield from self.converter.finish(may_grow=live)
+
+    def held_back(self) -> list[Event]:
+        """Return the events that a live read has kept back in case the history goes on."""
+        return self.converter.finish(may_grow=False)
 
     def can_pause(self) -> bool:
         """Whether this object holds all that is needed to go on, so that it can be stored."""

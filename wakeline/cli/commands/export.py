@@ -76,14 +76,14 @@ def _in_batches(pieces: Iterable[str]) -> Iterator[str]:
 
 def _writable(output: Path) -> Path:
     from wakeline.events.reader import header_of
-    from wakeline.events.store import version_in
+    from wakeline.events.store import is_database, version_in
 
     target = Path(os.path.realpath(output.expanduser()))
     if not target.parent.is_dir():
         raise UsageError(f"-o {output}: there is no folder {target.parent}")
     if target.exists() and not target.is_file():
         raise UsageError(f"-o {output} is not a regular file; leave -o out to write to stdout")
-    if version_in(target.name) is not None or header_of(target):
+    if version_in(target.name) is not None or header_of(target) or is_database(target):
         raise UsageError(f"-o {output} would replace a session's log; choose another name")
     return target
 
