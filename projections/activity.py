@@ -11,7 +11,12 @@ from wakeline.events.messages import Call, Message
 from wakeline.projections.runs import is_question_of_a_run
 
 _TITLE_CHARS = 80
-FILE_WRITERS = ("write", "edit", "Write", "Edit", "MultiEdit")
+FILE_WRITERS = (
+    *("write", "edit"),
+    *("Write", "Edit", "MultiEdit"),  # Claude Code's
+    *("write_file", "replace"),  # Gemini CLI's
+    *("create", "str_replace_editor"),  # Copilot CLI's
+)
 
 
 class ToolUse(Struct, gc=False):
@@ -22,6 +27,8 @@ class ToolUse(Struct, gc=False):
 class _Target(Struct):
     file_path: str = ""
     filePath: str = ""  # as opencode has it
+    path: str = ""  # as pi and Copilot CLI have it
+    command: str = ""  # `str_replace_editor` can also just view a file
 
 
 def written_path(call: Call) -> str | None:
@@ -32,7 +39,8 @@ def written_path(call: Call) -> str | None:
         target = msgspec.json.decode(call.arguments, type=_Target)
     except (ValueError, RecursionError):
         return None
-    return target.file_path or target.filePath or None
+    named = target.file_path or target.filePath or target.path
+    return named if named and target.command != "view" else None
 
 
 def patched(result: v.ToolResult) -> dict[str, str]:

@@ -63,13 +63,16 @@ def diff_of(call: Call, result: ToolResult) -> str | None:
         case {"value": {"diff": str(diff)}} if diff:
             return diff
     match jsontext.as_object(call.arguments):
-        case {"old_string": str(old), "new_string": str(new)} | {
-            "oldString": str(old),
-            "newString": str(new),
-        }:
+        case (
+            {"old_string": str(old), "new_string": str(new)}
+            | {"oldString": str(old), "newString": str(new)}
+            | {"old_str": str(old), "new_str": str(new)}
+            | {"oldText": str(old), "newText": str(new)}
+            | {"edits": [{"oldText": str(old), "newText": str(new)}]}
+        ):
             # The position in the file is unknown, so the hunk headers are dropped.
             return "\n".join(row for row in unified_diff(old, new).split("\n") if row[:1] != "@")
-        case {"content": str(content)}:
+        case {"content": str(content)} | {"file_text": str(content)}:
             return unified_diff("", content)
     return None
 

@@ -3,13 +3,16 @@
 from pathlib import Path
 from typing import BinaryIO
 
-from wakeline.events.formats import claude, opencode
+from wakeline.events.formats import claude, copilot, gemini, opencode, pi
 from wakeline.events.formats.codex import rollout
 from wakeline.events.formats.transcript import Transcript
 
 # They are tried in this order. Claude Code's rows are the least distinct, so it comes last.
 FORMATS = (
     opencode.FORMAT,
+    gemini.FORMAT,
+    pi.FORMAT,
+    copilot.FORMAT,
     rollout.FORMAT,
     claude.FORMAT,
 )

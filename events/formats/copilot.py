@@ -1,0 +1,285 @@
+"""Converts Copilot CLI's sessions.
+
+Newer versions record the counts of each request. Older ones give a reply only its output tokens,
+and state totals at shutdown. What those add is shared out evenly among the replies.
+"""
+
+import re
+from collections.abc import Iterator
+from dataclasses import dataclass
+from pathlib import Path
+from typing import BinaryIO
+
+from wakeline.events import jsontext
+from wakeline.events import vocabulary as v
+from wakeline.events.formats import converter
+from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
+from wakeline.events.formats.editing import EditingConverter, retold
+from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.messages import Block, Call, Reasoning, Source, Usage
+
+_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")
+_Counts = tuple[int, ...]  # in that order; the input includes the cached tokens
+_NOTHING = (0,) * len(_COUNTS)
+# These describe the program's own state, or repeat what other rows say.
+_BOOKKEEPING = re.compile(
+    r"(hook|permission|subagent|skill|mcp|external_tool|tool_search|human_response)\..+"
+    r"|assistant\.(turn_start|intent|usage|\w+_delta)|tool\.(execution_\w+|user_requested)"
+    r"|session\.(info|warning|idle|handoff|truncation|compaction_start|task_complete|binary_asset"
+    r"|usage_info|usage_checkpoint|completion_receipt|model_deselected|mode_notice_delivered"
+    r"|auto_mode_resolved|permission_recovery|schedule_\w+|canvas\.\w+|\w+_changed|\w+_loaded)"
+)
+_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
+
+
+@dataclass
+class _Request:
+    id: str
+    model: str
+    counts: _Counts
+    is_complete: bool
+
+    @property
+    def route(self) -> v.Route:
+        return v.Route("github-copilot", self.model)
+
+    def add(self, more: _Counts) -> Usage:
+        """Add counts, and return them as a further part of this request."""
+        self.counts = _sum([self.counts, more])
+        return self.usage(more)
+
+    def usage(self, part: _Counts) -> Usage:
+        prompt, output, read, written, thought = part
+        fresh, is_partial = max(prompt - read - written, 0), not self.is_complete
+        return Usage(fresh, output, read, written, thought, estimated=is_partial, reply_id=self.id)
+
+
+class Copilot(EditingConverter):
+    FORMAT = "copilot-cli"
+
+    def __init__(self, header: v.Header) -> None:
+        super().__init__(header)
+        self._model = "unknown"
+        self._row = ""  # the id of the row that is being converted
+        self._rows: dict[str, int] = {}  # the place of each row
+        self._thoughts: list[Block] = []
+        self._patches: dict[str, str] = {}  # by call
+        self._recent: list[_Request] = []  # since the last shutdown
+        self._earlier: list[_Request] = []
+        self._awaited: dict[object, _Request] = {}  # by agent: counted, and its reply is to come
+        self._last_reply: dict[object, _Request] = {}  # by agent
+
+    def convert(self, row: Row) -> None:
+        kind, data = string(row["type"]), row.get("data") or {}
+        self.time = milliseconds(row.get("timestamp")) or self.time
+        self._row = self._id(row.get("id"))
+        self._rows.setdefault(self._row, len(self._rows))
+        agent = row.get("agentId") or data.get("parentToolCallId")
+        if kind == "session.usage_record":
+            request = self._add_request(data["usage"], is_complete=True)
+            self._count_awaited(agent)
+            self._awaited[agent] = request
+        elif kind == "assistant.message":
+            self._assistant(data, agent)
+        elif kind == "session.shutdown":
+            self._shut_down(data)
+        elif kind == "session.compaction_complete":
+            self._compact(data, agent)
+        elif agent:  # A subagent's rows are paid for, and are no part of this conversation.
+            self.keep(row, v.CONTEXT)
+        else:
+            self._converse(kind, row, data)
+
+    def finish(self, may_grow: bool) -> list[v.Event]:
+        for agent in () if may_grow else list(self._awaited):
+            self._count_awaited(agent)
+        return super().finish(may_grow)
+
+    def _converse(self, kind: str, row: Row, data: Row) -> None:
+        match kind:
+            case "user.message" | "system.notification":
+                self._user(data, is_typed=kind == "user.message" and not _is_injected(data))
+            case "assistant.reasoning":
+                self._thoughts.append(Reasoning(string(data["content"])))
+            case "assistant.turn_end":
+                self._thoughts = []
+                if self._has_answered:
+                    self.end_turn(converter.COMPLETED)
+            case "tool.execution_complete" if data["toolCallId"] in self.open_calls:
+                self._result(data)
+            case "tool.execution_complete" | "system.message":  # The user may run a tool too.
+                self.keep(row, v.CONTEXT)
+            case "session.start" | "session.resume" | "session.model_change":
+                self._model = string(
+                    data.get("newModel") or data.get("selectedModel") or self._model
+                )
+            case "session.title_changed":
+                self.add(v.Title(string(data["title"]), (), v.Cause("user")))
+            case "session.error" if self.in_turn:
+                self.fail_unless_retried(data.get("message"), data.get("statusCode"))
+            case "session.error":
+                self.keep(row, v.CONTEXT)
+            case "abort":
+                self.end_turn(converter.ABORTED)
+            case "session.context_cleared":
+                self.keep_only([], ends_turn=True)
+            case "session.snapshot_rewind":
+                first = self._rows[data["upToEventId"]]
+                self.keep_only([e for e in self.entries if self._rows[e] < first], ends_turn=True)
+            case _ if not _BOOKKEEPING.fullmatch(kind):
+                self.keep(row)
+
+    def _user(self, data: Row, is_typed: bool) -> None:
+        content = content_of(data["content"])
+        if is_typed:
+            self.start_turn()
+        (self.attach if self.open_calls else self.begin)(self._row, f"User: {text_of(content)}")
+        self.add_message(self._row, content, Source("user" if is_typed else "context"))
+
+    def _assistant(self, data: Row, agent: object) -> None:
+        blocks = [] if agent else self._blocks(data)
+        request = self._awaited.pop(agent, None)
+        if request is None and data.get("chunkIndex") and agent in self._last_reply:
+            request = self._last_reply[agent]  # This row continues that reply.
+            more = max(self.count(data.get("outputTokens")) - request.counts[1], 0)
+            usage = request.add((0, 0 if request.is_complete else more, 0, 0, 0))
+        else:
+            request = request or self._add_request(data, is_complete=False)
+            usage = request.usage(request.counts)
+        self._last_reply[agent] = request
+        if agent:
+            return self.count_request(request.id, request.route, usage)
+        self._model = request.model
+        self.begin(self._row, retold(blocks), is_reply=True)
+        reply = self.reply_for(self._row, self._row, request.route)
+        reply.blocks, reply.usage = blocks, usage
+        return self.flush_reply()
+
+    def _blocks(self, data: Row) -> list[Block]:
+        blocks, self._thoughts = self._thoughts, []
+        if not blocks and (thought := data.get("reasoningText")):
+            blocks.append(Reasoning(string(thought)))
+        blocks += content_of(data.get("content") or None)
+        self._patches = {}
+        for asked in data.get("toolRequests") or ():
+            given = asked.get("arguments") or {}
+            given = (
+                given if isinstance(given, dict) else jsontext.as_object(given) or {"input": given}
+            )
+            blocks.append(
+                Call(string(asked["toolCallId"]), string(asked["name"]), jsontext.as_text(given))
+            )
+            if asked["name"] == "apply_patch":
+                self._patches[asked["toolCallId"]] = "\n".join(map(str, given.values()))
+        return blocks
+
+    def _result(self, data: Row) -> None:
+        failed = not data.get("success", not data.get("error"))
+        given = (failed and data.get("error")) or data.get("result")
+        text = given.get("content", given.get("message")) if isinstance(given, dict) else given
+        content, meta = content_of(text), None
+        if not failed and (patch := self._patches.get(data["toolCallId"])):
+            _, *pieces = _PATCHED_FILE.split(patch)
+            diffs = (re.sub(r"(?m)^\*\*\* .*\n?", "", diff[1:]) for diff in pieces[1::2])
+            meta = {"changes": dict(zip(pieces[::2], diffs, strict=True))}
+        self.attach(self._row, f"Result: {text_of(content)}")
+        self.result(data["toolCallId"], content, failed, meta)
+
+    def _compact(self, data: Row, agent: object) -> None:
+        if agent in self._awaited:
+            self._count_awaited(agent)
+        elif used := data.get("compactionTokensUsed"):
+            old = {"input": "inputTokens", "output": "outputTokens", "cachedInput": _COUNTS[2]}
+            named = {old.get(name, name): value for name, value in used.items()}
+            self._count(self._add_request(named, is_complete=True))
+        if not agent and data.get("success") and (summary := data.get("summaryContent")):
+            self.define(self._row, string(summary), is_summary=True)
+            self.keep_only([self._row])
+
+    def _add_request(self, stated: Row, is_complete: bool) -> _Request:
+        model = string(stated.get("model") or self._model)
+        id_ = f"{self._row}@{self.time}"
+        self._recent.append(_Request(id_, model, self._counts(stated), is_complete))
+        return self._recent[-1]
+
+    def _counts(self, stated: Row) -> _Counts:
+        return tuple(self.count(stated.get(name)) for name in _COUNTS)
+
+    def _count(self, request: _Request) -> None:
+        self.count_request(request.id, request.route, request.usage(request.counts))
+
+    def _count_awaited(self, agent: object) -> None:
+        if request := self._awaited.pop(agent, None):
+            self._count(request)
+
+    def _shut_down(self, data: Row) -> None:
+        for agent in list(self._awaited):
+            self._count_awaited(agent)
+        metrics = data.get("modelMetrics") or {}
+        totals = {model: self._counts(one.get("usage") or {}) for model, one in metrics.items()}
+        made = sum(self.count((one.get("requests") or {}).get("count")) for one in metrics.values())
+        # Some versions count from the session's start, and others from the last resume.
+        covered = self._earlier + self._recent
+        is_enough = all(map(int.__ge__, _sum(list(totals.values())), _sum(_of(covered))))
+        if "accountingSnapshot" not in data and not (is_enough and not 0 < made < len(covered)):
+            covered = self._recent
+        self._complete(totals, covered)
+        self._earlier, self._recent = self._earlier + self._recent, []
+
+    def _complete(self, totals: dict[str, _Counts], covered: list[_Request]) -> None:
+        """Add what the totals count beyond the requests that they cover."""
+        strays = [request for request in covered if request.model not in totals]
+        for model, total in totals.items():
+            own = [request for request in covered if request.model == model]
+            if not own or len(totals) == 1:  # A reply may name its model otherwise, or not at all.
+                own, strays = own + strays, []
+            rest = tuple(max(a - b, 0) for a, b in zip(total, _sum(_of(own)), strict=True))
+            partial = [request for request in own if not request.is_complete]
+            if not partial and any(rest):
+                partial = [_Request(f"{self._row}@{self.time}/{model}", model, _NOTHING, False)]
+                self._recent += partial
+            for request, share in zip(partial, _shares(rest, len(partial)), strict=True):
+                request.model = model
+                self.count_request(request.id, request.route, request.add(share))
+                request.is_complete = True
+
+
+def _of(requests: list[_Request]) -> list[_Counts]:
+    return [request.counts for request in requests]
+
+
+def _sum(several: list[_Counts]) -> _Counts:
+    return tuple(map(sum, zip(_NOTHING, *several, strict=True)))
+
+
+def _shares(whole: _Counts, number: int) -> Iterator[_Counts]:
+    """Divide counts evenly, so that they add up exactly and each input covers its cached part."""
+    prompt, output, read, written, thought = whole
+    parts = (max(prompt - read - written, 0), output, read, written, thought)
+    for place in range(number):
+        fresh, output, read, written, thought = ((part + place) // number for part in parts)
+        yield fresh + read + written, output, read, written, thought
+
+
+def _is_injected(data: Row) -> bool:
+    source = str(data.get("source"))
+    return source.startswith(("skill", "agent", "system")) or bool(
+        data.get("isAutopilotContinuation")
+    )
+
+
+def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
+    match first := next(rows_of(path), {}):
+        case {"type": "session.start", "data": {"sessionId": str(id_)} as data}:
+            began = milliseconds(data.get("startTime")) or milliseconds(first.get("timestamp"))
+            context = data.get("context")
+            cwd = context.get("cwd") if isinstance(context, dict) else None
+            return Transcript(path, Copilot(converter.header(id_, began, cwd)))
+    return None
+
+
+def _homes() -> list[Path]:
+    return [home("COPILOT_HOME", "~/.copilot") / "session-state"]
+
+
+FORMAT = Format(Copilot.FORMAT, "Copilot CLI", _homes, recognise)
