@@ -185,8 +185,8 @@ class _Fold:
             case {"id": str(id_)}:
                 self._put(id_, row, offset)
             case {"$set": dict(metadata)}:
-                if (ids := self._describe(metadata, offset)) is not None:
-                    self._keep(ids, {}, offset)
+                if (listed := self._describe(metadata, offset)) is not None:
+                    self._keep(listed, {}, offset)
             case {"sessionId": str()}:
                 self._describe(row, offset)
             case _:

@@ -170,8 +170,8 @@ class Pi(EditingConverter):
 
 def _block(block: object) -> Block:
     match block:
-        case {"type": "toolCall", "id": str(id_), "name": str(name)}:
-            return Call(id_, name, jsontext.as_text(block.get("arguments") or {}))
+        case {"type": "toolCall", "id": str(id_), "name": str(name), **rest}:
+            return Call(id_, name, jsontext.as_text(rest.get("arguments") or {}))
         case {"type": "thinking", "thinking": str(thought)}:
             return Reasoning(thought)
     return content_of([block])[0]

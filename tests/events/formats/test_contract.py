@@ -22,7 +22,7 @@ PLAIN = {
 }
 NAMES = [format_.name for format_ in FORMATS]
 IN_LINES = [name for name in NAMES if name != "opencode"]
-COUNT = re.compile(rb'("(?:output_tokens|outputTokens|output)": ?)(\d+)')
+COUNT = re.compile(rb'("(?:output_tokens|outputTokens|output)": ?)(\d+)(?![\d.])')
 
 
 def sessions(harness, name):
