@@ -26,6 +26,7 @@ from wakeline.events.formats.claude_requests import (
     narrow,
 )
 from wakeline.events.formats.claude_titles import TITLE_ROWS, Titles
+from wakeline.events.formats.claude_usage import ClaudeUsage
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
 from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
 from wakeline.events.frames import Damage
@@ -336,4 +337,4 @@ def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     return Transcript(path, Claude(header, path)) if header and (header.cwd or not live) else None
 
 
-FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise)
+FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise, for_usage=ClaudeUsage)

@@ -18,12 +18,13 @@ FORMATS = (
 )
 
 
-def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
+def recognise(file: BinaryIO, path: Path, live: bool, for_usage: bool = False) -> Transcript | None:
     # Only Codex compresses its histories.
     for format_ in (rollout.FORMAT,) if path.suffix == ".zst" else FORMATS:
         file.seek(0)
         if transcript := format_.recognise(file, path, live):
-            return transcript
+            faster = format_.for_usage if for_usage else None
+            return faster(path, transcript) if faster else transcript
     return None
 
 

@@ -43,6 +43,9 @@ class Format(NamedTuple):
     # It gets a history's path and id, and gives the files of the subagents that may be its own.
     children: Callable[[Path, str], list[Path]] | None = None
     database: Database | None = None
+    # A format may offer a faster reader for counting usage. It gets a transcript that is not yet
+    # read. Its events need give only the title or first prompt, the requests and the stated cost.
+    for_usage: Callable[[Path, "Transcript"], "Transcript"] | None = None
 
 
 class Transcript:

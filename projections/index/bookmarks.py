@@ -3,7 +3,6 @@
 A bookmark has a checksum of all the bytes before it, so a log that was rewritten does not match.
 """
 
-import os
 import pickle
 import time
 import zlib
@@ -15,6 +14,7 @@ import zstandard
 
 from wakeline.events.disk import open_regular
 from wakeline.projections import pickles
+from wakeline.projections.cache import Stamp, stamp_of
 
 MIN_BYTES = 250_000  # A smaller log is read again about as fast.
 _ACTIVE_SECONDS = 7 * 24 * 3600  # An older log seldom grows, and gets a bookmark once it does.
@@ -31,37 +31,39 @@ _PLAIN_MODULES = (
 
 
 class Bookmark(NamedTuple):
+    identity: int  # the first part of the log's stamp
     offset: int
     checksum: int
     state: bytes
 
 
-def is_worthwhile(path: Path) -> os.stat_result | None:
-    """Return the status of a log that deserves a bookmark. Take it before reading."""
+def stamp_if_worthwhile(path: Path) -> Stamp | None:
+    """Return the stamp of a log that deserves a bookmark. Take it before reading."""
     with suppress(OSError):
         found = path.stat()
         if found.st_size >= MIN_BYTES and found.st_mtime > time.time() - _ACTIVE_SECONDS:
-            return found
+            return stamp_of(str(path))
     return None
 
 
-def make(path: Path, before: os.stat_result, offset: int, state: object) -> bytes | None:
+def make(path: Path, stamp: Stamp, offset: int, state: object) -> bytes | None:
     """Return None if the state cannot be stored, or if the log changed while it was read."""
     with suppress(OSError, RecursionError, TypeError, AttributeError, pickle.PicklingError):
-        checksum, now = _checksum(path, offset), path.stat()
-        if (now.st_ino, now.st_ctime_ns) == (before.st_ino, before.st_ctime_ns):
-            data = pickle.dumps(Bookmark(offset, checksum, pickle.dumps(state)))
+        checksum = _checksum(path, offset)
+        if stamp_of(str(path)) == stamp:
+            data = pickle.dumps(Bookmark(stamp[0], offset, checksum, pickle.dumps(state)))
             return zstandard.ZstdCompressor(level=1, write_checksum=True).compress(data)
     return None
 
 
-def state_at(path: Path, stored: bytes | None) -> Any:
+def state_at(path: Path, stamp: Stamp, stored: bytes | None) -> Any:
     """Return a bookmark's state if the log still starts with the same bytes, or else None."""
     # Unpickling can raise almost any exception, and the log can always be read from its start.
     with suppress(Exception):
         if stored:
-            offset, checksum, state = _loads(zstandard.decompress(stored))
-            return _loads(state) if _checksum(path, offset) == checksum else None
+            identity, offset, checksum, state = _loads(zstandard.decompress(stored))
+            if identity == stamp[0] and _checksum(path, offset) == checksum:
+                return _loads(state)
     return None
 
 

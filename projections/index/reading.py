@@ -1,6 +1,7 @@
 """Reads one log for an index. It touches no database, so that a worker process can do it."""
 
 from collections.abc import Callable, Iterable, Iterator
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
@@ -31,9 +32,15 @@ class Ending(NamedTuple):
     bookmark: bytes | None
 
 
-def read(path: Path, new_extractor: Callable[[], Extractor], stored: bytes | None) -> Iterator[Any]:
+def read(
+    path: Path,
+    new_extractor: Callable[[], Extractor],
+    stored: bytes | None,
+    for_usage: bool = False,
+) -> Iterator[Any]:
     """Yield the parts of a log, except those before a valid bookmark, and then its `Ending`."""
-    reader, bookmark = Reader(path), None
+    new_reader = partial(Reader, path, for_usage=for_usage)
+    reader, bookmark = new_reader(), None
     fold, extractor = LogInfoFold(), new_extractor()
     damage: list[Damage] = []
 
@@ -45,10 +52,10 @@ def read(path: Path, new_extractor: Callable[[], Extractor], stored: bytes | Non
             elif len(damage) < MAX_DAMAGE:
                 damage.append(record)
 
-    before = bookmarks.is_worthwhile(path)
+    before = bookmarks.stamp_if_worthwhile(path)
     if before and reader.can_pause():
-        reader = Reader(path, live=True)
-        if state := bookmarks.state_at(path, stored):
+        reader = new_reader(live=True)
+        if state := bookmarks.state_at(path, before, stored):
             place, fold, extractor = state
             reader.go_to(place)
         yield from extractor.parts(events())
@@ -58,7 +65,7 @@ def read(path: Path, new_extractor: Callable[[], Extractor], stored: bytes | Non
                 bookmark = bookmarks.make(path, before, reader.cursor, state)
             reader.stop_waiting()
         else:  # A live reader does not name damage as an ordinary one does.
-            reader, fold, extractor, damage = Reader(path), LogInfoFold(), new_extractor(), []
+            reader, fold, extractor, damage = new_reader(), LogInfoFold(), new_extractor(), []
     yield from extractor.parts(events())
     yield Ending(fold.about(path, reader.header), damage, extractor.rest(), bookmark)
 

@@ -19,7 +19,13 @@ from wakeline.projections.usage import Tokens
 from wakeline.replay.usage.charges import Charge
 from wakeline.replay.usage.groups import independent
 from wakeline.replay.usage.prices import PriceList
-from wakeline.replay.usage.subtotals import QUARTER_HOUR, Subtotal, charges_of, file_for, subtotals
+from wakeline.replay.usage.subtotals import (
+    QUARTER_HOUR,
+    Subtotal,
+    charges_of,
+    file_for,
+    subtotals_of,
+)
 
 By = Literal["day", "model", "project", "session"]
 
@@ -57,7 +63,7 @@ def report(
     groups, links, damage = _read(stores, scope, home, prices, progress)
     found: dict[str, list[Subtotal]] = {}
     titles: dict[str, str | None] = {}
-    for root, subtotal in subtotals(groups, links, prices, scope, file):
+    for root, subtotal in subtotals_of(groups, links, prices, scope, file):
         key = _KEYS[by](root, subtotal) or UNKNOWN
         found.setdefault(key, []).append(subtotal)
         titles.setdefault(key, root.title if by == "session" else None)

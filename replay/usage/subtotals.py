@@ -46,7 +46,7 @@ def charges_of(group: Group, links: Mapping[str, str], prices: PriceList) -> Ite
     return charges([(log.about, log.packed.unpacked()) for log in group], links, prices)
 
 
-def subtotals(
+def subtotals_of(
     groups: Sequence[Group], links: Mapping[str, str], prices: PriceList, scope: Scope, file: Path
 ) -> Iterator[tuple[LogInfo, Subtotal]]:
     """Yield the subtotals that are in a scope, each with its root. `file` keeps them."""

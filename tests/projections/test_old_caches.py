@@ -1,0 +1,55 @@
+"""A cache that other code built is never used."""
+
+import json
+import os
+import shutil
+import subprocess
+import sys
+import time
+from pathlib import Path
+
+import pytest
+
+from support.field import install
+from wakeline.projections.cache import code_stamp
+
+RELEASE = "1bf2b40"  # 0.1.0
+
+
+@pytest.mark.slow
+def test_a_wrong_total_that_0_1_0_kept_is_counted_again(harness):
+    source = harness.root / "release"
+    source.mkdir()
+    here = Path(__file__).parents[2]
+    archive = subprocess.run(["git", "archive", RELEASE], cwd=here, capture_output=True)
+    if archive.returncode:
+        pytest.skip("this checkout lacks the commit of release 0.1.0")
+    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=source, check=True)
+    expected, _ = install(harness, "claude-progress-usage")
+    (harness.home / "config.yaml").write_text("prices: {anthropic/*: {input: 1, output: 1}}")
+    time.sleep(0.03)  # so that the files are remembered
+
+    def old(command):
+        arguments = [sys.executable, "-m", "wakeline", command, "--all", "--json"]
+        return json.loads(subprocess.check_output(arguments, cwd=source, env=harness.env))
+
+    wrong, listed = old("usage")["total"]["usage"], old("ls")
+    assert wrong != expected["total"]["usage"]
+    assert {"usage", "summaries"} <= set(os.listdir(harness.home / "cache"))
+    assert (
+        harness.cli("usage", "--all", "--json").json["total"]["usage"] == expected["total"]["usage"]
+    )
+    after = harness.cli("ls", "--all", "--json").json
+    shutil.rmtree(harness.home / "cache")
+    assert after == harness.cli("ls", "--all", "--json").json
+    assert [one["usage"] for one in after] != [one["usage"] for one in listed]
+
+
+def test_the_stamp_tells_versions_apart_whose_files_have_one_time_and_size(tmp_path):
+    def stamp(folder, text):
+        (source := tmp_path / folder / "formats" / "rules.py").parent.mkdir(parents=True)
+        source.write_text(text)
+        os.utime(source, (0, 0))
+        return code_stamp(str(tmp_path / folder))
+
+    assert stamp("old", "RATE = 1") == stamp("again", "RATE = 1") != stamp("new", "RATE = 2")
