@@ -1,4 +1,7 @@
-"""Reads dsh's formats v0 to v4. Older ones are upgraded line by line, and keep their seqs."""
+"""Reads dsh's formats v0 to v4. Older ones are upgraded line by line, and keep their seqs.
+
+Only where an early log lacks an event do the later seqs move up, to make room for it.
+"""
 
 import re
 from collections.abc import Iterator
@@ -9,7 +12,7 @@ import msgspec
 
 from wakeline.events import jsontext
 from wakeline.events.codec import decode_event
-from wakeline.events.formats.dsh_early import EarlyShapes
+from wakeline.events.formats.dsh_early import EarlyShapes, MissingEvents
 from wakeline.events.vocabulary import CHUNK, FORMAT_VERSION, Event, Header
 
 Row = dict[str, Any]
@@ -79,12 +82,15 @@ class Upgrader:
         self._usage: Row | None = None  # of the stream that is open
         is_early = header_row.get("version") in (0, 1)
         self._early = EarlyShapes(jsontext.as_text(header_row.get("id"))) if is_early else None
+        self._missing = MissingEvents(seed) if is_early else None
 
     def events(self, line: bytes, offset: int) -> list[Event]:
         """Return the v4 events for a line. Raises ValueError if the line is not an event."""
         row = jsontext.decode(line)
         try:
             rows = list(_unpack(row)) if row["type"] in _PACKED else [self._upgrade(row)]
+            if self._missing:
+                rows = [filled for one in rows for filled in self._missing.supply(one)]
             lines = [jsontext.encode(upgraded) for upgraded in rows]
         except (KeyError, TypeError, ValueError, AttributeError, IndexError, RecursionError):
             lines = [line]  # The line does not fit its version, and the decoder will report how.
@@ -116,7 +122,7 @@ class Upgrader:
         elif (
             kind == "session/end-seed"
             and self._seed_end is not None
-            and row["seq"] >= self._seed_end
+            and self._seed_end <= row["seq"] <= self._seed_end + 1
         ):
             data["inherited"], self._seed_end = True, None
         row["type"] = kind.replace("tool/code-dispatch", "tool/ptc-dispatch")

@@ -3,6 +3,7 @@
 The ids that these events lack are made as dsh makes them, so both give a log the same ones.
 """
 
+from bisect import bisect_right
 from typing import Any
 
 Row = dict[str, Any]
@@ -74,6 +75,67 @@ class EarlyShapes:
 
     def _id(self, kind: str, row: Row) -> str:
         return f"legacy-{kind}:{self._session_id}:{row['seq']}"
+
+
+class MissingEvents:
+    """Supplies the events that early versions did not write, as dsh does when it upgrades."""
+
+    def __init__(self, seed_length: object) -> None:
+        self._seed = seed_length if type(seed_length) is int and seed_length > 0 else None
+        self._places: list[int] = []  # For each supplied event, this has the old seq after it.
+        self._turn: int | None = None  # that is open
+        self._previous = ""
+        self._attempt: Row | None = None  # a request that has usage, and so far no reply
+
+    def supply(self, row: Row) -> list[Row]:
+        """Return an upgraded row with its new seq, after any events that belong before it."""
+        seq, rows = row["seq"], []
+        for kind, data in self._missing_before(row):
+            rows.append({"type": kind, "seq": self._moved(seq), "time": row["time"], "data": data})
+            self._places.append(seq)
+        if self._places:
+            self._move(row, "seq", "sourceEventSeqs")
+            self._move(row.get("surfaceOp"), "startSeq", "endSeq")
+            self._move(row["data"], "shadowedSeqs", "messageSeqs")
+            self._move(row["data"].get("shadowedRange"), "start", "end")
+        return [*rows, row]
+
+    def _missing_before(self, row: Row) -> list[tuple[str, Row]]:
+        kind, data = row["type"], row["data"]
+        missing: list[tuple[str, Row]] = []
+        if kind == "assistant/chunk" and data["chunk"]["type"] == "usage":
+            stream = [{"type": "chunk", "time": row["time"], "chunk": data["chunk"]}]
+            self._attempt = {"turn": data["turn"], "step": data["step"], "stream": stream}
+        elif kind in ("assistant/message", "assistant/attempt"):
+            self._attempt = None
+        elif kind in ("step/end", "llm/retry") and self._attempt:
+            missing.append(("assistant/attempt", self._attempt))
+            self._attempt = None
+        elif kind == "turn/start":
+            # A resumed session took its next prompt without ending the turn that was cut short.
+            if self._turn is not None and self._previous == "agent/inbox/spliced":
+                missing.append(
+                    ("turn/end", {"turn": self._turn, "reason": {"kind": "interrupted"}})
+                )
+            self._turn = data["turn"]
+        elif kind == "turn/end":
+            self._turn = None
+        if kind == "session/end-seed" and data.get("inherited"):
+            self._seed = None
+        elif self._seed is not None and row["seq"] >= self._seed:
+            missing.append(("session/end-seed", {"inherited": True}))
+            self._seed = None
+        self._previous = kind
+        return missing
+
+    def _move(self, holder: object, *keys: str) -> None:
+        if isinstance(holder, dict):
+            holder |= {key: self._moved(holder[key]) for key in keys if key in holder}
+
+    def _moved(self, seqs: Any) -> Any:
+        if isinstance(seqs, list):
+            return list(map(self._moved, seqs))
+        return seqs + bisect_right(self._places, seqs)
 
 
 def _end_reason(reason: Row) -> Row:

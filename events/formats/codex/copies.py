@@ -75,8 +75,9 @@ class Prefix:
             return True
         if not _is_output(row):
             return None
-        self._in_copied_turn = self._is_copied_output(row)
-        return self._in_copied_turn
+        is_copied = self._is_copied_output(row)
+        self._in_copied_turn = is_copied and not is_first  # A copy may have counts and no turns.
+        return is_copied
 
     def _is_copied_output(self, row: Row) -> bool:
         time = milliseconds(row.get("timestamp"))
@@ -120,7 +121,7 @@ def _hash(value: object) -> int:
 
 def _names_its_writer(row: Row) -> bool:
     kind = row["payload"].get("type", row["type"])
-    return kind in ("token_usage_record", "thread_settings_applied")
+    return kind in ("token_usage_record", "thread_settings_applied", "thread_name_updated")
 
 
 def _turn_started(row: Row) -> str | None:

@@ -29,7 +29,7 @@ _NAME = re.compile(r"rollout-.*?([0-9a-f-]{36})(?:_([0-9a-f-]{36}))?\.jsonl(?:\.
 _DATE_LEVELS = 3
 _SETTLED_NS = 50_000_000  # File times are coarse, so a newer file may change again unnoticed.
 # This has the last known place of each rollout, by its Codex home and its id.
-_places: dict[tuple[str, str], str] = {}
+_places: dict[str, dict[str, str]] = {}
 
 
 class Meta(NamedTuple):
@@ -143,12 +143,12 @@ def earlier_parts(path: Path | str) -> list[str]:
 def find(near: Path | str, rollout: str) -> str | None:
     """Find a rollout in the same Codex home, whether or not it is archived or compressed."""
     home = _home(near)
-    known = _places.get((home, rollout))
+    known = _places.get(home, {}).get(rollout)
     is_hidden = known and known.endswith(".zst") and os.path.exists(known.removesuffix(".zst"))
     if is_hidden or not (known and os.path.exists(known)):
-        _places.pop((home, rollout), None)
-        _places.update(((home, ids[1]), name) for name, ids in _rollouts(home))
-    return _places.get((home, rollout))
+        places = _places[home] = {ids[1]: name for name, ids in _rollouts(home)}
+        return places.get(rollout)
+    return known
 
 
 def subagents(path: Path, thread: str) -> list[Path]:

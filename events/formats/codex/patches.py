@@ -22,8 +22,10 @@ def of_event(changes: Row) -> Diffs:
     """Read the `changes` of a `FileChange` item or a `patch_apply_end` event."""
     diffs: Diffs = {}
     for name, change in changes.items():
+        kind, facts = change.get("type"), change
         # At first, a change was wrapped in an object whose only key was its type.
-        kind, facts = (change["type"], change) if "type" in change else next(iter(change.items()))
+        for wrapper in change.keys() & {"add", "delete", "update"}:
+            kind, facts = wrapper, change[wrapper]
         if moved_to := facts.get("move_path"):
             diffs[name] = ""
         sign = "+" if kind == "add" else "-"

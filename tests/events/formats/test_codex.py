@@ -68,6 +68,14 @@ def test_children_that_copy_nothing_keep_counts_like_their_parents(harness, turn
     assert shown["tree_cost_usd"] == found["tree_cost_usd"] == pytest.approx(3 * found["cost_usd"])
 
 
+def test_a_copy_of_nothing_but_counts(harness):
+    parent = Thread().turn("a", 1).turn("b", 2)
+    child = parent.fork()
+    child.rows = [row for row in child.rows if row["payload"].keys() & {"info", "forked_from_id"}]
+    parent.save(harness)
+    assert summary(child.count(4).save(harness)).usage.output == 4
+
+
 def test_a_child_may_restate_totals_that_it_did_not_copy(harness):
     parent = Thread().turn("a", 1).turn("b", 2)
     child = Thread(forked_from_id=parent.id).ask("Go on.")
@@ -100,6 +108,9 @@ def test_a_name_in_the_rollout_is_not_inherited(harness):
     parent = Thread().turn("a").event("thread_name_updated", thread_name="Mine")
     assert summary(parent.save(harness)).title == "Mine"
     assert summary(parent.fork().turn("b").save(harness)).title == "Ask a."
+    child = parent.fork()
+    child.event("thread_name_updated", thread_id=child.id, thread_name="Its own")
+    assert summary(child.save(harness)).title == "Its own"
 
 
 # Counts

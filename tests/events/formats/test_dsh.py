@@ -133,3 +133,25 @@ def test_the_earliest_shapes_are_no_damage(tmp_path):
     causes = [end.error.code if end.error else end.reason.kind for end in ends[1:]]
     assert causes == ["disposed", "legacy", "SERVER", "UNKNOWN"]
     assert [finding for finding in log.audit() if finding.severity == "error"] == []
+
+
+def test_events_that_an_early_fork_lacks_are_supplied(tmp_path):
+    here = {"turn": 2, "step": 1}
+    own = [
+        row("turn/start", {"turn": 2}),
+        row("step/start", here),
+        user("Long"),
+        user("Short", surfaceOp={"op": "replace", "start": 20, "end": 20}, sourceEventSeqs=[20]),
+        row("assistant/chunk", here | {"chunk": {"type": "usage", "usage": USAGE}}),
+        row("step/end", here),
+        row("agent/inbox/spliced", {"target": "next-turn", "start": 0, "inserted": []}),
+        row("turn/start", {"turn": 3}),
+        row("turn/end", {"turn": 3, "reason": {"kind": "completed"}}),
+        row("session/end-seed"),
+    ]
+    rows = [*v0_rows(), *({"seq": seq} | entry for seq, entry in enumerate(own, 18))]
+    path = save(tmp_path, frame(V0 | {"seedLength": 18}), frame(*rows), name="session.jsonl.zstd")
+    log = wakeline.open_log(path)
+    assert (log.summary().usage.input, log.summary().turns) == (10, 2)
+    assert [m.text for m in log.surface()][-2:] == ["seen", "Short"]
+    assert [finding for finding in log.audit() if finding.severity == "error"] == []
