@@ -135,7 +135,7 @@ def summarize(
         tool_calls=sum(use.calls for use in activity.tools.values()),
         tool_errors=sum(use.errors for use in activity.tools.values()),
         tools=dict(activity.tools),
-        files_changed=list(dict.fromkeys(_relative(name, cwd) for name in changed)),
+        files_changed=list(dict.fromkeys(relative(name, cwd) for name in changed)),
         answer=run.answer if run.started else activity.answer,
         cost_usd=cost,
         tree_cost_usd=tree_cost,
@@ -170,7 +170,7 @@ def _listed(child: ChildRecord, locked: bool) -> Child:
     return listed
 
 
-def _relative(name: str, cwd: str | None) -> str:
+def relative(name: str, cwd: str | None) -> str:
     return os.path.normpath(name).removeprefix(f"{cwd}/")
 
 

@@ -1,1 +1,1 @@
-"""Exports a session and its children as one document: Markdown, an HTML page or JSON lines."""
+"""Exports sessions as documents, traces, trajectories or tables. `formats` lists the formats."""

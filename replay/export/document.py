@@ -2,7 +2,7 @@
 
 import os
 from collections import deque
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 from functools import cached_property
 from itertools import chain
 from pathlib import Path
@@ -29,13 +29,14 @@ from wakeline.replay.export.frozen import FrozenLog
 from wakeline.replay.labels import child_status, count
 from wakeline.replay.patches import CallDiffs
 from wakeline.replay.transcript import Entry, transcript, worker_tree
-from wakeline.replay.usage.costs import tree_with_charges
+from wakeline.replay.usage.charges import Charge
+from wakeline.replay.usage.costs import paid_by, tree_with_charges
 from wakeline.tools import registry
 from wakeline.tools.system.files import workspace_of
 from wakeline.tools.system.secretfiles import SecretFiles
 
 # Titles can be cut anywhere and are seen first, so shorter remains of a secret are masked in them.
-_TITLE_MIN_MATCH = 4
+TITLE_MIN_MATCH = 4
 
 
 class Member(NamedTuple):
@@ -132,6 +133,24 @@ class Document:
             for member in self._found
         ]
 
+    def children_of(self, parent: Summary) -> list[Summary]:
+        """Return the children of one of `summaries` that have a log, unmasked."""
+        return self._children.get(id(parent), [])
+
+    @cached_property
+    def _children(self) -> dict[int, list[Summary]]:
+        children: dict[int, list[Summary]] = {}
+        latest: dict[int, Summary] = {}  # by depth
+        for member in self._found:
+            if member.summary:
+                latest[member.depth] = member.summary
+                children.setdefault(id(latest.get(member.depth - 1)), []).append(member.summary)
+        return children
+
+    def charges(self) -> list[Charge]:
+        """Return each paid request once, unmasked."""
+        return paid_by(self._tree)
+
     def entries(self) -> Iterator[Entry]:
         for entry in transcript(self._tree, registry.available(), self.records, self._diff):
             if (usage := entry.usage) and usage.cost_usd is None:
@@ -221,11 +240,7 @@ class Document:
         events = (data for log in logs for _, data in log.noted)
         folders = {data.repository for data in events if isinstance(data, v.Worktree)}
         folders |= {summary.cwd for summary in self.summaries if summary.cwd}
-        roots = [workspace_of(Path(folder)) for folder in folders if os.path.isdir(folder)]
-        known = SecretFiles(roots).masker()
-        for name, value in env.items():
-            known.learn_variable(name, value)
-        if known:
+        if known := known_secrets(folders, env):
             lines = chain(
                 (line for log in logs for texts in log.texts() for line in texts),
                 self._diffs.values(),
@@ -256,7 +271,7 @@ class Document:
         return replace(entry, label=self._masked(entry.label), text=self._title(entry.text))
 
     def _title(self, title: str) -> str:
-        return self._masker.mask(title, _TITLE_MIN_MATCH) if self._masker else title
+        return self._masker.mask(title, TITLE_MIN_MATCH) if self._masker else title
 
     def _masked(self, value: Any, name: str = "") -> Any:
         """Mask each string of a value separately, so that JSON stays valid."""
@@ -265,6 +280,15 @@ class Document:
         if isinstance(value, dict):
             return {self._masked(key): self._masked(item, key) for key, item in value.items()}
         return list(map(self._masked, value)) if isinstance(value, list | tuple) else value
+
+
+def known_secrets(folders: Iterable[str], env: Mapping[str, str]) -> Masker:
+    """Learn the secret values of `env`, and of the `.env` files in the folders' workspaces."""
+    known = Masker.of_variables(env)
+    for root in {workspace_of(Path(folder)) for folder in folders if os.path.isdir(folder)}:
+        in_files = SecretFiles([root]).masker()  # Each has its own limit on folders to search.
+        known.include(in_files, in_files.secrets)
+    return known
 
 
 def _request_key(session: str, time: int | None, usage: Usage | None) -> tuple[object, ...]:

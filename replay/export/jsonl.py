@@ -3,16 +3,14 @@
 from collections.abc import Iterator
 from typing import Any
 
-from wakeline.events import jsontext
 from wakeline.events.frames import Damage
 from wakeline.replay.export.document import Document
-from wakeline.replay.export.text import CONTROLS
+from wakeline.replay.export.text import json_text
 
 
 def lines(document: Document) -> Iterator[str]:
     for row in _rows(document):
-        text = jsontext.encode(row).decode()
-        yield CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text) + "\n"
+        yield json_text(row) + "\n"
 
 
 def _rows(document: Document) -> Iterator[dict[str, Any]]:

@@ -3,6 +3,8 @@
 import re
 from collections.abc import Iterator
 
+import msgspec
+
 from wakeline.events import jsontext
 from wakeline.events.messages import Usage
 from wakeline.events.secrets import without_colour
@@ -24,6 +26,13 @@ def printable(text: str) -> str:
 
 def escape_controls(text: str) -> str:
     return CONTROLS.sub(lambda control: control[0].encode("unicode_escape").decode(), text)
+
+
+def json_text(value: object, indent: int = -1) -> str:
+    """Return JSON that is safe to print on a terminal."""
+    data = jsontext.encode(value)
+    text = (data if indent < 0 else msgspec.json.format(data, indent=indent)).decode()
+    return CONTROLS.sub(lambda control: f"\\u{ord(control[0]):04x}", text)
 
 
 def gist(text: str, width: int = 160) -> str:

@@ -5,60 +5,131 @@ import os
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Option
+from typer import Argument, Option
 
 from wakeline.cli import options, terminal
 from wakeline.events.errors import UsageError, WakelineError
+from wakeline.replay.export.formats import FORMATS, Format, by_suffix
+
+if TYPE_CHECKING:
+    from wakeline.replay.export.document import Document
+
+    FormatName = str
+else:
+    FormatName = Literal[tuple(FORMATS)]
 
 _BATCH_CHARS = 1 << 16
-_SUFFIXES = {".html": "html", ".htm": "html", ".jsonl": "jsonl", ".ndjson": "jsonl"}
 
 
 def export(
-    session: options.SessionRef,
+    session: Annotated[
+        str | None,
+        Argument(
+            metavar="SESSION", help=f"{options.SESSION_HELP} Leave it out for Parquet of a store."
+        ),
+    ] = None,
     format_: Annotated[
-        Literal["markdown", "html", "jsonl"] | None,
+        FormatName | None,
         Option(
             "--format",
             metavar="FORMAT",
-            help="markdown, html or jsonl. If left out, by the suffix of FILE, or else markdown.",
+            help=f"{', '.join(FORMATS)}. If left out, by the suffix of FILE, or else markdown.",
         ),
     ] = None,
     output: Annotated[
-        Path | None, Option("--output", "-o", metavar="FILE", help="Write here, not to stdout.")
+        Path | None,
+        Option(
+            "--output", "-o", metavar="FILE", help="Write here, not to stdout. Parquet: a folder."
+        ),
     ] = None,
     no_mask: Annotated[bool, Option("--no-mask", help="Leave secrets as they are.")] = False,
     no_images: Annotated[
         bool, Option("--no-images", help="Only name the images, which cannot be masked.")
     ] = False,
+    endpoint: Annotated[
+        str | None, Option(metavar="URL", help="Send the otlp trace to this collector, over HTTP.")
+    ] = None,
+    with_content: Annotated[
+        bool, Option("--with-content", help="Put prompts and results in the otlp trace.")
+    ] = False,
+    status: options.Statuses = None,
+    folder: options.Folder = None,
+    since: options.Since = None,
+    until: options.Until = None,
+    limit: Annotated[
+        int | None, Option("--limit", "-n", min=1, metavar="N", help="Only the newest sessions.")
+    ] = None,
     root: options.Root = None,
+    everywhere: options.All = False,
 ) -> int:
-    """Write a session and its children as Markdown, one HTML page or JSON lines."""
+    """Write a session as a document, a trace or a trajectory, or a whole store as tables."""
     from wakeline.cli import lookup
     from wakeline.cli.views.sessions import report_damage
-    from wakeline.replay.export import html, jsonl, markdown
+
+    chosen = FORMATS[format_ or by_suffix(output.suffix if output else "")]
+    output = None if str(output) == "-" else output
+    if not chosen.is_trace and (with_content or endpoint is not None):
+        raise UsageError("--endpoint and --with-content are for --format otlp")
+    if output and endpoint is not None:
+        raise UsageError("choose -o or --endpoint, not both")
+    if session is not None and (status or folder or since or until or limit):
+        raise UsageError(
+            "--status, --dir, --since, --until and --limit choose sessions for --format parquet; "
+            "leave out either them or SESSION"
+        )
+    if chosen.has_tables:
+        from wakeline.cli import tables
+
+        export_tables = tables.TableExport(chosen, output, masked=not no_mask)
+        if session is not None:
+            return export_tables.of_session(lookup.for_reading(root, session))
+        return export_tables.of_stores(root, everywhere, status, folder, since, until, limit)
+    if session is None:
+        raise UsageError(
+            "name a SESSION, such as `last`; only --format parquet takes a whole store"
+        )
+
     from wakeline.replay.export.document import Document
 
     log = lookup.for_reading(root, session)
-    target = None if output is None or str(output) == "-" else _writable(output)
-    chosen = format_ or _SUFFIXES.get(output.suffix.lower() if output else "", "markdown")
-    with_images = not no_images and chosen != "jsonl"
+    target = _writable(output) if output else None
+    with_images = chosen.has_images and not no_images
     document = Document.read(log, masked=not no_mask, env=os.environ, with_images=with_images)
     if not document.summaries[0].format:
         return report_damage(document.summaries[:1])
-    writers = {"markdown": markdown.text, "html": html.page, "jsonl": jsonl.lines}
-    pieces = _in_batches(writers[chosen](document))
+    if endpoint is not None:
+        done = _send(document, endpoint, with_content)
+    else:
+        _put(document, chosen, target, with_content)
+        done = f"wrote {output}; " if target else ""
+    terminal.note(done + document.masking, "dim")
+    return report_damage(document.summaries)
+
+
+def _put(document: "Document", format_: Format, target: Path | None, with_content: bool) -> None:
+    write = format_.load()
+    pieces = _in_batches(write(document, with_content=True) if with_content else write(document))
     if target:
         _write(target, pieces)
-    else:
-        if isinstance(sys.stdout, io.TextIOWrapper):
-            sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
-        for piece in pieces:
-            terminal.out(piece.removesuffix("\n"))
-    terminal.note(f"wrote {output}; {document.masking}" if target else document.masking, "dim")
-    return report_damage(document.summaries)
+        return
+    if isinstance(sys.stdout, io.TextIOWrapper):
+        sys.stdout.reconfigure(encoding="utf-8", errors="replace")  # whatever the locale
+    for piece in pieces:
+        terminal.out(piece.removesuffix("\n"))
+
+
+def _send(document: "Document", endpoint: str, with_content: bool) -> str:
+    import asyncio
+
+    from wakeline.replay.export import otlp
+    from wakeline.replay.export.collector import Collector
+    from wakeline.replay.labels import count
+
+    collector = Collector(endpoint, os.environ)
+    sent = asyncio.run(collector.send(otlp.spans(document, with_content)))
+    return f"sent {count(sent, 'span')} to {collector.name}; "
 
 
 def _in_batches(pieces: Iterable[str]) -> Iterator[str]:
