@@ -10,9 +10,11 @@ EXTENSIONS := @modelcontextprotocol/server-everything@2026.8.31 \
 	@modelcontextprotocol/server-filesystem@2026.8.31 \
 	@modelcontextprotocol/conformance@0.1.16 acpx@0.19.1
 MCP_GIT_VERSION := 2026.10.19
+HARBOR_VERSION := 0.26.0
+PHOENIX_VERSION := 20.26.1
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 
-.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions servers bench constraints
+.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions servers harbor phoenix bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -62,6 +64,25 @@ extensions: $(PEERS)/extensions/.ready $(PEERS)/mcp-git-$(MCP_GIT_VERSION)
 
 # Real model servers and a small real model, for `interop`. It needs micromamba.
 servers: $(PEERS)/llama.cpp-$(LLAMA_VERSION) $(PEERS)/ollama-$(OLLAMA_VERSION) $(PEERS)/smol.gguf
+
+# Harbor's validator of trajectories, for `interop`. It needs micromamba, for Python 3.12.
+harbor: $(PEERS)/harbor-$(HARBOR_VERSION)
+
+# A real collector of traces, for `interop`. It takes a minute to start, so CI leaves it out.
+phoenix: $(PEERS)/phoenix-$(PHOENIX_VERSION)
+
+# Of Harbor's many dependencies, the validator imports only pydantic.
+$(PEERS)/harbor-$(HARBOR_VERSION):
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/harbor -c conda-forge python=3.12 pip
+	$(PEERS)/harbor/bin/python -m pip install --quiet --constraint constraints.txt pydantic
+	$(PEERS)/harbor/bin/python -m pip install --quiet --no-deps --no-compile harbor==$(HARBOR_VERSION)
+	touch $@
+
+$(PEERS)/phoenix-$(PHOENIX_VERSION):
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/phoenix -c conda-forge python=3.12 uv
+	$(PEERS)/phoenix/bin/uv pip install --quiet --python $(PEERS)/phoenix/bin/python \
+		arize-phoenix==$(PHOENIX_VERSION) 'opentelemetry-sdk<1.46' 'opentelemetry-instrumentation>=0.50b0'
+	touch $@
 
 $(PEERS)/llama.cpp-$(LLAMA_VERSION):
 	micromamba create -y -q -p $(CURDIR)/$(PEERS)/llama.cpp -c conda-forge 'llama.cpp=$(LLAMA_VERSION)=cpu*'

@@ -42,10 +42,12 @@ def family(harness, says="Go.", child_sees="It is blue."):
     rows = [at(1200 + n, entry) for n, entry in enumerate([*opening(), *rows, *closing()])]
     stored(harness, rows, "kid", origin="subagent", parentSession="top", createdAt=1200)
     child = {"version": 1, "id": "kid", "kind": "subagent", "name": "scout", "template": None}
+    reply = assistant("Top speaks.", calls="ab", **paid(0.25))
+    reply["data"]["message"]["id"] = "reply-1"
     started = row("plugin:wakeline/child-started", child | {"callId": "a", "background": False})
     rows = [
         *(at(1000, entry) for entry in [*opening()[:3], user(says)]),
-        at(1100, assistant("Top speaks.", calls="ab", **paid(0.25))),
+        at(1100, reply),
         *(at(1150, entry) for entry in (tool_call("a"), tool_call("b"), started)),
         at(1160, result("b", "No such thing.", is_error=True)),
         *(at(1300, entry) for entry in (result("a", "Scouted."), *closing())),
@@ -88,8 +90,8 @@ def delegating(harness):
 def run(harness):
     """A real run with a task and a gate."""
     workflows.repository(harness)
-    task = {"type": "task", "role": "coder", "prompt": "Do it.", "next": "check"}
-    workflows.define(harness, {"build": task, "check": {"type": "gate", "checks": ["true"]}})
+    task = {"type": "task", "role": "coder", "next": "check"}
+    workflows.define(harness, {"build": task, "check": {"type": "gate", "command": "true"}})
     script = [workflows.at("build", workflows.write("new.txt"), workflows.finish())]
     return workflows.start(harness, script)
 

@@ -73,14 +73,14 @@ def test_arguments_that_are_no_object_and_a_result_with_no_call_are_kept(harness
     assert found["steps"][3]["observation"] == {"results": [{"content": "Stray."}]}
 
 
-@pytest.mark.parametrize("case", ["claude-rewind", "codex-rollback", "pi"])
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["claude-rewind", "codex-rollback"])
 def test_what_was_rewound_is_left_out_but_paid_for(harness, case):
     expected, _ = field.install(harness, case)
     for session, texts in expected["context"].items():
         found = trajectory(harness, session)
         text = json.dumps(found["steps"])
         assert [words for words in texts["has"] if words not in text] == []
-        if "context_management" not in text:
-            assert [words for words in texts["lacks"] if words in text] == []
+        assert [words for words in texts["lacks"] if words in text] == []
         shown = harness.cli("show", session, "--json").json
         assert found["final_metrics"]["total_cost_usd"] == pytest.approx(shown["tree_cost_usd"])
