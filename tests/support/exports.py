@@ -89,9 +89,9 @@ def delegating(harness):
 
 def run(harness):
     """A real run with a task and a gate."""
-    workflows.repository(harness)
+    workflows.repository(harness, test_command="true")
     task = {"type": "task", "role": "coder", "next": "check"}
-    workflows.define(harness, {"build": task, "check": {"type": "gate", "command": "true"}})
+    workflows.define(harness, {"build": task, "check": {"type": "gate", "checks": ["tests"]}})
     script = [workflows.at("build", workflows.write("new.txt"), workflows.finish())]
     return workflows.start(harness, script)
 

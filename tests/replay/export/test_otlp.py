@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import exports
+from support import exports, field
 from support.exports import BARE, KEY, spans_in, trace
 from support.logs import assistant, opening, stored
 
@@ -88,6 +88,22 @@ def test_content_is_left_out_unless_asked_for_and_is_then_masked(harness):
 def test_each_paid_request_is_one_span(harness, make, costs):
     chats = [span for span in trace(harness, make(harness)) if span["name"].startswith("chat")]
     assert [span["wakeline.cost_usd"] for span in chats] == costs
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", field.CASES)
+def test_the_traces_of_each_field_case_add_up_to_its_usage(harness, case):
+    _, flags = field.install(harness, case)
+    roots = [s for s in harness.cli("ls", "--json", *flags).json if not s["parent"]]
+    chats = []
+    for root in roots:
+        first, *others = spans = trace(harness, root["path"])
+        ids = {span["spanId"] for span in spans}
+        assert "parentSpanId" not in first and {span["parentSpanId"] for span in others} <= ids
+        chats += [span for span in spans if "gen_ai.usage.output_tokens" in span]
+    total = harness.cli("usage", "--json", *flags).json["total"]
+    assert sum(chat["gen_ai.usage.output_tokens"] for chat in chats) == total["usage"]["output"]
+    assert sum(c.get("wakeline.cost_usd", 0) for c in chats) == pytest.approx(total["priced_usd"])
 
 
 def test_a_damaged_log_is_an_error_in_the_trace_too(harness):
