@@ -73,13 +73,18 @@ class Outline:
         """The call that the log gives for each child, by its id or a worker's transcript."""
         named: dict[str, ToolUse | None] = {}
         uses: dict[str, ToolUse] = {}
+        latest: list[ToolUse] = []
         for item in self.items[self.inherited :]:
             if isinstance(item, Step):
-                uses |= {use.call.id: use for use in item.uses}
+                latest = item.uses
+                uses |= {use.call.id: use for use in latest}
             elif isinstance(item, v.Event):
                 match data := item.data:
                     case v.ChildStarted() | v.WorkerStarted():
                         named.setdefault(data.id, uses.get(data.call_id))
+                    case v.SubagentCatalog():  # Claude Code names a child with its call's result.
+                        ending = [use for use in latest if use.ended == item.time]
+                        named.setdefault(data.child_id, ending[0] if len(ending) == 1 else None)
                     case v.WorkerEnded(transcript=str(path)) if "\0" not in path:
                         named[os.path.realpath(path)] = named.get(data.id)
         return named
