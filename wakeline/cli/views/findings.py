@@ -25,7 +25,7 @@ def head(expect: str | None, references: list[str] | None) -> str | None:
 
 
 def audit(
-    summaries: Iterable[Summary], expect: str | None, as_json: bool, unlisted: Iterable[Path]
+    summaries: Iterable[Summary], expect: str | None, as_json: bool, unlisted: Iterable[Path] = ()
 ) -> int:
     reports: list[Report] = []
     for summary in summaries:
