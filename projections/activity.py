@@ -69,6 +69,7 @@ class Activity:
         self.first_prompt: str | None = None  # its start
         self.settings: v.RequestSettings | None = None  # of the latest request
         self._reply: Message | None = None
+        self._reply_id: str | None = None
         self._open: dict[str, Call] = {}
         self._reset()
 
@@ -77,7 +78,10 @@ class Activity:
         if type(data) is v.StepStart:
             self.steps += 1
         elif type(data) is v.AssistantMessage:
-            self._reply, self._open = data.message, {}
+            reply_id = data.usage.reply_id if data.usage else None
+            if reply_id and reply_id == self._reply_id:  # A result fell between its rows.
+                self.steps -= 1
+            self._reply, self._reply_id, self._open = data.message, reply_id, {}
             for block in data.message.content:
                 if type(block) is Call:
                     self._open[block.id] = block

@@ -43,8 +43,8 @@ class Ledger(Struct, array_like=True):
     requests: list[Request] = []
     # This holds the end time of each counted worker, by its CLI's own session id.
     workers: dict[str, int] = {}
-    # This is the agent's last stated total, with its time.
-    stated: tuple[int, v.StatedCost] | None = None
+    # These are the totals that the agent stated, each with its time.
+    stated: list[tuple[int, v.StatedCost]] = []
 
 
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
@@ -163,7 +163,7 @@ class _LedgerFold:
             case v.RequestHeader():
                 self._route = str(data.header.config)
             case v.StatedCost():
-                ledger.stated = (event.time, data)
+                ledger.stated.append((event.time, data))
             case v.EndSeed(inherited=True):
                 self._ledger, self._uncounted, self._places = Ledger(), {}, {}
 

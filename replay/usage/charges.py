@@ -16,6 +16,7 @@ from wakeline.projections.index.requests import Ledger, Request
 from wakeline.replay.usage.prices import PriceList
 
 Log = tuple[LogInfo, Ledger]
+Statement = tuple[int, StatedCost]
 
 
 class Charge(Struct, gc=False):
@@ -25,43 +26,64 @@ class Charge(Struct, gc=False):
     session: str  # that made the request
 
 
+class _Tree(Struct, gc=False):
+    root: LogInfo
+    members: list[Log]
+    statements: list[Statement] = []  # of the root, in order of time
+
+
 def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) -> Iterator[Charge]:
     """Yield each request once. `links` gives the parents that the children's logs do not name."""
     workers: dict[str, int] = {}
     for _, ledger in logs:
         for session, ended in ledger.workers.items():
             workers[session] = max(ended, workers.get(session, ended))
-    counted: set[Hashable] = set()
+    counted: dict[Hashable, _Tree] = {}
     fullest = _fullest(logs)
-    for root, members in _trees(logs, links):
-        tree = {
+    for tree in _trees(logs, links):
+        root = tree.root
+        every = {
             key: Charge(root, request, prices.cost(request), session)
-            for key, (session, request) in _requests_in(members, fullest).items()
+            for key, (session, request) in _requests_in(tree.members, fullest).items()
         }
-        own = (ledger for about, ledger in members if about.session == root.session)
-        if statements := [ledger.stated for ledger in own if ledger.stated]:
-            time, stated = max(statements, key=lambda stated: stated[0])
-            _spread(time, stated, list(tree.values()), is_fork=not counted.isdisjoint(tree))
+        own = {key: charge for key, charge in every.items() if key not in counted}
+        if tree.statements:
+            time, stated = tree.statements[-1]
+            copied = [(c.request.time, counted[key]) for key, c in every.items() if key not in own]
+            source = max(copied, key=lambda copy: copy[0])[1] if copied else None
+            added = _added_by_fork(stated, list(own.values()), source) if source else None
+            if not (added and _spread(time, added, list(own.values()), is_exact=False)):
+                _spread(time, stated, list(every.values()), is_exact=source is not None)
         # Later requests were made by a person, not by the worker.
         ended_as_worker = workers.get(root.session)
-        for key, charge in tree.items():
-            in_parent = ended_as_worker is not None and charge.request.time <= ended_as_worker
-            if key not in counted and not in_parent:
+        for charge in own.values():
+            if ended_as_worker is None or charge.request.time > ended_as_worker:
                 yield charge
-        counted.update(tree)
+        counted |= dict.fromkeys(own, tree)
 
 
-def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[tuple[LogInfo, list[Log]]]:
-    """Group logs by root, oldest first, so that a copied request is charged to its original."""
+def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[_Tree]:
+    """Group logs by root, oldest first, so that a copied request is charged to its original.
+
+    A fork starts with the same row as its source, but it states its first total later.
+    """
     by_id = {about.session: about for about, _ in reversed(logs)}
-    trees: dict[str, tuple[LogInfo, list[Log]]] = {}
+    trees: dict[str, _Tree] = {}
     for log in logs:
         root, below = by_id[log[0].session], set()
         while root.session not in below:  # Bad logs may form a cycle.
             below.add(root.session)
             root = by_id.get(links.get(root.session) or root.parent or "", root)
-        trees.setdefault(root.session, (root, []))[1].append(log)
-    return sorted(trees.values(), key=lambda tree: (tree[0].created, tree[0].updated))
+        tree = trees.setdefault(root.session, _Tree(root, []))
+        tree.members.append(log)
+        if log[0].session == root.session:
+            tree.statements = sorted([*tree.statements, *log[1].stated], key=lambda one: one[0])
+
+    def age(tree: _Tree) -> tuple[int, int, int]:
+        root = tree.root
+        return root.created, tree.statements[0][0] if tree.statements else root.updated, root.updated
+
+    return sorted(trees.values(), key=age)
 
 
 def _fullest(logs: Sequence[Log]) -> dict[str, Usage]:
@@ -123,17 +145,28 @@ def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashabl
         yield (looks, alike[looks]), request
 
 
-def _spread(time: int, stated: StatedCost, tree: list[Charge], is_fork: bool) -> None:
-    """Divide an agent's stated total among its requests.
+def _added_by_fork(stated: StatedCost, own: list[Charge], source: _Tree) -> StatedCost | None:
+    """Take off a fork's total what its source had spent by then, if the source stated that."""
+    began = min((charge.request.time for charge in own), default=0)
+    if not (earlier := [one for one in source.statements if one[0] <= began]):
+        return None
+    time, before = earlier[-1]
+    if any(time < r.time < began for _, ledger in source.members for r in ledger.requests):
+        return None
+    return StatedCost(stated.usd - before.usd, stated.output_tokens - before.output_tokens)
+
+
+def _spread(time: int, stated: StatedCost, tree: list[Charge], is_exact: bool) -> bool:
+    """Divide an agent's stated total among its requests. Return whether it could be used.
 
     The total includes requests that the transcript leaves out. It is used only if it covers all
-    that the tree did, or all that it had done by then. A fork's total must cover no more than that,
-    since the rest may be its source's and be counted there.
+    that the tree did, or all that it had done by then. With `is_exact` it must cover no more than
+    that: the rest of a fork's total may be its source's, and be counted there.
     """
     unlogged = [(c, u) for c in tree if (u := c.request.usage) and u.cost_usd is None]
     for covered in (unlogged, [(c, u) for c, u in unlogged if c.request.time <= time]):
         unseen = stated.output_tokens - sum(usage.output_tokens for _, usage in covered)
-        if unseen < 0 or (is_fork and unseen):
+        if unseen < 0 or (is_exact and unseen):
             continue
         weights = [charge.usd or 0.0 for charge, _ in covered]
         if not all(weights):
@@ -141,4 +174,6 @@ def _spread(time: int, stated: StatedCost, tree: list[Charge], is_fork: bool) ->
         if stated.usd > 0 and (whole := sum(weights)) > 0:  # A stated cost of zero means unknown.
             for (charge, _), weight in zip(covered, weights, strict=True):
                 charge.usd = stated.usd * (weight / whole)
-        return
+            return True
+        break
+    return False

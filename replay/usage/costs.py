@@ -142,7 +142,8 @@ def _with_cost(summary: Summary, found: _Found) -> Summary:
         member.status != "damaged" and all(c.id in ids or c.kind == WORKER for c in member.children)
         for member in members
     )
-    total = _sum(all_charges) if is_whole else None
+    # A total that the agent stated also covers the children whose logs are missing.
+    total = _sum(all_charges) if is_whole else summary.tree_cost_usd
     own = [charge for charge in all_charges if charge.session == summary.id]
     # Claude Code repeats a child's requests in its parent's transcript, and the other way round.
     has_copies = is_foreign(summary.format) and (len(members) > 1 or summary.parent is not None)
