@@ -81,7 +81,11 @@ def _trees(logs: Sequence[Log], links: Mapping[str, str]) -> list[_Tree]:
 
     def age(tree: _Tree) -> tuple[int, int, int]:
         root = tree.root
-        return root.created, tree.statements[0][0] if tree.statements else root.updated, root.updated
+        return (
+            root.created,
+            tree.statements[0][0] if tree.statements else root.updated,
+            root.updated,
+        )
 
     return sorted(trees.values(), key=age)
 

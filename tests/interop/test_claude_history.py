@@ -4,10 +4,9 @@ import json
 
 import pytest
 
+from support.harness import call, rule
 from support.peers import coding_cli, run_peer
 from wakeline.events.reader import Reader
-from wakeline.testing import call
-from support.harness import COMMAND, call, rule
 
 pytestmark = pytest.mark.interop
 
@@ -74,4 +73,7 @@ def test_rewinds_forks_and_subagents_are_paid_for_once(harness):
     assert listed[source]["steps"] == 5
     claude("SEVEN in the source.", "--resume", source)
     rows = harness.cli("usage", "--all", "--by", "session", "--json").json["rows"]
-    assert {row["key"]: round(row["cost_usd"] / EACH_USD, 6) for row in rows} == {source: 7, fork: 3}
+    assert {row["key"]: round(row["cost_usd"] / EACH_USD, 6) for row in rows} == {
+        source: 7,
+        fork: 3,
+    }

@@ -19,7 +19,9 @@ def at(minute):
 def reply(name, output=20, text="Done.", call=None, stop="end_turn", **keys):
     """It costs $1 for its prompt, and $0.10 for each token of output."""
     use = {"type": "tool_use", "id": call, "name": "Bash", "input": {}}
-    row = t.said(f"msg_01{name:x>22}", use if call else {"type": "text", "text": text}, stop, **keys)
+    row = t.said(
+        f"msg_01{name:x>22}", use if call else {"type": "text", "text": text}, stop, **keys
+    )
     row["message"]["usage"] = {"input_tokens": 100, "output_tokens": output}
     return row
 
@@ -33,7 +35,11 @@ def progress(row, agent="a1"):
 
 
 def stated(usd, output):
-    return {"type": "cost-state", "totalCostUSD": usd, "modelUsage": {"m": {"outputTokens": output}}}
+    return {
+        "type": "cost-state",
+        "totalCostUSD": usd,
+        "modelUsage": {"m": {"outputTokens": output}},
+    }
 
 
 def chain(rows, parent=None):
@@ -301,7 +307,8 @@ def test_a_reply_with_odd_content_keeps_its_counts(history, content):
 
 
 @pytest.mark.parametrize(
-    "usage", ["lots", {"output_tokens": "many"}, {"cache_creation": {"ephemeral_1h_input_tokens": -1}}]
+    "usage",
+    ["lots", {"output_tokens": "many"}, {"cache_creation": {"ephemeral_1h_input_tokens": -1}}],
 )
 def test_a_subagents_count_that_cannot_be_read_is_reported(history, usage):
     row = reply("k")
