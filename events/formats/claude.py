@@ -98,7 +98,7 @@ class Claude(TranscriptConverter):
             self.add(v.SubagentDescriptor(label))
 
     def convert(self, row: Row) -> None:
-        stated = self._counter.stated
+        statements = len(self._counter.stated)
         request = self._counter.add(narrow(row), self.bad_counts)
         if self.reply and self.reply.ends_turn and _kind(row) != "assistant":
             self.flush_reply()
@@ -108,9 +108,9 @@ class Claude(TranscriptConverter):
         finally:  # A row that is malformed, repeated or a subagent's was paid for all the same.
             if request:
                 self._log_counts(request)
-        if self._counter.stated and self._counter.stated is not stated:
+        for _, total in self._counter.stated[statements:]:
             self.flush_reply()
-            self.add(self._counter.stated[1])
+            self.add(total)
         if title := self._titles.after(row, self._seen):
             self.add(v.Title(title, (), v.Cause("user")))
 

@@ -96,8 +96,7 @@ class RequestCounter(Struct):
     is_subagent: bool  # The whole file is a subagent's.
     time: int  # of the last row that has one; at first, of the header
     requests: dict[str, PaidRequest] = {}  # by the id of the reply, in order
-    stated: tuple[int, v.StatedCost] | None = None  # the last stated total, with its time
-    stated_before: list[tuple[int, v.StatedCost]] = []
+    stated: list[tuple[int, v.StatedCost]] = []  # the stated totals, each with its time
     is_fork: bool | None = None  # None before the conversation begins
     stamp: Any = None  # a timestamp that is not yet parsed into `time`
     last: _LastReply | None = None
@@ -190,8 +189,7 @@ class RequestCounter(Struct):
         used = [model for model in models.values() if isinstance(model, dict)]
         covered = sum(counts.count(model.get("outputTokens"), bad) for model in used)
         if covered < 2**48:
-            self.stated_before += [self.stated] if self.stated else []
-            self.stated = (self._now(), v.StatedCost(usd, covered))
+            self.stated.append((self._now(), v.StatedCost(usd, covered)))
 
     def _now(self) -> int:
         self.time, self.stamp = milliseconds(self.stamp) or self.time, None

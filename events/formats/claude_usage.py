@@ -105,8 +105,7 @@ class ClaudeUsage(Transcript):
             found.append(self._damage(batch.code, batch.message, batch.offset))
         counter = self._counter
         found += [_event(_payload(request), request.time) for request in counter.requests.values()]
-        if counter.stated:
-            found.append(_event(counter.stated[1], counter.stated[0]))
+        found += [_event(total, time) for time, total in counter.stated]
         naming = v.Title(self._title, (), v.Cause("user")) if self._title else self._prompt(file)
         return [*found, _event(naming, milliseconds(counter.stamp) or counter.time)]
 

@@ -6,10 +6,13 @@ from copy import deepcopy
 import pytest
 
 from support import transcripts as t
+from support.logs import assistant, stored
 from wakeline.events.reader import Reader
 
 FORK = "99999999-2222-4333-8444-555555555555"
 START = {"parentUuid": None}
+
+pytestmark = pytest.mark.slow
 
 
 def at(minute):
@@ -192,16 +195,15 @@ def test_an_import_and_its_original_count_once(history):
 
 
 def test_an_import_by_the_first_release_counts_once_too(history):
-    from support.logs import assistant, stored
-
     rows = [reply("a", 5, call="x", stop="tool_use"), t.outcome("x", ""), reply("a", 90)]
     history.save([t.typed("Go."), *rows])
     counts = [(100, 5, {}), (0, 85, {"costUsd": 0})]
     copy = [
-        assistant(row["uuid"], usage={"inputTokens": i, "outputTokens": o} | more)
-        | {"time": 1772359200000}
-        for row, (i, o, more) in zip(rows[::2], counts, strict=True)
+        assistant(usage={"inputTokens": i, "outputTokens": o} | more) | {"time": 1772359200000}
+        for i, o, more in counts
     ]
+    for event, row in zip(copy, rows[::2], strict=True):
+        event["data"]["message"]["id"] = row["uuid"]
     stored(history.harness, copy, t.CLAUDE_ID)
     assert history.total() == (1, 90, 10)
 

@@ -6,6 +6,7 @@ import pytest
 
 from support.harness import call
 from support.wire import DONE, RawServer, data, delta, event, piece, says, then_hang_up
+from wakeline.events.reader import Reader
 
 A, B = '{"file_path": "a"}', '{"file_path": "b"}'
 PARTIAL = '{"file_path": "made", "content": "hal'
@@ -241,3 +242,15 @@ def test_ids_that_another_server_reused_are_made_unique_for_anthropic(harness):
     harness.cli("resume", "last", "More.", "-m", "anthropic/m")
     assert mock.rejections == []
     assert b"functions.read" not in mock.requests[0].body
+
+
+@pytest.mark.parametrize(
+    ("tier", "usd", "estimated"), [("batch", 0.3, False), ("priority", 0.6, True)]
+)
+def test_the_reported_tier_and_cache_lifetime_set_the_price(harness, tier, usd, estimated):
+    usage = {"cache_creation_input_tokens": 100_000, "service_tier": tier}
+    usage["cache_creation"] = {"ephemeral_1h_input_tokens": 100_000}
+    response = [event("message_start", message={"usage": usage}), *anthropic_says("Hi.")]
+    _, log = run(harness, response, model="anthropic/claude-sonnet-4-5")
+    (logged,) = (e.data.usage for e in Reader(log.path) if e.type == "assistant/message")
+    assert (logged.cost_usd, logged.estimated, logged.service_tier) == (usd, estimated, tier)
