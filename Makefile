@@ -13,8 +13,9 @@ MCP_GIT_VERSION := 2026.10.19
 HARBOR_VERSION := 0.26.0
 PHOENIX_VERSION := 20.26.1
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
+AGENTS := @google/gemini-cli@0.72.0 @earendil-works/pi-coding-agent@1.11.0 @github/copilot@1.0.102
 
-.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions servers harbor phoenix bench constraints
+.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions agents servers harbor phoenix bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -61,6 +62,9 @@ peers: $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready
 
 # Real MCP servers, MCP's conformance suite and an ACP client, for `interop`. It needs micromamba.
 extensions: $(PEERS)/extensions/.ready $(PEERS)/mcp-git-$(MCP_GIT_VERSION)
+
+# Gemini CLI, pi and Copilot CLI, whose histories `interop` reads. It needs micromamba.
+agents: $(PEERS)/agents/.ready
 
 # Real model servers and a small real model, for `interop`. It needs micromamba.
 servers: $(PEERS)/llama.cpp-$(LLAMA_VERSION) $(PEERS)/ollama-$(OLLAMA_VERSION) $(PEERS)/smol.gguf
@@ -110,6 +114,12 @@ $(PEERS)/node-$(NODE_VERSION):
 $(PEERS)/extensions/.ready: Makefile $(PEERS)/node-$(NODE_VERSION)
 	mkdir -p $(@D)
 	npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --loglevel=error $(EXTENSIONS)
+	touch $@
+
+$(PEERS)/agents/.ready: Makefile $(PEERS)/node-$(NODE_VERSION)
+	mkdir -p $(@D)
+	PATH="$(CURDIR)/$(PEERS)/node/bin:$$PATH" \
+		npm install --prefix $(@D) --no-audit --no-fund --no-package-lock --loglevel=error $(AGENTS)
 	touch $@
 
 $(PEERS)/mcp-git-$(MCP_GIT_VERSION):

@@ -130,7 +130,7 @@ class Reader:
 
     def _recognise(self, file: BinaryIO) -> None:
         start = file.read(4096)
-        if start.startswith(SQLITE_MAGIC):
+        if start.startswith(SQLITE_MAGIC) or self.path.suffix == ".db":
             from wakeline.events import databases
 
             raise _NotALog("unreadable", databases.why_no_log(self.path))

@@ -190,7 +190,7 @@ def _walk(folder: str, depth: int, found: list[str]) -> None:
         for name in names:
             if name.endswith(_LOOSE_SUFFIXES) or _is_document(f"{folder}/{name}"):
                 found.append(f"{folder}/{name}")
-            elif name.endswith(".db") and os.path.isfile(f"{folder}/{name}"):
+            elif name.endswith(".db") and is_database(f"{folder}/{name}"):
                 found += _in_database(f"{folder}/{name}")
             elif depth and not name.startswith("."):
                 _walk(f"{folder}/{name}", depth - 1, found)
@@ -209,13 +209,11 @@ def is_database(path: Path | str) -> bool:
         with open_regular(path) as file:
             return file.read(len(SQLITE_MAGIC)) == SQLITE_MAGIC
     except OSError as error:  # The reader will say that it has no permission.
-        return isinstance(error, PermissionError)
+        return isinstance(error, PermissionError) and os.path.isfile(path)
 
 
 def _in_database(path: str) -> list[str]:
     """Return the paths of a database's sessions, or else its own if it cannot be read."""
-    if not is_database(path):
-        return []
     from wakeline.events import databases
 
     try:

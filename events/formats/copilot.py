@@ -13,6 +13,7 @@ from typing import BinaryIO
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.formats import converter
+from wakeline.events.formats.codex.patches import files_in
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
 from wakeline.events.formats.editing import EditingConverter, retold
 from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
@@ -29,7 +30,6 @@ _BOOKKEEPING = re.compile(
     r"|usage_info|usage_checkpoint|completion_receipt|model_deselected|mode_notice_delivered"
     r"|auto_mode_resolved|permission_recovery|schedule_\w+|canvas\.\w+|\w+_changed|\w+_loaded)"
 )
-_PATCHED_FILE = re.compile(r"(?m)^\*\*\* (?:(?:Add|Update|Delete) File|Move to): (.+?)\r?$")
 
 
 @dataclass
@@ -179,9 +179,9 @@ class Copilot(EditingConverter):
         text = given.get("content", given.get("message")) if isinstance(given, dict) else given
         content, meta = content_of(text), None
         if not failed and (patch := self._patches.get(data["toolCallId"])):
-            _, *pieces = _PATCHED_FILE.split(patch)
-            diffs = (re.sub(r"(?m)^\*\*\* .*\n?", "", diff[1:]) for diff in pieces[1::2])
-            meta = {"changes": dict(zip(pieces[::2], diffs, strict=True))}
+            files = files_in(patch)
+            moved = {old: "" for old, _, _ in files}
+            meta = {"changes": moved | {new: "".join(hunks) for _, new, hunks in files}}
         self.attach(self._row, f"Result: {text_of(content)}")
         self.result(data["toolCallId"], content, failed, meta)
 

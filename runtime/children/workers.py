@@ -263,11 +263,12 @@ class _Worker:
     def _usage(self) -> Usage | None:
         """A worker that ran and reported no usage has an unknown cost, which is not zero."""
         reading, config = self._cli.reading, self._config
-        usage = reading.usage or (Usage(0, 0) if self._terminal else None)
-        if reading.usage and reading.usage.cost_usd is None and reading.model:
+        used = self._cli.usage()
+        usage = used or (Usage(0, 0) if self._terminal else None)
+        if used and used.cost_usd is None and reading.model:
             provider, _, model = reading.model.partition("/")
             usage = ModelChoice(v.Route(provider, model), config, self._workspace.home).priced(
-                replace(reading.usage, summed=True)
+                replace(used, summed=True)
             )
         if usage and usage.cost_usd is None and self._cli.job.budget_usd is not None:
             self._session.notify(f"the budget leaves out {self._id}, whose cost is not known")

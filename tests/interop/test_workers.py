@@ -1,7 +1,6 @@
 """The real claude, codex and opencode, at a scripted model on loopback."""
 
 import json
-from pathlib import Path
 
 import pytest
 
@@ -65,7 +64,7 @@ def test_an_edit_is_attributed(harness, name):
     assert (harness.workspace / "made.txt").read_text() == "new\n"
     assert value["files"] == ["made.txt"] and "tests-ok" in value["output"]
     (end,) = harness.log().data("plugin:wakeline/worker-ended")
-    assert end["session"] and (name == "opencode" or Path(end["transcript"]).is_file())
+    assert end["session"] and harness.cli("show", end["transcript"], "--json").json["answer"]
 
 
 @pytest.mark.parametrize("sandbox", ["workspace-write", "danger-full-access"])

@@ -21,7 +21,7 @@ GEMINI_COUNTS = {
 def run_agent(harness, name, *arguments):
     programs = PEERS / "agents" / "node_modules" / ".bin"
     if not (programs / name).exists():
-        missing(f"{name} is not installed; run `make peers`")
+        missing(f"{name} is not installed; run `make agents`")
     harness.env["PATH"] = f"{PEERS / 'node' / 'bin'}:{harness.env['PATH']}"
     ran = run_peer(harness, programs / name, *arguments)
     assert ran.returncode == 0, ran.stderr + ran.stdout
@@ -87,6 +87,7 @@ def aim_gemini(harness, replies):
     with ThreadingHTTPServer(("127.0.0.1", 0), Handler) as server:
         harness.env |= {
             "GEMINI_CLI_HOME": str(home),
+            "GEMINI_CLI_NO_RELAUNCH": "true",
             "GEMINI_API_KEY": "dummy",
             "GEMINI_CLI_TRUST_WORKSPACE": "true",
             "GOOGLE_GEMINI_BASE_URL": f"http://127.0.0.1:{server.server_port}",

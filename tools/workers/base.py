@@ -128,6 +128,10 @@ class Cli(ABC):
         """Return the path of the CLI's own record of the run."""
         return None
 
+    def usage(self) -> Usage | None:
+        """Return what the run used, once it has ended."""
+        return self.reading.usage
+
     def unseen(self) -> str:
         """Return any error that is in the CLI's own record but not in its output."""
         return ""

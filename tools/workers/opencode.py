@@ -9,8 +9,11 @@ from pathlib import Path
 import webencodings
 
 from wakeline.events import jsontext
+from wakeline.events import vocabulary as v
 from wakeline.events.formats import counts
-from wakeline.events.messages import plus
+from wakeline.events.logstat import log_exists
+from wakeline.events.messages import Usage, plus
+from wakeline.events.reader import Reader
 from wakeline.tools.workers.base import Cli, Home, Json, Launch, label
 
 _DENIED = re.compile(r"rejected permission|specified a rule|unavailable tool")
@@ -79,6 +82,26 @@ class Opencode(Cli):
                 status = f" (HTTP {details['statusCode']})" if "statusCode" in details else ""
                 reading.error = f"{details.get('message') or event['error']['name']}{status}"
                 reading.finished = False
+
+    def transcript(self) -> Path | None:
+        from wakeline.events.formats import opencode
+
+        logs = (path / str(self.reading.session) for path in opencode.databases(self.job.env))
+        return next(filter(log_exists, logs), None)
+
+    def usage(self) -> Usage | None:
+        """Its output leaves out its subagents, so their requests are taken from its database."""
+        from wakeline.events import databases
+
+        total, log = self.reading.usage, self.transcript() if self.reading.session else None
+        children = databases.children_of(log) if log else []
+        for child in children:
+            children += [below for below in databases.children_of(child) if below not in children]
+            for record in Reader(child):
+                match record:
+                    case v.Event(data=v.AssistantMessage() | v.RequestCounted() as paid):
+                        total = plus(total, paid.usage) if paid.usage else total
+        return total
 
     def _tool(self, name: str, state: Json) -> None:
         reading, error = self.reading, state.get("error") or ""

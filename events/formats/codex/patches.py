@@ -51,7 +51,7 @@ def of_call(call: Call, output: str, cwd: str) -> Diffs | None:
     folder = os.path.join(cwd, string(folder), cd[2] if (cd := _CD.search(text)) else "")
     listed = jsontext.as_text((jsontext.as_object(output) or {}).get("output", output))
     diffs: Diffs = {}
-    for old, new, hunks in _files_in(text):
+    for old, new, hunks in files_in(text):
         # One command may hold several patches, and only some may succeed.
         if is_tool or any(os.path.basename(name) in listed for name in (old, new)):
             for name, diff in ((old, ""), (new, "".join(hunks))):
@@ -60,7 +60,7 @@ def of_call(call: Call, output: str, cwd: str) -> Diffs | None:
     return diffs if is_tool else diffs or None
 
 
-def _files_in(patch: str) -> list[tuple[str, str, list[str]]]:
+def files_in(patch: str) -> list[tuple[str, str, list[str]]]:
     """Return each file's old name, its new name, and the lines of its hunks."""
     found: list[tuple[str, str, list[str]]] = []
     in_file = False
