@@ -6,11 +6,12 @@ import os
 import stat
 from collections.abc import Iterable
 from contextlib import suppress
-from io import BufferedReader
+from io import BufferedReader, FileIO
 from pathlib import Path
 
 # File systems that have no F_FULLFSYNC, such as SMB and WebDAV, answer with one of these.
 _UNSUPPORTED = (errno.ENOTSUP, errno.EOPNOTSUPP, errno.EINVAL, errno.ENOTTY, errno.ENOSYS)
+_BUFFER = 1 << 16  # The usual 4 kB is less than many lines of a log.
 
 
 def sync_data(fd: int) -> None:
@@ -96,7 +97,7 @@ def open_regular(path: Path | str) -> BufferedReader:
     fd = os.open(path, os.O_RDONLY | os.O_NONBLOCK)
     mode = os.fstat(fd).st_mode
     if stat.S_ISREG(mode):
-        return open(fd, "rb")
+        return BufferedReader(FileIO(fd), _BUFFER)
     os.close(fd)
     raise not_regular(mode, path)
 

@@ -21,7 +21,7 @@ from wakeline.events.seals import Chain
 from wakeline.events.vocabulary import FORMAT_VERSION, Event, Header
 
 if TYPE_CHECKING:
-    from wakeline.events.formats.transcript import Transcript
+    from wakeline.events.formats.transcript import Purpose, Transcript
 
 NO_SESSION = "no-session"  # This damage means a sound file of another kind, which lists leave out.
 _UNFINISHED = ("torn-tail", "no-final-newline")
@@ -44,11 +44,16 @@ class Reader:
 
     `header` is set before the first event. With `live`, half-written data is left for the next read
     and is not damage. With `hashed`, `chain` covers all the lines before the event just yielded.
-    With `for_usage`, a format may leave out the events that `usage` does not need.
+    With a `purpose`, a format may leave out what that purpose does not need.
     """
 
     def __init__(
-        self, path: Path, *, live: bool = False, hashed: bool = False, for_usage: bool = False
+        self,
+        path: Path,
+        *,
+        live: bool = False,
+        hashed: bool = False,
+        purpose: "Purpose | None" = None,
     ) -> None:
         self.path = path
         self.header: Header | None = None
@@ -58,7 +63,7 @@ class Reader:
         self.batch_end: int | None = None  # This is where the frame or line of the last event ends.
         self._live = live
         self._hashed = hashed
-        self._for_usage = for_usage
+        self._purpose = purpose
         self._upgrader: dsh.Upgrader | None = None
         self._transcript: Transcript | None = None
         self._undecided = False  # So far the file has only Claude Code's bookkeeping rows.
@@ -138,7 +143,7 @@ class Reader:
         if self.path.suffix == ".zst" or not (start.startswith(MAGIC) or _DSH_START.match(start)):
             from wakeline.events.formats import registry
 
-            self._transcript = registry.recognise(file, self.path, self._live, self._for_usage)
+            self._transcript = registry.recognise(file, self.path, self._live, self._purpose)
             if self._transcript:
                 self.header, self.is_plain = self._transcript.converter.header, True
             self._undecided = self._live and b'"sessionId"' in start.partition(b"\n")[0]

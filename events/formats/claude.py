@@ -28,7 +28,7 @@ from wakeline.events.formats.claude_requests import (
 from wakeline.events.formats.claude_titles import TITLE_ROWS, Titles
 from wakeline.events.formats.claude_usage import ClaudeUsage
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
-from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.formats.transcript import Format, Purpose, Transcript, home, rows_of
 from wakeline.events.frames import Damage
 from wakeline.events.messages import Block, Call, InstructionChange, Reasoning, Source, Text, Usage
 
@@ -100,6 +100,8 @@ class Claude(TranscriptConverter):
     def convert(self, row: Row) -> None:
         statements = len(self._counter.stated)
         request = self._counter.add(narrow(row), self.bad_counts)
+        if request or _kind(row) in ("user", "attachment"):
+            self._requests += 1  # Even if the row proves malformed, none of its counts are lost.
         if self.reply and self.reply.ends_turn and _kind(row) != "assistant":
             self.flush_reply()
         self.time = converter.milliseconds(row.get("timestamp")) or self.time
@@ -337,4 +339,9 @@ def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     return Transcript(path, Claude(header, path)) if header and (header.cwd or not live) else None
 
 
-FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise, for_usage=ClaudeUsage)
+def _faster(path: Path, whole: Transcript, purpose: Purpose) -> Transcript:
+    whole.converter.writes_lines = False
+    return ClaudeUsage(path, whole, Claude) if purpose == "usage" else whole
+
+
+FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise, faster=_faster)

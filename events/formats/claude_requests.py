@@ -98,14 +98,14 @@ class RequestCounter(Struct):
     requests: dict[str, PaidRequest] = {}  # by the id of the reply, in order
     stated: list[tuple[int, v.StatedCost]] = []  # the stated totals, each with its time
     is_fork: bool | None = None  # None before the conversation begins
-    stamp: Any = None  # a timestamp that is not yet parsed into `time`
+    stamps: list[Any] = []  # the timestamps that are not yet parsed into `time`
     last: _LastReply | None = None
 
     def add(self, row: NarrowRow, bad: counts.Bad = None) -> PaidRequest | None:
         """Return the request that a row belongs to. A later row may update it in place."""
         kind = row.type or row.kind
         if row.timestamp:
-            self.stamp = row.timestamp
+            self.stamps.append(row.timestamp)
         if self.is_fork is None and kind in CONVERSATION:
             self.is_fork = row.subtype == "compact_boundary"
         if kind == "assistant":
@@ -134,7 +134,7 @@ class RequestCounter(Struct):
             return None
         key = self._key(row, _text(message.id), usage)
         if (request := self.requests.get(key)) is None:
-            time = (milliseconds(row.timestamp) if inline else 0) or self._now()
+            time = (milliseconds(row.timestamp) if inline else 0) or self.now()
             reply_id = self._reply_id(row, key, _text(message.id))
             request = PaidRequest(_text(row.uuid), time, UNKNOWN_MODEL, None, inline, reply_id)
             self.requests[key] = request
@@ -189,10 +189,11 @@ class RequestCounter(Struct):
         used = [model for model in models.values() if isinstance(model, dict)]
         covered = sum(counts.count(model.get("outputTokens"), bad) for model in used)
         if covered < 2**48:
-            self.stated.append((self._now(), v.StatedCost(usd, covered)))
+            self.stated.append((self.now(), v.StatedCost(usd, covered)))
 
-    def _now(self) -> int:
-        self.time, self.stamp = milliseconds(self.stamp) or self.time, None
+    def now(self) -> int:
+        self.time = next(filter(None, map(milliseconds, reversed(self.stamps))), self.time)
+        self.stamps.clear()
         return self.time
 
 

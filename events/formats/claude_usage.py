@@ -5,16 +5,13 @@ converter's own classes. At the first irregular row it leaves the whole file to 
 that damage has one reader too.
 """
 
-import copy
-import io
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import lru_cache
 from pathlib import Path
 from typing import BinaryIO
 
 from wakeline.events import jsontext, lines
 from wakeline.events import vocabulary as v
-from wakeline.events.disk import open_regular
 from wakeline.events.formats import claude_requests
 from wakeline.events.formats.claude_requests import (
     CONVERSATION,
@@ -24,14 +21,13 @@ from wakeline.events.formats.claude_requests import (
     RequestCounter,
 )
 from wakeline.events.formats.claude_titles import TITLE_ROWS, Titles
-from wakeline.events.formats.converter import milliseconds
+from wakeline.events.formats.converter import TranscriptConverter
 from wakeline.events.formats.transcript import Transcript
 from wakeline.events.frames import Damage
 from wakeline.events.messages import Message, Source
 from wakeline.events.vocabulary import Event
 
 _LONGEST_LINE = 32 << 20
-_BUFFER = 1 << 18
 
 
 class _Irregular(Exception):
@@ -41,10 +37,15 @@ class _Irregular(Exception):
 class ClaudeUsage(Transcript):
     """A request's counts may still rise, so a live read yields nothing."""
 
-    def __init__(self, path: Path, whole: Transcript) -> None:
+    def __init__(
+        self,
+        path: Path,
+        whole: Transcript,
+        new_converter: Callable[[v.Header, Path], TranscriptConverter],
+    ) -> None:
         super().__init__(path, whole.converter)
         header = whole.converter.header
-        self._whole = whole
+        self._whole, self._new_converter = whole, new_converter
         self._is_regular = True
         self._counter = RequestCounter(header.id, bool(header.parent_session), header.created_at)
         self._titles: Titles | None = None
@@ -57,7 +58,7 @@ class ClaudeUsage(Transcript):
     def read(self, file: BinaryIO, live: bool) -> Iterator[Event | Damage]:
         if self._is_regular:
             try:
-                self._skim()
+                self._skim(file)
                 yield from () if live else self._results(file)
                 return
             except _Irregular:
@@ -65,20 +66,19 @@ class ClaudeUsage(Transcript):
         yield from self._whole.read(file, live)
         self.cursor = self._whole.cursor
 
-    def _skim(self) -> None:
+    def _skim(self, file: BinaryIO) -> None:
         """Count the rows up to the last newline."""
         decode, bad = claude_requests.decode_row, list[str]()
-        with io.BufferedReader(open_regular(self._path).detach(), _BUFFER) as file:
-            file.seek(self.cursor)
-            while (line := file.readline(_LONGEST_LINE)).endswith(b"\n"):
-                try:
-                    if not line.isascii():
-                        line.decode()  # The fields that are skipped are not checked.
-                    row = decode(line)
-                except (ValueError, RecursionError):
-                    row = _leniently(line)
-                self._add(row, line, bad)
-                self.cursor += len(line)
+        file.seek(self.cursor)
+        while (line := file.readline(_LONGEST_LINE)).endswith(b"\n"):
+            try:
+                if not line.isascii():
+                    line.decode()  # The fields that are skipped are not checked.
+                row = decode(line)
+            except (ValueError, RecursionError):
+                row = _leniently(line)
+            self._add(row, line, bad)
+            self.cursor += len(line)
         if len(line) == _LONGEST_LINE:
             raise _Irregular
 
@@ -107,11 +107,13 @@ class ClaudeUsage(Transcript):
         found += [_event(_payload(request), request.time) for request in counter.requests.values()]
         found += [_event(total, time) for time, total in counter.stated]
         naming = v.Title(self._title, (), v.Cause("user")) if self._title else self._prompt(file)
-        return [*found, _event(naming, milliseconds(counter.stamp) or counter.time)]
+        return [*found, _event(naming, counter.now())]
 
     def _prompt(self, file: BinaryIO) -> v.Payload:
         """Convert rows as far as the first prompt, which stands in for a title."""
-        for record in copy.deepcopy(self._whole).read(file, live=False):
+        converter = self._new_converter(self.converter.header, self._path)
+        converter.writes_lines = False
+        for record in Transcript(self._path, converter).read(file, live=False):
             data = record.data if isinstance(record, Event) else None
             if isinstance(data, v.UserMessage) and data.source.kind == "user":
                 return data

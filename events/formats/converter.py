@@ -62,6 +62,9 @@ class TranscriptConverter(ABC):
         self._surface: list[int] = []
         self._summary_seq: int | None = None
         self._requests = 0
+        # Reading an event back from its line checks its types. Without lines it is faster, and
+        # only a converter that checks every value itself may do without them.
+        self.writes_lines = True
         self.bad_counts: list[str] = []  # The reader reports these as damage.
 
     @abstractmethod
@@ -94,8 +97,15 @@ class TranscriptConverter(ABC):
 
     def add(self, data: v.Payload, time: int | None = None, over: list[int] | None = None) -> None:
         replace, sources = (v.Replace(over[0], over[-1]), tuple(over)) if over else (None, None)
-        self._push(encode_event(data, self._seq, time or self.time, replace, sources))
-        if isinstance(data, v.SURFACE_PAYLOADS):
+        seq, time, is_shown = self._seq, time or self.time, isinstance(data, v.SURFACE_PAYLOADS)
+        if self.writes_lines:
+            self._push(encode_event(data, seq, time, replace, sources))
+        else:
+            op: v.SurfaceOp | None = replace or ("append" if is_shown else None)
+            event = v.Event(data.TYPE, seq, time, data, op, sources, False, b"", self.offset)
+            self._events.append(event)
+            self._seq += 1
+        if is_shown:
             self._surface.append(self._seq - 1)
 
     def keep(self, row: Row, type_: str | None = None) -> None:

@@ -5,7 +5,7 @@ from typing import BinaryIO
 
 from wakeline.events.formats import claude, copilot, gemini, opencode, pi
 from wakeline.events.formats.codex import rollout
-from wakeline.events.formats.transcript import Transcript
+from wakeline.events.formats.transcript import Purpose, Transcript
 
 # They are tried in this order. Claude Code's rows are the least distinct, so it comes last.
 FORMATS = (
@@ -18,13 +18,15 @@ FORMATS = (
 )
 
 
-def recognise(file: BinaryIO, path: Path, live: bool, for_usage: bool = False) -> Transcript | None:
+def recognise(
+    file: BinaryIO, path: Path, live: bool, purpose: Purpose | None = None
+) -> Transcript | None:
     # Only Codex compresses its histories.
     for format_ in (rollout.FORMAT,) if path.suffix == ".zst" else FORMATS:
         file.seek(0)
         if transcript := format_.recognise(file, path, live):
-            faster = format_.for_usage if for_usage else None
-            return faster(path, transcript) if faster else transcript
+            faster = format_.faster
+            return faster(path, transcript, purpose) if faster and purpose else transcript
     return None
 
 

@@ -3,7 +3,7 @@
 import os
 from collections.abc import Callable, Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, BinaryIO, NamedTuple
+from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
@@ -13,6 +13,10 @@ from wakeline.events.vocabulary import Event
 
 if TYPE_CHECKING:
     from sqlite3 import Connection
+
+# For `usage`, events need give only the title or first prompt, the requests and the stated cost.
+# For `search`, all events are needed, but not their lines.
+Purpose = Literal["usage", "search"]
 
 
 class Revision(NamedTuple):
@@ -43,9 +47,8 @@ class Format(NamedTuple):
     # It gets a history's path and id, and gives the files of the subagents that may be its own.
     children: Callable[[Path, str], list[Path]] | None = None
     database: Database | None = None
-    # A format may offer a faster reader for counting usage. It gets a transcript that is not yet
-    # read. Its events need give only the title or first prompt, the requests and the stated cost.
-    for_usage: Callable[[Path, "Transcript"], "Transcript"] | None = None
+    # A format may offer a faster reader for one purpose. It gets a transcript that is not yet read.
+    faster: Callable[[Path, "Transcript", Purpose], "Transcript"] | None = None
 
 
 class Transcript:

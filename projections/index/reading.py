@@ -5,6 +5,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple, Protocol
 
+from wakeline.events.formats.transcript import Purpose
 from wakeline.events.frames import Damage
 from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Event
@@ -36,10 +37,10 @@ def read(
     path: Path,
     new_extractor: Callable[[], Extractor],
     stored: bytes | None,
-    for_usage: bool = False,
+    purpose: Purpose | None = None,
 ) -> Iterator[Any]:
     """Yield the parts of a log, except those before a valid bookmark, and then its `Ending`."""
-    new_reader = partial(Reader, path, for_usage=for_usage)
+    new_reader = partial(Reader, path, purpose=purpose)
     reader, bookmark = new_reader(), None
     fold, extractor = LogInfoFold(), new_extractor()
     damage: list[Damage] = []

@@ -99,7 +99,7 @@ class RequestIndex(Index):
 
     @staticmethod
     def _read(path: Path, bookmark: bytes | None) -> Iterator[Any]:
-        return reading.read(path, _LedgerFold, bookmark, for_usage=True)
+        return reading.read(path, _LedgerFold, bookmark, "usage")
 
     def _finish(self, log: int, rest: PackedLedger | None) -> None:
         if rest is None:

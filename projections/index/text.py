@@ -28,8 +28,8 @@ Kind = Literal["prompt", "answer", "call", "result"]
 
 _SPEAKERS = ("user", "agent-message", STEERING)
 _ASCII = bytes(range(128))
-# This turns all of ASCII into spaces, except letters and digits.
-_ONLY_WORDS = bytes(byte if byte > 127 or chr(byte).isalnum() else 32 for byte in range(256))
+# This turns ASCII letters to lower case, and all other ASCII but digits into spaces.
+_ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256)).lower()
 _CHUNK_CHARS = 32_000
 _MAX_TRIGRAMS = 64  # of a query; more would rule out little
 
@@ -111,7 +111,7 @@ class TextIndex(Index):
 
     @staticmethod
     def _read(path: Path, bookmark: bytes | None) -> Iterator[Any]:
-        return reading.read(path, _Chunker, bookmark)
+        return reading.read(path, _Chunker, bookmark, "search")
 
     def _add(self, log: int, part: _Chunk) -> None:
         query = "SELECT 1 FROM chunks WHERE log = ? AND digest = ?"
@@ -176,8 +176,9 @@ def _surely_lacks(body: bytes, needle: str) -> bool:
 
 def _indexed(passages: list[Passage]) -> str:
     """Two spaces part the words, so that no trigram depends on their order."""
-    text = " ".join([folded(passage.text) for passage in passages])
-    return (b" %b " % b"  ".join(set(text.encode().translate(_ONLY_WORDS).split()))).decode()
+    text = " ".join([unicodedata.normalize("NFC", passage.text) for passage in passages])
+    words = set(text.encode().translate(_ONLY_WORDS).split())
+    return (b" %b " % b"  ".join(words)).decode().casefold()
 
 
 def _all_trigrams_of(needle: str) -> str:

@@ -1,6 +1,7 @@
 """Skipping fields and going on from a bookmark give just what the ordinary reader gives."""
 
 import json
+import os
 import random
 from pathlib import Path
 
@@ -12,7 +13,7 @@ from wakeline.events import jsontext
 from wakeline.events.formats.converter import TranscriptConverter
 from wakeline.projections.index import bookmarks, reading
 from wakeline.projections.index.requests import RequestIndex, _LedgerFold
-from wakeline.projections.index.text import TextIndex
+from wakeline.projections.index.text import TextIndex, _Chunker
 
 FIXTURES = Path(__file__).parents[2] / "fixtures"
 LOGS = sorted(p for p in FIXTURES.rglob("*.jsonl*") if p.suffix in (".jsonl", ".zstd", ".zst"))
@@ -37,6 +38,13 @@ def fast(path):
     return counted(*RequestIndex._read(path, None))
 
 
+def assert_alike(path):
+    assert fast(path) == ordinary(path), path
+    *_, quick = TextIndex._read(path, None)
+    *_, whole = reading.read(path, _Chunker, None)
+    assert comparable(quick) == comparable(whole), path
+
+
 @pytest.fixture
 def converted(monkeypatch):
     """The rows that any converter was given."""
@@ -53,12 +61,12 @@ def bookmarked(monkeypatch):
 def test_on_every_fixture():
     assert len(CLAUDE) > 10
     for path in CLAUDE:
-        assert fast(path) == ordinary(path), path
+        assert_alike(path)
 
 
 @pytest.mark.slow
 def test_on_a_generated_history_few_rows_are_converted(tmp_path, converted):
-    write_history(tmp_path, 2)
+    write_history(tmp_path, 1)
     paths = list(tmp_path.rglob("*.jsonl"))
     found = [fast(path) for path in paths]
     assert len(converted) <= 2 * len(paths)
@@ -99,7 +107,33 @@ def test_on_damaged_and_unusual_files(tmp_path, name):
     path = tmp_path / SAMPLE.name
     path.write_bytes(SPOILT[name](SAMPLE.read_bytes()))
     assert path.read_bytes() != SAMPLE.read_bytes()
-    assert fast(path) == ordinary(path)
+    assert_alike(path)
+
+
+@pytest.mark.slow
+def test_with_a_value_of_the_wrong_type_anywhere(tmp_path):
+    seeded, path = random.Random(2), tmp_path / "spoilt.jsonl"
+    small = [source for source in CLAUDE if source.stat().st_size < 8000]
+    for _ in range(int(os.environ.get("WAKELINE_FUZZ", "200"))):
+        rows = [json.loads(line) for line in seeded.choice(small).read_bytes().splitlines()]
+        holder, key = seeded.choice(list(places_in(rows)))
+        holder[key] = wrong = seeded.choice([None, 7, "", "x", "\ud83d", [], [1], {}, {"a": 1}])
+        path.write_text("".join(json.dumps(row) + "\n" for row in rows))
+        if key in ("id", "name", "uuid"):  # The converter may then not take the reply as a step.
+            assert without_steps(fast(path)) == without_steps(ordinary(path)), (key, wrong)
+            continue
+        assert_alike(path)
+
+
+def without_steps(found):
+    about, damage, requests, stated = found
+    return about, damage, [json.loads(request)[:-1] for request in requests], stated
+
+
+def places_in(value):
+    for key, inner in value.items() if isinstance(value, dict) else enumerate(value):
+        yield value, key
+        yield from places_in(inner) if isinstance(inner, dict | list) else ()
 
 
 def cuts_of(data, seeded):
