@@ -38,7 +38,7 @@ def through_commands(path: Path, folder: Path, is_damaged: bool) -> None:
         assert command(*reading, path)[0] or not is_damaged, f"{reading[0]} hid the damage"
     findings = json.loads(command("audit", path, "--json")[1])["findings"]
     assert any(f["severity"] != "note" for f in findings) or not is_damaged, "audit hid the damage"
-    for format_ in ("markdown", "html", "jsonl"):
+    for format_ in ("markdown", "html", "jsonl", "otlp", "atif"):
         command("export", path, "--format", format_)
     for query in (["search", "the"], ["usage"], ["ls"]):
         command(*query, "--root", folder / "store")

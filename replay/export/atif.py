@@ -82,7 +82,7 @@ def _steps(session: Outline, references: dict[int, list[Json]]) -> list[Json]:
                 steps.pop()
             continue
         if isinstance(item, Step):
-            step: Json | None = _reply(item, session.paid.get(item.seq), references)
+            step: Json | None = _reply(item, session.paid.get(id(item)), references)
         else:
             step = _input(item)
         if step:

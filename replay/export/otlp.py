@@ -6,6 +6,7 @@ The names of the conventions are written out, because their Python constants are
 
 import hashlib
 import os
+from collections import Counter
 from collections.abc import Iterable, Iterator, Mapping
 from typing import Any
 from urllib.parse import unquote
@@ -54,7 +55,7 @@ def text(document: Document, with_content: bool = False) -> Iterator[str]:
 def spans(document: Document, with_content: bool = False) -> Iterator[Json]:
     root = Outline.of(document)
     trace_id = _digest(16, root.summary.id)
-    for span in _SessionSpans(root, None, with_content, document).all():
+    for span in _SessionSpans(root, None, _Trace(document, with_content)).all():
         yield _encoded(span, trace_id, with_content)
 
 
@@ -75,13 +76,24 @@ def pairs_in(env: Mapping[str, str], variable: str) -> dict[str, str]:
     return {name.strip(): unquote(value).strip() for name, _, value in pairs}
 
 
+class _Trace:
+    """What the sessions of one trace share."""
+
+    def __init__(self, document: Document, with_content: bool) -> None:
+        self.document, self.with_content = document, with_content
+        self._seeds: Counter[str] = Counter()
+
+    def span_id(self, seed: str) -> str:
+        """A damaged log may repeat a seq, and two children may have the same id."""
+        self._seeds[seed] += 1
+        return _digest(8, f"{seed}#{self._seeds[seed]}")
+
+
 class _SessionSpans:
     """A session's span holds its turns. A turn holds its requests and calls, or a run's nodes."""
 
-    def __init__(
-        self, session: Outline, parent: Span | None, with_content: bool, document: Document
-    ) -> None:
-        self._session, self._with_content, self._document = session, with_content, document
+    def __init__(self, session: Outline, parent: Span | None, trace: _Trace) -> None:
+        self._session, self._trace = session, trace
         about = session.summary
         self._seed = f"{parent.id if parent else ''}/{about.id}"
         self._spans: list[Span] = []
@@ -94,7 +106,7 @@ class _SessionSpans:
             "wakeline.session.kind": about.kind,
             "wakeline.session.status": about.status,
             "wakeline.session.cwd": about.cwd,
-            "wakeline.session.title": about.title if with_content else None,
+            "wakeline.session.title": about.title if trace.with_content else None,
             "wakeline.session.damage": sum(isinstance(i, Damage) for i in session.items) or None,
         }
         began = round(about.created_at.timestamp() * 1000)
@@ -111,7 +123,7 @@ class _SessionSpans:
                 self._event(item)
         for number, charge in enumerate(session.other_charges):
             time, model = charge.request.time, charge.request.model
-            masked = model and self._document.mask(model)
+            masked = model and self._trace.document.mask(model)
             self._chat(f"request {time} {number}", self._turn_at(time), masked, time, charge)
         self._root.start = min(span.start for span in self._spans)
         self._root.end = max(span.end for span in self._spans)
@@ -120,12 +132,12 @@ class _SessionSpans:
             holder = self._holders.get(child.summary.id)
             holder = holder or self._holders.get(id(session.starter_of(child)))
             holder = holder or self._turn_at(round(child.summary.created_at.timestamp() * 1000))
-            yield from _SessionSpans(child, holder, self._with_content, self._document).all()
+            yield from _SessionSpans(child, holder, self._trace).all()
 
     def _add(self, place: object, parent: Span | None, name: str, start: int, facts: Json) -> Span:
         session_id = self._session.summary.id
         facts = facts | {"gen_ai.conversation.id": session_id}
-        id_ = _digest(8, f"{self._seed}/{place}")
+        id_ = self._trace.span_id(f"{self._seed}/{place}")
         self._spans.append(
             span := Span(id_, parent.id if parent else None, name, start, start, facts)
         )
@@ -181,7 +193,7 @@ class _SessionSpans:
     def _step(self, step: Step) -> None:
         parent = self._innermost()
         if is_request(step.reply):
-            charge = self._session.paid.get(step.seq)
+            charge = self._session.paid.get(id(step))
             span = self._chat(step.seq, parent, step.model, step.started, charge)
             span.end = step.time
             parent.start = min(parent.start, step.started)
@@ -190,7 +202,7 @@ class _SessionSpans:
             if self._turn:
                 provider = span.attributes["gen_ai.provider.name"]
                 self._turn.attributes.setdefault("gen_ai.provider.name", provider)
-            if self._with_content:
+            if self._trace.with_content:
                 span.attributes |= _conversation(self._inputs, step.message, ending)
             self._inputs = []
         self._extend_to(step.time)
@@ -227,7 +239,7 @@ class _SessionSpans:
             "gen_ai.tool.call.id": use.call.id,
         }
         result = visible_text(use.result.message) if use.result else None
-        if self._with_content:
+        if self._trace.with_content:
             facts["gen_ai.tool.call.arguments"] = use.call.arguments
             facts["gen_ai.tool.call.result"] = result
         span = self._add(place, parent, f"execute_tool {use.call.name}", use.started, facts)

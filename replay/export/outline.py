@@ -21,7 +21,7 @@ class Outline:
         self.items: list[Item] = list(steps)
         self.agent = steps.agent
         self.children = [Outline(document, child) for child in document.children_of(found)]
-        self.paid: dict[int, Charge] = {}  # by the seq of the step that it paid for
+        self.paid: dict[int, Charge] = {}  # by the identity of the step that it paid for
         self.other_charges: list[Charge] = []  # for summaries, failed attempts and the like
         self._id = found.id
 
@@ -105,8 +105,9 @@ class Outline:
             request = charge.request
             found = steps.get((charge.session, request.id, request.time))
             found = found or (steps.get((request.id,)) if alike[request.id] == 1 else None)
-            free = ((member, step) for member, step in found or () if step.seq not in member.paid)
-            if owner := next(free, None):
-                owner[0].paid[owner[1].seq] = charge
+            free = ((member, step) for member, step in found or () if id(step) not in member.paid)
+            for member, step in free:
+                member.paid[id(step)] = charge
+                break
             else:
                 members.get(charge.session, self).other_charges.append(charge)

@@ -47,6 +47,7 @@ def assert_valid(harness, harbor, logs):
 
 def test_harbor_accepts_sessions_of_every_kind(harness, harbor):
     makers = (exports.family, exports.compacted, exports.damaged, exports.forked)
+    makers += (exports.with_worker, exports.with_odd_values)
     logs = {"run": exports.run(harness).id, "delegating": exports.delegating(harness).id}
     logs |= {make.__name__: make(harness) for make in makers} | {"empty": stored(harness, [])}
     released = sorted(FIXTURES.glob("*/sessions/**/session*.jsonl*"))

@@ -5,7 +5,7 @@ import threading
 from contextlib import contextmanager
 from http.server import BaseHTTPRequestHandler, HTTPServer
 
-from support import subagents, workflows
+from support import subagents, transcripts, workflows
 from support.harness import call
 from support.logs import (
     assistant,
@@ -78,11 +78,37 @@ def forked(harness):
     return stored(harness, [*opening(), *rows, assistant("Mine.", **paid(0.25))], "forked")
 
 
+def with_worker(harness):
+    """The worker's own transcript has the request that its end accounts for."""
+    rows = [transcripts.typed("Fix it."), transcripts.answer("r1", "Fixed.")]
+    own = transcripts.at_home(harness, rows)
+    common = {"version": 1, "id": "w", "evidence": "/e"}
+    start = {"callId": "b", "worker": "claude", "role": "r", "terminal": None, "task": "Fix it."}
+    end = {"status": "COMPLETED", "transcript": str(own), "files": ["a.py"], "model": "acme/w"}
+    rows = [
+        assistant(calls="ab", **paid(0.25)),
+        row("plugin:wakeline/worker-started", common | start),
+        row("plugin:wakeline/worker-ended", common | end | paid(2)),
+    ]
+    return stored(harness, [*opening(), *rows, result("b"), result("a"), *closing()], "boss")
+
+
+def with_odd_values(harness):
+    """Its calls' arguments are what a model may write, and a strict reader may refuse."""
+    odd = ['{"a": 1e999}', '{"a": "\\ud800\\u001b\\u009b"}', "[]", "", '{"a": 1' + "0" * 40 + "}"]
+    odd += ['{"a":' * depth + "1" + "}" * depth for depth in (300, 900, 5000)]
+    reply = assistant(calls=map(str, range(len(odd))), **paid(1, inputTokens=2**63))
+    for block, arguments in zip(reply["data"]["message"]["content"][1:], odd, strict=True):
+        block["arguments"] = arguments
+    return stored(harness, [*opening(), at(2**52, reply), result("0")], "odd")
+
+
 def delegating(harness):
     """A real session that edits a file, runs a command and starts a subagent."""
     subagents.configure(harness)
     edit = call("write", file_path="a.txt", content="A\n")
-    replies = [edit, call("bash", command="echo B > b.txt"), subagents.sub("scout"), "All done."]
+    answer = {"text": "All done.", "usage": {"input": 100, "output": 7}}
+    replies = [edit, call("bash", command="echo B > b.txt"), subagents.sub("scout"), answer]
     script = [subagents.child("scout", "Found it."), subagents.parent(*replies)]
     return harness.play(script)
 

@@ -84,3 +84,12 @@ def test_what_was_rewound_is_left_out_but_paid_for(harness, case):
         assert [words for words in texts["lacks"] if words in text] == []
         shown = harness.cli("show", session, "--json").json
         assert found["final_metrics"]["total_cost_usd"] == pytest.approx(shown["tree_cost_usd"])
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("format", ["atif", "otlp"])
+def test_writing_json_loads_no_optional_library(harness, format):
+    harness.env["PYTHONPROFILEIMPORTTIME"] = "1"
+    loaded = harness.cli("export", exports.family(harness), "--format", format, launch=True).stderr
+    assert "wakeline.replay.export.outline" in loaded
+    assert [name for name in ("pyarrow", "protobuf", "opentelemetry") if name in loaded] == []

@@ -6,7 +6,7 @@ import sys
 
 import pytest
 
-from support import exports, field
+from support import exports, field, transcripts
 from support.exports import BARE, KEY, spans_in, trace
 from support.logs import assistant, opening, stored
 
@@ -104,6 +104,50 @@ def test_the_traces_of_each_field_case_add_up_to_its_usage(harness, case):
     total = harness.cli("usage", "--json", *flags).json["total"]
     assert sum(chat["gen_ai.usage.output_tokens"] for chat in chats) == total["usage"]["output"]
     assert sum(c.get("wakeline.cost_usd", 0) for c in chats) == pytest.approx(total["priced_usd"])
+
+
+def test_a_workers_transcript_nests_under_its_call_and_is_paid_for_once(harness):
+    spans = trace(harness, exports.with_worker(harness))
+    (worker,) = (span for span in spans if span["name"] == "session claude-code")
+    (holder,) = (span for span in spans if span["spanId"] == worker["parentSpanId"])
+    counted = [span for span in spans if "gen_ai.usage.input_tokens" in span]
+    assert holder["gen_ai.tool.call.id"] == "b"
+    assert [span["wakeline.cost_usd"] for span in counted] == [0.25, 2]
+
+
+def test_parallel_subagents_of_claude_code_nest_under_their_own_calls(harness):
+    t = transcripts
+    rows = [t.typed("Go."), t.use("r1", "first", "Task"), t.use("r1", "second", "Task")]
+    for second, (call, agent) in enumerate([("second", "b2"), ("first", "a1")], 1):
+        when = f"2026-03-01T10:00:0{second}.000Z"
+        rows.append(t.outcome(call, "Seen.", toolUseResult={"agentId": agent}, timestamp=when))
+    log = t.at_home(harness, rows)
+    for agent in ("a1", "b2"):
+        own = [t.typed("Look.", isSidechain=True, agentId=agent)]
+        t.saved(log.with_suffix("") / f"subagents/agent-{agent}.jsonl", own)
+    spans = {span["spanId"]: span for span in trace(harness, log)}
+    children = (span for span in spans.values() if span["name"].startswith("subagent"))
+    assert {
+        child["gen_ai.conversation.id"]: spans[child["parentSpanId"]]["gen_ai.tool.call.id"]
+        for child in children
+    } == {"agent-a1": "first", "agent-b2": "second"}
+
+
+def test_odd_values_fit_in_protobuf(harness, collector, protobuf):
+    flags = ("--format", "otlp", "--with-content", "--endpoint", collector.url)
+    harness.cli("export", exports.with_odd_values(harness), *flags)
+    sent = protobuf.ExportTraceServiceRequest.FromString(collector.seen[0][2])
+    spans = sent.resource_spans[0].scope_spans[0].spans
+    assert len(spans) == 11 and all(s.start_time_unix_nano <= s.end_time_unix_nano for s in spans)
+
+
+def test_a_repeated_seq_gives_two_spans_with_their_own_costs(harness):
+    replies = [
+        assistant(text, **exports.paid(usd)) | {"seq": 4} for text, usd in [("a", 1), ("b", 2)]
+    ]
+    spans = trace(harness, stored(harness, [*opening(), *replies]), expect=None)
+    assert len({span["spanId"] for span in spans}) == len(spans)
+    assert [span["wakeline.cost_usd"] for span in spans[2:]] == [1, 2]
 
 
 def test_a_damaged_log_is_an_error_in_the_trace_too(harness):

@@ -98,6 +98,25 @@ def test_an_imported_copy_counts_once(harness, sql):
     assert sql("SELECT agent FROM 'sessions.parquet' ORDER BY 1") == [("claude-code",), ("codex",)]
 
 
+def test_a_worker_counts_once_and_its_files_belong_to_its_call(harness, sql):
+    exports.with_worker(harness)
+    export(harness, "--all")
+    assert_sums_as_usage(harness, sql, "--all")
+    assert sql("SELECT call_id, path FROM 'file_changes.parquet'") == [("b", "a.py")]
+
+
+def test_odd_values_are_written(harness, sql):
+    export(harness, exports.with_odd_values(harness))
+    assert sql("SELECT count(*), max(year(time)) FROM 'tool_calls.parquet'") == [(8, 9999)]
+
+
+def test_many_rows_are_written_in_batches(harness, sql, monkeypatch):
+    monkeypatch.setattr("wakeline.replay.export.tables._BATCH_BYTES", 1000)
+    export(harness, stored(harness, [*opening(), assistant(calls=map(str, range(100)))]))
+    assert sql("SELECT call_id::INT FROM 'tool_calls.parquet'") == [(n,) for n in range(100)]
+    assert sql("SELECT num_row_groups > 4 FROM parquet_file_metadata('tool_calls.parquet')")[0][0]
+
+
 def test_a_session_gives_only_its_tree(harness, sql):
     exports.compacted(harness)
     ran = export(harness, exports.family(harness))
