@@ -344,4 +344,6 @@ def _faster(path: Path, whole: Transcript, purpose: Purpose) -> Transcript:
     return ClaudeUsage(path, whole, Claude) if purpose == "usage" else whole
 
 
-FORMAT = Format(Claude.FORMAT, "Claude Code", _homes, _recognise, faster=_faster)
+FORMAT = Format(
+    Claude.FORMAT, "Claude Code", _homes, _recognise, signature=b'{"parentUuid":', faster=_faster
+)

@@ -313,7 +313,7 @@ def milliseconds(when: object) -> int:
     """Convert an ISO time or a number to epoch milliseconds. Anything else gives 0."""
     try:
         value = datetime.fromisoformat(when).timestamp() * 1000 if isinstance(when, str) else when
-        return round(value) if isinstance(value, int | float) and 0 < value < 2**48 else 0
+        return round(value) if isinstance(value, (int, float)) and 0 < value < 2**48 else 0
     except (ValueError, OverflowError):
         return 0
 

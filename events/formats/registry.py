@@ -21,8 +21,11 @@ FORMATS = (
 def recognise(
     file: BinaryIO, path: Path, live: bool, purpose: Purpose | None = None
 ) -> Transcript | None:
+    file.seek(0)
+    start = b"\n" + file.read(4096)
+    likely = [one for one in FORMATS if one.signature and b"\n" + one.signature in start]
     # Only Codex compresses its histories.
-    for format_ in (rollout.FORMAT,) if path.suffix == ".zst" else FORMATS:
+    for format_ in (rollout.FORMAT,) if path.suffix == ".zst" else (*likely, *FORMATS):
         file.seek(0)
         if transcript := format_.recognise(file, path, live):
             faster = format_.faster

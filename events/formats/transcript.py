@@ -47,6 +47,8 @@ class Format(NamedTuple):
     # It gets a history's path and id, and gives the files of the subagents that may be its own.
     children: Callable[[Path, str], list[Path]] | None = None
     database: Database | None = None
+    # If one of a file's first lines starts with this, the format is tried before the others.
+    signature: bytes | None = None
     # A format may offer a faster reader for one purpose. It gets a transcript that is not yet read.
     faster: Callable[[Path, "Transcript", Purpose], "Transcript"] | None = None
 

@@ -61,8 +61,7 @@ class PackedLedger(Struct, frozen=True, array_like=True, gc=False):
 
     @classmethod
     def of(cls, ledger: Ledger) -> "PackedLedger":
-        ids = {request.id for request in ledger.requests}
-        ids.update(request.usage.reply_id for request in ledger.requests if request.usage)
+        ids = {(r.usage and r.usage.reply_id) or r.id for r in ledger.requests}
         digests = b"".join([blake2b(id_.encode(), digest_size=8).digest() for id_ in ids if id_])
         unpriced = {r.model for r in ledger.requests if r.usage and r.usage.cost_usd is None}
         packer = zstandard.ZstdCompressor(level=1, write_checksum=True)

@@ -13,7 +13,6 @@ from wakeline.events.errors import WakelineError
 from wakeline.events.vocabulary import Route
 from wakeline.projections.cache import code_stamp
 from wakeline.projections.index.requests import Request
-from wakeline.projections.summary import moment
 
 if TYPE_CHECKING:
     from wakeline.runtime.config.schema import Config
@@ -35,7 +34,7 @@ class PriceList:
         if usage is None or usage.cost_usd is not None or model is None:
             return usage.cost_usd if usage else None
         tariff = self.tariff(model)
-        return tariff.cost(usage, moment(request.time).timestamp()) if tariff else None
+        return tariff.cost(usage, request.time / 1000) if tariff else None
 
     def prepare(self, models: Iterable[str]) -> None:
         """Look up tariffs ahead of their use. An error is left for that use to raise."""
