@@ -38,10 +38,16 @@ _OPENCODE = [
     _message("user", 50),
     _message("assistant", 60, error={"name": "APIError", "data": {"statusCode": 401}}),
 ]
+_FIELD = Path(__file__).parents[2] / "fixtures" / "field"
+_OTHERS = [
+    [json.loads(line) for line in path.read_bytes().splitlines()]
+    for name in ("gemini-cli", "pi", "copilot-cli")
+    for path in sorted((_FIELD / name).rglob("*.jsonl"))
+]
 
 
 def case(random: Random, folder: Path) -> None:
-    seed = random.choice((_CLAUDE, _CODEX, _OPENCODE))
+    seed = random.choice((_CLAUDE, _CODEX, _OPENCODE, random.choice(_OTHERS)))
     rows = mutations.rows(random, t.lines(seed).splitlines())
     path = folder / "store/rollout-fuzzed.jsonl"
     path.parent.mkdir()

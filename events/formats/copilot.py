@@ -6,12 +6,14 @@ and state totals at shutdown. What those add is shared out evenly among the repl
 
 import re
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
+from wakeline.events.disk import open_regular
 from wakeline.events.formats import converter
 from wakeline.events.formats.codex.patches import files_in
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
@@ -57,8 +59,10 @@ class _Request:
 class Copilot(EditingConverter):
     FORMAT = "copilot-cli"
 
-    def __init__(self, header: v.Header) -> None:
+    def __init__(self, header: v.Header, workspace: Path) -> None:
         super().__init__(header)
+        self._workspace = workspace  # the file that has the session's name
+        self._name: str | None = None
         self._model = "unknown"
         self._row = ""  # the id of the row that is being converted
         self._rows: dict[str, int] = {}  # the place of each row
@@ -93,7 +97,12 @@ class Copilot(EditingConverter):
     def finish(self, may_grow: bool) -> list[v.Event]:
         for agent in () if may_grow else list(self._awaited):
             self._count_awaited(agent)
-        return super().finish(may_grow)
+        events = super().finish(may_grow)
+        # The title comes last, so that a new name leaves the other events' seqs as they are.
+        if not may_grow and (name := _given_name(self._workspace)) and name != self._name:
+            self._name = name
+            self.add(v.Title(name, (), v.Cause("user")))
+        return events + self._take_events()
 
     def _converse(self, kind: str, row: Row, data: Row) -> None:
         match kind:
@@ -268,13 +277,26 @@ def _is_injected(data: Row) -> bool:
     )
 
 
+def _given_name(workspace: Path) -> str | None:
+    """Return the name that the user gave the session. Copilot's own is the first prompt."""
+    with suppress(OSError), open_regular(workspace) as file:
+        if b"user_named: true" in (text := file.read(1 << 16)):
+            from ruamel.yaml import YAML
+            from ruamel.yaml.error import YAMLError
+
+            with suppress(YAMLError, RecursionError, *converter.MALFORMED):
+                return string(YAML(typ="base").load(text)["name"])
+    return None
+
+
 def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     match first := next(rows_of(path), {}):
         case {"type": "session.start", "data": {"sessionId": str(id_)} as data}:
             began = milliseconds(data.get("startTime")) or milliseconds(first.get("timestamp"))
             context = data.get("context")
             cwd = context.get("cwd") if isinstance(context, dict) else None
-            return Transcript(path, Copilot(converter.header(id_, began, cwd)))
+            header = converter.header(id_, began, cwd)
+            return Transcript(path, Copilot(header, path.with_name("workspace.yaml")))
     return None
 
 

@@ -57,6 +57,8 @@ class Gemini(EditingConverter):
             case {"type": "info" | "warning" | "error"}:
                 self.keep(row, v.CONTEXT)
             case _:
+                if row.get("tokens"):
+                    self.bad_counts.append("the row's type is unknown, so its counts were left out")
                 self.keep(row)
 
     def _set_title(self, summary: object) -> None:
@@ -90,7 +92,11 @@ class Gemini(EditingConverter):
             [] if known is not None else [*_thoughts(row, parts), *_content(parts)]
         )
         blocks += [
-            Call(call["id"], string(call["name"]), jsontext.as_text(call.get("args") or {}))
+            Call(
+                call["id"],
+                string(call.get("name") or "unknown"),
+                jsontext.as_text(call.get("args") or {}),
+            )
             for call in calls
         ]
         is_asked = row.get("model") or row.get("tokens") or not isinstance(row.get("content"), list)
@@ -178,7 +184,8 @@ class _Fold:
                 self._keep(ids[: ids.index(first)] if first in self._kept else [], row, offset)
             case {"$patch": dict(patch)}:  # Its `updates` only restate or shorten contents.
                 gone, order = (set(_ids(patch.get("removeIds"))), _ids(patch.get("orderIds")))
-                ids = [*(id_ for id_ in self._kept if id_ not in order), *order]
+                moved = set(order)
+                ids = [*(id_ for id_ in self._kept if id_ not in moved), *order]
                 self._keep(
                     [id_ for id_ in ids if id_ in self._kept and id_ not in gone], {}, offset
                 )

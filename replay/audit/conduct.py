@@ -10,7 +10,7 @@ from wakeline.projections.activity import written_path
 from wakeline.projections.family import NOTICE_KIND
 from wakeline.projections.summary import Summary
 from wakeline.replay.audit.findings import MAX_PER_CODE, Findings, Severity
-from wakeline.replay.labels import call_label, describe
+from wakeline.replay.labels import call_label, count, describe
 
 REPEATS = 3  # of the same call in a row
 
@@ -43,6 +43,7 @@ class Conduct:
         self._undelivered: dict[str, v.Event] = {}  # children in the background, by id
         self._last: v.Event | None = None
         self._open_restore: v.Event | None = None
+        self._without_input: dict[str, v.Event] = {}  # other agents' replies, by id
 
     def event(self, event: v.Event, at: Position) -> None:
         """Check an event. `at` is the position before the event."""
@@ -64,6 +65,12 @@ class Conduct:
                 self._undelivered.pop(data.id, None)
             case v.EndSeed(inherited=True):
                 self._undelivered.clear()
+            case v.AssistantMessage(usage=usage) | v.RequestCounted(usage=usage) if (
+                usage and usage.estimated and usage.reply_id
+            ):
+                self._without_input[usage.reply_id] = event
+                if usage.prompt_tokens:
+                    del self._without_input[usage.reply_id]
             case v.ApprovalAsked():
                 self._questions[data.id] = event
             case v.ApprovalDecided():
@@ -99,6 +106,9 @@ class Conduct:
         if at.in_turn and summary.status == "crashed":
             message = f"turn {at.turn} is open, and has no host"
             self._add("warning", "open-turn", message, self._last)
+        if partial := list(self._without_input.values()):
+            message = f"the input tokens of {count(len(partial), 'request')} were not recorded"
+            self._add("note", "partial-counts", message, partial[0])
         for pending in at.calls.values():
             if pending.may_have_run and not pending.child and summary.status != "running":
                 message = f"{_label(pending.call)} started at seq {pending.seq} and has no result"

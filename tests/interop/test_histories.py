@@ -1,4 +1,4 @@
-"""The histories that the real opencode, Gemini CLI, pi and Copilot CLI write at a scripted model."""
+"""The histories that real opencode, Gemini CLI, pi and Copilot CLI write at a scripted model."""
 
 import json
 import sys
@@ -13,6 +13,7 @@ from support.workers import dispatch
 
 pytestmark = pytest.mark.interop
 
+WAKELINE = Path(sys.executable).with_name("wakeline")
 USED = {"input": 400, "output": 50, "cache_read": 600, "cache_write": 0}
 
 
@@ -110,7 +111,7 @@ def test_an_opencode_worker_is_linked_and_counted_once_with_its_subagent(harness
     )
     harness.env["XDG_DATA_HOME"] = str(harness.root / "data")
     # This runs while opencode has the database open, with its newest rows in the WAL.
-    look = f"{Path(sys.executable).with_name('wakeline')} ls --root $XDG_DATA_HOME/opencode --json > seen.json"
+    look = f"{WAKELINE} ls --root $XDG_DATA_HOME/opencode --json > seen.json"
     replies = paid(
         call("task", description="d", prompt="Look.", subagent_type="explore"),
         call("bash", command=look, description="List"),

@@ -35,6 +35,15 @@ def session(harness, *events):
 def test_without_a_shutdown_only_the_output_is_known(harness):
     found = shown(harness, session(harness, *turn("A")))
     assert (found["status"], found["cost_usd"], spent(harness)) == ("completed", None, (1, 0, 10))
+    assert "input tokens of 1 request were not recorded" in harness.cli("audit", "one").stdout
+    session(harness, *turn("A"), shutdown(1, 100, 10))
+    assert "partial-counts" not in harness.cli("audit", "one").stdout
+
+
+def test_the_name_that_the_user_gave_is_the_title(harness):
+    path = session(harness, *turn("A"))
+    path.with_name("workspace.yaml").write_text("name: 'Plan: two'\nuser_named: true\n")
+    assert shown(harness, path)["title"] == "Plan: two"
 
 
 @pytest.mark.parametrize("second", [(1, 5000, 10), (3, 6001, 30)], ids=["added", "cumulative"])

@@ -104,3 +104,9 @@ def test_a_follower_gets_an_answer_at_once_and_its_calls_if_they_come_later(harn
     later = list(follower.poll())
     assert "tool/result" in [event.type for event in later]
     assert not any(b'"text":"Looking"' in event.line for event in later)
+
+
+def test_counts_in_a_row_of_an_unknown_type_are_reported(harness):
+    chat(harness, user("Q"), reply("A", toolCalls=[READ | {"name": None}]), reply("B", type="new"))
+    done = harness.cli("usage", "--all", "--json", expect=1)
+    assert done.json["total"]["requests"] == 1 and "line 4" in done.stderr
