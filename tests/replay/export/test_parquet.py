@@ -12,6 +12,7 @@ from support import exports, field
 from support.exports import BARE, KEY, at, paid
 from support.logs import assistant, closing, opening, result, stored
 
+pytestmark = pytest.mark.slow
 pytest.importorskip("pyarrow")
 duckdb = pytest.importorskip("duckdb")
 
@@ -70,7 +71,6 @@ def assert_lists_as_ls(harness, sql, *flags):
     }
 
 
-@pytest.mark.slow
 @pytest.mark.parametrize("case", field.CASES)
 def test_each_field_case_agrees_with_usage_and_ls(harness, sql, case):
     _, flags = field.install(harness, case)
@@ -79,7 +79,6 @@ def test_each_field_case_agrees_with_usage_and_ls(harness, sql, case):
     assert_lists_as_ls(harness, sql, *flags)
 
 
-@pytest.mark.slow
 def test_a_real_session_has_the_changes_of_its_tools_and_commands(harness, sql):
     exports.delegating(harness)
     export(harness)
