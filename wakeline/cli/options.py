@@ -115,7 +115,7 @@ NoWait = Annotated[
     bool, Option("--no-wait", help="Stop background subagents when the session is done.")
 ]
 
-All = Annotated[bool, Option("--all", help="Also look in the homes of dsh, Claude Code and Codex.")]
+All = Annotated[bool, Option("--all", help="Also look in other agents' histories.")]
 _WHEN = "A date, `today`, or an age such as 2h or 3d."
 Since = Annotated[str | None, Option(metavar="WHEN", help=_WHEN)]
 Until = Annotated[str | None, Option(metavar="WHEN", help=_WHEN)]
