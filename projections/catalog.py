@@ -3,9 +3,11 @@
 import os
 import time
 from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 from itertools import chain
 from pathlib import Path
 
+import msgspec
 from msgspec.structs import replace
 
 from wakeline.events import store as stores
@@ -139,7 +141,16 @@ def _read_entries(logs: dict[str, Stamp | None]) -> dict[str, Entry]:
     from wakeline.projections.parallel import spread
 
     sizes = [stamp[1] if stamp else 0 for stamp in logs.values()]
-    return dict(spread(lambda log: iter([read_entry(Path(log))]), list(logs), sizes))
+    return dict(spread(_read_quickly, list(logs), sizes))
+
+
+def _read_quickly(log: str) -> Iterator[Entry]:
+    entry = read_entry(Path(log), partial(Reader, purpose="summary"))
+    try:
+        msgspec.json.encode(entry)
+    except UnicodeEncodeError:  # The ordinary reader replaces lone surrogates.
+        entry = read_entry(Path(log))
+    yield entry
 
 
 def is_session(entry: Entry) -> bool:

@@ -15,8 +15,8 @@ if TYPE_CHECKING:
     from sqlite3 import Connection
 
 # For `usage`, events need give only the title or first prompt, the requests and the stated cost.
-# For `search`, all events are needed, but not their lines.
-Purpose = Literal["usage", "search"]
+# For the others, all events are needed, but not their lines. Their text may have lone surrogates.
+Purpose = Literal["usage", "search", "summary"]
 
 
 class Revision(NamedTuple):

@@ -2,7 +2,7 @@
 
 Passages are kept compressed, in chunks. FTS5 knows only which trigrams each chunk has, without
 positions or text, which keeps it small. So it names candidates, and the caller checks them.
-It is given each word of a chunk once, without punctuation, which is a quarter of the work.
+It is given each word of a chunk once, without punctuation, which leaves a fraction of the work.
 """
 
 import os
@@ -28,8 +28,8 @@ Kind = Literal["prompt", "answer", "call", "result"]
 
 _SPEAKERS = ("user", "agent-message", STEERING)
 _ASCII = bytes(range(128))
-# This turns ASCII letters to lower case, and all other ASCII but digits into spaces.
-_ONLY_WORDS = bytes(b if b > 127 or chr(b).isalnum() else 32 for b in range(256)).lower()
+# This turns ASCII letters to lower case, and the ASCII that cannot be in a name into spaces.
+_ONLY_WORDS = bytes(b if b > 127 or f"_{b:c}".isidentifier() else 32 for b in range(256)).lower()
 _CHUNK_CHARS = 32_000
 _MAX_TRIGRAMS = 64  # of a query; more would rule out little
 
@@ -158,7 +158,7 @@ class _Chunker:
         passages, self._passages, self._size = self._passages, [], 0
         body, position = jsontext.encode(passages), len(self._keys)
         self._keys.append(sha256(b"%d %b" % (position, body)).digest()[:16])
-        packed = zstandard.ZstdCompressor(write_checksum=True).compress(body)
+        packed = zstandard.ZstdCompressor(level=1, write_checksum=True).compress(body)
         return _Chunk(self._keys[-1], position, packed, _indexed(passages))
 
 

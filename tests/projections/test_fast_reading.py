@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from benchmarks.claude_history import write_history
 from wakeline.events import jsontext
 from wakeline.events.formats.converter import TranscriptConverter
+from wakeline.projections import catalog
 from wakeline.projections.index import bookmarks, reading
 from wakeline.projections.index.requests import RequestIndex, _LedgerFold
 from wakeline.projections.index.text import TextIndex, _Chunker
@@ -40,6 +41,7 @@ def fast(path):
 
 def assert_alike(path):
     assert fast(path) == ordinary(path), path
+    assert list(catalog._read_quickly(str(path))) == [catalog.read_entry(path)], path
     *_, quick = TextIndex._read(path, None)
     *_, whole = reading.read(path, _Chunker, None)
     assert comparable(quick) == comparable(whole), path

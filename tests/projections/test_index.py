@@ -123,3 +123,11 @@ def test_progress_shows_only_on_a_terminal(harness):
     assert b"indexing [" in pexpect.run(f"{COMMAND} search needle", env=harness.env)
     index_of(harness).unlink()
     assert harness.cli("search", "needle").stderr == ""
+
+
+def test_any_piece_of_a_text_is_found_whatever_parts_its_words(harness):
+    text = 'Straße(a.b_c) ->  İx\t≠ 1→é\0K;"q" 日本語'
+    stored(harness, [user(text)])
+    for start in range(len(text)):
+        for length in (1, 3, 7):
+            assert found(harness, text[start : start + length]) == [("s1", 0)], (start, length)
