@@ -3,6 +3,8 @@ BIN := .venv/bin
 READY := .venv/.ready
 PEERS := .interop
 DSH_VERSION := 0.2.1rc2
+CCUSAGE_VERSION := 20.0.24
+RELEASE_0_1_0 := 1bf2b40
 LLAMA_VERSION := 9222
 OLLAMA_VERSION := 0.24.0
 NODE_VERSION := 22
@@ -58,7 +60,7 @@ interop: $(READY)
 	$(BIN)/pytest -n logical -m interop
 
 # Fresh copies of the outside programs, for `interop` and `bench`.
-peers: $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready
+peers: $(PEERS)/ccusage-$(CCUSAGE_VERSION) $(PEERS)/dsh-$(DSH_VERSION) $(PEERS)/clis/.ready
 
 # Real MCP servers, MCP's conformance suite and an ACP client, for `interop`. It needs micromamba.
 extensions: $(PEERS)/extensions/.ready $(PEERS)/mcp-git-$(MCP_GIT_VERSION)
@@ -132,7 +134,18 @@ $(PEERS)/dsh-$(DSH_VERSION):
 	$(PEERS)/dsh/bin/pip install --quiet deepseek-harness-runtime-bin==$(DSH_VERSION)
 	touch $@
 
-bench: $(READY) peers
+$(PEERS)/ccusage-$(CCUSAGE_VERSION):
+	mkdir -p $(PEERS)/ccusage
+	npm install --prefix $(PEERS)/ccusage --no-audit --no-fund --no-package-lock --loglevel=error ccusage@$(CCUSAGE_VERSION)
+	chmod +x $(PEERS)/ccusage/node_modules/@ccusage/*/bin/ccusage
+	touch $@
+
+$(PEERS)/wakeline-0.1.0/bin/wakeline:
+	$(PYTHON) -m venv --clear $(PEERS)/wakeline-0.1.0
+	git archive --prefix=wakeline/ -o $(@D)/../source.tar.gz $(RELEASE_0_1_0)
+	$(@D)/pip install --quiet $(@D)/../source.tar.gz
+
+bench: $(READY) peers $(PEERS)/wakeline-0.1.0/bin/wakeline
 	$(BIN)/python -m benchmarks
 
 $(READY): pyproject.toml constraints.txt

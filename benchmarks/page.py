@@ -12,6 +12,8 @@ SECTIONS = {
     "Reading": ("reading",),
     "Long sessions": ("long_sessions",),
     "Searching": ("searching",),
+    "Other agents' histories": ("histories",),
+    "Ten times the history": ("tenfold",),
     "Finding files": ("finding",),
     "Serving": ("serving", "dashboard"),
     "A large server": ("waiting",),
