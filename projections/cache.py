@@ -14,12 +14,14 @@ import msgspec
 
 from wakeline.events import disk
 from wakeline.events.logstat import stat_log
+from wakeline.events.patterns import lazy
 from wakeline.events.store import is_rollout
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Facts
 
 Stamp = tuple[int, int, int]
 _PARTS = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
+_PI_NAME = lazy(r"Z_[\w-]+\.jsonl$")
 _SETTLED_NS = 20_000_000  # file times are coarse: a log this fresh may change again unnoticed
 
 
@@ -46,6 +48,11 @@ def stamp_of(log: str) -> Stamp | None:
         from wakeline.events.formats.codex import files
 
         identity ^= files.digest_of_context(log)
+    elif _PI_NAME.search(log):  # What a fork counts depends on whether its source is still there.
+        from wakeline.events.formats import pi
+
+        with suppress(OSError):
+            identity ^= pi.has_source(Path(log))
     return identity, found.st_size, found.st_ctime_ns
 
 

@@ -24,6 +24,7 @@ from wakeline.replay.rebuild import Rebuilder
 from wakeline.replay.salvage import salvage
 from wakeline.runtime.session import recovery
 
+_READER = 1  # Raise this when a converter is corrected, so that copies are written again.
 _LONGEST_ID = 200  # it becomes a folder's name
 
 
@@ -55,12 +56,12 @@ def copy(source: Path, store: Store) -> Copied:
 
 def _copy(source: Path, store: Store) -> Copied:
     reader = Reader(source)
-    size = sum(isinstance(record, v.Event) for record in reader)
+    size, last_prompt = _extent(reader)
     if reader.header is None or not 0 < len(reader.header.id) <= _LONGEST_ID:
         raise WakelineError("it is no transcript or log that wakeline can read")
     if source.resolve().is_relative_to(store.root):
         return Copied(source=str(source), outcome="unchanged", id=reader.header.id)
-    stamp = v.Imported(reader.header.id, str(source), reader.format or "", size)
+    stamp = v.Imported(reader.header.id, str(source), reader.format or "", size, _READER)
     for number in count(1):
         id_ = f"{stamp.source}-{number}" if number > 1 else stamp.source
         with ExitStack() as stack:
@@ -68,12 +69,30 @@ def _copy(source: Path, store: Store) -> Copied:
             if target:
                 stack.callback(Lock(target.parent).release)
             earlier, went_on = _earlier_import(target) if target else (None, False)
-            if earlier and earlier.events >= size:
+            if target and earlier and not _is_behind(target, earlier, went_on, size, last_prompt):
                 return Copied(source=str(source), outcome="unchanged", id=id_, path=str(target))
             if target is None or (earlier and not went_on):
                 return _write(source, stamp, id_, target, store)
         # The copy has been continued and must be kept, so the longer history gets a new id.
     raise AssertionError
+
+
+def _extent(reader: Reader) -> tuple[int, int]:
+    """Return the number of a log's events and the time of its last prompt."""
+    size = last_prompt = 0
+    for event in (record for record in reader if isinstance(record, v.Event)):
+        size += 1
+        if isinstance(event.data, v.UserMessage) and event.data.source.kind == "user":
+            last_prompt = event.time
+    return size, last_prompt
+
+
+def _is_behind(copy: Path, earlier: v.Imported, went_on: bool, size: int, last_prompt: int) -> bool:
+    """Two versions of a converter make different numbers of events, so prompts are compared too."""
+    copied = _extent(Reader(copy))[1]
+    if earlier.reader < _READER and not went_on:
+        return last_prompt >= copied
+    return size > earlier.events or (last_prompt > copied and not went_on)
 
 
 def _earlier_import(log: Path) -> tuple[v.Imported | None, bool]:

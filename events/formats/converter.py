@@ -23,7 +23,7 @@ MALFORMED = (KeyError, TypeError, AttributeError, ValueError, IndexError, Overfl
 COMPLETED = v.EndReason("completed")
 ABORTED = v.EndReason("aborted", reason=v.Cause("user"))
 INTERRUPTED = v.EndReason("interrupted")
-_COUNTS = re.compile(rb'"\w*(?:[uU]sage|[tT]okens)":\{')
+_COUNTS = re.compile(rb'"\w*(?:[uU]sage|[tT]okens)":(?!null)')
 _REWOUND = "[The conversation was rewound to this point.]"
 _NO_RESULT = "The transcript has no result for this call."
 

@@ -181,14 +181,14 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     match first := next(rows_of(path), {}):
         case {"type": "session", "id": str(id_), "timestamp": str(at)} if "createdAt" not in first:
             header = converter.header(id_, milliseconds(at), first.get("cwd"))
-            source = first.get("parentSession") or first.get("branchedFrom")
-            return Transcript(path, Pi(replace(header, is_seeded=_is_stored(source, path))))
+            return Transcript(path, Pi(replace(header, is_seeded=has_source(path))))
     return None
 
 
-def _is_stored(source: object, fork: Path) -> bool:
+def has_source(fork: Path) -> bool:
     """Whether a fork's source is still there. If not, the requests that it copied count here."""
-    if not isinstance(source, str):
+    first = next(rows_of(fork), {})
+    if not isinstance(source := first.get("parentSession") or first.get("branchedFrom"), str):
         return False
     named = Path(source)  # The store may have moved since.
     places = (named, fork.parent / named.name, fork.parent.parent / named.parent.name / named.name)

@@ -287,6 +287,7 @@ class Imported(OwnPayload, frozen=True):
     source_path: str
     format: str
     events: int  # that the source had
+    reader: int = 0  # the version of the code that read it; 0 is release 0.1.0, which miscounted
 
 
 class Repaired(OwnPayload, frozen=True):

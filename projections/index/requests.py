@@ -45,6 +45,8 @@ class Ledger(Struct, array_like=True):
     workers: dict[str, int] = {}
     # These are the totals that the agent stated, each with its time.
     stated: list[tuple[int, v.StatedCost]] = []
+    # If 0.1.0 imported the log, this has its source's id, and how many requests it copied.
+    old_import: tuple[str, int] | None = None
 
 
 _decode_ledger = msgspec.json.Decoder(Ledger).decode
@@ -109,9 +111,9 @@ class RequestIndex(Index):
 
 
 def _stored(about: bytes, data: bytes | None, checksum: int | None) -> StoredLedger:
-    """A spoilt ledger must be noticed now, while the index can still be built again."""
+    """A corrupt ledger must be noticed now, while the index can still be built again."""
     if data is not None and not (isinstance(data, bytes) and crc32(data) == checksum):
-        raise sqlite3.DatabaseError("a ledger is spoilt")
+        raise sqlite3.DatabaseError("a ledger is corrupt")
     return StoredLedger(decode_about(about), _decode_packed(data) if data else PackedLedger())
 
 
@@ -163,6 +165,8 @@ class _LedgerFold:
                 self._route = str(data.header.config)
             case v.StatedCost():
                 ledger.stated.append((event.time, data))
+            case v.Imported(reader=0):
+                ledger.old_import = (data.source, len(ledger.requests))
             case v.EndSeed(inherited=True):
                 self._ledger, self._uncounted, self._places = Ledger(), {}, {}
 

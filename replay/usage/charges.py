@@ -34,6 +34,7 @@ class _Tree(Struct, gc=False):
 
 def charges(logs: Sequence[Log], links: Mapping[str, str], prices: PriceList) -> Iterator[Charge]:
     """Yield each request once. `links` gives the parents that the children's logs do not name."""
+    logs = _without_old_imports(logs)
     workers: dict[str, int] = {}
     for _, ledger in logs:
         for session, ended in ledger.workers.items():
@@ -114,22 +115,17 @@ def _requests_in(
                 usage = fullest[key] if isinstance(key, str) else request.usage
                 whole = request if usage is request.usage else replace(request, usage=usage)
                 found[key] = about.session, whole
-    if len({about.session for about, _ in members}) < len(members):
-        _drop_old_imports(found)
     return found
 
 
-def _drop_old_imports(found: dict[Hashable, tuple[str, Request]]) -> None:
-    """Drop the requests of a copy that 0.1.0 imported, if its original is here too.
-
-    That release logged no ids of replies, and logged the rest of a split reply as free.
-    """
-    originals = {(r.id, r.time) for key, (_, r) in found.items() if isinstance(key, str)}
-    for key, (_, request) in list(found.items()) if originals else ():
-        usage = request.usage
-        is_rest = usage is not None and usage.cost_usd == 0 and not usage.prompt_tokens
-        if not isinstance(key, str) and (is_rest or (request.id, request.time) in originals):
-            del found[key]
+def _without_old_imports(logs: Sequence[Log]) -> list[Log]:
+    """Leave out what 0.1.0 copied from a history that is here too, since it counted wrongly."""
+    present, kept = {about.session for about, ledger in logs if not ledger.old_import}, []
+    for about, ledger in logs:
+        source, copied = ledger.old_import or (None, 0)
+        later = Ledger(ledger.requests[copied:], ledger.workers) if source in present else ledger
+        kept.append((about, later))
+    return kept
 
 
 def _identified(session: str, requests: list[Request]) -> Iterator[tuple[Hashable, Request]]:

@@ -16,8 +16,9 @@ from wakeline.projections.cache import code_stamp
 RELEASE = "1bf2b40"  # 0.1.0
 
 
-@pytest.mark.slow
-def test_a_wrong_total_that_0_1_0_kept_is_counted_again(harness):
+@pytest.fixture
+def old(harness):
+    """Run a command of release 0.1.0 on all histories."""
     source = harness.root / "release"
     source.mkdir()
     here = Path(__file__).parents[2]
@@ -25,14 +26,38 @@ def test_a_wrong_total_that_0_1_0_kept_is_counted_again(harness):
     if archive.returncode:
         pytest.skip("this checkout lacks the commit of release 0.1.0")
     subprocess.run(["tar", "-x"], input=archive.stdout, cwd=source, check=True)
-    expected, _ = install(harness, "claude-progress-usage")
-    (harness.home / "config.yaml").write_text("prices: {anthropic/*: {input: 1, output: 1}}")
-    time.sleep(0.03)  # so that the files are remembered
 
-    def old(command):
+    def run(command):
         arguments = [sys.executable, "-m", "wakeline", command, "--all", "--json"]
         return json.loads(subprocess.check_output(arguments, cwd=source, env=harness.env))
 
+    return run
+
+
+@pytest.mark.slow
+@pytest.mark.parametrize("case", ["codex-inherited-usage", "loose-counts", "claude-split-reply"])
+def test_a_history_that_0_1_0_imported_is_counted_and_copied_again(harness, old, case):
+    expected, _ = install(harness, case)
+
+    def usage(*flags):
+        total = harness.cli("usage", *flags, "--json").json["total"]
+        return total["requests"], total["usage"]
+
+    right = expected["total"]["requests"], expected["total"]["usage"]
+    old("import")
+    assert usage() != usage("--all") == right
+    harness.cli("import", "--all")
+    assert usage() == usage("--all") == right
+    assert {copy["outcome"] for copy in harness.cli("import", "--all", "--json").json} == {
+        "unchanged"
+    }
+
+
+@pytest.mark.slow
+def test_a_wrong_total_that_0_1_0_kept_is_counted_again(harness, old):
+    expected, _ = install(harness, "claude-progress-usage")
+    (harness.home / "config.yaml").write_text("prices: {anthropic/*: {input: 1, output: 1}}")
+    time.sleep(0.03)  # so that the files are remembered
     wrong, listed = old("usage")["total"]["usage"], old("ls")
     assert wrong != expected["total"]["usage"]
     assert {"usage", "summaries"} <= set(os.listdir(harness.home / "cache"))

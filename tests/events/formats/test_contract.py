@@ -1,6 +1,8 @@
 """What holds for the history of every other agent, checked on the cases in fixtures/field."""
 
+import json
 import re
+import time
 from pathlib import Path
 
 import pytest
@@ -147,3 +149,29 @@ def test_a_sound_file_that_is_no_session_is_neither_listed_nor_damage(harness, c
     assert "not a session" in harness.cli("show", folder / "project/other.jsonl", expect=1).stderr
     harness.write("store/project/other.jsonl", "\x01garbage\n")
     assert harness.cli("ls", "--root", folder, "--json", expect=1).json[0]["status"] == "damaged"
+
+
+@pytest.mark.parametrize("name", IN_LINES)
+def test_counts_that_are_no_object_are_reported(harness, name):
+    for path in files(harness, name):
+        spoilt = re.sub(rb'("(?:\w*usage|tokens)": ?)\{', rb'\1"lots","was":{', path.read_bytes())
+        path.write_bytes(spoilt)
+    assert "count" in harness.cli("usage", "--all", expect=1).stderr
+
+
+def test_a_cached_fork_of_pi_counts_its_copies_once_its_source_is_gone(harness):
+    source = files(harness, "pi")[0]
+    first, rest = source.read_bytes().split(b"\n", 1)
+    later = {"id": "fork", "timestamp": "2026-03-10T00:00:00Z", "parentSession": str(source)}
+    header = json.dumps(json.loads(first) | later).encode()
+    source.with_name("2026-03-10T00-00-00-000Z_fork.jsonl").write_bytes(header + b"\n" + rest)
+    time.sleep(0.05)  # A newer file is not cached.
+    both = total(harness, "--all")
+    source.unlink()
+    assert total(harness, "--all") == both
+
+
+def test_an_export_does_not_replace_a_part_of_a_database(harness):
+    (session, *_) = sessions(harness, "opencode")
+    wal = f"{Path(session['path']).parent}-wal"
+    assert "would replace" in harness.cli("export", session["id"], "-o", wal, expect=2).stderr

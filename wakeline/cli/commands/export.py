@@ -2,6 +2,7 @@
 
 import io
 import os
+import re
 import sys
 from collections.abc import Iterable, Iterator
 from pathlib import Path
@@ -154,7 +155,8 @@ def _writable(output: Path) -> Path:
         raise UsageError(f"-o {output}: there is no folder {target.parent}")
     if target.exists() and not target.is_file():
         raise UsageError(f"-o {output} is not a regular file; leave -o out to write to stdout")
-    if version_in(target.name) is not None or header_of(target) or is_database(target):
+    database = Path(re.sub(r"-(wal|shm|journal)$", "", str(target)))
+    if version_in(target.name) is not None or header_of(target) or is_database(database):
         raise UsageError(f"-o {output} would replace a session's log; choose another name")
     return target
 
