@@ -164,6 +164,8 @@ class _Transcript:
         }
         reply = {"model": self._model, "id": self._id("msg"), "type": "message"}
         request = self._id("req")
+        # Readers differ on the day of a reply that spans midnight, so none does, in UTC.
+        self._time += 60 if self._time % 86400 > 86400 - 60 else 0
         for block in blocks:
             is_last = block is blocks[-1]
             message = reply | {
