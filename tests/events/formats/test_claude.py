@@ -205,7 +205,7 @@ def test_an_import_by_the_first_release_counts_once_too(history):
     for event, row in zip(copy, rows[::2], strict=True):
         event["data"]["message"]["id"] = row["uuid"]
     stamp = {"source": t.CLAUDE_ID, "sourcePath": "", "format": "", "events": 2, "version": 1}
-    copy.append({"type": "plugin:wakeline/import", "data": stamp, "ignorable": True})
+    copy.append({"type": "plugin:wakeline/import", "time": 1, "data": stamp, "ignorable": True})
     stored(history.harness, copy, t.CLAUDE_ID)
     assert history.total() == (1, 90, 10)
 
