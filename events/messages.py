@@ -132,6 +132,9 @@ class Usage(Record, frozen=True):
     # in one log they add up, and among several logs the fullest holds.
     reply_id: str | None = None
     summed: bool = False  # over several requests, so the length of one prompt is not known
+    # Another agent did not record these counts readably, so they are too low and give no price.
+    # The names are `input`, `output`, `cacheRead` and `cacheWrite`. A reply's last part decides.
+    unknown: tuple[str, ...] = ()
 
     @property
     def prompt_tokens(self) -> int:
@@ -152,6 +155,7 @@ def plus(total: Usage | None, more: Usage) -> Usage:
         web_searches=total.web_searches + more.web_searches,
         service_tier=more.service_tier or total.service_tier,
         region=more.region or total.region,
+        unknown=tuple(sorted({*total.unknown, *more.unknown})),
     )
 
 

@@ -192,6 +192,7 @@ class Reader:
                     yield _bad_line(error, bad_lines, batch.offset)
                 for event in events:
                     if event.seq != self._next_seq or event.flaw:
+                        event = _with_loose_counts(event) if event.flaw else event
                         yield from self._irregularities(event)
                     self._next_seq = event.seq + 1
                     yield event
@@ -254,6 +255,12 @@ class Reader:
         version = int(named[1] or 0) if named else FORMAT_VERSION
         session_id = self.path.parent.name if named else self.path.name.partition(".")[0]
         return dsh.blank_header(version, session_id)
+
+
+def _with_loose_counts(event: Event) -> Event:
+    from wakeline.events.formats.dsh_counts import with_loose_counts
+
+    return with_loose_counts(event)
 
 
 def _is_other_data(path: Path) -> bool:

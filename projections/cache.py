@@ -22,6 +22,8 @@ from wakeline.projections.tree import Facts
 Stamp = tuple[int, int, int]
 _PARTS = (os.path.dirname(__file__), os.path.dirname(disk.__file__))
 _PI_NAME = lazy(r"Z_[\w-]+\.jsonl$")
+# No agent gives a history such a name, so it may be a rollout that was renamed.
+_OTHER_NAME = lazy(r"(?!session[.-]|agent-|events\.|.*[0-9a-f-]{36}\.|.*Z_).*\.jsonl(\.zst)?$")
 _SETTLED_NS = 20_000_000  # file times are coarse: a log this fresh may change again unnoticed
 
 
@@ -44,7 +46,10 @@ def stamp_of(log: str) -> Stamp | None:
     except OSError:
         return None
     identity = found.st_ino
-    if is_rollout(log):  # It counts as another file once a file that it builds on has changed.
+    # A rollout counts as another file once a file that it builds on has changed.
+    if is_rollout(log) or (
+        log.endswith((".jsonl", ".zst")) and _OTHER_NAME.match(os.path.basename(log))
+    ):
         from wakeline.events.formats.codex import files
 
         identity ^= files.digest_of_context(log)

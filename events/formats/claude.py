@@ -28,7 +28,14 @@ from wakeline.events.formats.claude_requests import (
 from wakeline.events.formats.claude_titles import TITLE_ROWS, Titles
 from wakeline.events.formats.claude_usage import ClaudeUsage
 from wakeline.events.formats.converter import Row, TranscriptConverter, content_of, string, text_of
-from wakeline.events.formats.transcript import Format, Purpose, Transcript, home, rows_of
+from wakeline.events.formats.transcript import (
+    Format,
+    Purpose,
+    Transcript,
+    first_time,
+    home,
+    rows_of,
+)
 from wakeline.events.frames import Damage
 from wakeline.events.messages import Block, Call, InstructionChange, Reasoning, Source, Text, Usage
 
@@ -67,6 +74,7 @@ def header_of(rows: Iterable[Row], path: Path) -> v.Header | None:
                 break
     if first is None:
         return None
+    began = began or first_time(path, rows_of(path))
     name = path.name.partition(".")[0]
     # A transcript that was branched from another starts with that one's rows.
     if len(name) == 36 and name.count("-") == 4:

@@ -126,10 +126,8 @@ class RequestCounter(Struct):
         if row.is_api_error_message or message.model == SYNTHETIC:
             return None
         usage = None
-        if isinstance(message.usage, dict) and message.usage:
+        if message.usage is not None and message.usage != {}:
             usage = counts.of_claude(message.usage, row.cost or None, bad)
-        elif message.usage and bad is not None:
-            bad.append("the reply's usage is not an object, and was left out")
         if inline and usage is None:
             return None
         key = self._key(row, _text(message.id), usage)
@@ -142,7 +140,8 @@ class RequestCounter(Struct):
             request.model = _text(message.model) or UNKNOWN_MODEL
         if usage and (request.usage is None or is_fuller(usage, request.usage)):
             request.usage = replace(usage, reply_id=request.reply_id)
-            if isinstance(parts := message.usage.get("iterations"), list) and len(parts) > 1:
+            parts = message.usage.get("iterations") if isinstance(message.usage, dict) else None
+            if isinstance(parts, list) and len(parts) > 1:
                 self._add_side_requests(request, usage, parts, bad)
         return request
 

@@ -9,21 +9,29 @@ from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
-from typing import BinaryIO
+from typing import BinaryIO, NamedTuple
 
 from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.disk import open_regular
-from wakeline.events.formats import converter
+from wakeline.events.formats import converter, counts
 from wakeline.events.formats.codex.patches import files_in
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
 from wakeline.events.formats.editing import EditingConverter, retold
-from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.formats.transcript import Format, Transcript, first_time, home, rows_of
 from wakeline.events.messages import Block, Call, Reasoning, Source, Usage
 
-_COUNTS = ("inputTokens", "outputTokens", "cacheReadTokens", "cacheWriteTokens", "reasoningTokens")
+_COUNTS: counts.Keys = {
+    "inputTokens": counts.INPUT,
+    "outputTokens": counts.OUTPUT,
+    "cacheReadTokens": counts.INPUT + counts.READ,
+    "cacheWriteTokens": counts.INPUT + counts.WRITE,
+    "reasoningTokens": (),
+}
 _Counts = tuple[int, ...]  # in that order; the input includes the cached tokens
 _NOTHING = (0,) * len(_COUNTS)
+_PROMPT = counts.INPUT + counts.READ + counts.WRITE
+_MOST_UNSEEN = 10_000  # requests without a row, in one shutdown
 # These describe the program's own state, or repeat what other rows say.
 _BOOKKEEPING = re.compile(
     r"(hook|permission|subagent|skill|mcp|external_tool|tool_search|human_response)\..+"
@@ -40,6 +48,7 @@ class _Request:
     model: str
     counts: _Counts
     is_complete: bool
+    unknown: tuple[str, ...]
 
     @property
     def route(self) -> v.Route:
@@ -53,7 +62,22 @@ class _Request:
     def usage(self, part: _Counts) -> Usage:
         prompt, output, read, written, thought = part
         fresh, is_partial = max(prompt - read - written, 0), not self.is_complete
-        return Usage(fresh, output, read, written, thought, estimated=is_partial, reply_id=self.id)
+        return Usage(
+            fresh,
+            output,
+            read,
+            written,
+            thought,
+            estimated=is_partial,
+            reply_id=self.id,
+            unknown=self.unknown,
+        )
+
+
+class _Total(NamedTuple):
+    requests: int
+    counts: _Counts
+    unknown: tuple[str, ...]
 
 
 class Copilot(EditingConverter):
@@ -70,6 +94,7 @@ class Copilot(EditingConverter):
         self._patches: dict[str, str] = {}  # by call
         self._recent: list[_Request] = []  # since the last shutdown
         self._earlier: list[_Request] = []
+        self._records_requests = False  # The versions that do so write cumulative totals.
         self._awaited: dict[object, _Request] = {}  # by agent: counted, and its reply is to come
         self._last_reply: dict[object, _Request] = {}  # by agent
 
@@ -80,6 +105,7 @@ class Copilot(EditingConverter):
         self._rows.setdefault(self._row, len(self._rows))
         agent = row.get("agentId") or data.get("parentToolCallId")
         if kind == "session.usage_record":
+            self._records_requests = True
             request = self._add_request(data["usage"], is_complete=True)
             self._count_awaited(agent)
             self._awaited[agent] = request
@@ -198,7 +224,11 @@ class Copilot(EditingConverter):
         if agent in self._awaited:
             self._count_awaited(agent)
         elif used := data.get("compactionTokensUsed"):
-            old = {"input": "inputTokens", "output": "outputTokens", "cachedInput": _COUNTS[2]}
+            old = {
+                "input": "inputTokens",
+                "output": "outputTokens",
+                "cachedInput": "cacheReadTokens",
+            }
             named = {old.get(name, name): value for name, value in used.items()}
             self._count(self._add_request(named, is_complete=True))
         if not agent and data.get("success") and (summary := data.get("summaryContent")):
@@ -208,11 +238,12 @@ class Copilot(EditingConverter):
     def _add_request(self, stated: Row, is_complete: bool) -> _Request:
         model = string(stated.get("model") or self._model)
         id_ = f"{self._row}@{self.time}"
-        self._recent.append(_Request(id_, model, self._counts(stated), is_complete))
+        found, unknown = counts.read(stated, _COUNTS, self.bad_counts)
+        if not is_complete:
+            lacks_output = "output" in unknown or "outputTokens" not in stated
+            unknown = counts.ALL if lacks_output else _PROMPT
+        self._recent.append(_Request(id_, model, tuple(found), is_complete, unknown))
         return self._recent[-1]
-
-    def _counts(self, stated: Row) -> _Counts:
-        return tuple(self.count(stated.get(name)) for name in _COUNTS)
 
     def _count(self, request: _Request) -> None:
         self.count_request(request.id, request.route, request.usage(request.counts))
@@ -224,33 +255,57 @@ class Copilot(EditingConverter):
     def _shut_down(self, data: Row) -> None:
         for agent in list(self._awaited):
             self._count_awaited(agent)
-        metrics = data.get("modelMetrics") or {}
-        totals = {model: self._counts(one.get("usage") or {}) for model, one in metrics.items()}
-        made = sum(self.count((one.get("requests") or {}).get("count")) for one in metrics.values())
-        # Some versions count from the session's start, and others from the last resume.
-        covered = self._earlier + self._recent
-        is_enough = all(map(int.__ge__, _sum(list(totals.values())), _sum(_of(covered))))
-        if "accountingSnapshot" not in data and not (is_enough and not 0 < made < len(covered)):
-            covered = self._recent
-        self._complete(totals, covered)
+        metrics = counts.section(data.get("modelMetrics"), self.bad_counts) or {}
+        totals = {model: self._total(stated) for model, stated in metrics.items()}
+        whole = self._earlier + self._recent
+        is_cumulative = "accountingSnapshot" in data or self._covers(list(totals.values()), whole)
+        self._complete(totals, whole if is_cumulative else self._recent)
         self._earlier, self._recent = self._earlier + self._recent, []
 
-    def _complete(self, totals: dict[str, _Counts], covered: list[_Request]) -> None:
+    def _total(self, stated: object) -> _Total:
+        parts = counts.section(stated, self.bad_counts) or {}
+        found, unknown = counts.read(parts.get("usage"), _COUNTS, self.bad_counts)
+        requests = counts.section(parts.get("requests"), self.bad_counts) or {}
+        return _Total(self.count(requests.get("count")), tuple(found), unknown)
+
+    def _covers(self, totals: list[_Total], whole: list[_Request]) -> bool:
+        """Whether totals count from the session's start, and not from the last shutdown."""
+        made, stated = sum(one.requests for one in totals), _sum([one.counts for one in totals])
+        if 0 < made < len(whole) or any(map(int.__lt__, stated, _sum(_of(whole)))):
+            return False
+        fits_whole, fits_recent = (
+            (stated[1] == _sum(_of(some))[1], made == len(some)) for some in (whole, self._recent)
+        )
+        return self._records_requests if fits_whole == fits_recent else fits_whole > fits_recent
+
+    def _complete(self, totals: dict[str, _Total], covered: list[_Request]) -> None:
         """Add what the totals count beyond the requests that they cover."""
         strays = [request for request in covered if request.model not in totals]
         for model, total in totals.items():
             own = [request for request in covered if request.model == model]
             if not own or len(totals) == 1:  # A reply may name its model otherwise, or not at all.
                 own, strays = own + strays, []
-            rest = tuple(max(a - b, 0) for a, b in zip(total, _sum(_of(own)), strict=True))
-            partial = [request for request in own if not request.is_complete]
-            if not partial and any(rest):
-                partial = [_Request(f"{self._row}@{self.time}/{model}", model, _NOTHING, False)]
-                self._recent += partial
+            rest = tuple(max(a - b, 0) for a, b in zip(total.counts, _sum(_of(own)), strict=True))
+            partial = [request for request in own if request.unknown or not request.is_complete]
+            if any(rest):
+                unseen = total.requests - len(own) - len(strays)
+                partial += self._add_unseen(model, max(unseen, 0 if partial else 1))
             for request, share in zip(partial, _shares(rest, len(partial)), strict=True):
                 request.model = model
+                request.unknown = tuple(name for name in request.unknown if name in total.unknown)
                 self.count_request(request.id, request.route, request.add(share))
                 request.is_complete = True
+
+    def _add_unseen(self, model: str, number: int) -> list[_Request]:
+        """Add the requests that only a total tells of."""
+        if number > _MOST_UNSEEN:
+            self.bad_counts.append(f"a count of {number} requests without a row was taken as 1")
+            number = 1
+        first = f"{self._row}@{self.time}/{model}"
+        ids = (f"{first}/{place}" if place else first for place in range(number))
+        unseen = [_Request(id_, model, _NOTHING, False, counts.ALL) for id_ in ids]
+        self._recent += unseen
+        return unseen
 
 
 def _of(requests: list[_Request]) -> list[_Counts]:
@@ -290,9 +345,9 @@ def _given_name(workspace: Path) -> str | None:
 
 
 def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
-    match first := next(rows_of(path), {}):
+    match next(rows_of(path), {}):
         case {"type": "session.start", "data": {"sessionId": str(id_)} as data}:
-            began = milliseconds(data.get("startTime")) or milliseconds(first.get("timestamp"))
+            began = milliseconds(data.get("startTime")) or first_time(path, rows_of(path))
             context = data.get("context")
             cwd = context.get("cwd") if isinstance(context, dict) else None
             header = converter.header(id_, began, cwd)

@@ -1,6 +1,7 @@
 """Reads other agents' token counts.
 
-A value that is no count is read as 0, and described in `bad`, so that it can be reported.
+A value that is no count is read as 0, and described in `bad`, so that it can be reported. The
+request's `Usage.unknown` then names the counts that are too low.
 """
 
 from contextlib import suppress
@@ -10,48 +11,104 @@ from wakeline.events import jsontext
 from wakeline.events.messages import Usage, service_tier
 
 Bad = list[str] | None
+Unknown = tuple[str, ...]
+# These are a format's keys, each with the counts that depend on it. Input and output come first.
+Keys = dict[str, Unknown]
 
+INPUT, OUTPUT, READ, WRITE = ("input",), ("output",), ("cacheRead",), ("cacheWrite",)
+ALL = INPUT + OUTPUT + READ + WRITE
+CODEX: Keys = {
+    "input_tokens": INPUT,
+    "output_tokens": OUTPUT,
+    "cached_input_tokens": INPUT + READ,
+    "cache_write_input_tokens": INPUT + WRITE,
+    "reasoning_output_tokens": (),
+}
+_CLAUDE: Keys = {
+    "input_tokens": INPUT,
+    "output_tokens": OUTPUT,
+    "cache_read_input_tokens": READ,
+    "cache_creation_input_tokens": WRITE,
+}
+_OPENCODE: Keys = {
+    "input": INPUT,
+    "output": OUTPUT,
+    "reasoning": OUTPUT,
+    "read": READ,
+    "write": WRITE,
+}
 _ANYWHERE = ("", "global", "not_available")
 
 
-def of_claude(usage: dict[str, Any], cost: object = None, bad: Bad = None) -> Usage:
+def read(given: object, keys: Keys, bad: Bad = None) -> tuple[list[int], Unknown]:
+    """Return the counts under some keys, and the names of those that could not be read.
+
+    A null input or output is bad. The providers' APIs give null for the other counts to mean 0.
+    """
+    if not isinstance(given, dict):
+        section(given, bad)
+        return [0] * len(keys), ALL
+    values = [given.get(key, 0) for key in keys]
+    for value in values:
+        if type(value) is not int or not 0 <= value < 2**48:
+            break
+    else:
+        return values, ()
+    unknown: set[str] = set()
+    for place, affected in enumerate(keys.values()):
+        is_null = values[place] is None and place < 2
+        faults = [_no_count(None)] if is_null else []
+        values[place] = count(values[place], faults)
+        unknown.update(affected if faults else ())
+        if bad is not None:
+            bad += faults
+    return values, tuple(sorted(unknown))
+
+
+def of_claude(usage: object, cost: object = None, bad: Bad = None) -> Usage:
     """Read the usage of Anthropic's API. Fast mode is taken as a service tier."""
-    given = usage.get
-    written, for_an_hour, searches = count(given("cache_creation_input_tokens"), bad), 0, 0
-    if parts := _section(given("cache_creation"), bad):
+    (fresh, output, cached, written), unknown = read(usage, _CLAUDE, bad)
+    given = (usage if isinstance(usage, dict) else {}).get
+    for_an_hour = searches = 0
+    if parts := section(given("cache_creation"), bad):
         for_an_hour = count(parts.get("ephemeral_1h_input_tokens"), bad)
         written = max(written, for_an_hour + count(parts.get("ephemeral_5m_input_tokens"), bad))
-    if tools := _section(given("server_tool_use"), bad):
+    if tools := section(given("server_tool_use"), bad):
         searches = count(tools.get("web_search_requests"), bad)
     region = given("inference_geo")
     return Usage(
-        count(given("input_tokens"), bad),
-        count(given("output_tokens"), bad),
-        count(given("cache_read_input_tokens"), bad),
+        fresh,
+        output,
+        cached,
         written,
         cost_usd=None if cost is None else dollars(cost),
         cache_write_1h_tokens=for_an_hour,
         web_searches=searches,
         service_tier=service_tier(given("speed")) or service_tier(given("service_tier")),
         region=region if isinstance(region, str) and region not in _ANYWHERE else None,
+        unknown=unknown,
     )
 
 
-def of_codex(usage: dict[str, Any], bad: Bad = None) -> Usage:
+def of_codex(usage: object, bad: Bad = None) -> Usage:
     """Read Codex's counts, in which the input includes the cached tokens."""
-    names = ("input", "output", "cached_input", "cache_write_input", "reasoning_output")
-    prompt, output, read, written, thought = (count(usage.get(f"{n}_tokens"), bad) for n in names)
-    return Usage(max(prompt - read - written, 0), output, read, written, thought)
+    (prompt, output, cached, written, thought), unknown = read(usage, CODEX, bad)
+    fresh = max(prompt - cached - written, 0)
+    return Usage(fresh, output, cached, written, thought, unknown=unknown)
 
 
 def of_opencode(step: dict[str, Any], bad: Bad = None) -> Usage:
     """Read opencode's counts. It reports a cost of 0 for an unpriced model, so 0 means unknown."""
     tokens = step.get("tokens") or {}
-    cache, thought = tokens.get("cache") or {}, count(tokens.get("reasoning"), bad)
-    fresh, output = count(tokens.get("input"), bad), count(tokens.get("output"), bad) + thought
-    read, written = count(cache.get("read"), bad), count(cache.get("write"), bad)
-    cost = dollars(step.get("cost")) or (None if fresh or output else 0.0)
-    return Usage(fresh, output, read, written, thought, cost)
+    lost: Unknown = ()
+    if isinstance(tokens, dict):
+        cache = section(tokens.get("cache") or {}, bad)
+        tokens, lost = tokens | (cache or {}), READ + WRITE if cache is None else ()
+    (fresh, output, thought, cached, written), unknown = read(tokens, _OPENCODE, bad)
+    unknown += lost
+    output += thought
+    cost = dollars(step.get("cost")) or (None if fresh or output or unknown else 0.0)
+    return Usage(fresh, output, cached, written, thought, cost, unknown=unknown)
 
 
 def dollars(value: object) -> float | None:
@@ -67,14 +124,19 @@ def count(value: object, bad: Bad = None) -> int:
     if (number := _number(value)) is not None and 0 <= number < 2**48 and number.is_integer():
         return int(number)
     if value is not None and bad is not None:
-        bad.append(f"{jsontext.encode(value).decode()[:40]} is no token count, and was left out")
+        bad.append(_no_count(value))
     return 0
 
 
-def _section(value: object, bad: Bad) -> dict[str, Any] | None:
+def _no_count(value: object) -> str:
+    return f"{jsontext.encode(value).decode()[:40]} is no token count, and was left out"
+
+
+def section(value: object, bad: Bad) -> dict[str, Any] | None:
+    """Return an object that holds counts. Any other value but null is bad."""
     if isinstance(value, dict):
         return value
-    if value and bad is not None:
+    if value is not None and bad is not None:
         bad.append(f"{jsontext.encode(value).decode()[:40]} holds no counts, and was left out")
     return None
 

@@ -14,19 +14,28 @@ from typing import BinaryIO
 from wakeline.events import jsontext, lines
 from wakeline.events import vocabulary as v
 from wakeline.events.disk import open_regular
-from wakeline.events.formats import converter, revised
+from wakeline.events.formats import converter, counts, revised
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
 from wakeline.events.formats.editing import EditingConverter, retold
 from wakeline.events.formats.revised import RevisedTranscript, Stored
-from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.formats.transcript import Format, Transcript, first_time, home, rows_of
 from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.messages import Block, Call, Reasoning, Source, Text, Usage
 
-_DOCUMENT = re.compile(r'(?s)\{(?=.*"sessionId"\s*:)(?=.*"projectHash"\s*:)')
+_DOCUMENT = re.compile(
+    r'(?s)\{(?=.*"sessionId"\s*:)(?=.*"(?:projectHash|startTime|lastUpdated)"\s*:)'
+)
 _MESSAGES = re.compile(r'"messages"\s*:\s*\[')
 _NOT_TYPED = ("<session_context>", "<hook_context>", "System: Please continue.")
 _SPEAKERS = ("user", "gemini")
 _ENDED = ("success", "error", "cancelled")
+_COUNTS: counts.Keys = {
+    "input": counts.INPUT,
+    "output": counts.OUTPUT,
+    "cached": counts.INPUT + counts.READ,
+    "thoughts": counts.OUTPUT,
+    "tool": counts.INPUT,
+}
 
 
 class Gemini(EditingConverter):
@@ -135,11 +144,11 @@ class Gemini(EditingConverter):
         if call.get("name") == "complete_task" and not (failed or self.open_calls):
             self.end_turn(converter.COMPLETED)
 
-    def _usage(self, id_: str, row: Row, tokens: Row) -> Usage:
-        names = ("input", "output", "cached", "thoughts", "tool")
-        prompt, output, read, thought, of_tools = (self.count(tokens.get(name)) for name in names)
+    def _usage(self, id_: str, row: Row, tokens: object) -> Usage:
+        found, unknown = counts.read(tokens, _COUNTS, self.bad_counts)
+        prompt, output, read, thought, of_tools = found
         fresh, key = max(prompt - read, 0) + of_tools, f"{id_}@{row.get('timestamp')}"
-        return Usage(fresh, output + thought, read, 0, thought, reply_id=key)
+        return Usage(fresh, output + thought, read, 0, thought, reply_id=key, unknown=unknown)
 
 
 def _parts(content: object) -> list[Row]:
@@ -308,13 +317,21 @@ def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
         file.seek(0)
         whole = jsontext.as_object(revised.decoded(file.read(SIZE_LIMIT)))
         first, kind = whole or jsontext.as_object(head) or {}, ChatDocument
-    if not isinstance(first.get("sessionId"), str) or "projectHash" not in first:
+    if not isinstance(first.get("sessionId"), str) or not _is_header(first):
         return None
     folder = Path(os.path.abspath(path)).parent
     is_child = folder.parent.name == "chats" and folder.name != "chats"
-    cwd = _folder_of(folder.parent.parent if is_child else folder.parent, first["projectHash"])
+    cwd = _folder_of(folder.parent.parent if is_child else folder.parent, first.get("projectHash"))
     began, parent = milliseconds(first.get("startTime")), folder.name if is_child else None
+    messages = first.get("messages")
+    began = began or first_time(path, messages if isinstance(messages, list) else rows_of(path))
     return kind(path, Gemini(converter.header(first["sessionId"], began, cwd, parent)))
+
+
+def _is_header(row: Row) -> bool:
+    """Claude Code's rows have a `sessionId` too, with a type or a message."""
+    is_dated = "startTime" in row or "lastUpdated" in row
+    return "projectHash" in row or (is_dated and not row.keys() & {"type", "message"})
 
 
 def _folder_of(project: Path, digest: object) -> str | None:
@@ -344,7 +361,8 @@ def _small_text(path: Path, size: int = 1 << 20) -> str:
 
 def _is_latest_document(path: Path) -> bool:
     """A resume copies a chat to `.jsonl`, and an upgrade copies it to a project with a name."""
-    if not _DOCUMENT.match(_small_text(path, 4096)):
+    start = _small_text(path, 4096)
+    if not (_DOCUMENT.match(start) and ('"projectHash"' in start or _MESSAGES.search(start))):
         return False
     project, copies = path.parent.parent, [f"{path}l"]
     if name := _registered(project, project.name)[1]:

@@ -20,7 +20,7 @@ from wakeline.events.formats import converter, counts, revised
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
 from wakeline.events.formats.editing import EditingConverter, retold
 from wakeline.events.formats.revised import RevisedTranscript, Stored
-from wakeline.events.formats.transcript import Database, Format, Revision, Transcript
+from wakeline.events.formats.transcript import Database, Format, Revision, Transcript, first_time
 from wakeline.events.frames import SIZE_LIMIT, Damage
 from wakeline.events.messages import Block, Call, Reasoning, Source, Text
 
@@ -37,7 +37,7 @@ _ROW_BYTES = 1000  # a guess, since measuring the parts would read them all
 
 def header_of(info: Row, first: object) -> v.Header:
     """Build the header. `first` is the first message's time, which in a fork is the earlier."""
-    began = _time(info, "created")
+    began = _time(info, "created") or milliseconds(first)
     made = converter.header(string(info["id"]), began, info.get("directory"), info.get("parentID"))
     return replace(made, is_seeded=0 < milliseconds(first) < began)
 
@@ -90,7 +90,7 @@ class Opencode(EditingConverter):
         usage = counts.of_opencode(info, self.bad_counts) if info.get("tokens") else None
         blocks = [block for part in parts if (block := self._block(part))]
         if (info.get("summary") is True and not error) or (error and not parts):
-            if usage and (usage.prompt_tokens or usage.output_tokens):
+            if usage and (usage.prompt_tokens or usage.output_tokens or usage.unknown):
                 self.count_request(id_, route, usage)
             if not error:
                 return self._compact(id_, text_of(tuple(blocks)))
@@ -192,7 +192,9 @@ class Export(RevisedTranscript):
         first = next(self._messages(), None)
         info = first.get("info") if isinstance(first, dict) else None
         began = _time(info, "created") if isinstance(info, dict) else 0
-        super().__init__(path, Opencode(header_of(self._info, began)))
+        header = header_of(self._info, began)
+        header = replace(header, created_at=header.created_at or first_time(path, ()))
+        super().__init__(path, Opencode(header))
 
     def read(self, file: BinaryIO, live: bool) -> Iterator[v.Event | Damage]:
         return super().read(file, live=False)

@@ -11,11 +11,19 @@ from wakeline.events import vocabulary as v
 from wakeline.events.formats import converter, counts
 from wakeline.events.formats.converter import Row, content_of, milliseconds, string, text_of
 from wakeline.events.formats.editing import EditingConverter, retold
-from wakeline.events.formats.transcript import Format, Transcript, home, rows_of
+from wakeline.events.formats.transcript import Format, Transcript, first_time, home, rows_of
 from wakeline.events.messages import Block, Call, Reasoning, Source, Text, Usage
 
 # These describe pi's own state, or repeat what each reply says.
 _BOOKKEEPING = ("model_change", "thinking_level_change", "label", "custom")
+_COUNTS: counts.Keys = {
+    "input": counts.INPUT,
+    "output": counts.OUTPUT,
+    "cacheRead": counts.READ,
+    "cacheWrite": counts.WRITE,
+    "reasoning": (),
+    "cacheWrite1h": counts.WRITE,
+}
 
 
 class Pi(EditingConverter):
@@ -151,17 +159,28 @@ class Pi(EditingConverter):
 
     def _count(self, id_: str, holder: Row) -> None:
         usage = self._usage(holder["usage"]) if holder.get("usage") else None
-        if usage and (usage.prompt_tokens or usage.output_tokens or usage.cost_usd):
+        if usage and (
+            usage.prompt_tokens or usage.output_tokens or usage.cost_usd or usage.unknown
+        ):
             self.count_request(id_, self._route_of(holder), usage)
 
-    def _usage(self, given: Row) -> Usage:
+    def _usage(self, given: object) -> Usage:
         """pi states a cost of 0 for a model that it has no price for, so 0 means unknown."""
-        names = ("input", "output", "cacheRead", "cacheWrite", "reasoning", "cacheWrite1h")
-        fresh, output, read, written, thought, hourly = (self.count(given.get(n)) for n in names)
-        stated = given.get("cost")
+        found, unknown = counts.read(given, _COUNTS, self.bad_counts)
+        fresh, output, read, written, thought, hourly = found
+        stated = given.get("cost") if isinstance(given, dict) else None
         cost = counts.dollars(stated.get("total") if isinstance(stated, dict) else stated)
-        cost = cost or (None if fresh or output or read or written else 0.0)
-        return Usage(fresh, output, read, written, thought, cost, cache_write_1h_tokens=hourly)
+        cost = cost or (None if fresh or output or read or written or unknown else 0.0)
+        return Usage(
+            fresh,
+            output,
+            read,
+            written,
+            thought,
+            cost,
+            cache_write_1h_tokens=hourly,
+            unknown=unknown,
+        )
 
     def _route_of(self, named: Row) -> v.Route:
         provider = named.get("provider") or self._model.provider
@@ -180,7 +199,8 @@ def _block(block: object) -> Block:
 def recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     match first := next(rows_of(path), {}):
         case {"type": "session", "id": str(id_), "timestamp": str(at)} if "createdAt" not in first:
-            header = converter.header(id_, milliseconds(at), first.get("cwd"))
+            began = milliseconds(at) or first_time(path, rows_of(path))
+            header = converter.header(id_, began, first.get("cwd"))
             return Transcript(path, Pi(replace(header, is_seeded=has_source(path))))
     return None
 

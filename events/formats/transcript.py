@@ -1,13 +1,13 @@
 """What each format of another agent's history provides, and how a file of JSON lines is read."""
 
 import os
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, BinaryIO, Literal, NamedTuple
 
 from wakeline.events import jsontext, lines
 from wakeline.events.disk import open_regular
-from wakeline.events.formats.converter import Row, TranscriptConverter
+from wakeline.events.formats.converter import Row, TranscriptConverter, milliseconds
 from wakeline.events.frames import Damage
 from wakeline.events.vocabulary import Event
 
@@ -103,6 +103,12 @@ def rows_of(path: Path) -> Iterator[Row]:
     with open_regular(path) as file:
         for batch in lines.plain(file, 0):
             yield (not isinstance(batch, Damage) and jsontext.as_object(batch.lines[0])) or {}
+
+
+def first_time(path: Path, rows: Iterable[object]) -> int:
+    """Return the start of a history that states none: its first row's time, or else the file's."""
+    times = (milliseconds(row.get("timestamp")) for row in rows if isinstance(row, dict))
+    return next(filter(None, times), 0) or milliseconds(path.stat().st_mtime * 1000)
 
 
 def home(variable: str, usual: str) -> Path:

@@ -177,7 +177,8 @@ class _LedgerFold:
         if usage and usage.reply_id:
             place = self._places.setdefault(usage.reply_id, place)
         if usage and place < len(requests):
-            whole = replace(plus(requests[place].usage, usage), reply_id=usage.reply_id)
+            whole = plus(requests[place].usage, usage)
+            whole = replace(whole, reply_id=usage.reply_id, unknown=usage.unknown)
             requests[place] = replace(requests[place], model=request.model, usage=whole)
         else:
             requests.append(request)

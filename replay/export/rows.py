@@ -81,6 +81,10 @@ TABLES: dict[str, type[Row]] = {
 
 def request_row(charge: Charge) -> RequestRow:
     request, usage = charge.request, charge.request.usage
+
+    def known(name: str, tokens: int) -> int | None:
+        return None if usage and name in usage.unknown else tokens
+
     return RequestRow(
         session_id=charge.session,
         root_id=charge.root.session,
@@ -88,10 +92,10 @@ def request_row(charge: Charge) -> RequestRow:
         time=moment(request.time),
         project=charge.root.project,
         model=request.model,
-        input_tokens=usage.input_tokens if usage else None,
-        output_tokens=usage.output_tokens if usage else None,
-        cache_read_tokens=usage.cache_read_tokens if usage else None,
-        cache_write_tokens=usage.cache_write_tokens if usage else None,
+        input_tokens=known("input", usage.input_tokens) if usage else None,
+        output_tokens=known("output", usage.output_tokens) if usage else None,
+        cache_read_tokens=known("cacheRead", usage.cache_read_tokens) if usage else None,
+        cache_write_tokens=known("cacheWrite", usage.cache_write_tokens) if usage else None,
         cost_usd=charge.usd,
     )
 

@@ -31,7 +31,7 @@ class PriceList:
     def cost(self, request: Request) -> float | None:
         """Return the logged cost, or else the list price at the time, or else None."""
         usage, model = request.usage, request.model
-        if usage is None or usage.cost_usd is not None or model is None:
+        if usage is None or usage.cost_usd is not None or usage.unknown or model is None:
             return usage.cost_usd if usage else None
         tariff = self.tariff(model)
         return tariff.cost(usage, request.time / 1000) if tariff else None

@@ -63,7 +63,7 @@ class Codex(TranscriptConverter):
         self._marks_turns = False  # Older versions of Codex do not.
         self._has_replied = False
         self._error: object = None
-        self._totals = Totals(self.bad_counts)
+        self._totals = Totals(self.bad_counts, prefix.total_at_fork if prefix else None)
         self._counts = 0  # Each count of tokens divides one reply from the next.
         self._awaits_count = self._was_counted_first = False
         # Some versions count a request before they write its reply. This has such a count's time.
@@ -166,11 +166,12 @@ class Codex(TranscriptConverter):
                 self._start_turn()
             case "task_complete" | "turn_complete" | "turn_aborted":
                 self._end_turn(event)
-            case "token_count" if event.get("info"):
+            case "token_count" if counts.section(event.get("info"), self.bad_counts):
                 is_child = self.header.is_seeded and not self._has_replied
                 self._add_request(self._totals.of_count(event["info"], may_be_inherited=is_child))
             case "token_count":
-                pass
+                if event.get("info") not in (None, {}) and self._awaits_count:
+                    self._add_request(Usage(0, 0, unknown=counts.ALL))
             case "thread_rolled_back":
                 self._roll_back(event["num_turns"])
             case "thread_settings_applied":

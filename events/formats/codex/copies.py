@@ -50,6 +50,17 @@ class Prefix:
         held, self._held = self._held, []
         return held
 
+    def total_at_fork(self) -> object:
+        """Return the source's total when it was forked. A mere subagent starts from zero."""
+        source, total = self._meta.forked_from, None
+        path = source and files.find(self._path, source)
+        for row in files.sound_rows(path) if path else ():
+            if milliseconds(row.get("timestamp")) > self._created:
+                break
+            with suppress(*MALFORMED):
+                total = row["payload"]["info"]["total_token_usage"] or total
+        return total
+
     def _judge(self, row: Row) -> bool | None:
         """Return whether the held rows, which end with this one, are copies. None is undecided."""
         if self._own_start is not None and type(row.get("ordinal")) is int:

@@ -141,14 +141,19 @@ def earlier_parts(path: Path | str) -> list[str]:
 
 
 def find(near: Path | str, rollout: str) -> str | None:
-    """Find a rollout in the same Codex home, whether or not it is archived or compressed."""
+    """Find a rollout in the same Codex home, even if it is archived, compressed or renamed."""
     home = _home(near)
     known = _places.get(home, {}).get(rollout)
     is_hidden = known and known.endswith(".zst") and os.path.exists(known.removesuffix(".zst"))
     if is_hidden or not (known and os.path.exists(known)):
         places = _places[home] = {ids[1]: name for name, ids in _rollouts(home)}
-        return places.get(rollout)
+        return places.get(rollout) or _find_renamed(home, rollout)
     return known
+
+
+def _find_renamed(home: str, thread: str) -> str | None:
+    names = (name for listing in _listings(home) for name in listing.renamed)
+    return min((name for name in names if meta_in(name).id == thread), default=None)
 
 
 def subagents(path: Path, thread: str) -> list[Path]:
@@ -170,7 +175,7 @@ def _names(index: str, _: object) -> dict[str, str]:
 
 def digest_of_context(path: str) -> int:
     """Sum up all that reading a rollout takes from other files. It is 0 if there is nothing."""
-    if (ids := ids_in(path)) is None:
+    if not (thread := ids[0] if (ids := ids_in(path)) else meta_in(path).id):
         return 0
     used = earlier_parts(path)
     unread = [path, *used]
@@ -180,7 +185,7 @@ def digest_of_context(path: str) -> int:
             if (found := find(path, rollout)) and found not in used:
                 used.append(found)
                 unread.append(found)
-    facts = [name_of_thread(path, ids[0]), *((name, _size(name)) for name in used)]
+    facts = [name_of_thread(path, thread), *((name, _size(name)) for name in used)]
     return zlib.crc32(ascii(facts).encode()) if any(facts) else 0
 
 
@@ -196,24 +201,38 @@ def _home(path: Path | str) -> str:
     return own
 
 
+class _Listing(NamedTuple):
+    rollouts: list[tuple[str, tuple[str, str]]]
+    renamed: list[str]  # files that may be rollouts, though their names give no id
+    dated: list[str]  # folders
+
+
 def _rollouts(home: str) -> list[tuple[str, tuple[str, str]]]:
     """List the rollouts with their ids. A plain file comes after its compressed twin."""
-    found: list[tuple[str, tuple[str, str]]] = []
+    return [rollout for listing in _listings(home) for rollout in listing.rollouts]
+
+
+def _listings(home: str) -> Iterator[_Listing]:
     folders = [(home, 0), *((os.path.join(home, name), 0) for name in FOLDERS)]
     for folder, depth in folders:
-        rollouts, dated = _listing(folder, _version(folder))
-        found += rollouts
-        folders += [(name, depth + 1) for name in dated if depth < _DATE_LEVELS]
-    return found
+        yield (listing := _listing(folder, _version(folder)))
+        folders += [(name, depth + 1) for name in listing.dated if depth < _DATE_LEVELS]
 
 
 @lru_cache(maxsize=4096)
-def _listing(folder: str, _: object) -> tuple[list[tuple[str, tuple[str, str]]], list[str]]:
-    names = []
+def _listing(folder: str, _: object) -> _Listing:
+    names, found = [], _Listing([], [], [])
     with suppress(OSError):
         names = sorted(os.listdir(folder), reverse=True)
-    rollouts = [(os.path.join(folder, name), ids) for name in names if (ids := ids_in(name))]
-    return rollouts, [os.path.join(folder, name) for name in names if name.isdigit()]
+    for name in names:
+        path = os.path.join(folder, name)
+        if ids := ids_in(name):
+            found.rollouts.append((path, ids))
+        elif name.endswith((".jsonl", ".jsonl.zst")):
+            found.renamed.append(path)
+        elif name.isdigit():
+            found.dated.append(path)
+    return found
 
 
 def _version(path: Path | str) -> object:

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from itertools import islice
+from itertools import chain, islice
 from pathlib import Path
 from typing import BinaryIO
 
@@ -16,7 +16,7 @@ from wakeline.events.formats.codex import files, items
 from wakeline.events.formats.codex.conversion import Codex
 from wakeline.events.formats.codex.copies import Prefix
 from wakeline.events.formats.converter import Row
-from wakeline.events.formats.transcript import Format, Transcript, home
+from wakeline.events.formats.transcript import Format, Transcript, first_time, home
 from wakeline.events.frames import Damage
 
 _ROWS_TO_RECOGNISE = 10
@@ -86,17 +86,17 @@ class Rollout(Transcript):
 
 def _inherited(path: str) -> Iterator[Row]:
     """Yield the rows that a fork has by reference. Its base may have a base of its own."""
-    chain: dict[str, int] = {}
+    bases: dict[str, int] = {}
     meta = files.meta_in(path)
     while meta.base and meta.base_end is not None:
         base = files.find(path, meta.base)
-        if base is None or base in chain:
+        if base is None or base in bases:
             note = {"type": "agent_message", "content": _NO_BASE}
             yield {"type": "response_item", "ordinal": -1, "payload": note}
             break
-        chain[base] = min([meta.base_end, *chain.values()])
+        bases[base] = min([meta.base_end, *bases.values()])
         meta = files.meta_in(base)
-    for base, end in reversed(chain.items()):
+    for base, end in reversed(bases.items()):
         for row in files.sound_rows(base):
             if type(row.get("ordinal")) is not int or row["ordinal"] >= end:
                 break
@@ -115,6 +115,9 @@ def _recognise(file: BinaryIO, path: Path, live: bool) -> Transcript | None:
     named = ids[0] if (ids := files.ids_in(path)) else path.name.partition(".jsonl")[0][-36:]
     for row in rows:
         began, payload = converter.milliseconds(row.get("timestamp")), row.get("payload")
+        is_item = row.get("type") in ("session_meta", "response_item")
+        if not began and (is_item or _is_bare_header(row, path)):
+            began = first_time(first, chain([payload], files.sound_rows(first)))
         if row.get("type") == "session_meta" and isinstance(payload, dict):
             return Rollout(path, _converter(first, payload, named, began), earlier)
         if row.get("type") == "response_item" and isinstance(payload, dict):

@@ -1,6 +1,7 @@
 """What holds for the history of every other agent, checked on the cases in fixtures/field."""
 
 import json
+import os
 import re
 import time
 from pathlib import Path
@@ -152,11 +153,37 @@ def test_a_sound_file_that_is_no_session_is_neither_listed_nor_damage(harness, c
 
 
 @pytest.mark.parametrize("name", IN_LINES)
-def test_counts_that_are_no_object_are_reported(harness, name):
+@pytest.mark.parametrize(
+    ("pattern", "written"),
+    [
+        (rb'("(?:\w*usage|tokens)": ?)\{', rb'\1"lots","was":{'),
+        (rb'("(?:input_tokens|inputTokens|input)": ?)\d+(?![\d.])', rb"\1null"),
+    ],
+    ids=["no object", "null"],
+)
+def test_unreadable_counts_are_reported_and_their_replies_have_no_price(
+    harness, name, pattern, written
+):
+    harness.configure(prices={"github-copilot/*": {"input": 1, "output": 1}})
+    paths = files(harness, name)
+    folder = os.path.commonpath([path.parent for path in paths])
+    original = total(harness, "--root", folder)
+    for path in paths:
+        unpriced = re.sub(rb'"(cost|totalCostUSD)"', rb'"other"', path.read_bytes())
+        path.write_bytes(re.sub(pattern, written, unpriced))
+    done = harness.cli("usage", "--root", folder, "--json", expect=1)
+    found = done.json["total"]
+    assert "count" in done.stderr and original["cost_usd"] and found["cost_usd"] is None
+    assert found["requests"] == original["requests"]
+
+
+@pytest.mark.parametrize("name", IN_LINES)
+def test_a_history_without_times_has_its_files_time(harness, name):
     for path in files(harness, name):
-        spoilt = re.sub(rb'("(?:\w*usage|tokens)": ?)\{', rb'\1"lots","was":{', path.read_bytes())
-        path.write_bytes(spoilt)
-    assert "count" in harness.cli("usage", "--all", expect=1).stderr
+        times = rb'("(?:timestamp|startTime|lastUpdated)": ?)(?:"[^"]*"|\d+)'
+        path.write_bytes(re.sub(times, rb'\1""', path.read_bytes()))
+        os.utime(path, (1.7e9, 1.7e9))
+        assert {event.time for event in Reader(path)} == {1.7e12}
 
 
 def test_a_cached_fork_of_pi_counts_its_copies_once_its_source_is_gone(harness):

@@ -54,6 +54,24 @@ def test_shutdowns_count_from_the_last_resume_or_from_the_start(harness, second)
     assert shown(harness, path)["usage"]["input"] == 6001
 
 
+def test_requests_that_only_the_total_counts_are_requests(harness):
+    session(harness, *turn("A"), shutdown(3, 900, 50))
+    assert spent(harness) == (3, 900, 50)
+
+
+def test_shutdowns_add_up_if_the_replies_do_not_decide(harness):
+    session(harness, *turn("A"), shutdown(1, 100, 10), *turn("B"), shutdown(3, 600, 50))
+    assert spent(harness) == (4, 700, 60)
+
+
+def test_they_do_not_add_up_in_a_version_that_records_each_request(harness):
+    usage = {"model": "m", "inputTokens": 9, "outputTokens": 10}
+    record = "session.usage_record", {"usage": usage}
+    runs = [record, *turn("A"), ("session.shutdown", {}), record, *turn("B"), shutdown(3, 600, 50)]
+    session(harness, *runs)
+    assert spent(harness)[::2] == (3, 50)
+
+
 def test_a_run_that_crashed_keeps_its_output(harness):
     session(harness, *turn("A"), ("session.resume", {}), *turn("B"), shutdown(1, 500, 10))
     assert spent(harness) == (2, 500, 20)
