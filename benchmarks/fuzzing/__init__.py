@@ -13,7 +13,7 @@ from benchmarks.figures import Tally
 TARGETS = {
     "frames": ("Frames", 5000),
     "logs": ("Logs, through the reading commands and `fork`", 500),
-    "foreign": ("Claude Code, Codex and opencode records, through those and `import`", 300),
+    "foreign": ("other agents' records, through those and `import`", 300),
     "streams": ("Streams of both APIs", 5000),
     "textcalls": ("Calls written as text", 10000),
     "commands": ("Command lines", 10000),
