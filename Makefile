@@ -17,7 +17,7 @@ PHOENIX_VERSION := 20.26.1
 CLIS := @anthropic-ai/claude-code@2.1.358 @openai/codex@0.177.3 opencode-ai@1.19.5
 AGENTS := @google/gemini-cli@0.72.0 @earendil-works/pi-coding-agent@1.11.0 @github/copilot@1.0.102
 
-.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions agents servers harbor phoenix bench constraints
+.PHONY: demo test slow lint format docs picture wheel wheel-check interop peers extensions agents servers fleet harbor phoenix bench constraints
 
 demo: $(READY)
 	@$(BIN)/wakeline demo
@@ -70,6 +70,13 @@ agents: $(PEERS)/agents/.ready
 
 # Real model servers and a small real model, for `interop`. It needs micromamba.
 servers: $(PEERS)/llama.cpp-$(LLAMA_VERSION) $(PEERS)/ollama-$(OLLAMA_VERSION) $(PEERS)/smol.gguf
+
+# Temporal and PostgreSQL, for the fleet's tests in `interop`. It needs micromamba.
+fleet: $(PEERS)/fleet/.ready
+
+$(PEERS)/fleet/.ready:
+	micromamba create -y -q -p $(CURDIR)/$(PEERS)/fleet -c conda-forge temporalio-cli postgresql
+	touch $@
 
 # Harbor's validator of trajectories, for `interop`. It needs micromamba, for Python 3.12.
 harbor: $(PEERS)/harbor-$(HARBOR_VERSION)

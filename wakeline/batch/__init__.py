@@ -1,0 +1,1 @@
+"""Runs many tasks, each as an ordinary session in a worktree of its own."""

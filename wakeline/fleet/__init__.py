@@ -1,0 +1,1 @@
+"""Runs tasks on several machines. Temporal schedules them, and PostgreSQL holds their logs."""
