@@ -72,6 +72,7 @@ class Summary(Struct, frozen=True, kw_only=True):
     damage: list[Damage]
     # If only some requests of the tree have a price, this is what those cost.
     priced_usd: float | UnsetType = UNSET
+    task: str | UnsetType = UNSET  # its id, if it is a task of a batch
 
     @property
     def known_usd(self) -> float:
@@ -151,6 +152,7 @@ def summarize(
         nodes=list(run.nodes(status, list(seen.approvals.open.values()))),
         damage=list(damage),
         priced_usd=partial_cost(tree_cost, seen.spend.priced_usd),
+        task=seen.terms.task or UNSET,
     )
 
 

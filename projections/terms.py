@@ -14,6 +14,7 @@ class CurrentTerms:
         v.CommandStarted,
         v.WorktreeSetup,
         v.CancelRequested,
+        v.BatchTask,
         v.EndSeed,
     )
 
@@ -27,6 +28,7 @@ class CurrentTerms:
         self.open_setup: int | None = None  # the seq of a `setup_command` that has no result
         self.open_smudge: int | None = None  # the same for a command that applies a git filter
         self.cancellations: set[str] = set()
+        self.task: str | None = None  # its id in a batch
 
     def cwd(self, header: v.Header | None) -> str | None:
         return self.moved_to or (header.cwd if header else None)
@@ -52,8 +54,10 @@ class CurrentTerms:
             case v.WorktreeSetup():
                 self.open_smudge = None
             case v.EndSeed(inherited=True):
-                self.moved_to = self.last_worktree = None
+                self.moved_to = self.last_worktree = self.task = None
                 self._set_worktree(None)
+            case v.BatchTask(task=task):
+                self.task = task
             case v.CancelRequested(id=request):
                 self.cancellations.add(request)
 

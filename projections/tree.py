@@ -31,10 +31,12 @@ class Facts(Struct, frozen=True, array_like=True):
     is_served: bool = False  # `serve` has hosted it
     is_at_rest: bool = False  # it stopped in good order in mid-turn, and left no job open
     answered: list[str] = []  # the questions that are decided, and whose calls have no result
+    is_declined: bool = False  # a person's no ended the run
 
     @classmethod
     def of(cls, seen: Overview) -> Self:
         progress, family, terms = seen.progress, seen.family, seen.terms.latest
+        failure = progress.last_end.error if progress.last_end and not progress.in_turn else None
         return cls(
             progress.in_turn,
             progress.was_cut_short or seen.has_message_to_answer,
@@ -47,6 +49,7 @@ class Facts(Struct, frozen=True, array_like=True):
             bool(terms and terms.flags.served),
             progress.is_parked and not seen.jobs.open,
             list(seen.approvals.answered),
+            failure is not None and failure.code == "DECLINED",
         )
 
 

@@ -26,6 +26,7 @@ from wakeline.runtime.session.tree import SessionTree
 from wakeline.runtime.setup import start
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import resolve
+from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.setup.start import Opened
 from wakeline.runtime.workspace import checkout, relocation, worktrees
 
@@ -43,6 +44,8 @@ class New(Struct, frozen=True):
     prompt: str | v.UserMessage | None
     run: "RunRequest | None" = None
     id: str = field(default_factory=lambda: f"session-{new_id()}")
+    base: worktrees.Base | None = None  # With this, it works in a worktree that starts there.
+    task: v.BatchTask | None = None
 
 
 class Resume(Struct, frozen=True):
@@ -65,16 +68,16 @@ async def open_session(
     `asker` puts questions to the person at the terminal. `changed` is set whenever the session or
     one of its descendants logs an event or ends a turn.
     """
-    observers, prompt = Observers(watchers, changed or ChangeSignal()), target.prompt
+    observers = Observers(watchers, changed or ChangeSignal())
     if isinstance(target, New) and target.run:
         target, options = _as_conversation(target, target.run, options)
-        prompt = target.prompt
-    if isinstance(prompt, str):
-        prompt = v.UserMessage.of(prompt, Source("user")) if prompt else None
+    prompt = _message(target.prompt)
     with ExitStack() as on_error:
         if isinstance(target, New):
             opened: Opened | None = (created := await _create(target, options, observers))
             session = on_error.enter_context(created.session)
+            if session.state.inbox.has_mail:  # The log was created with it.
+                prompt = None
         else:
             session = on_error.enter_context(
                 Session.open(target.path, observers, home=options.home)
@@ -88,12 +91,28 @@ async def open_session(
             start.log_start(session, opened.setup, prompt)
             start.warn(session, opened.setup)
             members = SessionTree(options.wait_for_approval, observers.changed)
-            host = HostContext(options, members, asker, _root_budget(session), cleanup)
+            budgets = [*options.budgets, *_root_budget(session)]
+            host = HostContext(options, members, asker, budgets, cleanup)
             if options.keeps_jobs:
                 members.has_jobs = lambda: any(jobs.is_running for jobs in host.jobs)
             driver = Driver(opened, host)
         on_error.pop_all()
     return SessionHandle(session, driver, cleanup)
+
+
+def check(target: New, options: Options) -> Sequence[str]:
+    """Raise what `open_session` would raise, but create nothing. Returns the warnings."""
+    if target.run:
+        target, options = _as_conversation(target, target.run, options)
+    setup, _, warnings = _plan(target, options)
+    asyncio.run(setup.model.connect().aclose())
+    return warnings
+
+
+def _message(prompt: str | v.UserMessage | None) -> v.UserMessage | None:
+    if isinstance(prompt, str):
+        return v.UserMessage.of(prompt, Source("user")) if prompt else None
+    return prompt
 
 
 def _as_conversation(target: New, run: "RunRequest", options: Options) -> tuple[New, Options]:
@@ -107,21 +126,34 @@ def _as_conversation(target: New, run: "RunRequest", options: Options) -> tuple[
     return target, replace(options, flags=flags)
 
 
-async def _create(target: New, options: Options, observers: Observers) -> Opened:
+def _plan(target: New, options: Options) -> tuple[Setup, list[v.Payload], Sequence[str]]:
+    """Return a new session's settings, the events that say where it works, and any warnings."""
     setup = resolve(target.cwd, options, is_run=target.run is not None)
     if options.plan:
         plan_mode.check_possible(setup)
-    first: Sequence[v.Payload] = ()
-    facts: Sequence[v.Payload | None] = ()
-    warnings: Sequence[str] = ()
     if target.run:
         from wakeline.runtime.workflows.start import prepare
 
-        setup, first, warnings, _ = prepare(target.id, target.run, setup, options)
-    elif options.worktree:
-        worktree, workspace = worktrees.plan(setup.workspace, target.id)
-        setup = replace(setup, workspace=workspace)
-        facts = (worktree, v.Checkout(worktree.base, worktree.branch, False))
+        setup, first, warnings, _ = prepare(target.id, target.run, setup, options, target.base)
+        return setup, first, warnings
+    if options.worktree or target.base:
+        worktree, workspace = worktrees.plan(setup.workspace, target.id, target.base)
+        began = v.Checkout(worktree.base, worktree.branch, False)
+        return replace(setup, workspace=workspace), [worktree, began], ()
+    return setup, [], ()
+
+
+async def _create(target: New, options: Options, observers: Observers) -> Opened:
+    setup, planned, warnings = _plan(target, options)
+    first: Sequence[v.Payload] = ()
+    facts: Sequence[v.Payload | None] = ()
+    if target.run:
+        first = [*planned, *filter(None, [target.task])]
+    elif target.base:  # Another host may take over at any moment, so the log starts out whole.
+        asked = start.start_events(None, setup, _message(target.prompt))
+        first = [*filter(None, [target.task]), *planned, *asked]
+    else:
+        facts = planned
     # Git looks at the checkout in a thread, while the model's client is imported.
     loop, place = asyncio.get_running_loop(), setup.workspace
     looking = None if first or facts else loop.run_in_executor(None, checkout.observe, place.root)

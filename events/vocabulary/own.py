@@ -110,6 +110,14 @@ class Worktree(OwnPayload, frozen=True):
     git_filters: dict[str, str] | None = None
 
 
+class BatchTask(OwnPayload, frozen=True):
+    """The session does one task of a batch. Its log is created with this event."""
+
+    TYPE = OWN_PREFIX + "batch-task"
+    batch: str  # It names the batch file and its generation, and the session's id ends with it.
+    task: str  # the id of its row
+
+
 class Moved(OwnPayload, frozen=True):
     """The session works in this folder from here on. If that is a worktree, its event follows."""
 

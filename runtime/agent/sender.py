@@ -6,7 +6,7 @@ Each attempt is on disk before it is made. The caller's `RequestLog` says which 
 import asyncio
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager, nullcontext, suppress
 from typing import Protocol
 
 from msgspec import Struct
@@ -57,24 +57,31 @@ class Sender(Struct, frozen=True):
             if delay is not None:
                 self.session.commit()
                 await asyncio.sleep(delay)
-            request = replace(log.start(), store=self.session.store)
-            self.session.commit()
             try:
-                with self._noting_silence(log.on_delta) as on_delta:
-                    reply = await self.model.stream(request, on_delta)
-                return replace(reply, usage=self.choice.usage_of(request, reply))
+                return await self._attempt(log)
             except ModelError as error:
                 adaptation = error.adaptation if adaptations < MAX_ADAPTATIONS else None
-                can_retry = adaptation is None and retries < log.max_retries
+                can_retry = not (adaptation or error.is_shared) and retries < log.max_retries
                 delay = _delay(error, retries) if can_retry else None
                 log.fail(error, error.usage and self.choice.priced(error.usage), delay)
                 if adaptation:
                     log.adapt(adaptation)
                     adaptations += 1
+                elif error.is_shared:  # The throttle does the waiting, and no retry is used up.
+                    self.session.commit()
                 elif delay is None:
                     raise
                 else:
                     retries += 1
+
+    async def _attempt(self, log: RequestLog) -> Reply:
+        throttle = self.limits.throttle
+        async with throttle.request(self.session, self.choice) if throttle else nullcontext():
+            request = replace(log.start(), store=self.session.store)
+            self.session.commit()
+            with self._noting_silence(log.on_delta) as on_delta:
+                reply = await self.model.stream(request, on_delta)
+        return replace(reply, usage=self.choice.usage_of(request, reply))
 
     @contextmanager
     def _noting_silence(self, on_delta: OnDelta) -> Iterator[OnDelta]:

@@ -18,7 +18,7 @@ from wakeline.runtime.hooks.base import NO_HOOKS, Hooks
 from wakeline.runtime.host.assembly import Assembly
 from wakeline.runtime.host.plan_mode import PlanGroup
 from wakeline.runtime.loop import Agent
-from wakeline.runtime.policy.limits import Budget, Limits
+from wakeline.runtime.policy.limits import Budget, Limits, SharedBudget
 from wakeline.runtime.session import mail, recovery
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.session.tree import Parked, SessionTree
@@ -42,7 +42,7 @@ class HostContext:
     options: Options
     tree: SessionTree
     asker: Asker | None
-    budgets: Sequence[Budget]
+    budgets: Sequence[SharedBudget]
     cleanup: AsyncExitStack  # the host closes this at its end
     parent: Session | None = None
     recorder: Recorder | None = None  # the parent's
@@ -117,7 +117,9 @@ class Driver:
     @cached_property
     def agent(self) -> Agent:
         host, setup = self._host, self.setup
-        limits = Limits(self.session, setup.role, setup.model.tariff, host.budgets)
+        limits = Limits(
+            self.session, setup.role, setup.model.tariff, host.budgets, host.options.throttle
+        )
         return self._assembly.agent(setup, self._model, limits)
 
     @property

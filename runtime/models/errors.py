@@ -51,6 +51,7 @@ class ModelError(Exception):
         self.failure = Failure(message, code, status)
         self.retry_after = retry_after  # seconds, if the server named them
         self.usage: Usage | None = None  # what the failed attempt is known to have used
+        self.is_shared = False  # a rate limit that another session has met first
         self.adaptation: RequestAdapted | None = None  # a change of form that may be accepted
 
     @property

@@ -1,11 +1,15 @@
 """Budgets and step limits. When one is reached, the session pauses before its next request."""
 
 from collections.abc import Iterable, Sequence
+from contextlib import AbstractAsyncContextManager
 from dataclasses import dataclass
+from threading import Lock
+from typing import Protocol
 
 from wakeline.projections.tree import Tree
 from wakeline.projections.usage import Spend
 from wakeline.runtime.config.roles import Role
+from wakeline.runtime.models.choice import ModelChoice
 from wakeline.runtime.models.tariffs import Tariff
 from wakeline.runtime.session.log import Session
 
@@ -14,22 +18,53 @@ class LimitReached(Exception):
     pass
 
 
+class SharedBudget(Protocol):
+    """A limit on what several sessions spend together. It is read before each request."""
+
+    @property
+    def limit_usd(self) -> float | None: ...
+
+    @property
+    def spent_usd(self) -> float: ...
+
+    def cover(self, session: Session) -> None:
+        """Count an open session as it spends. This is called for each root and each child."""
+
+
+class Throttle(Protocol):
+    """Paces the requests of many sessions to one provider."""
+
+    def request(self, session: Session, model: ModelChoice) -> AbstractAsyncContextManager[None]:
+        """Wait until a request may be sent. The block sends it, and may raise `ModelError`."""
+
+
 class Budget:
-    """One budget for a tree of sessions. What they have spent comes from their logs."""
+    """One budget for sessions in any thread. What they have spent comes from their logs."""
 
     def __init__(self, limit_usd: float | None, members: Iterable[Tree] = ()) -> None:
         self.limit_usd = limit_usd
-        self._stored = {member.summary.id: member.facts.priced_usd for member in members}
+        self._stored: dict[str, float] = {}
         self._live: dict[str, Spend] = {}
+        self._lock = Lock()
+        self.count(members)
+
+    def count(self, members: Iterable[Tree]) -> None:
+        """Count sessions that are not open in this process, as their logs are now."""
+        with self._lock:
+            for member in members:
+                self._live.pop(member.summary.id, None)
+                self._stored[member.summary.id] = member.facts.priced_usd
 
     def cover(self, session: Session) -> None:
         """Count an open session as it spends."""
-        self._stored.pop(session.header.id, None)
-        self._live[session.header.id] = session.state.spend
+        with self._lock:
+            self._stored.pop(session.header.id, None)
+            self._live[session.header.id] = session.state.spend
 
     @property
     def spent_usd(self) -> float:
-        return sum(self._stored.values()) + sum(spend.priced_usd for spend in self._live.values())
+        with self._lock:
+            return sum(self._stored.values()) + sum(s.priced_usd for s in self._live.values())
 
 
 @dataclass(frozen=True)
@@ -37,7 +72,8 @@ class Limits:
     _session: Session
     _role: Role
     _tariff: Tariff | None
-    _budgets: Sequence[Budget]
+    _budgets: Sequence[SharedBudget]
+    throttle: Throttle | None = None
 
     @property
     def _counted(self) -> str:

@@ -72,7 +72,7 @@ def resolve(
     route = offline or _route(config, role, options.model, logged_route, project, origin)
     model = ModelChoice(route, config, options.home, is_offline=offline is not None)
     if not offline:
-        _check_model(model, role, loaded)
+        _check_model(model, role, loaded, options)
     in_worktree = worktree_of is not None or bool(origin and origin.in_worktree)
     place = Workspace(workspace, cwd, project, options.home, in_worktree)
     sandbox = _sandbox(ToolPolicy(role, (), config, origin), workspace)
@@ -105,11 +105,12 @@ def confined(
     return settings._replace(program=program, open_hosts=OpenHosts([config.network, *inherited]))
 
 
-def _check_model(model: ModelChoice, role: Role, loaded: loader.Loaded) -> None:
+def _check_model(model: ModelChoice, role: Role, loaded: loader.Loaded, options: Options) -> None:
     route, config = model.route, model.config
     providers.check_ready(route, config.providers)
-    has_budget = config.budget_usd is not None or loaded.written_budget(role.role) is not None
-    if has_budget and model.tariff is None:
+    shared = (budget.limit_usd for budget in options.budgets)
+    limits = (config.budget_usd, loaded.written_budget(role.role), *shared)
+    if any(limit is not None for limit in limits) and model.tariff is None:
         raise UsageError(
             f"a budget needs a price, and {route} has none; add it to config.yaml, in USD per "
             f"million tokens: prices: {{{route}: {{input: 1, output: 4}}}}"

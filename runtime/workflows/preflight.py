@@ -37,9 +37,14 @@ class _Finding(NamedTuple):
     is_fatal: bool = False  # The node is sure to fail, with no edge to take.
 
 
-def check(workflow: Workflow, setup: Setup, branch: str | None) -> list[str]:
-    """Return the warnings, or raise `UsageError`. `setup` is as if the run worked in place."""
-    needs = _Needs(workflow, setup, branch)
+def check(
+    workflow: Workflow, setup: Setup, branch: str | None, commit: str | None = None
+) -> list[str]:
+    """Return the warnings, or raise `UsageError`. `setup` is as if the run worked in place.
+
+    With `commit`, the run has a worktree that starts there.
+    """
+    needs = _Needs(workflow, setup, branch, commit)
     found = [(name, one) for name, node in workflow.nodes.items() for one in needs.of(node)]
     fatal = [(name, finding) for name, finding in found if finding.is_fatal]
     if not _can_reach(workflow, workflow.start, None, {name for name, _ in fatal}):
@@ -72,11 +77,13 @@ def _can_reach(workflow: Workflow, start: str, join: str | None, broken: Collect
 
 
 class _Needs:
-    def __init__(self, workflow: Workflow, setup: Setup, branch: str | None) -> None:
+    def __init__(
+        self, workflow: Workflow, setup: Setup, branch: str | None, commit: str | None
+    ) -> None:
         self._setup, self._config, self._branch = setup, setup.config, branch
         self._root = setup.workspace.root
-        self._commit = git.head(self._root)
-        self._has_worktree = bool(self._commit) and not workflow.conversation
+        self._commit = commit or git.head(self._root)
+        self._has_worktree = bool(commit or (self._commit and not workflow.conversation))
 
     def of(self, node: Node) -> Iterator[_Finding]:
         match node.type:

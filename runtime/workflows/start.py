@@ -34,8 +34,14 @@ class Prepared(NamedTuple):
     leaves_changes: bool  # The checkout has uncommitted changes, which its worktree lacks.
 
 
-def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> Prepared:
-    """`setup` is the run's own, as if it were to work in place."""
+def prepare(
+    run_id: str,
+    asked: RunRequest,
+    setup: Setup,
+    options: Options,
+    base: worktrees.Base | None = None,
+) -> Prepared:
+    """`setup` is the run's own, as if it were to work in place. With `base`, it never does."""
     workflow = setup.loaded.workflow(asked.workflow)
     if not asked.request.strip():
         raise UsageError("the request is empty")
@@ -44,7 +50,7 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
         if not workflow.last_tasks():
             raise UsageError(f"`{asked.workflow}` has no task that an output schema could bind")
     root = setup.workspace.root
-    status = checkout.observe(root)
+    status = base or checkout.observe(root)
     started = v.RunStarted(
         workflow=msgspec.to_builtins(workflow),
         request=asked.request,
@@ -58,11 +64,11 @@ def prepare(run_id: str, asked: RunRequest, setup: Setup, options: Options) -> P
     _check_roles(workflow, started, setup, replace(options, config=setup.loaded))
     title = v.Title(" ".join(asked.request[:800].split())[:80], (), v.Cause("user"))
     first: list[v.Payload] = [started, *filter(None, [setup.origin]), title]
-    warnings = preflight.check(workflow, setup, started.base_branch)
+    warnings = preflight.check(workflow, setup, started.base_branch, base.commit if base else None)
     leaves_changes = False
-    if not workflow.conversation and git.head(root):
+    if base or (not workflow.conversation and git.head(root)):
         leaves_changes = git.has_changes(root)
-        worktree, workspace = worktrees.plan(setup.workspace, run_id)
+        worktree, workspace = worktrees.plan(setup.workspace, run_id, base)
         first.append(worktree)
         setup = replace(setup, workspace=workspace)
     first += start.start_events(None, setup, None)

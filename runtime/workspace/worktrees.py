@@ -4,6 +4,7 @@ import os
 from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import NamedTuple
 
 from msgspec.structs import replace
 
@@ -26,12 +27,24 @@ _STASH = f"{refs.PRIVATE}/stash"
 _GIT_CRYPT = "../../git-crypt"
 
 
-def plan(workspace: Workspace, session_id: str) -> tuple[v.Worktree, Workspace]:
+class Base(NamedTuple):
+    """Where a worktree starts, if not at the checkout's HEAD."""
+
+    commit: str
+    branch: str | None  # that the commit was taken from
+
+
+def plan(
+    workspace: Workspace, session_id: str, start: Base | None = None
+) -> tuple[v.Worktree, Workspace]:
     """Name a new worktree without making it yet, and give the workspace as it will be there."""
     root = workspace.root
-    if not (base := git.head(root)):
+    if not (base := start.commit if start else git.head(root)):
         raise UsageError(f"--worktree needs a git repository with a commit, and {root} is not one")
     worktree = named(workspace.home, session_id, root, base, gitfilters.digests(root))
+    # A task's id is derived, so another home or a deleted log may have left a branch of this name.
+    if start and git.commit_of(root, refs.HEADS + worktree.branch):
+        worktree = replace(worktree, branch=f"wakeline/{new_id()[:8]}")
     cwd = Path(worktree.path, workspace.cwd.relative_to(root))
     return worktree, workspace._replace(root=Path(worktree.path), cwd=cwd, in_worktree=True)
 
