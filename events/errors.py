@@ -26,7 +26,7 @@ class LogWriteError(WakelineError):
 
 
 class LogLost(LogWriteError):
-    """Another program deleted, replaced or truncated an open log."""
+    """Another program deleted, replaced or truncated an open log, or another host took it."""
 
 
 def describe(error: WakelineError | OSError) -> str:

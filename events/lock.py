@@ -9,6 +9,7 @@ import time
 from pathlib import Path
 
 from wakeline.events.errors import SessionBusy, WakelineError
+from wakeline.events.storage import remote_of
 
 LOCK_NAME = "session.lock"
 PATIENCE = 1.0  # seconds; status readers hold the lock for a moment when they probe it
@@ -38,6 +39,8 @@ class Lock:
 
 def is_locked(folder: Path) -> bool:
     """Return whether a host holds the session's lock now. This creates no file."""
+    if (remote := remote_of(folder)) and (answer := remote.is_locked(folder)) is not None:
+        return answer
     try:
         fd = os.open(folder / LOCK_NAME, os.O_RDONLY | os.O_NONBLOCK)
     except OSError:

@@ -1,6 +1,7 @@
 """The file under a writer. It appends whole frames, and notices when the file is taken away."""
 
 import os
+from collections.abc import Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -8,18 +9,20 @@ from time import time_ns
 
 from wakeline.events import disk
 from wakeline.events.errors import LogLost
+from wakeline.events.vocabulary import Event
 
 
 class LogFile:
-    """It keeps the compressed log in memory, because a truncated file cannot be read back."""
+    """The `Storage` of a local log.
 
-    def __init__(self, path: Path, length: int = -1) -> None:
-        """`length` is the size of the intact part, if a torn frame follows it."""
+    It keeps the compressed log in memory, because a truncated file cannot be read back.
+    """
+
+    def __init__(self, path: Path) -> None:
         self._path = path
-        with disk.open_regular(path) as file:
-            self._inode = os.fstat(file.fileno()).st_ino
-            self._intact = bytearray(file.read(length))
-        self._is_torn = length >= 0
+        self._inode = 0
+        self._intact = bytearray()
+        self._is_torn = False
         self._fd: int | None = None
         self._loss: tuple[str, Path] | None = None  # what happened, and where the log is kept
 
@@ -31,7 +34,22 @@ class LogFile:
     def digest(self) -> bytes:
         return sha256(self._intact).digest()
 
-    def append(self, data: bytes) -> None:
+    def create(self, data: bytes, events: Sequence[Event]) -> None:
+        if self._path.exists():
+            raise FileExistsError
+        disk.write_private(self._path, data)
+        self.open()
+
+    def fetch(self) -> None:
+        """The file is the log itself, so there is nothing to fetch."""
+
+    def open(self, length: int = -1) -> None:
+        with disk.open_regular(self._path) as file:
+            self._inode = os.fstat(file.fileno()).st_ino
+            self._intact = bytearray(file.read(length))
+        self._is_torn = length >= 0
+
+    def append(self, data: bytes, events: Sequence[Event]) -> None:
         """Write and sync. After an `OSError`, the file is as it was before.
 
         `LogLost` means that another program has deleted, replaced or truncated the file. The whole

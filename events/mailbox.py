@@ -29,9 +29,13 @@ class Mailbox:
         self._folder = session_folder / "mailbox"
 
     def post(self, mail: Mail) -> Path:
+        return self.put(f"{time.time_ns():020}-{os.urandom(4).hex()}", jsontext.encode(mail))
+
+    def put(self, name: str, encoded: bytes) -> Path:
+        """Mail is logged in the order of its names."""
         disk.make_private_dirs(self._folder)
-        path = self._folder / f"{time.time_ns():020}-{os.urandom(4).hex()}.json"
-        disk.write_private(path, jsontext.encode(mail))
+        path = self._folder / f"{name}.json"
+        disk.write_private(path, encoded)
         return path
 
     def pending(self) -> list[Path]:

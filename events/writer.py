@@ -1,13 +1,14 @@
 """Appends events to a log.
 
 `append` checks an event against the rules and stages it. `commit` writes all that is staged as
-one checksummed frame and syncs it. Nothing may depend on an event until it is committed.
+one checksummed frame, which its storage makes durable. Nothing may depend on an event until it is
+committed.
 """
 
 import itertools
 import time
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from contextlib import ExitStack, closing, contextmanager
+from contextlib import ExitStack, contextmanager
 from hashlib import sha256
 from pathlib import Path
 from typing import NamedTuple, Self
@@ -23,6 +24,7 @@ from wakeline.events.position import Position
 from wakeline.events.reader import Reader, refuse_if_foreign
 from wakeline.events.seals import Chain
 from wakeline.events.spool import Spool
+from wakeline.events.storage import Storage, refuse_if_mirrored, remote_of
 from wakeline.events.vocabulary import Event, Header
 
 
@@ -51,20 +53,22 @@ class Writer:
     """Holds a session's lock until it is closed. Make one with `create` or `reopen`."""
 
     header: Header
-    _file: LogFile
 
     def __init__(self, path: Path, patience: float) -> None:
         self.path = path
+        self._storage = _storage_for(path)
         self.position = Position()
         self.is_sealed = False  # the last event is a seal
         self._chain = Chain()
         self._resources = ExitStack()
         self._resources.callback(changes.announce, path, is_released=True)
         self._resources.callback(Lock(path.parent, patience).release)
+        self._resources.callback(self._storage.close)
         self._offset = 0  # of the next frame
         self._compress = frames.compressor().compress
         self._lines: list[bytes] = []  # staged
         self._frames: list[bytes] = []  # staged and compressed
+        self._events: list[Event] = []  # in those lines and frames
 
     @classmethod
     def create(
@@ -82,17 +86,20 @@ class Writer:
         writer = cls(path, PATIENCE)
         line = jsontext.encode(header)
         with writer._closed_on_error():
-            if path.exists():
-                raise UsageError(f"{path} exists already; resume it, or choose another id")
             writer._chain.add(line)
             writer._lines.append(line)
             writer._end_frame()
             for data in first:
                 fold(writer.append(data))
             writer._end_frame()
-            disk.write_private(path, b"".join(writer._frames))
-            writer._open(header)
-        writer._frames.clear()
+            try:
+                writer._storage.create(b"".join(writer._frames), writer._events)
+            except FileExistsError:
+                raise UsageError(
+                    f"{path} exists already; resume it, or choose another id"
+                ) from None
+        writer.header = header
+        writer._committed()
         return writer
 
     @classmethod
@@ -135,6 +142,7 @@ class Writer:
         self._follow(event)
         self._chain.add(line)
         self._lines.append(line)
+        self._events.append(event)
         return event
 
     def seal(self) -> Event:
@@ -145,24 +153,22 @@ class Writer:
     def commit(self) -> None:
         """Make the staged events durable. If that fails they stay staged for the next commit.
 
-        Raises `LogLost` if the file is no longer the one that this writer has been writing.
+        Raises `LogLost` if the log is no longer this writer's.
         """
         self._end_frame()
         try:
-            self._file.append(b"".join(self._frames))
+            self._storage.append(b"".join(self._frames), self._events)
         except OSError as error:
             raise _write_error(self.path, error) from None
         except LogLost:
-            self._frames.clear()  # they were saved with the rest
+            self._frames, self._events = [], []  # A file has saved them with the rest.
             raise
-        self._frames.clear()
-        self._offset = self._file.length
-        changes.announce(self.path)
+        self._committed()
 
     def mark(self) -> Mark:
         """Mark the seal that was just committed. The mark holds until the next `append`."""
         assert self.is_sealed and not (self._lines or self._frames)
-        return Mark(self.header, self._file.length, self._file.digest, self.position)
+        return Mark(self.header, self._storage.length, self._storage.digest, self.position)
 
     def close(self) -> None:
         """Release the log. What was not committed is dropped."""
@@ -177,12 +183,13 @@ class Writer:
             self._frames.append(self._compress(b"\n".join([*self._lines, b""])))
             self._lines.clear()
 
-    def _open(self, header: Header, intact_length: int = -1) -> None:
-        self._file = self._resources.enter_context(closing(LogFile(self.path, intact_length)))
-        self.header, self._offset = header, self._file.length
+    def _committed(self) -> None:
+        self._frames, self._events = [], []
+        self._offset = self._storage.length
         changes.announce(self.path)
 
     def _load(self, fold: Callable[[Event], None], after: Mark | None) -> None:
+        self._storage.fetch()
         reader = Reader(self.path, hashed=True)
         self.path.stat()  # the error for a missing file should not be one about damage
         if after:
@@ -205,7 +212,9 @@ class Writer:
         self._check_format(reader)
         assert reader.header is not None
         self._chain = reader.chain
-        self._open(reader.header, intact_length)
+        self._storage.open(intact_length)
+        self.header = reader.header
+        self._committed()
 
     def _skip(self, reader: Reader, mark: Mark) -> None:
         with disk.open_regular(self.path) as file:
@@ -250,6 +259,13 @@ class Writer:
             raise
 
 
+def _storage_for(path: Path) -> Storage:
+    if remote := remote_of(path):
+        return remote.storage(path)
+    refuse_if_mirrored(path)
+    return LogFile(path)
+
+
 class Draft:
     """The events of a log that is written whole, once its header is known."""
 
@@ -271,6 +287,7 @@ class Draft:
 
 def write_whole(path: Path, header: Header, events: Iterable[Event], plain: bool = False) -> None:
     """Put a whole log in place, with a seal at its end, or leave the path as it was."""
+    refuse_if_mirrored(path)
     draft = events if isinstance(events, Draft) else Draft(events)
     chain, first = Chain(), jsontext.encode(header) + b"\n"
     for text in itertools.chain([first], draft.spool.texts()):

@@ -5,6 +5,7 @@ from pathlib import Path
 import pytest
 
 from support.harness import Harness
+from support.postgres import database_url, postgres  # noqa: F401
 
 pytest_plugins = ["pytester"]
 

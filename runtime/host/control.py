@@ -7,6 +7,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from wakeline.events import storage
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import Conflict, NotFound, UsageError, WakelineError
 from wakeline.events.lock import is_locked
@@ -87,6 +88,7 @@ def _cancel(member: Tree, by: v.Decider) -> bool:
     deadline = time.monotonic() + _STOP_PATIENCE
     while is_locked(log.parent) and time.monotonic() < deadline:
         time.sleep(0.02)
+        storage.refresh(log)
     return True
 
 

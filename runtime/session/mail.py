@@ -1,7 +1,8 @@
 """Gets mail from another process into a session's log, with or without a live host.
 
 The sender posts it and then tries the lock. Whoever has the lock logs it, and a host looks once
-more after unlocking, so nothing is left behind and no daemon is needed.
+more after unlocking, so nothing is left behind and no daemon is needed. For a log in a
+database, a table stands for the mailbox, and the hold on its tree for the lock.
 """
 
 import asyncio
@@ -10,9 +11,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
+from wakeline.events.errors import LogLost, LogWriteError, SessionBusy, WakelineError
 from wakeline.events.mailbox import Mail, Mailbox
 from wakeline.events.reader import refuse_if_foreign
+from wakeline.events.storage import Delivery, Remote, refuse_if_mirrored, remote_of
 from wakeline.events.vocabulary import Steered
 from wakeline.projections import catalog
 from wakeline.runtime.session import decisions, recovery
@@ -37,8 +39,12 @@ class _Troubles(Watcher):
 async def send(log: Path, mail: Mail) -> bool:
     """Returns False if the host has not logged the mail in time. It then stays in the mailbox."""
     refuse_if_foreign(log)
-    posted = Mailbox(log.parent).post(mail)
     deadline, troubles = time.monotonic() + PATIENCE, _Troubles()
+    if (remote := remote_of(log)) is None:
+        refuse_if_mirrored(log)
+    elif not remote.is_hosted_here():
+        return await _send_remotely(remote, log, mail, deadline)
+    posted = Mailbox(log.parent).post(mail)
     try:
         while posted.exists() and time.monotonic() < deadline:
             await drain(log, Observers([troubles]))
@@ -49,6 +55,27 @@ async def send(log: Path, mail: Mail) -> bool:
     if mail.answer and troubles.texts:
         raise WakelineError(troubles.texts[0])
     return not posted.exists()
+
+
+async def _send_remotely(remote: Remote, log: Path, mail: Mail, deadline: float) -> bool:
+    root, receipt = remote.root_of(log), remote.post(log, mail)
+    while (is_pending := remote.is_pending(receipt)) and time.monotonic() < deadline:
+        try:
+            with remote.take(root, force=False) as lease:
+                await deliver(lease)
+        except (SessionBusy, LogLost):  # A worker has the tree, and logs the mail.
+            await asyncio.sleep(POLL)
+        except WakelineError:
+            remote.withdraw(receipt)
+            raise
+    remote.pull(root)
+    return not is_pending
+
+
+async def deliver(lease: Delivery) -> None:
+    """Fetch a tree's mail from its database, and log that of the sessions that are not open."""
+    for log in lease.deliver_mail():
+        await drain(log)
 
 
 async def drain(log: Path, observers: Observers | None = None) -> None:

@@ -1,0 +1,91 @@
+"""The tables. To change them, add a migration at the end; never edit one that was released."""
+
+from typing import Any
+
+import psycopg
+
+from wakeline.events.errors import UsageError
+
+MIGRATIONS = (
+    """
+    -- A root session with its descendants. Every write of a host locks and checks this row.
+    CREATE TABLE wakeline.trees (
+        root text PRIMARY KEY,
+        epoch bigint NOT NULL,
+        host text,                          -- the lease that holds it now, if any
+        due bigint NOT NULL DEFAULT 0,      -- counts the times that a client gave it work
+        relayed bigint NOT NULL DEFAULT 0,  -- how many of those a worker has passed on
+        changed xid8 NOT NULL DEFAULT pg_current_xact_id()
+    );
+    CREATE INDEX ON wakeline.trees (changed);
+    CREATE INDEX ON wakeline.trees (root) WHERE due > relayed;
+
+    -- `project` and `session` are the names of the log's two folders in a store.
+    CREATE TABLE wakeline.logs (
+        session text PRIMARY KEY,
+        project text NOT NULL,
+        root text NOT NULL REFERENCES wakeline.trees ON DELETE CASCADE,
+        length bigint NOT NULL,
+        checksum bigint NOT NULL,  -- the CRC-32 of all its bytes
+        open_in bigint             -- the epoch in which a writer has it open
+    );
+    CREATE INDEX ON wakeline.logs (root);
+
+    -- One row for each commit. Joined in the order of `finish`, they are the log's file.
+    CREATE TABLE wakeline.frames (
+        session text REFERENCES wakeline.logs ON DELETE CASCADE,
+        finish bigint,  -- the log's length after this commit
+        epoch bigint NOT NULL,
+        data bytea NOT NULL,
+        PRIMARY KEY (session, finish)
+    );
+    ALTER TABLE wakeline.frames ALTER data SET STORAGE EXTERNAL;  -- It is compressed already.
+
+    CREATE TABLE wakeline.blobs (
+        root text REFERENCES wakeline.trees ON DELETE CASCADE,
+        name text,
+        number bigint GENERATED ALWAYS AS IDENTITY,
+        data bytea NOT NULL,
+        PRIMARY KEY (root, name)
+    );
+    ALTER TABLE wakeline.blobs ALTER data SET STORAGE EXTERNAL;
+
+    -- A row stays until its mail is in the log.
+    CREATE TABLE wakeline.mail (
+        receipt text PRIMARY KEY,
+        number bigint GENERATED ALWAYS AS IDENTITY,
+        root text NOT NULL REFERENCES wakeline.trees ON DELETE CASCADE,
+        session text NOT NULL REFERENCES wakeline.logs ON DELETE CASCADE,
+        data bytea NOT NULL
+    );
+    CREATE INDEX ON wakeline.mail (root);
+    """,
+)
+
+# One message is one transaction, so a process that freezes here cannot keep the lock.
+_MIGRATE = """
+    SELECT pg_advisory_xact_lock(hashtext('wakeline.schema'));
+    DO $migration$ BEGIN
+        IF to_regnamespace('wakeline') IS NULL THEN CREATE SCHEMA wakeline; END IF;
+        CREATE TABLE IF NOT EXISTS wakeline.versions (version integer PRIMARY KEY);
+        IF NOT EXISTS (SELECT FROM wakeline.versions WHERE version = {version}) THEN
+            {statements}
+            INSERT INTO wakeline.versions VALUES ({version});
+        END IF;
+    END $migration$
+"""
+
+
+def prepare(connection: psycopg.Connection[Any]) -> None:
+    """Bring the tables up to date. If they are, this needs only the right to read."""
+    try:
+        [(found,)] = connection.execute("SELECT coalesce(max(version), 0) FROM wakeline.versions")
+    except psycopg.errors.UndefinedTable:
+        found = 0
+    if found > len(MIGRATIONS):
+        raise UsageError(
+            f"the database has version {found} of wakeline's tables, and this wakeline knows only "
+            f"version {len(MIGRATIONS)}; upgrade wakeline"
+        )
+    for version, statements in enumerate(MIGRATIONS[found:], found + 1):
+        connection.execute(_MIGRATE.format(version=version, statements=statements))
