@@ -4,7 +4,6 @@ Readers always read files. A process that has opened a database lists it in `rem
 code that writes a log, sends it mail or probes its lock asks `remote_of` first.
 """
 
-import os
 from collections.abc import Sequence
 from contextlib import AbstractContextManager
 from pathlib import Path
@@ -14,7 +13,6 @@ from wakeline.events.errors import Conflict
 
 if TYPE_CHECKING:
     from wakeline.events.mailbox import Mail
-    from wakeline.events.store import Store
     from wakeline.events.vocabulary import Event
 
 MIRRORS = "fleet"  # the folder of a home that has a mirror for each database
@@ -56,8 +54,7 @@ class Delivery(Protocol):
 class Remote(Protocol):
     """A database, as the runtime sees it. `events/postgres/database.py` describes each method."""
 
-    store: "Store"
-
+    def mirrors(self, path: Path) -> bool: ...
     def storage(self, log: Path) -> Storage: ...
     def is_locked(self, folder: Path) -> bool | None: ...
     def is_hosted_here(self) -> bool: ...
@@ -67,6 +64,7 @@ class Remote(Protocol):
     def post(self, log: Path, mail: "Mail") -> str: ...
     def is_pending(self, receipt: str) -> bool: ...
     def withdraw(self, receipt: str) -> None: ...
+    def close(self) -> None: ...
 
 
 remotes: list[Remote] = []
@@ -75,7 +73,7 @@ remotes: list[Remote] = []
 def remote_of(path: Path) -> Remote | None:
     """Return the open database whose mirror holds this path."""
     for remote in reversed(remotes):
-        if path.is_relative_to(remote.store.root):
+        if remote.mirrors(path):
             return remote
     return None
 
@@ -88,7 +86,7 @@ def refresh(log: Path) -> None:
 
 def refuse_if_mirrored(log: Path) -> None:
     """Whatever was written to a mirror's file alone would be gone after the next pull."""
-    if log.parts[-6:-5] == (MIRRORS,) and os.path.exists(log.parents[3] / MIRROR_MARK):
+    if log.parts[-6:-5] == (MIRRORS,) and (log.parents[3] / MIRROR_MARK).exists():
         raise only_the_fleet_writes(log)
 
 

@@ -12,6 +12,7 @@ from wakeline.events.formats.dsh_templates import template_links
 from wakeline.events.lock import LOCK_NAME
 from wakeline.events.logstat import is_in_database, stat_log
 from wakeline.events.reader import SQLITE_MAGIC, Reader, header_of, is_no_session
+from wakeline.events.storage import remote_of
 from wakeline.events.vocabulary import FORMAT_VERSION, Event, Header, Origin, RunStarted
 
 LOG_NAME = f"session.v{FORMAT_VERSION}.jsonl.zstd"
@@ -88,6 +89,10 @@ class Store:
     def __init__(self, root: Path | None = None) -> None:
         self.root = _real(root) if root else home() / "sessions"
 
+    def __str__(self) -> str:
+        """A mirror goes by the name of its database."""
+        return str(remote_of(self.root) or self.root)
+
     @classmethod
     def given(cls, root: Path | None) -> Self:
         """Return the store for `--root`.
@@ -152,7 +157,7 @@ class Store:
             return matches[0]
         if not matches:
             raise NotFound(
-                f"no session {reference!r} in {self.root}; give an id, a part of one, "
+                f"no session {reference!r} in {self}; give an id, a part of one, "
                 "`here`, `last`, or the path of a log"
             )
         some = ", ".join(sorted(map(name_of, matches))[:3])
@@ -165,7 +170,7 @@ class Store:
         for log in sorted(self.logs(), key=_modified, reverse=True):
             if name_of(log) not in linked and not (_is_child(log) or is_no_session(log)):
                 return log
-        raise UsageError(f"no sessions in {self.root} yet; start one with `wakeline run`")
+        raise UsageError(f"no sessions in {self} yet; start one with `wakeline run`")
 
 
 def _is_child(log: Path) -> bool:

@@ -17,6 +17,7 @@ from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.formats import dsh
 from wakeline.events.lock import Lock
 from wakeline.events.reader import Reader, header_of, refuse_if_foreign
+from wakeline.events.storage import refuse_if_mirrored
 from wakeline.events.writer import write_whole
 from wakeline.projections import catalog
 from wakeline.replay.audit import audit
@@ -40,6 +41,7 @@ class Plan(Struct, kw_only=True):
 def repair(path: Path, apply: bool) -> Plan:
     path = path.resolve()
     refuse_if_foreign(path)
+    refuse_if_mirrored(path)
     with ExitStack() as stack:
         before = catalog.summary_of(path)
         in_session_folder = store.version_in(path.name) is not None

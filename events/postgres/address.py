@@ -22,7 +22,7 @@ _PLACE = {
 
 class Address:
     def __init__(self, url: str) -> None:
-        url = url.strip()
+        self._url = url = url.strip()
         # libpq would read a part of such a password as the host or the database, and print it.
         parts = re.fullmatch(r"(postgres(?:ql)?://)(?:([^@/?:]*)(:[^@/?]*)?@)?([^@]*)", url)
         try:
@@ -46,6 +46,9 @@ class Address:
     def __repr__(self) -> str:
         """The URL without its password."""
         return self._public
+
+    def is_written_as(self, text: str) -> bool:
+        return text.strip() == self._url
 
     @property
     def has_password(self) -> bool:

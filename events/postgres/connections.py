@@ -157,7 +157,8 @@ class Connections:
         return connection
 
     def _connect(self) -> Connection:
-        connection = psycopg.connect(autocommit=True, **_DEFAULTS | self._address.parameters)
+        parameters: dict[str, Any] = _DEFAULTS | self._address.parameters
+        connection = psycopg.connect(autocommit=True, **parameters)
         try:
             connection.execute(_SETTINGS)
             schema.prepare(connection)

@@ -93,6 +93,9 @@ class Database:
         else:
             self._mirror.pull_tree(root)
 
+    def mirrors(self, path: Path) -> bool:
+        return path.is_relative_to(self.store.root)
+
     def root_of(self, log: Path) -> str:
         """Return the id of the root of a log's tree."""
         if root := self._mirror.root_of(log.parent.name):

@@ -39,7 +39,8 @@ _EXTEND = """, log AS (
 """
 _BLOBS = """, blobs AS (
     INSERT INTO wakeline.blobs (root, name, data)
-    SELECT root, name, data FROM log, unnest(%(names)b::text[], %(blobs)b::bytea[]) AS b (name, data)
+    SELECT root, name, data FROM log,
+        unnest(%(names)b::text[], %(blobs)b::bytea[]) AS given (name, data)
     ON CONFLICT (root, name) DO UPDATE SET data = excluded.data)
 """
 _FRAME = """

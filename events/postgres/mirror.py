@@ -138,7 +138,7 @@ class Mirror:
             disk.write_private(self._saved, b"{}")
 
     def _load(self, server: str) -> str:
-        """Take over what an earlier process knew. Returns its snapshot, or "" if it is of no use."""
+        """Take over what an earlier process knew. Returns its snapshot, if that is of use."""
         with suppress(OSError, ValueError):
             saved = msgspec.json.decode(self._saved.read_bytes(), type=_Cursor)
             if saved.server == server:

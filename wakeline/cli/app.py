@@ -1,5 +1,7 @@
 """The command tree, and the one place where an error becomes a line and an exit code."""
 
+import os
+import re
 from importlib import import_module
 from typing import Annotated
 
@@ -55,6 +57,15 @@ def _root(
         terminal.out(context.get_help())
 
 
+def _without_passwords(message: str, arguments: list[str]) -> str:
+    """An error may quote an argument, and a database's URL may be typed in the wrong place."""
+    for argument in arguments:
+        if found := re.search(r"postgres[\w+]*:/+(\S*(?:@|password=).*)", argument):
+            for quoted in (found[1], repr(found[1])[1:-1], os.path.normpath(found[1])):
+                message = message.replace(quoted, "…")
+    return message
+
+
 def dispatch(arguments: list[str]) -> int:
     """Run a command line, and return its exit code."""
     terminal.prepare_streams()
@@ -68,13 +79,13 @@ def dispatch(arguments: list[str]) -> int:
     except typer.TyperException as error:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "wakeline"
-        message = error.format_message().rstrip(".")
+        message = _without_passwords(error.format_message(), arguments).rstrip(".")
         terminal.error(
             f"{message}{' See' if message.endswith('?') else '; see'} `{command} --help`"
         )
         return 2
     except (WakelineError, OSError) as error:
-        terminal.error(describe(error))
+        terminal.error(_without_passwords(describe(error), arguments))
         return 2 if isinstance(error, UsageError) else 1
     except (KeyboardInterrupt, typer.Abort):
         return 130

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from wakeline.cli import foreground, terminal
 from wakeline.events.lock import is_locked
+from wakeline.events.storage import remote_of
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.api import Resume
@@ -27,7 +28,11 @@ def answer(
     terminal.note(
         f"{'answered' if typed else 'approved' if given.allow else 'denied'} {question.id}"
     )
-    if parked.goes_on_in_server(log):
+    if remote_of(log) and resume:
+        terminal.note(
+            "a worker of the fleet goes on with it, so --resume starts nothing here", "dim"
+        )
+    if _goes_on_elsewhere(log):
         return _report(log, as_json, has_host=True)
     if question.lineage and not is_locked(log.parent):
         log = Store.around(log).log_of(question.root) or log
@@ -37,7 +42,11 @@ def answer(
 
 
 def report(log: Path, as_json: bool) -> int:
-    return _report(log, as_json, has_host=parked.goes_on_in_server(log) or is_locked(log.parent))
+    return _report(log, as_json, has_host=_goes_on_elsewhere(log) or is_locked(log.parent))
+
+
+def _goes_on_elsewhere(log: Path) -> bool:
+    return remote_of(log) is not None or parked.goes_on_in_server(log)
 
 
 def _report(log: Path, as_json: bool, *, has_host: bool) -> int:

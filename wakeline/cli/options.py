@@ -1,15 +1,42 @@
 """Arguments and flags that several commands share."""
 
+import os
 from pathlib import Path
-from typing import Annotated, Literal
+from typing import Annotated, Any, Literal
 
-from typer import Argument, Option
+from typer import Argument, Context, Option
+
+from wakeline.events.storage import remote_of
 
 PROMPT_HELP = "What to do, or - to read it from standard input."
 SESSION_HELP = (
     "An id, a unique part of one, `here` (the newest in this workspace), `last` (the newest "
     "anywhere), or the path of a log."
 )
+
+
+def may_hold_password(text: str) -> bool:
+    """Whether an argument looks like a database's address, even a mistyped one."""
+    return "://" in text or "password=" in text or (":" in text and "@" in text)
+
+
+def _store_at(text: str) -> Path:
+    if not may_hold_password(text) or os.path.exists(os.path.expanduser(text)):
+        return Path(text)
+    from wakeline.cli.databases import open_mirror
+
+    return open_mirror(text)
+
+
+def _closed_with_command(context: Context, root: Path | None) -> Path | None:
+    if root and (remote := remote_of(root)):
+        context.call_on_close(remote.close)
+    return root
+
+
+def root_option(help: str) -> Any:
+    return Option(metavar="DIR|URL", parser=_store_at, callback=_closed_with_command, help=help)
+
 
 QuestionRef = Annotated[
     str, Argument(metavar="ID", help="A question's id, or a unique part of it.")
@@ -41,7 +68,8 @@ Events = Annotated[
     ),
 ]
 Root = Annotated[
-    Path | None, Option(metavar="DIR", help="Use another store, such as ~/.dsh/sessions.")
+    Path | None,
+    root_option("Use another store, such as ~/.dsh/sessions or a fleet's postgresql:// URL."),
 ]
 Model = Annotated[
     str | None,

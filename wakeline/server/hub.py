@@ -20,6 +20,7 @@ from wakeline.events.errors import Conflict, NotFound, UsageError, WakelineError
 from wakeline.events.lock import is_locked
 from wakeline.events.mailbox import Mail
 from wakeline.events.messages import Block, Source, Text, new_id
+from wakeline.events.storage import remote_of
 from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.projections.approvals import Question
@@ -94,7 +95,8 @@ class Hub:
     def __init__(self, store: Store, options: Options, project: Path, *, read_only: bool) -> None:
         self.store = store
         self.project = project  # for a request that names none
-        self.read_only = read_only
+        self.read_only = read_only  # It hosts nothing, and changes no file.
+        self.takes_mail = not read_only or remote_of(store.root) is not None
         self.options = replace(options, keeps_jobs=True)
         self.catalog = LiveCatalog(store)
         self.hosts = Hosts(options, self._wake)
@@ -148,12 +150,12 @@ class Hub:
             return await self.call(self._submit, asked, message)
 
     async def steer(self, run_id: str, note: str, channel: Channel, key: str | None = None) -> None:
-        self.check_writable()
+        self._check_takes_mail()
         log = await self.log_of(run_id)
         await self.call(lambda: asyncio.run(steering.steer(log, note, channel, _id_for(key))))
 
     async def cancel(self, session_id: str, channel: Channel) -> None:
-        self.check_writable()
+        self._check_takes_mail()
         if not await self.call(control.cancel, await self.log_of(session_id), person(channel)):
             raise Conflict("there is nothing to cancel")
 
@@ -181,7 +183,7 @@ class Hub:
         self, question_id: str, given: Answer, typed: Sequence[str] = ()
     ) -> tuple[Question, list[str]]:
         """The session then goes on here, unless it has a host elsewhere. Returns warnings too."""
-        self.check_writable()
+        self._check_takes_mail()
         return await self.call(self._answer, question_id, given, typed)
 
     # The server's own life
@@ -200,6 +202,10 @@ class Hub:
     def check_writable(self) -> None:
         if self.read_only:
             raise ReadOnly("this server only shows another store; start it without --root")
+
+    def _check_takes_mail(self) -> None:
+        if not self.takes_mail:
+            self.check_writable()
 
     def find(self, session_id: str) -> Path:
         if log := self.store.log_of(session_id):
@@ -225,6 +231,8 @@ class Hub:
         log, question = control.answer(
             self.store, question_id, given, whole=True, typed=typed, among=known
         )
+        if self.read_only:  # A worker of the fleet goes on with it.
+            return question, []
         warnings = self._resume_quietly(question.root)
         root = self.store.log_of(question.root) if question.lineage else log
         if root and self.hosts.is_hosted(root):

@@ -7,6 +7,7 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
     """List the questions that wait for an answer."""
     from msgspec import to_builtins
 
+    from wakeline.cli.databases import root_flag
     from wakeline.cli.views.sessions import how_to_answer, question_lines, review_in
     from wakeline.events.store import Store
     from wakeline.projections import catalog
@@ -20,13 +21,18 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
             [to_builtins(one) | {"review": review} if review else one for one, review in asked]
         )
         return 0
+    flag = root_flag(root) if root else ""
     for summary in waiting:
         terminal.out(f"{summary.title or 'untitled'} · {summary.cwd} · {summary.id}", "dim")
         for question in summary.questions:
             terminal.out_lines(question_lines(question, summary))
-            if question.kind or question.is_review:
-                terminal.out(f"    {how_to_answer(question)}".replace("\n", "\n    "), "dim")
-    terminal.note(
-        "answer with: wakeline approve ID, or deny ID" if waiting else "nothing waits", "dim"
-    )
+            if flag is not None and (question.kind or question.is_review):
+                hint = how_to_answer(question, flag or " --resume")
+                terminal.out(f"    {hint}".replace("\n", "\n    "), "dim")
+    if not waiting:
+        terminal.note("nothing waits", "dim")
+    elif flag is None:
+        terminal.note("`approve` and `deny` take an ID, and the same --root", "dim")
+    else:
+        terminal.note(f"answer with: wakeline approve ID{flag}, or deny ID{flag}", "dim")
     return 0

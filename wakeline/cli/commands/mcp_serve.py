@@ -21,6 +21,7 @@ def serve(
     root: options.Root = None,
 ) -> int:
     """Let another agent search, show and blame this project's sessions, over MCP on stdio."""
+    from wakeline.cli import databases
     from wakeline.events.homes import stores
     from wakeline.history import server
     from wakeline.history.scope import HistoryScope
@@ -28,5 +29,8 @@ def serve(
     folder = Path(os.path.realpath(os.path.expanduser(project or ".")))
     if not folder.is_dir():
         raise UsageError(f"--project {project} is not a folder")
-    server.build(HistoryScope(stores(root, everywhere=root is None), folder, all_projects)).run()
+    with databases.kept_current(root):
+        server.build(
+            HistoryScope(stores(root, everywhere=root is None), folder, all_projects)
+        ).run()
     return 0

@@ -7,6 +7,7 @@ from typer import Argument, Option
 
 from wakeline.cli import options, terminal
 from wakeline.events.errors import UsageError
+from wakeline.events.storage import refuse_if_mirrored
 
 
 def resume(
@@ -55,6 +56,7 @@ def resume(
             raise UsageError("name a SESSION, such as `here`; `wakeline ls` lists them")
         return foreground.converse(chosen, None, coding=True, picks=True)
     path = lookup.for_writing(root, session)
+    refuse_if_mirrored(path)
     if can_converse and foreground.is_coding_conversation(path):
         return foreground.converse(chosen, path, coding=True)
     text = None

@@ -18,7 +18,11 @@ def serve(
     budget: options.Budget = None,
     trust: options.Trust = False,
     root: Annotated[
-        Path | None, Option(metavar="DIR", help="Only show another store, such as ~/.dsh/sessions.")
+        Path | None,
+        options.root_option(
+            "Only show another store, such as ~/.dsh/sessions. With a fleet's postgresql:// URL, "
+            "you can also answer, steer and cancel."
+        ),
     ] = None,
     json: options.Json = False,
 ) -> int:
@@ -27,7 +31,7 @@ def serve(
     import secrets
     from urllib.parse import quote
 
-    from wakeline.cli import foreground
+    from wakeline.cli import databases, foreground
     from wakeline.events import jsontext
     from wakeline.events.errors import UsageError
     from wakeline.events.store import Store
@@ -45,7 +49,7 @@ def serve(
         except UsageError as error:  # another project's config may know that model
             terminal.note(f"warning: no session can start in this folder: {error}", "yellow")
     hub = Hub(Store.given(root), chosen, Path.cwd(), read_only=root is not None)
-    with app.listen(port) as listener:
+    with app.listen(port) as listener, databases.kept_current(root):
         url = f"http://127.0.0.1:{listener.getsockname()[1]}"
 
         def on_ready() -> None:

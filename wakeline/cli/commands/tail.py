@@ -26,7 +26,7 @@ def tail(
     json: Annotated[bool, Option("--json", help="One event a line, with `session` added.")] = False,
 ) -> int:
     """Print the last events, and with -f the new ones."""
-    from wakeline.cli import lookup
+    from wakeline.cli import databases, lookup
     from wakeline.cli.views import events
     from wakeline.events.store import Store
     from wakeline.replay.labels import type_filter
@@ -35,4 +35,5 @@ def tail(
     store = Store(root) if follow else Store.given(root)  # it may be yet to be made
     wanted = type_filter([name.strip() for given in types or () for name in given.split(",")])
     log = None if session is None else lookup.for_reading(root, session)
-    return events.tail(Tail(store, log, wanted), count, follow, json)
+    with databases.kept_current(root if follow else None):
+        return events.tail(Tail(store, log, wanted), count, follow, json)

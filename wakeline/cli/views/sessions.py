@@ -11,6 +11,7 @@ from wakeline.cli import terminal
 from wakeline.cli.terminal import Line, one_line
 from wakeline.events import jsontext
 from wakeline.events.reader import is_foreign
+from wakeline.events.storage import remote_of, remotes
 from wakeline.events.store import Store
 from wakeline.projections.approvals import Question
 from wakeline.projections.runs import NodeState
@@ -136,6 +137,8 @@ def what_next(tree: Tree) -> list[str]:
     stop = stop_of(tree)
     if stop is None or stop.action is None:
         return []
+    if remote_of(Path(tree.summary.path)):  # Neither `resume` nor `repair` works on a mirror.
+        return [] if tree.summary.detail else [f"{stop.cause.capitalize()}."]
     words = ["wakeline", stop.action, stop.session]
     if (store := Store.around(Path(tree.summary.path))).root != Store.given(None).root:
         words[2] = shlex.quote(str(store.log_of(stop.session) or tree.summary.path))
@@ -154,7 +157,7 @@ def describe_question(question: Question) -> str:
     rows = arguments.items() if isinstance(arguments, dict) else [("arguments", arguments)]
     shown = _spelt_out(question) or [f"{name}: {value}" for name, value in rows]
     shown = [text.replace("\n", "\n      ") for text in shown]
-    if question.prefixes:
+    if question.prefixes and not remotes:  # A worker's own config decides what a project may do.
         shown.append(f"approve --for-project: {project_offer(question.prefixes)}")
     return "\n    ".join([f"{question.id}  {asker}{question.tool} ({question.reason})", *shown])
 
@@ -172,7 +175,8 @@ def _spelt_out(question: Question) -> list[str]:
     return rows
 
 
-def how_to_answer(question: Question) -> str:
+def how_to_answer(question: Question, ending: str = " --resume") -> str:
+    """`ending` follows each command. For a database it is --root, since a worker resumes."""
     approve, deny = f"wakeline approve {question.id}", f"wakeline deny {question.id}"
     if question.kind == "question":
         from wakeline.runtime.calls.answers import items_of
@@ -181,13 +185,15 @@ def how_to_answer(question: Question) -> str:
     if question.is_review and question.arguments.get("can_revise"):
         return "\n".join(
             [
-                f"approve it:      {approve} --resume",
-                f"ask for changes: {deny} --note TEXT --resume",
-                f"decline it:      {deny} --resume",
+                f"approve it:      {approve}{ending}",
+                f"ask for changes: {deny} --note TEXT{ending}",
+                f"decline it:      {deny}{ending}",
             ]
         )
-    feedback = " --note FEEDBACK --resume" if question.kind == "plan" else ""
-    return f"answer with: {approve} --resume, or {deny}{feedback}"
+    deny += (
+        f" --note FEEDBACK{ending}" if question.kind == "plan" else ending.removesuffix(" --resume")
+    )
+    return f"answer with: {approve}{ending}, or {deny}"
 
 
 def report_damage(summaries: Iterable[Summary]) -> int:
@@ -199,7 +205,11 @@ def report_damage(summaries: Iterable[Summary]) -> int:
         if is_foreign(summary.format):
             terminal.note(f"warning: {summary.path}: {first}{more}", "yellow")
         else:
-            remedy = "; see `wakeline repair`" if summary.format else ""
+            remedy = (
+                "; see `wakeline repair`"
+                if summary.format and not remote_of(Path(summary.path))
+                else ""
+            )
             terminal.error(f"{summary.path}: {first}{more}{remedy}")
     return int(bool(damaged))
 

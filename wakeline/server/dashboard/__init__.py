@@ -36,7 +36,9 @@ def routes(hub: Hub) -> list[BaseRoute]:
     assets["timeline.css"] = html.asset("timeline.css")
 
     async def show(name: str, status: int = 200, /, **names: Any) -> Response:
-        text = await hub.call(views.render, name, read_only=hub.read_only, **names)
+        text = await hub.call(
+            views.render, name, read_only=hub.read_only, takes_mail=hub.takes_mail, **names
+        )
         return HTMLResponse(text, status)
 
     async def page(request: Request) -> Response:

@@ -66,7 +66,7 @@ class _Watch:
     def __init__(self, summary: Summary, held: range, hub: Hub) -> None:
         self._store, self._home = hub.store, hub.options.home
         self._summary = summary
-        self._read_only = hub.read_only
+        self._read_only, self._takes_mail = hub.read_only, hub.takes_mail
         self._narrator = Narrator(Tree(summary), TOOLS, headings=True)
         self._state = State()
         self._activity = Activity(self._state)
@@ -174,6 +174,7 @@ class _Watch:
             activity=self._activity.shown(is_locked(Path(self._summary.path).parent)),
             delay=self._delay,
             read_only=self._read_only,
+            takes_mail=self._takes_mail,
         )
         now, is_busy = time.monotonic(), tree.summary.status in ("running", "waiting", "queued")
         self._earliest_look = now + 5 * (now - began)
