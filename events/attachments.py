@@ -1,5 +1,6 @@
 """Images are stored beside the sessions, under their hashes, where dsh keeps them too."""
 
+import os
 import re
 from base64 import b64encode
 from collections.abc import Iterable
@@ -9,7 +10,7 @@ from pathlib import Path
 
 import msgspec
 
-from wakeline.events import disk, imagefiles
+from wakeline.events import disk, imagefiles, storage
 from wakeline.events.messages import Image, Message, Record
 from wakeline.events.store import Store
 
@@ -60,18 +61,25 @@ def with_labels(message: Message) -> str:
 def save(store: Store, data: bytes, name: str | None) -> Image:
     """Store an image durably, scaled down if it is large, and give the block that refers to it."""
     data, (width, height), *_ = imagefiles.fit(data, name)
-    kind, id_ = imagefiles.media_type(data) or "", f"sha256:{_write(store, data)}"
+    kind, id_ = imagefiles.media_type(data) or "", f"sha256:{write(store, data)}"
     return Image(msgspec.to_builtins(Attachment(id_, kind, len(data), width, height, name or None)))
 
 
 def load(store: Store | None, attachment: Attachment) -> bytes | None:
     """None if this store has no intact image with that hash."""
-    if store and (digest := attachment.digest):
+    if store and (digest := attachment.digest) and is_stored(store, digest):
         with suppress(OSError), disk.open_regular(path_of(store, digest)) as file:
             data = file.read(imagefiles.MAX_FILE_BYTES + 1)
             if sha256(data).hexdigest() == digest and imagefiles.media_type(data):
                 return data
     return None
+
+
+def is_stored(store: Store, digest: str) -> bool:
+    path = path_of(store, digest)
+    if (source := storage.files_of(store.root)) and not os.path.isfile(path):
+        source.fetch_attachment(digest)
+    return os.path.isfile(path)
 
 
 def data_url(data: bytes) -> str:
@@ -84,7 +92,7 @@ def copy(wanted: Iterable[Attachment], source: Store, target: Store) -> list[Att
     missing = []
     for attachment in wanted:
         if data := load(source, attachment):
-            _write(target, data)
+            write(target, data)
         elif load(target, attachment) is None:
             missing.append(attachment)
     return missing
@@ -98,7 +106,7 @@ def path_of(store: Store, digest: str) -> Path:
     return folder_of(store) / digest[:2] / digest
 
 
-def _write(store: Store, data: bytes) -> str:
+def write(store: Store, data: bytes) -> str:
     """An image that is there already is written again, so that `clean` sees that it is in use."""
     path = path_of(store, digest := sha256(data).hexdigest())
     disk.make_private_dirs(path.parent)

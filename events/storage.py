@@ -13,6 +13,7 @@ from wakeline.events.errors import Conflict
 
 if TYPE_CHECKING:
     from wakeline.events.mailbox import Mail
+    from wakeline.events.remote_files import RemoteFiles
     from wakeline.events.vocabulary import Event
 
 MIRRORS = "fleet"  # the folder of a home that has a mirror for each database
@@ -54,6 +55,8 @@ class Delivery(Protocol):
 class Remote(Protocol):
     """A database, as the runtime sees it. `events/postgres/database.py` describes each method."""
 
+    files: "RemoteFiles | None"
+
     def mirrors(self, path: Path) -> bool: ...
     def storage(self, log: Path) -> Storage: ...
     def is_locked(self, folder: Path) -> bool | None: ...
@@ -76,6 +79,11 @@ def remote_of(path: Path) -> Remote | None:
         if remote.mirrors(path):
             return remote
     return None
+
+
+def files_of(path: Path) -> "RemoteFiles | None":
+    remote = remote_of(path)
+    return remote.files if remote else None
 
 
 def refresh(log: Path) -> None:

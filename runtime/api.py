@@ -162,7 +162,7 @@ async def _create(target: New, options: Options, observers: Observers) -> Opened
         facts = [status.event]
         # Without a prompt, the first turn may come much later.
         setup = replace(setup, git_status=status if target.prompt else None)
-    store = Store(place.home / "sessions")
+    store = Store(place.movable.store if place.movable else place.home / "sessions")
     session = Session.create(store, target.id, place.cwd, observers, first=first, home=options.home)
     for fact in filter(None, facts):
         session.append(fact)

@@ -15,6 +15,7 @@ from wakeline.events.postgres.address import Address
 from wakeline.events.postgres.connections import Connection, Connections, Values
 from wakeline.events.postgres.lease import Lease, StoredLog
 from wakeline.events.postgres.mirror import Mirror
+from wakeline.events.remote_files import RemoteFiles
 
 # A lease belongs to the code inside its block, and not to the process. So a host that has lost its
 # tree cannot write under the lease of a later host in the same process.
@@ -56,6 +57,7 @@ class Database:
         self._connections = Connections(self.address, patience, notify)
         self._mirror = Mirror(self._connections, self.home)
         self.store = self._mirror.store
+        self.files: RemoteFiles | None = None  # The fleet sets it.
         storage.remotes.append(self)
 
     def __repr__(self) -> str:

@@ -48,6 +48,7 @@ MIGRATIONS = (
         data bytea NOT NULL,
         PRIMARY KEY (root, name)
     );
+    CREATE INDEX ON wakeline.blobs (name) WHERE name LIKE 'attachments/%';  -- Trees share them.
     ALTER TABLE wakeline.blobs ALTER data SET STORAGE EXTERNAL;
 
     -- A row stays until its mail is in the log.

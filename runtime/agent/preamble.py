@@ -34,7 +34,8 @@ def compose(workspace: Workspace, test_command: str | None, has_memory: bool) ->
         f"Size: {_tracked(root) or _counted(root)}"
     )
     if has_memory:
-        text += "\n\n" + memory.framed(memory.newest(NoteStore(workspace.home, workspace.project)))
+        notes = NoteStore(workspace.home, workspace.lasting_project)
+        text += "\n\n" + memory.framed(memory.newest(notes))
     return text.rstrip()
 
 

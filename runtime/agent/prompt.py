@@ -22,7 +22,7 @@ from wakeline.runtime.library.library import Library
 from wakeline.runtime.policy.gate import GatePolicy
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.workspace.checkout import GitStatus
-from wakeline.runtime.workspace.commands import SandboxSettings
+from wakeline.runtime.workspace.commands import SandboxSettings, output_folder
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.tools.builtin.asking import exit_plan_mode
 from wakeline.tools.builtin.skill import SKILL
@@ -30,6 +30,12 @@ from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.shell.hosts import ANY_HOST
 
 _TOOL_INSTRUCTIONS = "tool-instructions"  # the kind of a message's source
+_MOVED = (
+    "The session has moved to the workspace above, and the absolute paths in earlier messages no "
+    "longer exist. Your files and commits are as the last finished call left them, without "
+    "anything that an interrupted call wrote. These did not move: /tmp, ignored files that "
+    "commands made, and changes to files over 32 MiB. Saved output is now in {output}."
+)
 
 
 @dataclass
@@ -54,6 +60,7 @@ class PromptBuilder:
             self.instructions.follow_imports(self.library.privacy, self.session.notify_once)
         self._git = GitStatusNotice(place, hidden, self.git_status)
         self._last_settings: v.RequestSettings | None = None
+        self._has_told_facts = False
 
     async def before_step(self) -> None:
         """Find out what takes a process, so that `prepare` does not block."""
@@ -85,8 +92,11 @@ class PromptBuilder:
     def inform(self) -> None:
         """Tell the model what has changed around it, and what compaction took from it."""
         session, surface = self.session, self.session.state.surface
-        if session.position.step == 1 or surface.latest("runtime-context") is None:
+        # A session that was parked in the middle of a turn may have moved since.
+        has_moved = session.state.terms.moved_to is not None and not self._has_told_facts
+        if session.position.step == 1 or has_moved or surface.latest("runtime-context") is None:
             self._runtime_context()
+            self._has_told_facts = True
         if surface.latest(preamble.SOURCE_KIND) is None:
             text = preamble.compose(
                 self.workspace, self.test_command, "memory" in self.role.capabilities
@@ -174,6 +184,8 @@ class PromptBuilder:
         yield f"Workspace: {self.workspace.root}"
         if self.workspace.in_worktree:
             yield "The workspace is a git worktree. Changes here are not in the user's checkout."
+        if self.workspace.movable and self.session.state.terms.moved_to:
+            yield _MOVED.format(output=output_folder(self.session))
         yield f"System: {os.uname().sysname}"
         yield f"Date: {time.strftime('%Y-%m-%d')}"
         if self.test_command:

@@ -29,6 +29,10 @@ def save(home: Path, project: Path, sources: Iterable[Source]) -> None:
     disk.write_private(path, json.dumps(msgspec.to_builtins(pins)).encode())
 
 
+def forget(home: Path, project: Path) -> None:
+    _record(home, project).unlink(missing_ok=True)
+
+
 def checked(home: Path, project: Path, source: Source) -> Source:
     """Give a project's source its pinned scripts, or make it inactive if it is not as pinned.
 

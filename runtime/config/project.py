@@ -61,6 +61,11 @@ def pin(
     return list(dict.fromkeys([*(folder / name for name in files), *named])), found
 
 
+def unpin(home: Path, workspace: Path) -> None:
+    trust.record_of(home, workspace / loader.PROJECT_FOLDER).unlink(missing_ok=True)
+    pins.forget(home, workspace)
+
+
 def is_trusted(home: Path, folder: Path) -> bool:
     try:
         files = loader.read_files(folder)

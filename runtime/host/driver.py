@@ -225,8 +225,13 @@ class Driver:
 
             await smudge.apply(session, worktree, setup.workspace, setup.sandbox)
             command = setup.config.setup_command
+            is_due = command and not session.state.terms.worktree_prepared
             if failure := await worktrees.prepare(session, setup.workspace, setup.sandbox, command):
                 return recovery.end_a_turn(session, v.EndReason("error", failure))
+            if is_due and setup.workspace.movable:  # The command may have changed restored files.
+                from wakeline.runtime.snapshots import rewind
+
+                await rewind.after_setup(session, setup.workspace.home)
         await self.recorder.recover(session)
         self.jobs.settle_lost()
         for provider in self._tools.providers:

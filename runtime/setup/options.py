@@ -10,6 +10,7 @@ from wakeline.events.vocabulary import Flags
 from wakeline.runtime.calls.values import AfterTool
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.policy.limits import SharedBudget, Throttle
+from wakeline.runtime.workspace.location import Movable
 from wakeline.tools import registry
 from wakeline.tools.contract import AnyTool
 from wakeline.tools.mcp.definition import McpServer
@@ -40,6 +41,7 @@ class Options:
     # The servers, if the caller has started them ahead of the session. The session closes them.
     started_servers: "McpServers | None" = None
     after_tool: AfterTool | None = None
+    movable: Movable | None = None
     budgets: Sequence[SharedBudget] = ()  # that the tree shares with other trees
     throttle: Throttle | None = None
     config: Loaded | None = None  # used instead of the user's and the project's files

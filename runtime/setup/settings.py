@@ -230,7 +230,7 @@ class Setup:
         usual: Factories = {
             FileMasking: lambda: masking,
             Skills: lambda: self.library,
-            NoteStore: lambda: NoteStore(place.home, place.project),
+            NoteStore: lambda: NoteStore(place.home, place.lasting_project),
             Guard: lambda: Guard([bound.network for bound in bounds], restricted=restricted),
         }
         factories = {**usual, **(factories or {})}

@@ -3,9 +3,11 @@
 import re
 import time
 from collections.abc import Iterable, Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple, Self
 
+from wakeline.events import storage
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.lock import is_locked
@@ -71,6 +73,9 @@ class _Files(Fold):
 
 def repository_named(name: str, log: Path, home: Path) -> Repository:
     """A store that was copied or moved has its snapshots beside it."""
+    if source := storage.files_of(log):
+        folder = source.snapshots_folder()
+        return Repository(folder, partial(source.fetch_snapshots, log, folder))
     name = name if re.fullmatch("[0-9a-f]{16}", name) else "unknown"
     beside = Store.around(log).root.parent / "snapshots" / name
     return Repository(beside if beside.is_dir() else home / "snapshots" / name)
@@ -111,6 +116,9 @@ class History:
         project = Path(subject.worktree.repository) if subject.worktree else subject.root
         names = (record.data.repository for _, record in self.records())
         self.repository = repository_named(next(names, name_for(project)), subject.log, home)
+        source = storage.files_of(subject.log)
+        # It is set if the sessions work on other machines. Only their merges are here.
+        self.remote = source if source and source.is_client() else None
 
     @classmethod
     def read(cls, log: Path, home: Path, opened: Session | None = None) -> Self:
@@ -226,6 +234,10 @@ class History:
 
     def check_workspace(self, root: Path) -> None:
         """A restore writes only where these sessions work now."""
+        if self.remote:
+            if root != self.remote.checkout(self.subject.log):
+                raise UsageError(f"that was done in {root}; give the command there")
+            return
         checkouts = (Path(m.worktree.repository) for m in self.members if m.worktree)
         if root not in (*(member.root for member in self.members), *checkouts):
             raise UsageError(f"{self.subject.id} no longer works in {root}")

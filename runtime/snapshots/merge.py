@@ -21,15 +21,19 @@ from wakeline.tools.system.snapshots.merging import Edit
 
 async def merge(log: Path, home: Path, dry_run: bool = False) -> Outcome:
     history = History.read(_owner(History.read(log, home)), home)
+    own = history.remote and history.remote.checkout(log)
     async with operation.begin(history, False, dry_run) as work:
         worktree = work.history.subject.worktree
         assert worktree is not None
         if finished := work.finish_interrupted():
             return finished
-        edits = _from_snapshots(work, Path(worktree.repository))
+        checkout = own or Path(worktree.repository)
+        edits = _from_snapshots(work, checkout)
+        if edits is None and own:
+            raise UsageError(f"the snapshots of {history.subject.id} do not hold all of its work")
         edits = _from_git(worktree) if edits is None else edits
         edits = work.history.without_byproducts(work.history.subject.root, edits)
-        outcome = work.apply("merge", Path(worktree.repository), edits)
+        outcome = work.apply("merge", checkout, edits)
         outcome.warnings = list(_warnings(work, edits.keys()))
         return outcome
 
@@ -40,10 +44,11 @@ def _warnings(work: Operation, names: Collection[str]) -> Iterator[str]:
     if not (names and owner.run.started):
         return
     summary = catalog.summary_of(owner.log)
+    is_here = not work.history.remote and (owner.root / ".git").exists()
     if summary.status != "completed":
         cause = (summary.detail or f"it is {summary.status}").partition("\n")[0][:200]
         yield f"the run has not completed, so its work may be untested or unapproved: {cause}"
-    elif any(node.type == "git" for node in summary.nodes) and (owner.root / ".git").exists():
+    elif any(node.type == "git" for node in summary.nodes) and is_here:
         edited = sorted(set(changes.dirty_files(owner.root)).intersection(names))
         if edited:
             yield f"these files differ from what the run committed: {', '.join(edited[:20])}"
@@ -71,7 +76,7 @@ def _from_snapshots(work: Operation, checkout: Path) -> dict[str, list[Edit]] | 
     first = records[0][1].data if records else None
     if not isinstance(first, v.SnapshotsStarted) or first.late or owner.snapshots.stopped_at:
         return None
-    if owner.root.is_dir() and not _log_later_edits(work):
+    if owner.root.is_dir() and not history.remote and not _log_later_edits(work):
         return None
     merges = [c.data.order for c in history.in_effect() if c.root == checkout]
     edits: dict[str, list[Edit]] = {}

@@ -107,8 +107,12 @@ async def begin(
     """
     subject, home = history.subject, history.home
     holder = _holder(history)
-    with nullcontext(hosted) if hosted and hosted.path == holder.log else _open(holder) as session:
-        relocation.check(session, home)
+    with (
+        history.remote.writing(holder.log) if history.remote else nullcontext(),
+        nullcontext(hosted) if hosted and hosted.path == holder.log else _open(holder) as session,
+    ):
+        if not history.remote:
+            relocation.check(session, home)
         _refuse_if_at_work(session, subject.root, home)
         with history.repository.writing():
             history = History.read(subject.log, home, session)

@@ -16,7 +16,7 @@ from wakeline.events import vocabulary as v
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots.history import History, next_order
 from wakeline.runtime.snapshots.tracker import Difference, Tracker, file_time
-from wakeline.runtime.workspace.location import Workspace
+from wakeline.runtime.workspace.location import Workspace, WorkspaceGone
 from wakeline.tools.system import changes, git
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.git import GitError
@@ -42,7 +42,8 @@ class Recorder:
     def __init__(self, session: Session, workspace: Workspace, is_enabled: bool) -> None:
         self.root = workspace.root
         self._session, self._home = session, workspace.home
-        self._is_enabled = is_enabled
+        self._is_required = workspace.movable is not None
+        self._is_enabled = is_enabled or self._is_required
         self._lock = asyncio.Lock()
         self._history: History | None = None
         self._tracker: Tracker | None = None
@@ -74,6 +75,7 @@ class Recorder:
             await self._take(session, self._scan)
         if self._opening and (await asyncio.wait([self._opening], timeout=_FIRST_SNAPSHOT_WAIT))[0]:
             await self._ready(session)
+        self._check_required()
 
     async def before_call(
         self, session: Session, names: Collection[str], has_just_written: bool = False
@@ -81,6 +83,7 @@ class Recorder:
         """`names` are covered even if ignored. Just after a write, only they are scanned."""
         if names or not has_just_written:
             await self._take(session, lambda tracker: tracker.take(names, only=has_just_written))
+        self._check_required()
 
     @asynccontextmanager
     async def during_call(
@@ -98,6 +101,7 @@ class Recorder:
 
     async def mark(self, session: Session) -> Mark:
         await self._take(session, self._scan)
+        self._check_required()
         return (
             self._order if self._tracker else await asyncio.to_thread(changes.baseline, self.root)
         )
@@ -128,6 +132,11 @@ class Recorder:
         await self.aclose()
         self._tracker = self._opening = None
 
+    def _check_required(self) -> None:
+        stopped = self._session.state.snapshots.stopped
+        if self._is_required and stopped and not self._tracker:
+            raise WorkspaceGone(f"{stopped.reason}, and a fleet needs snapshots to keep the work")
+
     def _open(self) -> bool:
         if self._is_enabled:
             self._history = history = History.read(self._session.path, self._home, self._session)
@@ -135,7 +144,8 @@ class Recorder:
             self._snapshots = [data for data in records if isinstance(data, v.Snapshot)]
             self._order = records[-1].order if records else 0
             state = self._session.state
-            self._is_late = bool(state.activity.tools or state.run.visits)
+            # A movable workspace is new, and has none of the changes that no snapshot holds.
+            self._is_late = bool(state.activity.tools or state.run.visits) and not self._is_required
             self._tracker = Tracker(history, self.root)
             self._opening = asyncio.get_running_loop().run_in_executor(None, self._tracker.open)
         return self._is_enabled

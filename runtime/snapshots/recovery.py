@@ -72,7 +72,7 @@ def interrupted_calls(
     calls = [
         (member, site)
         for member in history.members
-        if starts and member.root == root
+        if starts and member.root == root and not history.remote
         for site in member.snapshots.unfinished.values()
         if site.time >= starts[-1] and (member.log == own_log or not is_locked(member.log.parent))
     ]

@@ -1,5 +1,6 @@
 """Makes a worktree that has the files as they were at one event of a session."""
 
+import asyncio
 from contextlib import closing
 from pathlib import Path
 from typing import ClassVar, NamedTuple
@@ -9,10 +10,12 @@ from wakeline.events.errors import UsageError, WakelineError
 from wakeline.runtime.session.log import Session
 from wakeline.runtime.snapshots import restore
 from wakeline.runtime.snapshots.history import PRUNED, History, repository_named
+from wakeline.runtime.snapshots.tracker import Tracker
 from wakeline.runtime.workspace import unsmudged, worktrees
 from wakeline.tools.system import git, gitfilters, submodules
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.snapshots import retention
+from wakeline.tools.system.snapshots.entries import Delta
 from wakeline.tools.system.snapshots.scanner import Scanner
 
 
@@ -44,17 +47,49 @@ def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
     filters = theirs.git_filters if theirs else gitfilters.digests(project)
     worktree = worktrees.named(home, session_id, project, base, filters)
     root = Path(worktree.path)
-    with repository.writing(), closing(Scanner(repository, root, home)) as scanner:
+    with repository.writing():
         if (tree := history.tree_after(then)) is None:
             raise WakelineError(f"{subject.id}: {PRUNED}")
         worktrees.add(worktree)
         submodules.check_out(root, project)  # The snapshot holds their files too.
-        scanner.open()
-        deltas = repository.diff(scanner.tree, tree)
-        restore.write(repository, root, deltas)
+        deltas = _write_tree(history, root, tree)
         retention.keep(repository, session_id, [tree])
     unstored = [spelt(name) for name, delta in deltas.items() if not delta.is_stored]
     return Rewound(worktree, root / subject.cwd.relative_to(subject.root), unstored)
+
+
+def to_last_snapshot(history: History, root: Path) -> v.Snapshot | None:
+    """Give a new worktree the files of its last snapshot, if it has one. It blocks.
+
+    A file that no snapshot holds is then missing or old. In that case this returns an event to
+    log, so that the difference is not taken for the user's edit.
+    """
+    if not (records := history.records(root)):
+        return None
+    with history.repository.writing():
+        if (tree := history.tree_after(records)) is None:
+            raise WakelineError(f"{history.subject.id} cannot be restored: a snapshot is missing")
+        if all(delta.is_stored for delta in _write_tree(history, root, tree).values()):
+            return None
+    with closing(Tracker(history, root)) as tracker:
+        found = tracker.compare() if tracker.open() else None
+        return found and tracker.event(found, history.next_order, ())
+
+
+async def after_setup(session: Session, home: Path) -> None:
+    """Take back what `setup_command` did to restored files. What git ignores stays."""
+    history = History.read(session.path, home, session)
+    if event := await asyncio.to_thread(to_last_snapshot, history, history.subject.root):
+        session.append(event)
+        session.seal()
+
+
+def _write_tree(history: History, root: Path, tree: str) -> dict[str, Delta]:
+    with closing(Scanner(history.repository, root, history.home)) as scanner:
+        scanner.open()
+        deltas = history.repository.diff(scanner.tree, tree)
+        restore.write(history.repository, root, deltas)
+    return deltas
 
 
 class Inherited:

@@ -72,6 +72,13 @@ class _Step(NamedTuple):
 def _undo(work: Operation, to: int | None) -> Outcome:
     history = work.history
     steps = [step for step in _steps(history) if step.root.is_dir()]
+    if history.remote:
+        here = history.remote.checkout(history.subject.log)
+        if not (steps := [step for step in steps if step.root == here]):
+            raise NothingToUndo(
+                f"{history.subject.id} has no merge into {here}; of a session on a fleet, only a "
+                "merge can be undone"
+            )
     chosen = _last_turn(work, steps) if to is None else _after(history, steps, to)
     if to is None and not work.force:
         _refuse_across_a_gap(history, chosen)

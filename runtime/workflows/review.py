@@ -8,7 +8,7 @@ from pathlib import Path
 import msgspec
 from msgspec import Struct
 
-from wakeline.events import disk, jsontext
+from wakeline.events import disk, jsontext, storage
 from wakeline.runtime.snapshots.patches import ChangedFile
 from wakeline.tools.builtin.nodes import Question
 
@@ -45,6 +45,8 @@ def load(log: Path, asked: Question) -> Review:
     try:
         if not re.fullmatch(r"\w+\.json", name := asked.review or ""):
             raise ValueError("the question names no file")
+        if (source := storage.files_of(log)) and not (log.parent / _FOLDER / name).exists():
+            source.fetch_files(log, f"{_FOLDER}/{name}")
         with disk.open_regular(log.parent / _FOLDER / name) as file:
             content = file.read()
         if _name_of(content) != name:

@@ -265,6 +265,7 @@ def _masking(sink: Write, values: Collection[str]) -> Iterator[Write]:
 def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -> Layout:
     root, home, worktree = workspace.root, workspace.home, session.state.terms.worktree
     extra = ((root / os.path.expanduser(name)).resolve() for name in settings.writable_paths)
+    checkout = Path(worktree.repository) if worktree else root
     return Layout(
         root,
         home,
@@ -274,5 +275,5 @@ def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -
         shown=settings.shown,
         guards_refs=workspace.in_worktree,
         scratch=session.path.parent / SCRATCH,
-        cache=cache_of(home, Path(worktree.repository) if worktree else root),
+        cache=cache_of(home, workspace.movable.project if workspace.movable else checkout),
     )

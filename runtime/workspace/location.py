@@ -16,12 +16,25 @@ class WorkspaceGone(Exception):
         return v.EndReason("error", v.Failure(str(self), GONE))
 
 
+class Movable(NamedTuple):
+    """A host that keeps a tree's files only while it drives it. The next one restores them."""
+
+    store: Path  # the folder of the logs
+    worktrees: Path  # a folder that no other host uses
+    project: Path  # It names the project's notes and package cache, since its checkout changes.
+
+
 class Workspace(NamedTuple):
     root: Path  # of the repository or worktree that holds `cwd`; outside git, `cwd` itself
     cwd: Path
     project: Path  # the folder whose config applies; for a worktree, the original checkout
     home: Path  # $WAKELINE_HOME
     in_worktree: bool
+    movable: Movable | None = None
+
+    @property
+    def lasting_project(self) -> Path:
+        return self.movable.project if self.movable else self.project
 
     @property
     def roots(self) -> tuple[Path, ...]:

@@ -68,6 +68,30 @@ def move(session: Session, folder: Path, home: Path) -> None:
     _move_children(session, home)
 
 
+def move_to_host(
+    session: Session, project: Path, folder: Path, above: tuple[Path, Path] | None = None
+) -> None:
+    """Log that a session and its descendants have new worktrees in `folder`. None is made yet.
+
+    `above` is the workspace and the working folder of a child's parent.
+    """
+    terms, origin = session.state.terms, session.state.family.origin
+    root, cwd = above or (project, project)
+    repository = root
+    if old := terms.worktree:
+        root = folder / session.header.id
+        cwd = root / Path(terms.cwd(session.header) or old.path).relative_to(old.path)
+    if origin:
+        session.append(replace(origin, project=str(project)))
+    if terms.latest:  # Readers on other machines cannot find the workspace by looking for it.
+        session.append(replace(terms.latest, workspace=str(root)))
+    _log(session, cwd, old and replace(old, path=str(root), repository=str(repository)))
+    session.seal()
+    for log in filter(None, map(session.store.log_of, session.state.family.own_ids)):
+        with Session.open(log) as child:
+            move_to_host(child, project, folder, (root, cwd))
+
+
 def _worktrees(store: Store, home: Path) -> Path:
     """With `--root`, the store may lie in another home than the current one."""
     return (home if _is_home_of(home, store) else store.root.parent) / "worktrees"

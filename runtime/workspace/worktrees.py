@@ -42,6 +42,8 @@ def plan(
     if not (base := start.commit if start else git.head(root)):
         raise UsageError(f"--worktree needs a git repository with a commit, and {root} is not one")
     worktree = named(workspace.home, session_id, root, base, gitfilters.digests(root))
+    if workspace.movable:
+        worktree = replace(worktree, path=str(workspace.movable.worktrees / session_id))
     # A task's id is derived, so another home or a deleted log may have left a branch of this name.
     if start and git.commit_of(root, refs.HEADS + worktree.branch):
         worktree = replace(worktree, branch=f"wakeline/{new_id()[:8]}")
@@ -120,7 +122,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
     git.run_on_files(path, "read-tree", "HEAD")
     _reconnect_submodules(session, path, repository, old_path if is_copy else None)
     if is_copy and git.head(old_path):
-        _copy_stash(old_path, path)
+        add_to_stash(path, stash_of(old_path))
     else:
         session.notify(
             f"git has lost its record of {old_path}, and with it the session's stash, if it had "
@@ -137,15 +139,18 @@ def _reconnect_submodules(
         session.notify(trouble)
 
 
-def _copy_stash(source: Path, target: Path) -> None:
-    """The entries of a stash are the reflog of its ref."""
-    if tip := git.commit_of(source, _STASH):
-        words = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", _STASH, "--")
-        for entry in reversed(git.run(source, *words).split("\n")[:-1] or [tip]):
-            commit, _, message = entry.partition(" ")
-            git.run(
-                target, "update-ref", "--create-reflog", "-m", message or "stash", _STASH, commit
-            )
+def stash_of(path: Path) -> list[tuple[str, str]]:
+    """Return each entry's commit and message, the oldest first. They are the reflog of its ref."""
+    if not (tip := git.commit_of(path, _STASH)):
+        return []
+    words = ("log", "--walk-reflogs", "--no-show-signature", "--format=%H %gs", _STASH, "--")
+    rows = reversed(git.run(path, *words).split("\n")[:-1] or [tip])
+    return [row.partition(" ")[::2] for row in rows]
+
+
+def add_to_stash(path: Path, entries: list[tuple[str, str]]) -> None:
+    for commit, message in entries:
+        git.run(path, "update-ref", "--create-reflog", "-m", message or "stash", _STASH, commit)
 
 
 def add(worktree: v.Worktree, *options: str) -> None:

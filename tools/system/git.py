@@ -27,6 +27,7 @@ def run(
     protocols: str = "none",
     index: Path | None = None,
     feed: str = "",
+    variables: Mapping[str, str] | None = None,
 ) -> str:
     """Run git in the repository that holds `folder`, and return its output."""
     # Inside a git hook these would point at another repository.
@@ -34,6 +35,7 @@ def run(
     env = {name: value for name, value in os.environ.items() if name not in redirects}
     env |= {_BLANK: "", "GIT_NO_LAZY_FETCH": "1", "GIT_ALLOW_PROTOCOL": protocols}
     env |= {"GIT_INDEX_FILE": str(index)} if index else {}
+    env |= variables or {}
     try:
         done = subprocess.run(
             ["git", *INERT, *arguments],

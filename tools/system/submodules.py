@@ -88,6 +88,14 @@ def checked_out(root: Path) -> Iterator[Path]:
         yield from checked_out(module.folder)
 
 
+def with_urls(root: Path) -> Iterator[tuple[Path, str, str]]:
+    """Yield each submodule's folder, its commit, and its URL as `.gitmodules` has it."""
+    for module in _declared(root):
+        key = f"submodule.{module.git_folder.relative_to(_git_folder_of(root) / 'modules')}.url"
+        url = git.run(root, "config", "--file=.gitmodules", "--default=", "--get", key)
+        yield module.folder, module.commit, url.removesuffix("\n")
+
+
 def _gitlinks(root: Path) -> dict[str, str]:
     """Return the commit of each submodule in the index, by its path."""
     rows = (row.partition("\t") for row in git.run(root, "ls-files", "--stage", "-z").split("\0"))

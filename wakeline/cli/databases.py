@@ -22,8 +22,10 @@ def open_mirror(url: str) -> Path:
     if not url.strip().startswith(("postgresql://", "postgres://")):
         raise UsageError("--root takes a folder, or a URL that starts with postgresql://")
     from wakeline.events.postgres import Database
+    from wakeline.fleet.downloads import Downloads
 
     database = Database(url, home(), patience=_PATIENCE)
+    database.files = Downloads(database)
     try:
         database.pull()
     except BaseException:

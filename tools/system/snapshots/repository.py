@@ -8,7 +8,7 @@ import os
 import re
 import subprocess
 import tempfile
-from collections.abc import Collection, Container, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
@@ -58,8 +58,9 @@ def make_git_folder(folder: Path) -> None:
 
 
 class Repository:
-    def __init__(self, folder: Path) -> None:
-        self.folder = folder
+    def __init__(self, folder: Path, fetch: Callable[[], None] | None = None) -> None:
+        """`fetch` is called to bring more objects here when `present` misses one."""
+        self.folder, self._fetch = folder, fetch
         self.objects = folder / "objects"
         self._process: subprocess.Popen[bytes] | None = None
         self._is_aborted = False
@@ -139,7 +140,14 @@ class Repository:
             self._process.kill()
 
     def present(self, ids: Iterable[str]) -> set[str]:
-        feed = "".join(f"{one}\n" for one in set(ids) if is_id(one))
+        found = self._present(wanted := set(filter(is_id, ids)))
+        if self._fetch and found != wanted:
+            self._fetch()
+            return self._present(wanted)
+        return found
+
+    def _present(self, ids: set[str]) -> set[str]:
+        feed = "".join(f"{one}\n" for one in ids)
         if not feed or not (self.folder / "HEAD").exists():
             return set()
         found = self.git("cat-file", "--batch-check=%(objectname)", feed=feed.encode())
@@ -223,6 +231,11 @@ class Repository:
             self.git(*words, f"{self.objects}/pack/pack", feed=feed.encode(), env=env)
             self._finish_writing()
             disk.write_private(record, tree.encode())
+
+    def add_pack(self, pack: bytes) -> None:
+        """Git checks each object against its id."""
+        self.git("index-pack", "--stdin", feed=pack)
+        self._finish_writing()
 
     def _finish_writing(self) -> None:
         disk.sync_dir(self.objects / "pack")  # Git syncs a new pack, but not its folder.

@@ -4,7 +4,6 @@ The newest rows come first and the earlier ones follow, so a long log opens as f
 client says which range of entries it holds, so a tab can close its stream and resume it later.
 """
 
-import os
 import time
 from collections.abc import AsyncIterator, Iterable
 from pathlib import Path
@@ -56,7 +55,7 @@ def whole(log: Path, store: Store) -> str:
 
 def _fragment(entries: Iterable[Entry], store: Store) -> str:
     def image_url(image: Attachment) -> str | None:
-        is_stored = image.digest and os.path.isfile(attachments.path_of(store, image.digest))
+        is_stored = image.digest and attachments.is_stored(store, image.digest)
         return f"/ui/image/{image.digest}" if is_stored else None
 
     return str(html.fragment(entries, image_url))

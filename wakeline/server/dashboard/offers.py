@@ -35,14 +35,18 @@ def offers(tree: Tree, home: Path) -> Offers:
     last = in_effect[-1].data if in_effect else None
     is_merged, is_gone = isinstance(last, v.RestoreStarted), False
     actions = []
-    if summary.worktree and summary.repository and summary.branch:
+    if history.remote:  # There is no worktree to discard, and only a merge can be undone.
+        actions += ["merge"] if summary.status in _FINISHED and has_files and not is_merged else []
+    elif summary.worktree and summary.repository and summary.branch:
         is_gone = not (
             os.path.isdir(summary.worktree) or branch_tip(Path(summary.repository), summary.branch)
         )
         if summary.status in _FINISHED and not is_gone:
             actions += ["discard", "merge"] if has_files and not is_merged else ["discard"]
     # Of a run in a worktree, only the merge is undone, since an undo would not move its branch.
-    if last and (is_merged or not ((summary.nodes and summary.worktree) or is_gone)):
+    if last and (
+        is_merged or not ((summary.nodes and summary.worktree) or is_gone or history.remote)
+    ):
         actions.append("undo")
     if any(data.session in ids for data in history.standing_undos()):
         actions.append("redo")
