@@ -27,6 +27,7 @@ _FENCE = f"""
     WITH tree AS (
         UPDATE wakeline.trees SET changed = pg_current_xact_id() WHERE {_HELD} RETURNING root)
 """
+_EXISTS = "SELECT true FROM wakeline.logs WHERE session = %(session)s"
 _CREATE = """, log AS (
     INSERT INTO wakeline.logs (session, project, root, length, checksum, open_in)
     SELECT %(session)s, %(project)s, root, %(finish)s, %(checksum)s, %(epoch)s FROM tree
@@ -63,8 +64,8 @@ _MAIL = f"""
         DELETE FROM wakeline.mail
         WHERE root = (SELECT root FROM tree) AND receipt = ANY(%(logged)s::text[]))
     SELECT receipt, number, project, session, data
-    FROM tree JOIN wakeline.mail USING (root) JOIN wakeline.logs USING (session)
-    WHERE receipt <> ALL(%(delivered)s::text[]) ORDER BY number
+    FROM tree LEFT JOIN (wakeline.mail JOIN wakeline.logs USING (session))
+    ON mail.root = tree.root AND receipt <> ALL(%(delivered)s::text[]) ORDER BY number
 """
 _RELEASE = f"""
     WITH tree AS (
@@ -104,14 +105,17 @@ class Lease:
     def deliver_mail(self) -> list[Path]:
         """Copy new mail into the local mailboxes, and return the logs whose mail still waits.
 
-        The database keeps each piece until a later call, or the release, finds it logged.
+        The database keeps each piece until a later call, or the release, finds it logged. A host
+        that has lost the tree gets none.
         """
         with self._delivering, suppress(LogLost):
             logged = self._logged_mail()
             rows = self.query(_MAIL, logged=logged, delivered=list(self._delivered))
+            if not rows:  # A tree that is held has a row, even without mail.
+                raise self.lose()
             for receipt in logged:
                 del self._delivered[receipt]
-            for receipt, number, project, session, data in rows:
+            for receipt, number, project, session, data in (row for row in rows if row[0]):
                 log = log_path(self.mirror.store, project, session)
                 name = f"{number:020}-{self.epoch}"
                 self._delivered[receipt] = Mailbox(log.parent).put(name, data)
@@ -160,7 +164,8 @@ class StoredLog:
         return self._hash.digest()
 
     def create(self, data: bytes, events: Sequence[Event]) -> None:
-        if not self._store(_CREATE, data, events):
+        # Reading back could not tell an equal log that was there before from this one.
+        if self._lease.query(_EXISTS, **self._names) or not self._store(_CREATE, data, events):
             raise FileExistsError
         self._is_open = True
 

@@ -1,10 +1,12 @@
+"""The tests that take `writer` are the contract of a storage, and run on each one."""
+
 import hashlib
 import json
 import os
 import resource
 import signal
 import stat
-from contextlib import closing, contextmanager
+from contextlib import ExitStack, closing, contextmanager
 
 import pytest
 import zstandard
@@ -13,16 +15,30 @@ from support.harness import Log
 from support.logs import HEADER, frame, numbered, opening, row, save
 from wakeline.events import disk, frames
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import LogWriteError, SessionBusy, WakelineError
+from wakeline.events.errors import LogWriteError, SessionBusy, UsageError, WakelineError
 from wakeline.events.lock import is_locked
 from wakeline.events.writer import InvalidEvent, Writer
 
+only_in_a_file = pytest.mark.parametrize("writer", ["file"], indirect=True)
 
-@pytest.fixture
-def writer(tmp_path):
-    header = v.Header(4, "s1", 1, False, 0, "/app")
-    with closing(Writer.create(tmp_path / "a" / "s1" / "session.v4.jsonl.zstd", header)) as made:
+
+@pytest.fixture(params=["file", pytest.param("postgres", marks=pytest.mark.interop)])
+def writer(request, tmp_path):
+    header, root = v.Header(4, "s1", 1, False, 0, "/app"), tmp_path
+    with ExitStack() as stack:
+        if request.param == "postgres":
+            from wakeline.events.postgres import Database
+
+            url = request.getfixturevalue("database_url")
+            database = stack.enter_context(Database(url, tmp_path))
+            stack.enter_context(database.take("s1"))
+            root = database.store.root
+        path = root / "a" / "s1" / "session.v4.jsonl.zstd"
+        made = stack.enter_context(closing(Writer.create(path, header)))
         yield made
+        if request.param == "postgres":  # What the test found in the file is in the database.
+            rows = database.query("SELECT data FROM wakeline.frames ORDER BY finish")
+            assert b"".join(data for (data,) in rows) == path.read_bytes()
 
 
 def todo(text):
@@ -50,6 +66,7 @@ def disk_full_at(size):
         signal.signal(signal.SIGXFSZ, handler)
 
 
+@only_in_a_file
 def test_a_commit_syncs_all_that_it_wrote(writer, monkeypatch):
     synced, sync = [], disk.sync_data
     monkeypatch.setattr(disk, "sync_data", lambda fd: (sync(fd), synced.append(os.fstat(fd))))
@@ -81,6 +98,7 @@ def test_an_event_that_breaks_a_rule_is_refused_and_leaves_no_trace(writer):
     assert writer.append(v.TurnStart(1)).seq == 0
 
 
+@only_in_a_file
 def test_a_disk_that_fills_17_bytes_into_a_frame_is_rolled_back(writer):
     before = writer.path.read_bytes()
     writer.append(todo("a"))
@@ -123,6 +141,27 @@ def test_a_second_writer_is_refused_until_the_first_closes(writer):
         Writer.reopen(writer.path, lambda _: None, patience=0.05)
     writer.close()
     assert not is_locked(writer.path.parent)
+
+
+def test_a_log_is_created_once_and_reopens_with_only_what_was_committed(writer):
+    writer.append(todo("a"))
+    writer.seal()
+    writer.commit()
+    mark, stored = writer.mark(), writer.path.read_bytes()
+    assert (mark.length, mark.digest) == (len(stored), hashlib.sha256(stored).digest())
+    writer.close()
+    with pytest.raises(UsageError, match="exists already"):
+        Writer.create(writer.path, writer.header)
+    with reopen(writer.path) as again:
+        again.commit()
+        again.append(todo("dropped"))
+    assert writer.path.read_bytes() == stored
+    with closing(Writer.reopen(writer.path, pytest.fail, after=mark)) as again:
+        assert again.append(todo("b")).offset == len(stored)
+        again.commit()
+    log = Log(writer.path)
+    log.assert_clean_audit()
+    assert [data["todos"][0]["content"] for data in log.data("todo/write")] == ["a", "b"]
 
 
 @pytest.mark.parametrize(("cut", "kept"), [(2, 4), (20, 2)])

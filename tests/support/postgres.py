@@ -26,10 +26,11 @@ def free_port():
 class Postgres:
     """A server on loopback. As root it runs as `nobody`, who cannot enter pytest's folders."""
 
-    def __init__(self):
+    def __init__(self, *, syncs=True):
+        """Without `syncs` it is faster, and it still survives a crash of its own processes."""
         if not (PROGRAMS / "initdb").exists():
             missing("PostgreSQL is not installed; run `make fleet`")
-        self.port = free_port()
+        self.port, self._syncs = free_port(), syncs
         self._folder = Path(tempfile.mkdtemp(prefix="wakeline-postgres-"))
         self._numbers, self._user = count(1), {}
         (self._folder / "password").write_text(PASSWORD)
@@ -56,6 +57,7 @@ class Postgres:
 
     def start(self):
         settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
+        settings += "" if self._syncs else " -c fsync=off"
         self._run("pg_ctl", "-l", "log", "-w", "-o", settings, "start")
 
     def stop(self, mode="fast"):
@@ -86,7 +88,7 @@ class Postgres:
 
 @pytest.fixture(scope="session")
 def postgres():
-    with Postgres() as server:
+    with Postgres(syncs=False) as server:
         yield server
 
 
