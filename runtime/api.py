@@ -82,6 +82,8 @@ async def open_session(
             session = on_error.enter_context(
                 Session.open(target.path, observers, home=options.home)
             )
+            if prompt and session.state.inbox.knows(prompt.id):  # An earlier host has logged it.
+                prompt = None
             if target.cwd:
                 relocation.move(session, target.cwd, options.home)
             opened = await _reopen(session, options, has_prompt=prompt is not None)

@@ -175,8 +175,9 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
             merged["hidden_paths"] = [*loaded.config.hidden_paths, *given.get("hidden_paths", ())]
             # A server is replaced whole, so one file's address never gets another's headers.
             merged["mcp_servers"] |= given.get("mcp_servers", {})
-            if scope == "project" and "unsandboxed_hooks" in given:
-                raise UsageError(f"{path}: only your own config can set `unsandboxed_hooks`")
+            for key in ("unsandboxed_hooks", "fleet"):
+                if scope == "project" and key in given:
+                    raise UsageError(f"{path}: only your own config can set `{key}`")
             for point, groups in given.get("hooks", {}).items():  # The layers' hooks add up.
                 merged["hooks"][point] = [
                     *msgspec.to_builtins(loaded.config.hooks.get(point, ())),

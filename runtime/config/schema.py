@@ -19,6 +19,7 @@ Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 
 
 Word = Annotated[str, Meta(min_length=1)]
+Variable = Annotated[str, Meta(pattern=r"^[A-Za-z_]\w*$")]
 
 
 class Price(Section, frozen=True, kw_only=True):
@@ -88,6 +89,30 @@ class WorkerSettings(Section, frozen=True, kw_only=True):
     backend_type: Literal["shell"] = "shell"  # the kind of terminal, of which there is one
 
 
+class Tls(Section, frozen=True, kw_only=True):
+    """Paths of PEM files. Without `ca`, the system's authorities count."""
+
+    ca: Word | None = None
+    cert: Word | None = None
+    key: Word | None = None
+    server_name: Word | None = None
+
+    def __post_init__(self) -> None:
+        if (self.cert is None) != (self.key is None):
+            raise ValueError("a client certificate needs both `cert` and `key`")
+
+
+class FleetSettings(Section, frozen=True, kw_only=True):
+    address: Word = "127.0.0.1:7233"  # Temporal's
+    namespace: Word = "default"
+    queue: Word = "wakeline"
+    database_url_env: Variable = "WAKELINE_DATABASE_URL"
+    api_key_env: Variable | None = None
+    tls: Tls | bool | None = None  # By default, it is on with an API key.
+    allowed_urls: tuple[Word, ...] = ()  # of the repositories that a worker may clone
+    heartbeat_timeout_sec: Annotated[float, Meta(ge=1, le=3600)] = 15
+
+
 class Config(Section, frozen=True, kw_only=True):
     model: str | None = None
     tiers: dict[str, str] = field(default_factory=dict)
@@ -117,6 +142,7 @@ class Config(Section, frozen=True, kw_only=True):
     max_active_subagents: Annotated[int, Meta(ge=1)] = 4
     workers: WorkerSettings = field(default_factory=WorkerSettings)
     mcp_servers: dict[str, McpServer] = field(default_factory=dict)
+    fleet: FleetSettings = FleetSettings()
 
     @property
     def budget_for_runs(self) -> float | None:

@@ -64,6 +64,8 @@ class Launcher:
         cwd = place.root if hook.source.scope == "project" else place.cwd
         stdout, stderr, began = _Output(), _Output(), time.monotonic()
         argv = self._argv(hook, missing, env)
+        if place.confinement and not hook.is_sandboxed:
+            argv = [*place.confinement.wrapper(place.root, missing), *argv]
         try:
             code, timed_out = await sandbox.run(
                 Command(argv, cwd, env, mark, access, stdout.add, hook.timeout, input, stderr.add)

@@ -60,6 +60,7 @@ class Privacy:
     def _is_with_logins(self, real: Path) -> bool:
         folders = [self.place.home, *secrets.hidden_paths(os.environ, with_credentials=False)]
         folders += [Path("/proc"), *secrets.npmrc_files(os.environ)]
+        folders += self.place.confinement.paths if self.place.confinement else []
         # A worktree lies in wakeline's home.
         holders = [folder for folder in folders if is_under(real, folder)]
         root = self.place.root

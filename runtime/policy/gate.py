@@ -143,6 +143,8 @@ def _never(policy: GatePolicy, needs: Needs) -> Decision | None:
     for name in map(str, (*needs.reads, *needs.writes, *needs.aliases, *named)):
         if protection.is_token_store(name):
             return Decision("refuse", "never:hidden", f"{name} holds the user's MCP sign-ins.")
+        if protection.is_withheld(name):
+            return Decision("refuse", "never:hidden", f"the worker keeps {name} to itself.")
         if protection.hidden.covers(name):
             return Decision("refuse", "never:hidden", f"the user's `hidden_paths` hides {name}.")
     for path in needs.writes:

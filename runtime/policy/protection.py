@@ -33,6 +33,7 @@ class Protection:
     roots: Sequence[Path] = ()  # where the relative paths of Claude Code's rules start
     unreadable: Sequence[Rule] = ()  # those of its rules that keep a path from being read
     skill_folders: Callable[[], Sequence[Path]] = tuple  # those outside the workspace
+    is_hosts: Callable[[str], bool] = lambda _: False  # what a worker keeps from its sessions
 
     def is_inside(self, path: Path) -> bool:
         """The store is no part of a workspace that holds it, but a worktree lies in the store."""
@@ -56,6 +57,11 @@ class Protection:
     def is_token_store(self, path: str) -> bool:
         return is_under(os.path.normpath(path), self.home / TOKEN_FOLDER)
 
+    def is_withheld(self, path: str) -> bool:
+        if not self.is_hosts(path := os.path.normpath(path)):
+            return False
+        return not (self.is_inside(Path(path)) or self.is_open_to_read(Path(path)))
+
     def is_own_output(self, path: Path) -> bool:
         return is_under(path, self.output)
 
@@ -74,7 +80,7 @@ class Protection:
 
     def hides_from_search(self, path: str) -> bool:
         in_store = path.startswith(f"{self.home}/") and not self.is_inside(Path(path))
-        is_private = self.is_secret(path) or self.hidden.covers(path)
+        is_private = self.is_secret(path) or self.hidden.covers(path) or self.is_withheld(path)
         is_private |= any(covers_path(rule, path, self.roots) for rule in self.unreadable)
         return is_private or (in_store and not self.is_open_to_read(Path(path)))
 

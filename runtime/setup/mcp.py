@@ -72,6 +72,7 @@ class McpServers:
                     place.home,
                     expanded.variables,
                     partial(_obstacle, entry, place),
+                    place.confinement.wrapper(place.root) if place.confinement else (),
                 )
                 self.servers[entry.name] = server = Server(launch, notify)
                 for warning in expanded.warnings:

@@ -18,6 +18,7 @@ from wakeline.tools.provider import ToolProvider
 
 if TYPE_CHECKING:
     from wakeline.runtime.setup.mcp import McpServers
+    from wakeline.runtime.workspace.confinement import Confinement
 
 
 @dataclass(frozen=True)
@@ -40,6 +41,8 @@ class Options:
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     # The servers, if the caller has started them ahead of the session. The session closes them.
     started_servers: "McpServers | None" = None
+    # With this, the config is that of its home, and nothing can loosen it.
+    confinement: "Confinement | None" = None
     after_tool: AfterTool | None = None
     movable: Movable | None = None
     budgets: Sequence[SharedBudget] = ()  # that the tree shares with other trees

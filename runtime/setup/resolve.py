@@ -49,10 +49,11 @@ def resolve(
     """`project` is the folder whose config applies. An `offline` route is never called."""
     workspace = workspace or workspace_of(cwd)
     project = project or (Path(origin.project) if origin else worktree_of or workspace)
+    confinement = options.confinement
     loaded = options.config or loader.load(
         options.home, project, trusted=options.trust, tools=options.tools
     )
-    flags = _over(logged_flags or v.Flags(), options.flags)
+    flags = overlaid(logged_flags or v.Flags(), options.flags)
     config, role = _with_flags(loaded.config, flags, options.tools), _role(loaded, flags)
     if is_run:
         role, offline = RUNNER, v.Route(OWN, "workflow")
@@ -74,11 +75,16 @@ def resolve(
     if not offline:
         _check_model(model, role, loaded, options)
     in_worktree = worktree_of is not None or bool(origin and origin.in_worktree)
-    place = Workspace(workspace, cwd, project, options.home, in_worktree, options.movable)
+    place = Workspace(workspace, cwd, project, options.home, in_worktree, options.movable, confinement)
     sandbox = _sandbox(ToolPolicy(role, (), config, origin), workspace)
     sandbox = sandbox._replace(guarded=loaded.guarded_files(project))
     built_in = registry.built_in_names(options.tools)
-    return Setup(place, model, sandbox, role, config, flags, loaded, origin, built_in)
+    setup = Setup(place, model, sandbox, role, config, flags, loaded, origin, built_in)
+    if confinement:
+        from wakeline.runtime.setup import host_limits
+
+        host_limits.check(setup)
+    return setup
 
 
 def _sandbox(policy: ToolPolicy, workspace: Path) -> SandboxSettings:
@@ -117,7 +123,7 @@ def _check_model(model: ModelChoice, role: Role, loaded: loader.Loaded, options:
         )
 
 
-def _over(logged: v.Flags, given: v.Flags) -> v.Flags:
+def overlaid(logged: v.Flags, given: v.Flags) -> v.Flags:
     chosen = {
         name: value for name, value in structs.asdict(given).items() if value not in (None, ())
     }

@@ -258,7 +258,7 @@ class Setup:
         return replace(own, globs=[glob for bound in self.bounds for glob in bound.protected])
 
     def _protection(self, session: Session) -> Protection:
-        root = self.workspace.root
+        root, confinement = self.workspace.root, self.workspace.confinement
         logins = secrets.hidden_paths(os.environ, with_credentials=False)
         return Protection(
             root,
@@ -267,6 +267,7 @@ class Setup:
             self.role.permissions.protected,
             control=[path.resolve() for path in git_paths(root).guarded],
             hidden=HiddenPaths(self.config.hidden_paths, self.workspace.roots),
+            is_hosts=confinement.covers if confinement else lambda _: False,
             skill_folders=self.library.outside_folders,
             logins=[path for path in logins if root in path.parents],
             guarded=[root / name for name in self.sandbox.guarded],

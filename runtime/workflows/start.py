@@ -91,5 +91,5 @@ def _check_roles(workflow: Workflow, started: v.RunStarted, setup: Setup, option
     """Report a missing model, key or price now, and not at some later node."""
     for role in {node.role for node in workflow.nodes.values() if node.type in ("task", "decide")}:
         flags = v.Flags(role, sandbox="danger-full-access", budget_usd=setup.config.budget_usd)
-        own = replace(options, flags=flags, model=model_for(role, started, setup))
+        own = replace(options, flags=flags, model=model_for(role, started, setup), confinement=None)
         resolve(setup.workspace.cwd, own, project=setup.workspace.project)

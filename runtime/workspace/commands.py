@@ -84,7 +84,8 @@ def provider_keys(config: Config) -> set[str]:
     providers = config.providers.values()
     in_headers = {name for provider in providers for name in provider.header_variables}
     keys = filter(None, (provider.api_key_env for provider in providers))
-    return {*_OTHER_KEYS, *keys, *in_headers.difference(_NO_SECRETS)}
+    of_fleet = filter(None, (config.fleet.database_url_env, config.fleet.api_key_env))
+    return {*_OTHER_KEYS, *keys, *of_fleet, *in_headers.difference(_NO_SECRETS)}
 
 
 class Commands:
@@ -273,6 +274,7 @@ def _layout(session: Session, workspace: Workspace, settings: SandboxSettings) -
         hidden=HiddenPaths(settings.hidden_paths, workspace.roots),
         guarded=[root / name for name in settings.guarded],
         shown=settings.shown,
+        private=workspace.confinement.paths if workspace.confinement else (),
         guards_refs=workspace.in_worktree,
         scratch=session.path.parent / SCRATCH,
         cache=cache_of(home, workspace.movable.project if workspace.movable else checkout),

@@ -1,9 +1,12 @@
 """Where a session works."""
 
 from pathlib import Path
-from typing import NamedTuple
+from typing import TYPE_CHECKING, NamedTuple
 
 from wakeline.events import vocabulary as v
+
+if TYPE_CHECKING:
+    from wakeline.runtime.workspace.confinement import Confinement
 
 GONE = "WORKSPACE_GONE"  # the code of the failure
 
@@ -31,6 +34,7 @@ class Workspace(NamedTuple):
     home: Path  # $WAKELINE_HOME
     in_worktree: bool
     movable: Movable | None = None
+    confinement: "Confinement | None" = None  # on a fleet's worker
 
     @property
     def lasting_project(self) -> Path:

@@ -3,7 +3,7 @@
 import asyncio
 import os
 import shlex
-from collections.abc import Awaitable, Callable, Mapping
+from collections.abc import Awaitable, Callable, Mapping, Sequence
 from contextlib import AsyncExitStack
 from importlib import import_module
 from pathlib import Path
@@ -39,6 +39,7 @@ class Launch(Struct, frozen=True):
     home: Path  # wakeline's
     variables: Mapping[str, str] = {}  # those that were expanded; no message shows their values
     obstacle: Callable[[], str | None] = lambda: None  # why it must not start now
+    wrapper: Sequence[str] = ()  # It is put before the command.
 
 
 class Offer(Struct, frozen=True):
@@ -169,7 +170,7 @@ class Server:
         if definition.command:
             noise = "prints output that is not MCP, which is ignored"
             self._process = ServerProcess(lambda: self.tell(noise))
-            argv, env = [definition.command, *definition.args], {**launch.env, **definition.env}
+            argv, env = [*launch.wrapper, definition.command, *definition.args], {**launch.env, **definition.env}
             await stack.enter_async_context(self._process.running(argv, launch.cwd, env))
 
     async def _stay_connected(self) -> None:

@@ -63,6 +63,7 @@ class Layout:
     guards_refs: bool  # The workspace is a session's worktree, and shares its refs with the user.
     guarded: Sequence[Path] = ()  # These are kept read-only, as `.wakeline` is.
     shown: Sequence[Path] = ()  # These can be read, even in a folder that is hidden.
+    private: Sequence[Path] = ()  # These are hidden as the home is, whatever the access.
     _needed_by_path: dict[str, list[Path]] = field(default_factory=dict)
 
     def environment(self, env: Mapping[str, str], access: Access) -> dict[str, str]:
@@ -98,7 +99,7 @@ class Layout:
         )
         for path in hidden:
             if _is_visible(path, mounts):
-                mounts[path] = _cover(path)
+                mounts[path] = cover(path)
         return Plan(mounts, guarded)
 
     def changes_mounts(self, access: Access) -> bool:
@@ -149,9 +150,9 @@ class Layout:
         for path in (path.resolve() for path in guarded if path.exists()):
             if _is_under(path, opened):  # a planted link must not uncover what is hidden
                 mounts[path] = ("--ro-bind", str(path))
-        for path in (self.home, *secrets.hidden_paths(env, access.credentials)):
+        for path in (*filter(os.path.exists, self.private), self.home, *secrets.hidden_paths(env, access.credentials)):
             if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
-                mounts[path] = _cover(path)
+                mounts[path] = cover(path)
         for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
             if _is_visible(npmrc, mounts):
                 copy = self.scratch / f"npmrc{number}"
@@ -184,7 +185,7 @@ def _in_emptied(names: Sequence[str]) -> list[Path]:
     return [Path(name) for name in spellings if name.startswith(roots)]
 
 
-def _cover(path: Path) -> tuple[str, ...]:
+def cover(path: Path) -> tuple[str, ...]:
     return ("--tmpfs",) if path.is_dir() else ("--ro-bind", "/dev/null")
 
 
