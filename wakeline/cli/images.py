@@ -18,7 +18,7 @@ def with_images(
     """Check every file, and then store them beside `log`, or in the default store."""
     if not files:
         return text
-    store, checked = Store.around(log) if log else Store(), [_read(path) for path in files]
+    store, checked = Store.around(log) if log else Store(), [read_image(path) for path in files]
     images = (
         attachments.save(store, data, spelt(path.name))
         for path, data in zip(files, checked, strict=True)
@@ -27,7 +27,7 @@ def with_images(
     return v.UserMessage(new_id(), "user", (*said, *images), Source("user"))
 
 
-def _read(path: Path) -> bytes:
+def read_image(path: Path) -> bytes:
     name = f"--image {spelt(str(path))}"
     try:
         with disk.open_regular(path.expanduser()) as file:

@@ -1,0 +1,27 @@
+"""A batch's budget across workers.
+
+Before each request, a tree records its cost and reads that of the others. So at most the latest
+request of each running task is left out.
+"""
+
+from collections.abc import Iterable
+
+from wakeline.fleet.orders import Orders
+from wakeline.projections.tree import Tree
+from wakeline.runtime.policy.limits import Budget
+
+
+class BatchBudget(Budget):
+    def __init__(
+        self, orders: Orders, session: str, limit_usd: float | None, members: Iterable[Tree]
+    ) -> None:
+        super().__init__(limit_usd, members)
+        self._orders, self._session = orders, session
+
+    @property
+    def spent_usd(self) -> float:
+        own = super().spent_usd
+        if self.limit_usd is None:  # A step then costs no query.
+            return own
+        others, self.limit_usd = self._orders.spend(self._session, own)
+        return own + others

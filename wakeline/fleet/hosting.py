@@ -1,0 +1,177 @@
+"""Hosts one session on a worker, from taking its tree until it ends, parks or must move."""
+
+import asyncio
+import logging
+import threading
+from contextlib import suppress
+from dataclasses import dataclass, field, replace
+from itertools import count
+from pathlib import Path
+
+from msgspec import structs
+
+from wakeline.batch import hosting as tasks
+from wakeline.events import attachments
+from wakeline.events import vocabulary as v
+from wakeline.events.errors import LogLost, SessionBusy, UsageError, WakelineError, describe
+from wakeline.events.messages import Source, Text
+from wakeline.events.postgres import Database, Lease
+from wakeline.events.secrets import mask
+from wakeline.fleet import projects, transfer
+from wakeline.fleet.budget import BatchBudget
+from wakeline.fleet.orders import Orders, Prompt, Taken
+from wakeline.projections import catalog
+from wakeline.projections.parking import reasons_to_wake
+from wakeline.projections.tree import Tree
+from wakeline.runtime.api import New, Resume, open_session
+from wakeline.runtime.config.schema import FleetSettings
+from wakeline.runtime.host import control
+from wakeline.runtime.host.handle import SessionHandle
+from wakeline.runtime.session import mail
+from wakeline.runtime.session.log import Watcher
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.workspace.confinement import Confinement
+
+_logger = logging.getLogger("wakeline")
+
+_POLL = 0.25  # seconds between two looks for mail
+_POLLS_FOR_EACH_CHECK = 4  # of the epoch
+_TRIES = 3  # for a failure that may pass, such as a clone's
+
+
+class Unfinished(Exception):
+    """Temporal is to give the session to a worker again. The text goes into its history."""
+
+
+class _Notices(Watcher):
+    def __init__(self, session: str) -> None:
+        self._session = session
+
+    def on_notice(self, text: str) -> None:
+        _logger.info("%s: %s", self._session, text)
+
+
+@dataclass
+class Hosting:
+    database: Database
+    settings: FleetSettings
+    confinement: Confinement
+    session: str
+    # Any thread can set this. The commands and jobs stop, and the work is left to be resumed.
+    stop: threading.Event = field(default_factory=threading.Event)
+
+    def __post_init__(self) -> None:
+        self._orders = Orders(self.database)
+
+    def run(self, cancels: bool) -> str:
+        """Return the session's status, or raise `Unfinished`. This blocks, so give it a thread."""
+        orders, session, refusal = self._orders, self.session, None
+        if cancels:
+            orders.requeue(session)
+            orders.cancel(session)
+        if (taken := orders.take(session)) is None:
+            standing = orders.standings([session]).get(session)
+            return (standing and standing.status) or "failed"
+        try:
+            with self.database.take(session) as lease:
+                self._host(lease, taken)
+        except (LogLost, SessionBusy):
+            raise Unfinished("the worker lost the session") from None
+        except Unfinished:
+            raise
+        except Exception as error:
+            is_known = isinstance(error, WakelineError | OSError)
+            refusal = describe(error) if isinstance(error, WakelineError | OSError) else repr(error)
+            _logger.error("%s: %s", session, refusal, exc_info=not is_known)
+            if not isinstance(error, UsageError) and taken.failures + 1 < _TRIES:
+                orders.count_failure(session, taken)
+                raise Unfinished("the worker failed; its output has the cause") from None
+            refusal = mask(refusal).replace("\0", "").encode(errors="replace").decode()
+        status = "cancelled"
+        if tree := self._tree():
+            status = tree.summary.status
+            orders.spend(session, sum(member.facts.priced_usd for member in tree.walk()))
+        if not orders.finish(session, taken, status := "failed" if refusal else status, refusal):
+            raise Unfinished("the session was submitted again")
+        return status
+
+    def _tree(self) -> Tree | None:
+        log = self.database.store.log_of(self.session)
+        return catalog.tree_of(log) if log else None
+
+    def _host(self, lease: Lease, taken: Taken) -> None:
+        order = taken.order
+        if order.task.session != self.session:
+            raise UsageError("the task names another session than its row does")
+        lease.deliver_mail()
+        if tree := self._tree():
+            for member in tree.summaries():
+                asyncio.run(mail.drain(Path(member.path)))
+            if taken.is_cancelled:
+                control.cancel(Path(tree.summary.path), v.Decider("rule", "fleet"))
+            tree = catalog.tree_of(Path(tree.summary.path))
+            if taken.retry_at is None and not reasons_to_wake(tree):
+                return
+        elif taken.is_cancelled:
+            return
+        clone = projects.clone(self.database, order.task, self.settings.allowed_urls)
+        transfer.attach(self.database, lease, self.session)
+        target, options = self._target(taken, tree, clone)
+        if self.stop.is_set():
+            raise Unfinished("the worker gave the session up")
+        asyncio.run(self._drive(lease, target, options))
+
+    def _target(self, taken: Taken, tree: Tree | None, clone: Path) -> tuple[New | Resume, Options]:
+        order, members = taken.order, tree.walk() if tree else ()
+        is_fresh = taken.retry_at is not None and (not tree or tree.summary.turns <= taken.retry_at)
+        options = Options(
+            flags=order.flags,
+            plan=order.plan and is_fresh,
+            no_wait=order.no_wait,
+            retries=is_fresh,
+            home=self.database.home,
+            confinement=self.confinement,
+            budgets=[BatchBudget(self._orders, self.session, taken.budget_usd, members)],
+        )
+        prompt = self._message(order.prompt) if order.prompt and (is_fresh or not tree) else None
+        if tree:
+            stored = transfer.restore(self.database, self.session, clone)
+            return structs.replace(stored, prompt=prompt), tasks.options_of(order.task, options)
+        new, options = tasks.target_of(order.task, clone, options)
+        run = new.run and new.run._replace(output_schema=order.output_schema)
+        return structs.replace(new, prompt=prompt or new.prompt, run=run), options
+
+    def _message(self, prompt: Prompt) -> v.UserMessage:
+        said = [Text(prompt.text)] if prompt.text else []
+        images = (attachments.save(self.database.store, data, name) for name, data in prompt.images)
+        return v.UserMessage(prompt.id, "user", (*said, *images), Source("user"))
+
+    async def _drive(self, lease: Lease, target: New | Resume, options: Options) -> None:
+        handle = await open_session(target, options, [_Notices(self.session)])
+        # A client that cancelled before the log existed could not send it mail.
+        was_cancelled = self._orders.is_cancelled(self.session)
+        waiting = asyncio.create_task(handle.wait())
+        if was_cancelled:
+            asyncio.get_running_loop().call_soon(waiting.cancel)
+        watches = [asyncio.create_task(one) for one in (self._poll(lease), self._obey(handle))]
+        try:
+            await waiting
+        finally:
+            for watch in watches:
+                watch.cancel()
+        if handle.session.is_suspending:
+            raise Unfinished("the worker gave the session up")
+
+    async def _poll(self, lease: Lease) -> None:
+        for number in count(1):
+            await asyncio.sleep(_POLL)
+            with suppress(WakelineError, OSError):  # An append would meet the same error.
+                await asyncio.to_thread(lease.deliver_mail)
+            if number % _POLLS_FOR_EACH_CHECK == 0 and await asyncio.to_thread(lease.is_lost):
+                return self.stop.set()
+
+    async def _obey(self, handle: SessionHandle) -> None:
+        """This makes no query, so it also works while the database is unreachable."""
+        while not self.stop.is_set():
+            await asyncio.sleep(_POLL / 5)
+        handle.suspend()

@@ -1,0 +1,136 @@
+"""Connects to Temporal, starts or wakes a session's workflow, and describes the queue."""
+
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from datetime import UTC, datetime, timedelta
+from pathlib import Path
+from typing import Self
+
+from msgspec import Struct
+from temporalio.api.enums.v1 import TaskQueueType
+from temporalio.api.taskqueue.v1 import TaskQueue
+from temporalio.api.workflowservice.v1 import DescribeTaskQueueRequest
+from temporalio.client import Client
+from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, TelemetryFilter
+from temporalio.service import RPCError, TLSConfig
+
+from wakeline.events.errors import UsageError, WakelineError
+from wakeline.fleet.workflow import WAKE, WORKFLOW, Hosted
+from wakeline.runtime.config import yamlfile
+from wakeline.runtime.config.schema import FleetSettings, Tls
+
+_PATIENCE = timedelta(seconds=30)
+
+
+class WorkerSeen(Struct):
+    name: str
+    last_seen: datetime
+
+
+class QueueStatus(Struct):
+    address: str
+    namespace: str
+    queue: str
+    workers: list[WorkerSeen]
+    open: int  # the sessions that are queued, running or waiting for a person
+    queued: int
+    oldest_queued_sec: float
+
+
+class Temporal:
+    def __init__(self, client: Client, settings: FleetSettings) -> None:
+        self.client, self._settings = client, settings
+
+    @classmethod
+    async def connect(cls, settings: FleetSettings, home: Path, api_key: str | None) -> Self:
+        tls = _tls_config(settings.tls, home) if isinstance(settings.tls, Tls) else settings.tls
+        quiet = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"))
+        try:
+            client = await Client.connect(
+                settings.address,
+                namespace=settings.namespace,
+                api_key=api_key,
+                tls=tls,
+                connect_timeout=_PATIENCE / 3,
+                runtime=Runtime(telemetry=TelemetryConfig(logging=quiet)),
+            )
+        except (RuntimeError, ValueError) as error:
+            cause = " ".join(str(error).split())
+            cause = cause.replace(api_key, "[key]") if api_key else cause
+            raise WakelineError(
+                f"cannot connect to Temporal at {settings.address} (`fleet.address`): {cause}"
+            ) from None
+        return cls(client, settings)
+
+    async def wake(self, session: str, queue: str) -> None:
+        """Signal the session's workflow, or start one. Temporal makes that a single step."""
+        timeout = self._settings.heartbeat_timeout_sec
+        with self._explaining():
+            await self.client.start_workflow(
+                WORKFLOW,
+                Hosted(session, timeout),
+                id=session,
+                task_queue=queue,
+                start_signal=WAKE,
+                task_timeout=timedelta(seconds=min(timeout, 10)),  # A frozen worker may hold one.
+                rpc_timeout=_PATIENCE,
+            )
+
+    async def status(self) -> QueueStatus:
+        settings, found = self._settings, []
+        name = settings.queue.replace("\\", "\\\\").replace("'", "\\'")
+        with self._explaining():
+            for kind in (
+                TaskQueueType.TASK_QUEUE_TYPE_WORKFLOW,
+                TaskQueueType.TASK_QUEUE_TYPE_ACTIVITY,
+            ):
+                request = DescribeTaskQueueRequest(
+                    namespace=settings.namespace,
+                    task_queue=TaskQueue(name=settings.queue),
+                    task_queue_type=kind,
+                    report_stats=True,
+                )
+                service = self.client.workflow_service
+                found.append(await service.describe_task_queue(request, True, timeout=_PATIENCE))
+            query = f"TaskQueue = '{name}' AND ExecutionStatus = 'Running'"
+            running = await self.client.count_workflows(query, rpc_timeout=_PATIENCE)
+        # A worker with no free slot asks for no activities, but it still asks for workflow tasks.
+        polls = [
+            (poller.identity, poller.last_access_time.ToDatetime(UTC))
+            for one in found
+            for poller in one.pollers
+        ]
+        return QueueStatus(
+            settings.address,
+            settings.namespace,
+            settings.queue,
+            [WorkerSeen(*latest) for latest in dict(sorted(polls)).items()],
+            running.count,
+            sum(one.stats.approximate_backlog_count for one in found),
+            max(one.stats.approximate_backlog_age.ToMilliseconds() for one in found) / 1000,
+        )
+
+    @contextmanager
+    def _explaining(self) -> Iterator[None]:
+        try:
+            yield
+        except RPCError as error:
+            raise WakelineError(f"Temporal at {self._settings.address}: {error}") from None
+
+
+def path_of(name: str, home: Path) -> Path:
+    """A relative path in the config starts at the config's folder."""
+    return home / os.path.expanduser(name)
+
+
+def _tls_config(tls: Tls, home: Path) -> TLSConfig:
+    def read(key: str, name: str | None) -> bytes | None:
+        if name is None:
+            return None
+        data = yamlfile.read(path_of(name, home))
+        if (start := data.find(b"-----BEGIN ")) < 0:
+            raise UsageError(f"`fleet.tls.{key}`: {name} is not a PEM file in ASCII or UTF-8")
+        return data[start:]
+
+    return TLSConfig(read("ca", tls.ca), tls.server_name, read("cert", tls.cert), read("key", tls.key))

@@ -1,0 +1,160 @@
+"""`wakeline fleet worker`: takes sessions from Temporal, and tells it of those that have mail.
+
+Each session has a thread and an event loop of its own, because a commit blocks while the database
+is unreachable. Heartbeats are sent from the main loop, which never waits for the database.
+"""
+
+import asyncio
+import logging
+import signal
+import threading
+from collections.abc import Callable
+from concurrent.futures import Future
+from contextlib import suppress
+from datetime import timedelta
+from functools import partial
+from typing import TypeVar
+
+from temporalio import activity
+from temporalio.exceptions import ApplicationError, ApplicationErrorCategory
+from temporalio.worker import UnsandboxedWorkflowRunner, Worker
+
+from wakeline.events.errors import UsageError, WakelineError
+from wakeline.events.postgres import Database
+from wakeline.fleet.access import Access
+from wakeline.fleet.hosting import Hosting, Unfinished
+from wakeline.fleet.orders import Orders
+from wakeline.fleet.temporal import Temporal
+from wakeline.fleet.workflow import HOST, SessionWorkflow
+from wakeline.runtime.workspace.confinement import Confinement
+from wakeline.tools.system.sandbox.program import Unavailable, find_program
+
+T = TypeVar("T")
+
+_logger = logging.getLogger("wakeline")
+
+_RELAY_POLL = 0.25  # seconds
+_STOP_PATIENCE = 10.0  # seconds; after that, the sessions move as they do when a worker is killed
+
+
+def serve(access: Access, slots: int) -> None:
+    """Work until a signal comes."""
+    if access.config.sandbox == "danger-full-access":
+        raise UsageError("a worker requires the sandbox; its config has `danger-full-access`")
+    try:
+        program = find_program(access.home)
+    except Unavailable as error:
+        raise UsageError(f"a worker requires the sandbox, but {error}") from None
+    if not access.settings.allowed_urls:
+        raise UsageError("list the repositories that this worker may clone in `fleet.allowed_urls`")
+    confinement = Confinement(access.home, access.withdraw(), program)
+    asyncio.run(_FleetWorker(access, access.database(), confinement).run(slots))
+
+
+class _FleetWorker:
+    def __init__(self, access: Access, database: Database, confinement: Confinement) -> None:
+        self._access, self._settings = access, access.settings
+        self._database, self._orders = database, Orders(database)
+        self._new_hosting = partial(Hosting, database, access.settings, confinement)
+        self._hosted: dict[str, tuple[Hosting, asyncio.Future[str]]] = {}
+
+    async def run(self, slots: int) -> None:
+        settings, temporal = self._settings, await self._access.temporal()
+        await temporal.status()  # A wrong namespace or key is reported now, and so is a wrong URL.
+        await _in_thread(self._database.due)
+        worker = Worker(
+            temporal.client,
+            task_queue=settings.queue,
+            workflows=[SessionWorkflow],
+            activities=[self.host],
+            workflow_runner=UnsandboxedWorkflowRunner(),
+            max_concurrent_activities=slots,
+            # A cached workflow is tied to its worker, and would wait for one that has died.
+            max_cached_workflows=0,
+            disable_eager_activity_execution=True,  # It would let a new task jump the queue.
+            max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat_timeout_sec / 4),
+        )
+        stop = asyncio.Event()
+        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
+                asyncio.get_running_loop().add_signal_handler(number, stop.set)
+        working, relay = asyncio.create_task(worker.run()), asyncio.create_task(self._relay(temporal))
+        working.add_done_callback(lambda _: stop.set())
+        name = temporal.client.identity
+        _logger.info("worker %s is ready for %d at a time from `%s`", name, slots, settings.queue)
+        await stop.wait()
+        relay.cancel()
+        if working.done():
+            raise WakelineError(f"Temporal stopped serving this worker: {working.exception()}")
+        _logger.info("handing over %d sessions", len(self._hosted))
+        with suppress(TimeoutError):
+            await asyncio.wait_for(worker.shutdown(), _STOP_PATIENCE)
+            return
+        raise SystemExit(1)  # Temporal or the database does not answer, so nothing is waited for.
+
+    @activity.defn(name=HOST)
+    async def host(self, session: str, cancels: bool) -> str:
+        """No error leaves here with its own text, since Temporal would store that."""
+        try:
+            while session in self._hosted:  # Temporal gave up on an earlier attempt of ours.
+                earlier, ending = self._hosted[session]
+                earlier.stop.set()
+                await _heartbeating(ending)
+            hosting = self._new_hosting(session)
+            ending = _in_thread(partial(hosting.run, cancels))
+            self._hosted[session] = (hosting, ending)
+            ending.add_done_callback(partial(self._report, session))
+            _logger.info("%s: taken", session)
+            try:
+                await _heartbeating(ending)
+            except asyncio.CancelledError:
+                hosting.stop.set()
+                await _heartbeating(ending)
+            return ending.result()
+        except Exception as error:
+            raise ApplicationError(
+                str(error) if isinstance(error, Unfinished) else "the worker failed",
+                category=ApplicationErrorCategory.BENIGN,
+            ) from None
+
+    def _report(self, session: str, ending: asyncio.Future[str]) -> None:
+        del self._hosted[session]
+        _logger.info("%s: %s", session, ending.exception() or ending.result())
+
+    async def _relay(self, temporal: Temporal) -> None:
+        """A mark is cleared only after Temporal has the signal, so none is lost in a crash."""
+        last_trouble = None
+        while True:
+            try:
+                for root, mark in await _in_thread(self._database.due):
+                    if queue := await _in_thread(partial(self._orders.requeue, root)):
+                        await temporal.wake(root, queue)
+                    await _in_thread(partial(self._database.clear_due, root, mark))
+                last_trouble = None
+            except Exception as error:
+                if last_trouble != (last_trouble := str(error)):
+                    _logger.error("answers cannot be passed on: %s", error)
+            await asyncio.sleep(_RELAY_POLL)
+
+
+async def _heartbeating(work: asyncio.Future[str]) -> None:
+    timeout = activity.info().heartbeat_timeout or timedelta(seconds=5)
+    while True:
+        activity.heartbeat()
+        if (await asyncio.wait([work], timeout=timeout.total_seconds() / 5))[0]:
+            return
+
+
+def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
+    """Unlike a pool's thread, this one does not keep the process alive while it is blocked."""
+    result: Future[T] = Future()
+    result.set_running_or_notify_cancel()
+
+    def run() -> None:
+        try:
+            result.set_result(work())
+        except Exception as error:
+            result.set_exception(error)
+
+    threading.Thread(target=run, daemon=True).start()
+    return asyncio.wrap_future(result)

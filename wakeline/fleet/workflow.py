@@ -1,0 +1,63 @@
+"""The one Temporal workflow. Its id is a session's, and its history has only ids and statuses.
+
+Temporal replays this code, so a change must give the same commands for a history that is open.
+"""
+
+import asyncio
+from dataclasses import dataclass
+from datetime import timedelta
+
+from temporalio import workflow
+from temporalio.common import RetryPolicy
+from temporalio.exceptions import ActivityError, is_cancelled_exception
+
+WORKFLOW = "wakeline.session"
+HOST = "wakeline.host"  # the activity; it drives a session until that ends or parks
+WAKE = "wake"  # the signal
+
+_RETRIES = RetryPolicy(timedelta(seconds=0.2), maximum_interval=timedelta(seconds=5))
+_LONGEST = timedelta(days=365)  # Temporal requires a limit, but the heartbeat is the real one.
+
+
+@dataclass
+class Hosted:
+    session: str
+    heartbeat_timeout_sec: float
+
+
+@workflow.defn(name=WORKFLOW)
+class SessionWorkflow:
+    def __init__(self) -> None:
+        self._is_due = False
+
+    @workflow.signal(name=WAKE)
+    def wake(self) -> None:
+        self._is_due = True
+
+    @workflow.run
+    async def run(self, hosted: Hosted) -> str:
+        try:
+            while True:
+                self._is_due = False  # A signal from now on may be too late for this activity.
+                status = await _host(hosted, cancels=False)
+                if status == "waiting":
+                    await workflow.wait_condition(lambda: self._is_due)
+                if not self._is_due:
+                    return status
+                if workflow.info().is_continue_as_new_suggested():
+                    workflow.continue_as_new(hosted)
+        except (asyncio.CancelledError, ActivityError) as error:
+            if is_cancelled_exception(error):  # A queued or parked session has no host to hear it.
+                await _host(hosted, cancels=True)
+            raise
+
+
+async def _host(hosted: Hosted, cancels: bool) -> str:
+    status: str = await workflow.execute_activity(
+        HOST,
+        args=[hosted.session, cancels],
+        start_to_close_timeout=_LONGEST,
+        heartbeat_timeout=timedelta(seconds=hosted.heartbeat_timeout_sec),
+        retry_policy=_RETRIES,
+    )
+    return status
