@@ -1,0 +1,186 @@
+"""Submits tasks to the fleet, and follows them in the mirror. It needs no model and no key."""
+
+import asyncio
+from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+from pathlib import Path
+
+from msgspec import structs
+
+from wakeline.batch import hosting
+from wakeline.batch.executor import Batch, Place, Report, not_started
+from wakeline.batch.task import Task
+from wakeline.events.errors import SessionBusy, UsageError
+from wakeline.events.postgres import Database, Unreachable
+from wakeline.events.store import Store
+from wakeline.fleet import projects
+from wakeline.fleet.access import Access
+from wakeline.fleet.orders import Order, Orders, Prompt, Standing
+from wakeline.projections import catalog
+from wakeline.projections.summary import Summary
+from wakeline.projections.tree import Tree
+from wakeline.runtime.config.providers import SCRIPT
+from wakeline.runtime.setup.options import Options
+from wakeline.runtime.setup.resolve import overlaid
+from wakeline.tools.system.files import workspace_of
+
+_POLL = 0.1  # seconds
+_AT_ONCE = 16  # requests to Temporal
+
+
+def check_not_loosening(options: Options) -> None:
+    """Each worker checks again, against its own config."""
+    flags = options.flags
+    loosening = {
+        "--allow": flags.allow,
+        "--trust": options.trust,
+        "--gate auto": flags.gate_mode == "auto",
+        "--sandbox danger-full-access": flags.sandbox == "danger-full-access",
+    }
+    if given := [flag for flag, is_given in loosening.items() if is_given]:
+        raise UsageError(
+            f"{given[0]} cannot be used on a fleet, where each worker's own config sets the limits"
+        )
+    _check_model(options.model)
+
+
+def _check_model(model: str | None) -> None:
+    provider, _, name = (model or "").strip().partition("/")
+    if provider == SCRIPT:
+        raise UsageError("a script model cannot be sent to a fleet, since it is a file of a worker's")
+    if model is not None and not (provider and name):
+        raise UsageError(f"a model is written PROVIDER/MODEL, not {model!r}")
+
+
+class FleetClient:
+    """It is also the executor of a batch. `options` hold for every task that it submits."""
+
+    def __init__(
+        self, access: Access, database: Database, options: Options, notify: Callable[[str], None]
+    ) -> None:
+        check_not_loosening(options)
+        self._access, self._database, self._orders = access, database, Orders(database)
+        self._options, self._notify, self._queue = options, notify, access.settings.queue
+
+    def locate(self, project: str, ref: str | None) -> Place:
+        found, folder = projects.resolve(project, ref, self._notify), Path(project)
+        is_checkout = folder.is_absolute() and folder.is_dir()
+        inside = folder.relative_to(workspace_of(folder)).parts if is_checkout else ()
+        return Place(*found, "/".join(inside))
+
+    def check(self, task: Task) -> Sequence[str]:
+        _check_model(task.model)
+        return ()
+
+    def store(self) -> Store:
+        self._database.pull()
+        return self._database.store
+
+    def submitted(self) -> Sequence[str]:
+        return self._orders.of_batches()
+
+    async def run(self, batch: Batch, report: Report) -> None:
+        temporal, orders = await self._access.temporal(), self._orders
+        known = orders.standings([task.session for task in batch.tasks])
+        orders.set_budget(batch.name, batch.budget_usd)
+        flags = structs.replace(self._options.flags, budget_usd=None)  # It is not a task's own.
+        room = asyncio.Semaphore(_AT_ONCE)
+
+        async def submit(task: Task) -> None:
+            async with room:
+                tree, standing = batch.stored.get(task.session), known.get(task.session)
+                if standing is None:
+                    orders.add(Order(task, flags), self._queue, batch.budget_usd)
+                elif standing.state == "ended":
+                    if not (hosting.can_go_on(tree) if tree else standing.refusal):
+                        return
+                    turns = tree.summary.turns if tree else 0
+                    orders.renew(Order(task, flags), self._queue, turns)
+                await temporal.wake(task.session, self._queue)
+
+        await _uninterrupted(asyncio.gather(*map(submit, batch.tasks)))
+        async for summary in self.follow(batch.tasks):
+            report(summary)
+
+    async def submit(self, order: Order) -> None:
+        temporal = await self._access.temporal()
+        self._orders.add(order, self._queue)
+        await _uninterrupted(temporal.wake(order.task.session, self._queue))
+
+    async def resume(self, session: str, prompt: Prompt | None) -> Task:
+        """Have a worker try a session again, with this client's options over those that it had."""
+        old, options = self._orders.order_of(session), self._options
+        if old is None:
+            raise UsageError(f"{session} was not submitted to the fleet; resume its root session")
+        tree = self._tree(session)
+        if tree and tree.summary.status == "running":
+            raise SessionBusy(f"{session} is at work; `wakeline message` gives it a further prompt")
+        if prompt and not tree:
+            raise UsageError(f"{session} has not started yet; resume it without a prompt")
+        if prompt and tree and tree.summary.kind == "run":
+            raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
+        model, role = options.model or old.task.model, options.flags.role or old.task.role
+        order = structs.replace(
+            old,
+            task=structs.replace(old.task, model=model, role=role),
+            flags=overlaid(old.flags, options.flags),
+            prompt=prompt or old.prompt,
+            plan=options.plan or (old.plan and not tree),
+            no_wait=options.no_wait,
+        )
+        temporal = await self._access.temporal()
+        self._orders.renew(order, self._queue, tree.summary.turns if tree else 0)
+        await _uninterrupted(temporal.wake(session, self._queue))
+        return order.task
+
+    async def follow(self, tasks: Sequence[Task]) -> AsyncIterator[Summary]:
+        """Yield the tasks' summaries as they go on, until no worker has any more to do for them."""
+        by_id, seen = {task.session: task for task in tasks}, dict[str, Standing]()
+        left, was_down = list(by_id), False
+        while left:
+            try:
+                standings = self._orders.standings(left)
+                news = [
+                    self._summary(by_id[session], standing)
+                    for session, standing in standings.items()
+                    if standing.state == "running" or seen.get(session) != standing
+                ]
+            except Unreachable as error:
+                if not was_down:
+                    self._notify(f"{error}; trying again")
+                was_down = True
+            else:
+                seen, was_down = standings, False
+                for summary in news:
+                    yield summary
+                left = [s for s, one in seen.items() if one.state != "ended" or one.is_waiting]
+                is_parked = all(seen[session].state == "ended" for session in left)
+                if is_parked and not (left and self._options.wait_for_approval):
+                    return
+            await asyncio.sleep(_POLL)
+
+    def _tree(self, session: str) -> Tree | None:
+        self._database.pull(session)
+        log = self._database.store.log_of(session)
+        return catalog.tree_of(log) if log else None
+
+    def _summary(self, task: Task, standing: Standing) -> Summary:
+        tree, has_ended = self._tree(task.session), standing.state == "ended"
+        summary = tree.summary if tree else not_started(task)
+        if has_ended and standing.refusal:
+            return structs.replace(summary, status="failed", detail=standing.refusal)
+        if has_ended and not tree:
+            return structs.replace(summary, status="cancelled")
+        if not has_ended and summary.status in ("failed", "paused", "crashed"):
+            status = "running" if standing.state == "running" else "queued"
+            return structs.replace(summary, status=status, detail=None)
+        return summary
+
+
+async def _uninterrupted(work: Awaitable[object]) -> None:
+    """A first Ctrl-C waits for this, so that no stored task is left without its workflow."""
+    future = asyncio.ensure_future(work)
+    try:
+        await asyncio.shield(future)
+    except asyncio.CancelledError:
+        await future
+        raise
