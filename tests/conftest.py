@@ -4,6 +4,7 @@ from pathlib import Path
 
 import pytest
 
+from support.fleet import fleet, temporal  # noqa: F401
 from support.harness import Harness
 from support.postgres import database_url, postgres  # noqa: F401
 

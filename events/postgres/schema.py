@@ -60,6 +60,24 @@ MIGRATIONS = (
         data bytea NOT NULL
     );
     CREATE INDEX ON wakeline.mail (root);
+
+    -- What was submitted, from before its session has a log. See fleet/orders.py.
+    CREATE TABLE wakeline.orders (
+        session text PRIMARY KEY,
+        queue text NOT NULL,
+        body bytea NOT NULL,
+        state text NOT NULL DEFAULT 'queued',
+        version bigint NOT NULL DEFAULT 0,
+        retry_at bigint DEFAULT 0,
+        is_cancelled boolean NOT NULL DEFAULT false,
+        failures integer NOT NULL DEFAULT 0,
+        status text,
+        refusal text,
+        batch text,
+        budget_usd double precision,  -- of the whole batch
+        spent_usd double precision NOT NULL DEFAULT 0
+    );
+    CREATE INDEX ON wakeline.orders (batch);
     """,
 )
 

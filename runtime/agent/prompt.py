@@ -54,7 +54,7 @@ class PromptBuilder:
     def __post_init__(self) -> None:
         place = self.workspace
         hidden = HiddenPaths(self.sandbox.hidden_paths, place.roots)
-        self.instructions = InstructionLoader(place.user_home, place.root, place.cwd, hidden)
+        self.instructions = InstructionLoader(place.home, place.root, place.cwd, hidden)
         self._skills = SkillCatalog(self.session, self.library) if self.library else None
         if self.library:
             self.instructions.follow_imports(self.library.privacy, self.session.notify_once)

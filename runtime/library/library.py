@@ -27,7 +27,7 @@ class Library:
 
     def refresh(self) -> Contents:
         found = Contents()
-        for folder in folders(self.privacy.roots, self.privacy.place.user_home):
+        for folder in folders(self.privacy.roots, self.privacy.place.home):
             from wakeline.runtime.library import scan
 
             scan.add(found, folder, self.privacy)
@@ -45,7 +45,7 @@ class Library:
         A link may lead to a folder that holds far more than a skill, and that stays closed.
         """
         place = self.privacy.place
-        wide = (Path.home().resolve(), place.user_home, *self.privacy.roots)
+        wide = (Path.home().resolve(), place.home, *self.privacy.roots)
         found = filter(None, (one.folder for one in self.contents.prompts.values()))
         outside = (folder for folder in found if not is_under(folder, place.root))
         return [folder for folder in outside if not any(is_under(one, folder) for one in wide)]

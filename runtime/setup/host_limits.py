@@ -37,10 +37,9 @@ def _problem(setup: Setup) -> str | None:
         return f"its budget of ${asked:g} is above the worker's `budget_usd` of ${limit:g}"
     if setup.model.route.provider == providers.SCRIPT and not _is_configured(setup):
         return "a script model is a file of the worker's, so only its config can name one"
-    folders = (place.home / "worktrees", place.home / "clones")
     for path in (place.cwd, place.root, place.project):
-        if not any(is_under(path.resolve(), folder) for folder in folders):
-            return f"it would work in {path}, outside the worker's clones and worktrees"
+        if not (place.movable and is_under(path.resolve(), place.movable.worktrees)):
+            return f"it would work in {path}, outside the folder that the worker made for it"
     return None
 
 

@@ -41,7 +41,7 @@ class Options:
     mcp_servers: Mapping[str, McpServer] = field(default_factory=dict)
     # The servers, if the caller has started them ahead of the session. The session closes them.
     started_servers: "McpServers | None" = None
-    # With this, the config is that of its home, and nothing can loosen it.
+    # With this, nothing can loosen the config, and some paths are kept from every program.
     confinement: "Confinement | None" = None
     after_tool: AfterTool | None = None
     movable: Movable | None = None

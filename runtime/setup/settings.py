@@ -132,8 +132,7 @@ class Setup:
 
     @property
     def saved_prefixes(self) -> SavedPrefixes:
-        """On a worker, an approval saves its rules in the mirror, where they have no effect."""
-        return SavedPrefixes(self.workspace.user_home, self.workspace.project)
+        return SavedPrefixes(self.workspace.home, self.workspace.project)
 
     @property
     def built_ins(self) -> v.BuiltIns:

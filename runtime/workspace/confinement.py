@@ -13,7 +13,7 @@ from wakeline.tools.system.sandbox.repository import git_paths
 class Confinement(NamedTuple):
     """No flag, setting or approval opens these paths. All of them are real paths."""
 
-    home: Path  # It has the machine's config, roles and trust, and holds the session's own home.
+    home: Path  # wakeline's; the session's own workspace is the only part that is open
     secrets: Sequence[Path]
     program: str  # bubblewrap
 

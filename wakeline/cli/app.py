@@ -20,6 +20,7 @@ GROUPS = {
     ),
     "Test agents": "rerun fork diff mock",
     "Steer a session": "inbox approve deny message steer cancel",
+    "Run many tasks": "fleet",
     "Set up": "init trust config permissions doctor sightline clean",
     "Connect other programs": "acp mcp",
 }

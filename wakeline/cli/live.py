@@ -6,6 +6,7 @@ from typing import Literal, TextIO
 from wakeline.cli import terminal
 from wakeline.cli.views.sessions import how_to_answer, question_lines, what_next
 from wakeline.events import vocabulary as v
+from wakeline.events.storage import remote_of
 from wakeline.projections import jobs
 from wakeline.projections.catalog import tree_of
 from wakeline.projections.family import NOTICE_KIND
@@ -170,6 +171,8 @@ def report(summary: Summary, command: str = "resume") -> None:
     for question in summary.questions:
         for row, style in question_lines(question, summary, "yellow"):
             terminal.note(row, style)
+    if not summary.path or remote_of(Path(summary.path)):
+        return _report_for_fleet(summary, facts)
     if summary.branch:
         terminal.note(f"on the branch {summary.branch}, in {summary.worktree}", "dim")
     terminal.note(" · ".join([*facts, summary.id]), "dim")
@@ -182,3 +185,19 @@ def report(summary: Summary, command: str = "resume") -> None:
             terminal.note(line, "dim")
     elif summary.status != "completed" or command != "resume":
         terminal.note(f"go on with: wakeline {command} {summary.id}", "dim")
+    return None
+
+
+def _report_for_fleet(summary: Summary, facts: list[str]) -> None:
+    """Its worktree was on a worker, and every command needs the database."""
+    from wakeline.cli.databases import root_flag
+
+    terminal.note(" · ".join([*facts, summary.id]), "dim")
+    root = root_flag(Path(summary.path)) or " --root URL"
+    if summary.questions:
+        terminal.note(how_to_answer(summary.questions[0], root))
+    elif summary.status == "completed":
+        merge = f"wakeline merge {summary.id}{root}"
+        terminal.note(f"bring its work into your checkout with: {merge}", "dim")
+    else:
+        terminal.note(f"go on with: wakeline resume {summary.id} --fleet", "dim")

@@ -27,7 +27,7 @@ from wakeline.tools.system.files import spelt
 with from_extra("fleet", "a fleet"):
     from wakeline.events.postgres import Database
     from wakeline.fleet.access import Access
-    from wakeline.fleet.client import FleetClient, check_not_loosening
+    from wakeline.fleet.client import FleetClient, check_not_loosening, summary_of
     from wakeline.fleet.orders import Order, Orders, Prompt
 
 _PATIENCE = 2.0  # seconds that a submission waits for a database that does not answer
@@ -152,8 +152,6 @@ def _watch(
                 say_how_to_cancel(client, session)
             raise
         code = foreground.conclude(summary, as_json and not events)
-        if not summary.path:
-            terminal.note(f"try it again with: wakeline resume {session} --fleet", "dim")
         if printer:
             printer.finish(summary, as_json)
     return code

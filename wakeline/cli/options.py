@@ -137,6 +137,7 @@ Trust = Annotated[
 Wait = Annotated[
     bool, Option("--wait-for-approval", help="Without a terminal, stay up until someone answers.")
 ]
+Fleet = Annotated[bool, Option("--fleet", help="Run it on a worker of the fleet, and follow it.")]
 Worktree = Annotated[bool, Option("--worktree", help="Work on a new branch, in a git worktree.")]
 Plan = Annotated[bool, Option("--plan", help="Stay read-only until you approve the model's plan.")]
 NoWait = Annotated[

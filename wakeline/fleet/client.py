@@ -58,7 +58,7 @@ class FleetClient:
         self, access: Access, database: Database, options: Options, notify: Callable[[str], None]
     ) -> None:
         check_not_loosening(options)
-        self._access, self._database, self._orders = access, database, Orders(database)
+        self._access, self.database, self._orders = access, database, Orders(database)
         self._options, self._notify, self._queue = options, notify, access.settings.queue
 
     def locate(self, project: str, ref: str | None) -> Place:
@@ -72,11 +72,11 @@ class FleetClient:
         return ()
 
     def store(self) -> Store:
-        self._database.pull()
-        return self._database.store
+        self.database.pull()
+        return self.database.store
 
     def submitted(self) -> Sequence[str]:
-        return self._orders.of_batches()
+        return self._orders.one_of_each_batch()
 
     async def run(self, batch: Batch, report: Report) -> None:
         temporal, orders = await self._access.temporal(), self._orders
@@ -101,10 +101,11 @@ class FleetClient:
         async for summary in self.follow(batch.tasks):
             report(summary)
 
-    async def submit(self, order: Order) -> None:
+    async def submit(self, order: Order) -> Task:
         temporal = await self._access.temporal()
         self._orders.add(order, self._queue)
         await _uninterrupted(temporal.wake(order.task.session, self._queue))
+        return order.task
 
     async def resume(self, session: str, prompt: Prompt | None) -> Task:
         """Have a worker try a session again, with this client's options over those that it had."""
@@ -140,7 +141,7 @@ class FleetClient:
             try:
                 standings = self._orders.standings(left)
                 news = [
-                    self._summary(by_id[session], standing)
+                    summary_of(by_id[session], standing, self._tree(session))
                     for session, standing in standings.items()
                     if standing.state == "running" or seen.get(session) != standing
                 ]
@@ -159,21 +160,21 @@ class FleetClient:
             await asyncio.sleep(_POLL)
 
     def _tree(self, session: str) -> Tree | None:
-        self._database.pull(session)
-        log = self._database.store.log_of(session)
+        self.database.pull(session)
+        log = self.database.store.log_of(session)
         return catalog.tree_of(log) if log else None
 
-    def _summary(self, task: Task, standing: Standing) -> Summary:
-        tree, has_ended = self._tree(task.session), standing.state == "ended"
-        summary = tree.summary if tree else not_started(task)
-        if has_ended and standing.refusal:
-            return structs.replace(summary, status="failed", detail=standing.refusal)
-        if has_ended and not tree:
-            return structs.replace(summary, status="cancelled")
-        if not has_ended and summary.status in ("failed", "paused", "crashed"):
-            status = "running" if standing.state == "running" else "queued"
-            return structs.replace(summary, status=status, detail=None)
-        return summary
+
+def summary_of(task: Task, standing: Standing, tree: Tree | None) -> Summary:
+    """The log knows nothing of a refusal, or of a wait for another worker."""
+    summary, has_ended = tree.summary if tree else not_started(task), standing.state == "ended"
+    if has_ended and standing.refusal:
+        return structs.replace(summary, status="failed", detail=standing.refusal)
+    if not tree and standing.status == "cancelled":
+        return structs.replace(summary, status="cancelled")
+    if not has_ended and summary.status in ("failed", "paused", "crashed"):
+        return structs.replace(summary, status="queued", detail=None)
+    return summary
 
 
 async def _uninterrupted(work: Awaitable[object]) -> None:

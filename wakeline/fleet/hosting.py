@@ -100,28 +100,26 @@ class Hosting:
         return catalog.tree_of(log) if log else None
 
     def _host(self, lease: Lease, taken: Taken) -> None:
-        order = taken.order
+        order, database = taken.order, self.database
         if order.task.session != self.session:
             raise UsageError("the task names another session than its row does")
-        lease.deliver_mail()
-        if tree := self._tree():
-            for member in tree.summaries():
-                asyncio.run(mail.drain(Path(member.path)))
-            if taken.is_cancelled:
-                control.cancel(Path(tree.summary.path), v.Decider("rule", "fleet"))
-            tree = catalog.tree_of(Path(tree.summary.path))
-            if taken.retry_at is None and not reasons_to_wake(tree):
-                return
-        elif taken.is_cancelled:
+        asyncio.run(mail.deliver(lease))
+        if taken.is_cancelled and (log := database.store.log_of(self.session)):
+            control.cancel(log, v.Decider("rule", "fleet"))
+        if (tree := self._tree()) is None and taken.is_cancelled:
             return
-        clone = projects.clone(self.database, order.task, self.settings.allowed_urls)
-        transfer.attach(self.database, lease, self.session)
-        target, options = self._target(taken, tree, clone)
-        if self.stop.is_set():
-            raise Unfinished("the worker gave the session up")
-        asyncio.run(self._drive(lease, target, options))
+        if tree and taken.retry_at is None and not reasons_to_wake(tree):
+            return
+        with (
+            projects.clone(database, order.task, self.settings.allowed_urls) as checkout,
+            transfer.attach(database, lease, self.session, checkout) as movable,
+        ):
+            target, options = self._target(taken, tree, checkout)
+            if self.stop.is_set():
+                raise Unfinished("the worker gave the session up")
+            asyncio.run(self._drive(lease, target, replace(options, movable=movable)))
 
-    def _target(self, taken: Taken, tree: Tree | None, clone: Path) -> tuple[New | Resume, Options]:
+    def _target(self, taken: Taken, tree: Tree | None, checkout: Path) -> tuple[New | Resume, Options]:
         order, members = taken.order, tree.walk() if tree else ()
         is_fresh = taken.retry_at is not None and (not tree or tree.summary.turns <= taken.retry_at)
         options = Options(
@@ -129,15 +127,13 @@ class Hosting:
             plan=order.plan and is_fresh,
             no_wait=order.no_wait,
             retries=is_fresh,
-            home=self.database.home,
             confinement=self.confinement,
             budgets=[BatchBudget(self._orders, self.session, taken.budget_usd, members)],
         )
         prompt = self._message(order.prompt) if order.prompt and (is_fresh or not tree) else None
-        if tree:
-            stored = transfer.restore(self.database, self.session, clone)
+        if stored := transfer.restore(self.database, self.session, checkout):
             return structs.replace(stored, prompt=prompt), tasks.options_of(order.task, options)
-        new, options = tasks.target_of(order.task, clone, options)
+        new, options = tasks.target_of(order.task, checkout, options)
         run = new.run and new.run._replace(output_schema=order.output_schema)
         return structs.replace(new, prompt=prompt or new.prompt, run=run), options
 
@@ -166,7 +162,8 @@ class Hosting:
         for number in count(1):
             await asyncio.sleep(_POLL)
             with suppress(WakelineError, OSError):  # An append would meet the same error.
-                await asyncio.to_thread(lease.deliver_mail)
+                for log in await asyncio.to_thread(lease.deliver_mail):
+                    await mail.drain(log)  # This is for a child that is not open.
             if number % _POLLS_FOR_EACH_CHECK == 0 and await asyncio.to_thread(lease.is_lost):
                 return self.stop.set()
 

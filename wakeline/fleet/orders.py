@@ -39,6 +39,10 @@ class Standing(NamedTuple):
     status: str | None  # as the last worker left it
     refusal: str | None  # why that worker could not open the session
 
+    @property
+    def is_waiting(self) -> bool:
+        return self.status == "waiting"
+
 
 class Taken(NamedTuple):
     version: int  # It rises whenever the row is taken or submitted again.
@@ -61,7 +65,7 @@ class Orders:
     def add(self, order: Order, queue: str, budget_usd: float | None = None) -> None:
         """This leaves a session that was submitted before as it is."""
         self._query(
-            "INSERT INTO orders (session, queue, body, batch, budget_usd)"
+            "INSERT INTO wakeline.orders (session, queue, body, batch, budget_usd)"
             " VALUES (%s, %s, %s, %s, %s) ON CONFLICT DO NOTHING",
             *(order.task.session, queue, msgspec.json.encode(order), order.task.batch, budget_usd),
         )
@@ -69,8 +73,8 @@ class Orders:
     def renew(self, order: Order, queue: str, turns: int) -> None:
         """Ask for another try at a session that has had this many turns."""
         self._query(
-            "UPDATE orders SET body = %s, queue = %s, retry_at = %s, version = version + 1,"
-            " state = 'queued', refusal = NULL, is_cancelled = false, failures = 0"
+            "UPDATE wakeline.orders SET body = %s, queue = %s, retry_at = %s, version = version + 1,"
+            " state = 'queued', status = NULL, refusal = NULL, is_cancelled = false, failures = 0"
             " WHERE session = %s",
             *(msgspec.json.encode(order), queue, turns, order.task.session),
         )
@@ -78,14 +82,14 @@ class Orders:
     def requeue(self, session: str) -> str | None:
         """Returns the session's queue, if it was ever submitted."""
         rows = self._query(
-            "UPDATE orders SET state = 'queued' WHERE session = %s RETURNING queue", session
+            "UPDATE wakeline.orders SET state = 'queued' WHERE session = %s RETURNING queue", session
         )
         return rows[0][0] if rows else None
 
     def cancel(self, session: str) -> bool:
         """Withdraw what no worker has begun. Returns whether the order was still open."""
         rows = self._query(
-            "UPDATE orders SET is_cancelled = true, retry_at = NULL, status = 'cancelled',"
+            "UPDATE wakeline.orders SET is_cancelled = true, retry_at = NULL, status = 'cancelled',"
             " state = CASE version WHEN 0 THEN 'ended' ELSE state END"
             " WHERE session = %s AND state <> 'ended' RETURNING 1",
             session,
@@ -93,19 +97,24 @@ class Orders:
         return bool(rows)
 
     def is_cancelled(self, session: str) -> bool:
-        return bool(self._query("SELECT 1 FROM orders WHERE session = %s AND is_cancelled", session))
+        return bool(self._query("SELECT 1 FROM wakeline.orders WHERE session = %s AND is_cancelled", session))
 
     def matching(self, part: str) -> list[str]:
-        rows = self._query("SELECT session FROM orders WHERE strpos(session, %s) > 0 LIMIT 2", part)
+        statement = "SELECT session FROM wakeline.orders WHERE strpos(session, %s) > 0 LIMIT 2"
+        rows = self._query(statement, part)
+        return [session for (session,) in rows]
+
+    def one_of_each_batch(self) -> list[str]:
+        rows = self._query("SELECT min(session) FROM wakeline.orders WHERE batch <> '' GROUP BY batch")
         return [session for (session,) in rows]
 
     def order_of(self, session: str) -> Order | None:
-        rows = self._query("SELECT body FROM orders WHERE session = %s", session)
+        rows = self._query("SELECT body FROM wakeline.orders WHERE session = %s", session)
         return _decode(rows[0][0]) if rows else None
 
     def standings(self, sessions: Sequence[str]) -> dict[str, Standing]:
         rows = self._query(
-            "SELECT session, state, status, refusal FROM orders WHERE session = ANY(%s)",
+            "SELECT session, state, status, refusal FROM wakeline.orders WHERE session = ANY(%s)",
             list(sessions),
         )
         return {session: Standing(*rest) for session, *rest in rows}
@@ -113,7 +122,7 @@ class Orders:
     def take(self, session: str) -> Taken | None:
         """Returns None if there is nothing to do."""
         rows = self._query(
-            "UPDATE orders SET state = 'running', version = version + 1"
+            "UPDATE wakeline.orders SET state = 'running', version = version + 1"
             " WHERE session = %s AND state <> 'ended'"
             " RETURNING version, body, retry_at, is_cancelled, batch, budget_usd, failures",
             session,
@@ -123,7 +132,7 @@ class Orders:
     def finish(self, session: str, taken: Taken, status: str, refusal: str | None) -> bool:
         """Returns False if the row was taken or renewed since. One that was requeued stays so."""
         rows = self._query(
-            "UPDATE orders SET status = %s, refusal = %s, retry_at = NULL, is_cancelled = false,"
+            "UPDATE wakeline.orders SET status = %s, refusal = %s, retry_at = NULL, is_cancelled = false,"
             " failures = 0, state = CASE state WHEN 'queued' THEN state ELSE 'ended' END"
             " WHERE session = %s AND version = %s RETURNING 1",
             *(status, refusal, session, taken.version),
@@ -131,16 +140,17 @@ class Orders:
         return bool(rows)
 
     def count_failure(self, session: str, taken: Taken) -> None:
-        self._query("UPDATE orders SET failures = %s WHERE session = %s", taken.failures + 1, session)
+        statement = "UPDATE wakeline.orders SET failures = %s WHERE session = %s"
+        self._query(statement, taken.failures + 1, session)
 
     def set_budget(self, batch: str, budget_usd: float | None) -> None:
-        self._query("UPDATE orders SET budget_usd = %s WHERE batch = %s", budget_usd, batch)
+        self._query("UPDATE wakeline.orders SET budget_usd = %s WHERE batch = %s", budget_usd, batch)
 
     def spend(self, session: str, usd: float) -> tuple[float, float | None]:
         """Record a tree's cost. Returns what the rest of its batch has cost, and the budget."""
         ((others, limit),) = self._query(
-            "UPDATE orders AS own SET spent_usd = greatest(spent_usd, %s) WHERE session = %s"
-            " RETURNING (SELECT coalesce(sum(spent_usd), 0) FROM orders"
+            "UPDATE wakeline.orders AS own SET spent_usd = greatest(spent_usd, %s) WHERE session = %s"
+            " RETURNING (SELECT coalesce(sum(spent_usd), 0) FROM wakeline.orders"
             " WHERE batch = own.batch AND session <> own.session), budget_usd",
             *(usd, session),
         )

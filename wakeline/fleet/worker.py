@@ -6,11 +6,11 @@ is unreachable. Heartbeats are sent from the main loop, which never waits for th
 
 import asyncio
 import logging
+import os
 import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
-from contextlib import suppress
 from datetime import timedelta
 from functools import partial
 from typing import TypeVar
@@ -37,8 +37,8 @@ _RELAY_POLL = 0.25  # seconds
 _STOP_PATIENCE = 10.0  # seconds; after that, the sessions move as they do when a worker is killed
 
 
-def serve(access: Access, slots: int) -> None:
-    """Work until a signal comes."""
+def serve(access: Access, slots: int) -> int:
+    """Work until a signal comes, and return the exit code."""
     if access.config.sandbox == "danger-full-access":
         raise UsageError("a worker requires the sandbox; its config has `danger-full-access`")
     try:
@@ -48,7 +48,8 @@ def serve(access: Access, slots: int) -> None:
     if not access.settings.allowed_urls:
         raise UsageError("list the repositories that this worker may clone in `fleet.allowed_urls`")
     confinement = Confinement(access.home, access.withdraw(), program)
-    asyncio.run(_FleetWorker(access, access.database(), confinement).run(slots))
+    with access.database() as database:
+        return asyncio.run(_FleetWorker(access, database, confinement).run(slots))
 
 
 class _FleetWorker:
@@ -58,7 +59,7 @@ class _FleetWorker:
         self._new_hosting = partial(Hosting, database, access.settings, confinement)
         self._hosted: dict[str, tuple[Hosting, asyncio.Future[str]]] = {}
 
-    async def run(self, slots: int) -> None:
+    async def run(self, slots: int) -> int:
         settings, temporal = self._settings, await self._access.temporal()
         await temporal.status()  # A wrong namespace or key is reported now, and so is a wrong URL.
         await _in_thread(self._database.due)
@@ -87,10 +88,13 @@ class _FleetWorker:
         if working.done():
             raise WakelineError(f"Temporal stopped serving this worker: {working.exception()}")
         _logger.info("handing over %d sessions", len(self._hosted))
-        with suppress(TimeoutError):
-            await asyncio.wait_for(worker.shutdown(), _STOP_PATIENCE)
-            return
-        raise SystemExit(1)  # Temporal or the database does not answer, so nothing is waited for.
+        self._database.stop_waiting()
+        for hosting, _ in self._hosted.values():
+            hosting.stop.set()
+        if (await asyncio.wait([asyncio.create_task(worker.shutdown())], timeout=_STOP_PATIENCE))[1]:
+            _logger.error("the sessions could not be handed over; they move after the time-out")
+            os._exit(1)  # A clean exit would wait for Temporal. The sandboxes end with the process.
+        return 0
 
     @activity.defn(name=HOST)
     async def host(self, session: str, cancels: bool) -> str:

@@ -7,7 +7,7 @@ from typer import Argument, Option
 
 from wakeline.cli import options, terminal
 from wakeline.events.errors import UsageError
-from wakeline.events.storage import refuse_if_mirrored
+from wakeline.events.storage import refuse_if_mirrored, remote_of
 
 
 def resume(
@@ -35,6 +35,7 @@ def resume(
     wait: options.Wait = False,
     no_wait: options.NoWait = False,
     root: options.Root = None,
+    fleet: options.Fleet = False,
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
@@ -52,18 +53,26 @@ def resume(
     is_plain = not (stdin or cwd or json or events or images or no_wait or prompt is not None)
     can_converse = is_plain and terminal.is_interactive()
     if session is None:
-        if root or not can_converse:
+        if root or fleet or not can_converse:
             raise UsageError("name a SESSION, such as `here`; `wakeline ls` lists them")
         return foreground.converse(chosen, None, coding=True, picks=True)
+
+    def read_text() -> str | None:
+        if prompt is not None or stdin:
+            return read_prompt("-" if prompt is None else prompt, stdin)
+        warn_of_unread_input()
+        return None
+
+    if fleet or (root and remote_of(root)):
+        if cwd:
+            raise UsageError("--cwd cannot be used on a fleet, where the worker chooses the folder")
+        from wakeline.cli import on_fleet
+
+        return on_fleet.resume(root, session, read_text(), images, chosen, json, events)
     path = lookup.for_writing(root, session)
     refuse_if_mirrored(path)
     if can_converse and foreground.is_coding_conversation(path):
         return foreground.converse(chosen, path, coding=True)
-    text = None
-    if prompt is not None or stdin:
-        text = read_prompt("-" if prompt is None else prompt, stdin)
-    else:
-        warn_of_unread_input()
-    said = with_images(text, images, path)
+    said = with_images(read_text(), images, path)
     target = Resume(path, said, cwd and cwd.expanduser().resolve())
     return foreground.host(target, chosen, json, events)

@@ -24,6 +24,7 @@ def run(
     trust: options.Trust = False,
     wait: options.Wait = False,
     no_wait: options.NoWait = False,
+    fleet: options.Fleet = False,
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
@@ -42,5 +43,9 @@ def run(
     chosen = foreground.options(
         *terms, plan=plan, trust=trust, worktree=worktree, wait_for_approval=wait, no_wait=no_wait
     )
+    if fleet:
+        from wakeline.cli import on_fleet
+
+        return on_fleet.start(read_prompt(prompt, stdin), chosen, json, events, images=images)
     text = with_images(read_prompt(prompt, stdin), images)
     return foreground.host(New(Path.cwd(), text), chosen, json, events)

@@ -23,6 +23,7 @@ def start(
     max_steps: options.MaxSteps = None,
     trust: options.Trust = False,
     wait: options.Wait = False,
+    fleet: options.Fleet = False,
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
@@ -36,4 +37,10 @@ def start(
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     schema = foreground.read_schema(output_schema) if output_schema else None
     order = RunRequest(workflow, read_prompt(request, stdin), schema)
+    if fleet:
+        from wakeline.cli import on_fleet
+
+        return on_fleet.start(
+            order.request, chosen, json, events, workflow=workflow, output_schema=schema
+        )
     return foreground.host(New(Path.cwd(), None, order), chosen, json, events)
