@@ -75,7 +75,9 @@ def resolve(
     if not offline:
         _check_model(model, role, loaded, options)
     in_worktree = worktree_of is not None or bool(origin and origin.in_worktree)
-    place = Workspace(workspace, cwd, project, options.home, in_worktree, options.movable, confinement)
+    place = Workspace(
+        workspace, cwd, project, options.home, in_worktree, options.movable, confinement
+    )
     sandbox = _sandbox(ToolPolicy(role, (), config, origin), workspace)
     sandbox = sandbox._replace(guarded=loaded.guarded_files(project))
     built_in = registry.built_in_names(options.tools)

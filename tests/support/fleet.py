@@ -13,7 +13,6 @@ import pytest
 from support.harness import Harness, until
 from support.peers import missing
 from support.postgres import PROGRAMS, free_port
-from wakeline.events.postgres import Database
 from wakeline.testing.harness import MODEL
 
 URL_VARIABLE = "WAKELINE_DATABASE_URL"
@@ -121,6 +120,8 @@ class Fleet:
     """
 
     def __init__(self, client, temporal, database_url, heartbeat=3):
+        from wakeline.events.postgres import Database  # Most test processes need no psycopg.
+
         self.client, self.temporal, self.url = client, temporal, database_url
         self.repository = client.root / "project.git"
         self.settings = {

@@ -170,7 +170,10 @@ class Server:
         if definition.command:
             noise = "prints output that is not MCP, which is ignored"
             self._process = ServerProcess(lambda: self.tell(noise))
-            argv, env = [*launch.wrapper, definition.command, *definition.args], {**launch.env, **definition.env}
+            argv, env = (
+                [*launch.wrapper, definition.command, *definition.args],
+                {**launch.env, **definition.env},
+            )
             await stack.enter_async_context(self._process.running(argv, launch.cwd, env))
 
     async def _stay_connected(self) -> None:

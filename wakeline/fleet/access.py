@@ -77,7 +77,9 @@ class Access:
             is_usual = name.startswith(("PG", "TEMPORAL_")) and name not in _SERVICE_FILES
             if is_usual or name in (settings.database_url_env, settings.api_key_env):
                 del os.environ[name]
-        named = [str(one.get(key, "")) for one in (given, implied) for key in ("passfile", "sslkey")]
+        named = [
+            str(one.get(key, "")) for one in (given, implied) for key in ("passfile", "sslkey")
+        ]
         named += [*_USUAL_SECRETS, *(os.environ.get(name, "") for name in _SERVICE_FILES)]
         where = implied | given
         hosts = (host for host in str(where.get("host") or "/tmp").split(",") if host[:1] == "/")

@@ -46,7 +46,9 @@ def check_not_loosening(options: Options) -> None:
 def _check_model(model: str | None) -> None:
     provider, _, name = (model or "").strip().partition("/")
     if provider == SCRIPT:
-        raise UsageError("a script model cannot be sent to a fleet, since it is a file of a worker's")
+        raise UsageError(
+            "a script model cannot be sent to a fleet, since it is a file of a worker's"
+        )
     if model is not None and not (provider and name):
         raise UsageError(f"a model is written PROVIDER/MODEL, not {model!r}")
 

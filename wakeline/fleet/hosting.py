@@ -119,7 +119,9 @@ class Hosting:
                 raise Unfinished("the worker gave the session up")
             asyncio.run(self._drive(lease, target, replace(options, movable=movable)))
 
-    def _target(self, taken: Taken, tree: Tree | None, checkout: Path) -> tuple[New | Resume, Options]:
+    def _target(
+        self, taken: Taken, tree: Tree | None, checkout: Path
+    ) -> tuple[New | Resume, Options]:
         order, members = taken.order, tree.walk() if tree else ()
         is_fresh = taken.retry_at is not None and (not tree or tree.summary.turns <= taken.retry_at)
         options = Options(
@@ -165,7 +167,8 @@ class Hosting:
                 for log in await asyncio.to_thread(lease.deliver_mail):
                     await mail.drain(log)  # This is for a child that is not open.
             if number % _POLLS_FOR_EACH_CHECK == 0 and await asyncio.to_thread(lease.is_lost):
-                return self.stop.set()
+                self.stop.set()
+                return
 
     async def _obey(self, handle: SessionHandle) -> None:
         """This makes no query, so it also works while the database is unreachable."""

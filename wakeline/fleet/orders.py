@@ -73,16 +73,17 @@ class Orders:
     def renew(self, order: Order, queue: str, turns: int) -> None:
         """Ask for another try at a session that has had this many turns."""
         self._query(
-            "UPDATE wakeline.orders SET body = %s, queue = %s, retry_at = %s, version = version + 1,"
-            " state = 'queued', status = NULL, refusal = NULL, is_cancelled = false, failures = 0"
-            " WHERE session = %s",
+            "UPDATE wakeline.orders SET body = %s, queue = %s, retry_at = %s, state = 'queued',"
+            " version = version + 1, status = NULL, refusal = NULL, is_cancelled = false,"
+            " failures = 0 WHERE session = %s",
             *(msgspec.json.encode(order), queue, turns, order.task.session),
         )
 
     def requeue(self, session: str) -> str | None:
         """Returns the session's queue, if it was ever submitted."""
         rows = self._query(
-            "UPDATE wakeline.orders SET state = 'queued' WHERE session = %s RETURNING queue", session
+            "UPDATE wakeline.orders SET state = 'queued' WHERE session = %s RETURNING queue",
+            session,
         )
         return rows[0][0] if rows else None
 
@@ -97,7 +98,11 @@ class Orders:
         return bool(rows)
 
     def is_cancelled(self, session: str) -> bool:
-        return bool(self._query("SELECT 1 FROM wakeline.orders WHERE session = %s AND is_cancelled", session))
+        return bool(
+            self._query(
+                "SELECT 1 FROM wakeline.orders WHERE session = %s AND is_cancelled", session
+            )
+        )
 
     def matching(self, part: str) -> list[str]:
         statement = "SELECT session FROM wakeline.orders WHERE strpos(session, %s) > 0 LIMIT 2"
@@ -105,7 +110,9 @@ class Orders:
         return [session for (session,) in rows]
 
     def one_of_each_batch(self) -> list[str]:
-        rows = self._query("SELECT min(session) FROM wakeline.orders WHERE batch <> '' GROUP BY batch")
+        rows = self._query(
+            "SELECT min(session) FROM wakeline.orders WHERE batch <> '' GROUP BY batch"
+        )
         return [session for (session,) in rows]
 
     def order_of(self, session: str) -> Order | None:
@@ -132,8 +139,8 @@ class Orders:
     def finish(self, session: str, taken: Taken, status: str, refusal: str | None) -> bool:
         """Returns False if the row was taken or renewed since. One that was requeued stays so."""
         rows = self._query(
-            "UPDATE wakeline.orders SET status = %s, refusal = %s, retry_at = NULL, is_cancelled = false,"
-            " failures = 0, state = CASE state WHEN 'queued' THEN state ELSE 'ended' END"
+            "UPDATE wakeline.orders SET status = %s, refusal = %s, retry_at = NULL, failures = 0,"
+            " state = CASE state WHEN 'queued' THEN state ELSE 'ended' END, is_cancelled = false"
             " WHERE session = %s AND version = %s RETURNING 1",
             *(status, refusal, session, taken.version),
         )
@@ -144,13 +151,15 @@ class Orders:
         self._query(statement, taken.failures + 1, session)
 
     def set_budget(self, batch: str, budget_usd: float | None) -> None:
-        self._query("UPDATE wakeline.orders SET budget_usd = %s WHERE batch = %s", budget_usd, batch)
+        self._query(
+            "UPDATE wakeline.orders SET budget_usd = %s WHERE batch = %s", budget_usd, batch
+        )
 
     def spend(self, session: str, usd: float) -> tuple[float, float | None]:
         """Record a tree's cost. Returns what the rest of its batch has cost, and the budget."""
         ((others, limit),) = self._query(
-            "UPDATE wakeline.orders AS own SET spent_usd = greatest(spent_usd, %s) WHERE session = %s"
-            " RETURNING (SELECT coalesce(sum(spent_usd), 0) FROM wakeline.orders"
+            "UPDATE wakeline.orders AS own SET spent_usd = greatest(spent_usd, %s)"
+            " WHERE session = %s RETURNING (SELECT coalesce(sum(spent_usd), 0) FROM wakeline.orders"
             " WHERE batch = own.batch AND session <> own.session), budget_usd",
             *(usd, session),
         )

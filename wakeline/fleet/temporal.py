@@ -133,4 +133,6 @@ def _tls_config(tls: Tls, home: Path) -> TLSConfig:
             raise UsageError(f"`fleet.tls.{key}`: {name} is not a PEM file in ASCII or UTF-8")
         return data[start:]
 
-    return TLSConfig(read("ca", tls.ca), tls.server_name, read("cert", tls.cert), read("key", tls.key))
+    return TLSConfig(
+        read("ca", tls.ca), tls.server_name, read("cert", tls.cert), read("key", tls.key)
+    )

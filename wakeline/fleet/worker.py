@@ -79,7 +79,10 @@ class _FleetWorker:
         for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
             if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
                 asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        working, relay = asyncio.create_task(worker.run()), asyncio.create_task(self._relay(temporal))
+        working, relay = (
+            asyncio.create_task(worker.run()),
+            asyncio.create_task(self._relay(temporal)),
+        )
         working.add_done_callback(lambda _: stop.set())
         name = temporal.client.identity
         _logger.info("worker %s is ready for %d at a time from `%s`", name, slots, settings.queue)
@@ -91,7 +94,9 @@ class _FleetWorker:
         self._database.stop_waiting()
         for hosting, _ in self._hosted.values():
             hosting.stop.set()
-        if (await asyncio.wait([asyncio.create_task(worker.shutdown())], timeout=_STOP_PATIENCE))[1]:
+        if (await asyncio.wait([asyncio.create_task(worker.shutdown())], timeout=_STOP_PATIENCE))[
+            1
+        ]:
             _logger.error("the sessions could not be handed over; they move after the time-out")
             os._exit(1)  # A clean exit would wait for Temporal. The sandboxes end with the process.
         return 0

@@ -150,7 +150,11 @@ class Layout:
         for path in (path.resolve() for path in guarded if path.exists()):
             if _is_under(path, opened):  # a planted link must not uncover what is hidden
                 mounts[path] = ("--ro-bind", str(path))
-        for path in (*filter(os.path.exists, self.private), self.home, *secrets.hidden_paths(env, access.credentials)):
+        for path in (
+            *filter(os.path.exists, self.private),
+            self.home,
+            *secrets.hidden_paths(env, access.credentials),
+        ):
             if path not in (self.workspace, *opened, *access.shown) and _is_visible(path, mounts):
                 mounts[path] = cover(path)
         for number, npmrc in enumerate([] if access.credentials else secrets.npmrc_files(env)):
