@@ -108,6 +108,8 @@ def check(target: New, options: Options) -> Sequence[str]:
         target, options = _as_conversation(target, target.run, options)
     setup, _, warnings = _plan(target, options)
     asyncio.run(setup.model.connect().aclose())
+    if target.run and (role := options.flags.role):
+        return [*warnings, f"the role `{role}` is not used, since a run's nodes name their own"]
     return warnings
 
 

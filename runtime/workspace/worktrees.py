@@ -1,7 +1,10 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
+import fcntl
 import os
-from contextlib import aclosing, suppress
+import shutil
+from collections.abc import Iterator
+from contextlib import ExitStack, aclosing, contextmanager, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -23,6 +26,8 @@ from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
 
 SETUP_TIMEOUT = 3600.0
+_WORKING, _PREPARING = "working on the branch ", "preparing the worktree: "
+ROUTINE_NOTICES = (_WORKING, _PREPARING)  # These begin the notices that every worktree gives.
 _STASH = f"{refs.PRIVATE}/stash"
 _GIT_CRYPT = "../../git-crypt"
 
@@ -61,10 +66,13 @@ def named(
 def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
     """Create the worktree if it is missing. This also brings back one that `clean` removed."""
     path = Path(worktree.path)
+    has_begun = bool(session.state.activity.steps or session.state.run.visits)
+    if not has_begun and _is_half_made(session, path):
+        shutil.rmtree(path)
     if is_new := not (path / ".git").exists():
         _create(session, worktree)
     # A crash may have come between the two. Once work has begun, the files are the session's.
-    if is_new or not (session.state.activity.steps or session.state.run.visits):
+    if is_new or not has_begun:
         for trouble in submodules.check_out(path, Path(worktree.repository)):
             session.notify_once(trouble)
     cwd.mkdir(parents=True, exist_ok=True)  # git does not know an empty or ignored folder
@@ -73,6 +81,14 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
         # git-crypt looks for its keys in the worktree's own git folder.
         if (folder / _GIT_CRYPT).is_dir() and not os.path.lexists(folder / "git-crypt"):
             (folder / "git-crypt").symlink_to(_GIT_CRYPT)
+
+
+def _is_half_made(session: Session, path: Path) -> bool:
+    """Tell whether a kill came while the worktree was made. Git writes the index last."""
+    if session.state.activity.turns or path.parent != session.home / "worktrees":
+        return False
+    folder = linked_git_folder(path)
+    return folder is not None and not (folder / "index").exists()
 
 
 def _create(session: Session, worktree: v.Worktree) -> None:
@@ -85,7 +101,7 @@ def _create(session: Session, worktree: v.Worktree) -> None:
     again = (
         "; it was gone, so it holds only what was committed" if session.state.activity.steps else ""
     )
-    session.notify(f"working on the branch {worktree.branch}, in {path}{again}")
+    session.notify(f"{_WORKING}{worktree.branch}, in {path}{again}")
     if git.has_changes(repository):
         session.notify(f"the uncommitted changes in {repository} are not part of it")
 
@@ -116,7 +132,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
             return worktree
     with TemporaryDirectory(dir=path.parent) as folder:
         empty = Path(folder, path.name)
-        add(replace(worktree, path=str(empty)), "--no-checkout")
+        add(replace(worktree, path=str(empty)), checks_out=False)
         (empty / ".git").replace(path / ".git")
     git.run(repository, "worktree", "repair", str(path))
     git.run_on_files(path, "read-tree", "HEAD")
@@ -153,18 +169,41 @@ def add_to_stash(path: Path, entries: list[tuple[str, str]]) -> None:
         git.run(path, "update-ref", "--create-reflog", "-m", message or "stash", _STASH, commit)
 
 
-def add(worktree: v.Worktree, *options: str) -> None:
+def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
+    """The files are checked out in a step of their own, which other worktrees need not wait for."""
     repository = Path(worktree.repository)
     disk.make_private_dirs(Path(worktree.path).parent)
     if git.commit_of(repository, f"refs/heads/{worktree.branch}"):
         target = [worktree.path, worktree.branch]
     else:
         target = ["-b", worktree.branch, worktree.path, worktree.base]
+    with _changing_worktrees(repository):
+        # Forcing it twice also replaces a record that a killed git has left locked.
+        git.run(repository, "worktree", "add", "--quiet", "-f", "-f", "--no-checkout", *target)
+    if not checks_out:
+        return
     # Git applies the system's and the user's global filters here, and must not pass over a failure.
     shared = {name: d for name, d in gitfilters.drivers(repository).items() if not d.is_local}
     strict = (f"{key}={value}" for key, value in gitfilters.strict_settings(shared).items())
-    words = [*(word for setting in strict for word in ("-c", setting)), "worktree", "add"]
-    git.run_on_files(repository, *words, "--quiet", "--force", *options, *target)
+    words = [*(word for setting in strict for word in ("-c", setting)), "reset", "--hard"]
+    try:
+        git.run_on_files(Path(worktree.path), *words, "--quiet", "--no-recurse-submodules")
+    except git.GitError:
+        with suppress(git.GitError), _changing_worktrees(repository):
+            git.run(repository, "worktree", "remove", "--force", worktree.path)
+        raise
+
+
+@contextmanager
+def _changing_worktrees(repository: Path) -> Iterator[None]:
+    """Git fails if it reads the record of a worktree that another git is still writing."""
+    own = linked_git_folder(repository)
+    with ExitStack() as stack:
+        with suppress(OSError):  # Some network file systems cannot lock a folder.
+            fd = os.open(own.parent.parent if own else repository / ".git", os.O_RDONLY)
+            stack.callback(os.close, fd)
+            fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
 
 
 async def prepare(
@@ -179,7 +218,7 @@ async def prepare(
             f"if {workspace.root} is incomplete, run this there: {command}"
         )
         return None
-    session.notify(f"preparing the worktree: {command}")
+    session.notify(f"{_PREPARING}{command}")
     output = Clipper(output_folder(session) / f"{session.position.next_seq}-setup.txt")
     at_root = workspace._replace(cwd=workspace.root)
     commands = Commands(session, at_root, sandbox._replace(mode="workspace-write"))
@@ -221,7 +260,8 @@ def remove(session: Session, worktree: v.Worktree) -> None:
     if session.state.terms.worktree and branch != worktree.branch and is_on_own:
         session.append(replace(worktree, branch=branch))  # the one that a resume checks out
         session.seal()
-    git.run(repository, "worktree", "remove", "--force", worktree.path)
+    with _changing_worktrees(repository):
+        git.run(repository, "worktree", "remove", "--force", worktree.path)
     tip = git.run(repository, "for-each-ref", "--format=%(objectname)", ref).strip()
     if tip == worktree.base and worktree.branch.startswith("wakeline/"):
         git.run(repository, "branch", "--delete", "--force", worktree.branch)

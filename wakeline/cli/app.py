@@ -13,7 +13,7 @@ from wakeline.events.errors import UsageError, WakelineError, describe
 
 # The commands, under their headings in `--help`. Each has a module of its name in `commands/`.
 GROUPS = {
-    "Start here": "code chat run resume start serve demo",
+    "Start here": "code chat run resume start batch serve demo",
     "See and take back changes to files": "changes undo redo blame merge",
     "Read logs, ours or another agent's": (
         "ls show replay tail search usage audit repair export import"

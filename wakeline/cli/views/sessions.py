@@ -22,7 +22,7 @@ from wakeline.replay.labels import child_status, dollars, project_offer, tree_co
 if TYPE_CHECKING:
     from wakeline.replay.review import Review
 
-_STYLES: dict[str, terminal.Style] = {
+STATUS_STYLES: dict[str, terminal.Style] = {
     "failed": "red",
     "crashed": "red",
     "damaged": "red",
@@ -52,7 +52,7 @@ def table(found: Sequence[Summary], limit: int, among: Sequence[Summary] = ()) -
     rows = [("ID", "STATUS", "AGE", "MODEL", "TOKENS", "COST", "FOLDER", "TITLE")]
     costed = priced([summary for _, summary in shown], among)
     rows += [_cells(summary, depth) for (depth, _), summary in zip(shown, costed, strict=True)]
-    styles: list[terminal.Style | None] = ["bold", *(_STYLES.get(s.status) for _, s in shown)]
+    styles: list[terminal.Style | None] = ["bold", *(STATUS_STYLES.get(s.status) for _, s in shown)]
     yield from zip(map(str.rstrip, terminal.columns(rows, "<<><>><<")), styles, strict=True)
     if len(roots) > limit:
         yield f"… and {len(roots) - limit:,} older; see -n", "dim"
@@ -67,7 +67,7 @@ def details(tree: Tree) -> Iterator[Line]:
         cost = tree_cost(s, "unknown")
     yield one_line(s.title or "untitled", 200), "bold"
     status = f"{s.status}: {s.detail}" if s.detail else s.status
-    yield _field("status", status), _STYLES.get(s.status)
+    yield _field("status", status), STATUS_STYLES.get(s.status)
     tools = [
         f"{name} {use.calls}" + (f" ({use.errors} failed)" if use.errors else "")
         for name, use in s.tools.items()
