@@ -22,6 +22,7 @@ class CurrentTerms:
         self.latest: v.Terms | None = None
         self.sandbox: str | None = None
         self.moved_to: str | None = None
+        self.workspaces: set[str] = set()  # every one that it has had
         self.worktree: v.Worktree | None = None
         self.last_worktree: v.Worktree | None = None  # also after the session has left it
         self.worktree_prepared = False
@@ -37,6 +38,7 @@ class CurrentTerms:
         match event.data:
             case v.Terms() as terms:
                 self.latest = terms
+                self.workspaces.update(filter(None, [terms.workspace]))
             case v.SandboxSet(mode=mode):
                 self.sandbox = mode
             case v.Moved(cwd=cwd):

@@ -24,6 +24,7 @@ from wakeline.runtime.policy import planning
 from wakeline.runtime.policy.gate import Decision
 from wakeline.runtime.session import results
 from wakeline.runtime.session.tree import Parked
+from wakeline.runtime.workspace import relocation
 from wakeline.runtime.workspace.location import WorkspaceGone
 from wakeline.tools.contract import AnyTool, Interrupted, Needs, ToolError
 
@@ -79,6 +80,7 @@ class CallRunner:
         self._approvals = approvals
         self._recorder = services.recorder
         self._hooks = hooks
+        self._moved = set(self._session.position.calls if services.workspace.movable else ())
 
     async def run_all(self) -> None:
         """Raises `Parked` if it has to leave a question open."""
@@ -136,7 +138,10 @@ class CallRunner:
             if tool is None:
                 offered = ", ".join(n for n, one in tools.items() if not one.deferred) or "none"
                 raise ToolError(f"There is no tool `{call.name}`; you have: {offered}.")
-            arguments = tool.parse(call.arguments)
+            given, root = call.arguments, self.services.workspace.root
+            if call.id in self._moved:
+                given = relocation.with_new_paths(given, self._session, root)
+            arguments = tool.parse(given)
             if open_call.child:  # it passed the gate before it was parked or cut short
                 return Judged(open_call, Decision("allow", "resumed"), tool, arguments)
             needs = tool.needs(arguments, self._files)

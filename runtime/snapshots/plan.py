@@ -5,6 +5,7 @@ from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import dataclass, field
 from pathlib import Path
 
+from wakeline.events.errors import WakelineError
 from wakeline.tools.system.snapshots import entries, merging
 from wakeline.tools.system.snapshots.entries import ABSENT, UNSTORED, Version
 from wakeline.tools.system.snapshots.merging import Edit
@@ -22,6 +23,8 @@ def make(repository: Repository, root: Path, wanted: Mapping[str, Sequence[Edit]
     """A file that conflicts with an edit is planned to get the edit's content, as by `--force`."""
     plan = Plan()
     for name, edits in sorted(wanted.items()):
+        if {"", ".", "..", ".git"}.intersection(name.lower().split("/")):  # It is another's tree.
+            raise WakelineError(f"nothing was changed, because a snapshot names the path {name!r}")
         current = target = entries.read(root, name, entries.stat_of(root, name))
         if current.entry == edits[-1].after.entry:
             continue

@@ -10,6 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
+from wakeline.events import jsontext
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.store import Store
@@ -90,6 +91,19 @@ def move_to_host(
     for log in filter(None, map(session.store.log_of, session.state.family.own_ids)):
         with Session.open(log) as child:
             move_to_host(child, project, folder, (root, cwd))
+
+
+def with_new_paths(arguments: str, session: Session, root: Path) -> str:
+    """Replace earlier workspaces with `root`, in the arguments of a call from before a move.
+
+    Otherwise an approved call would fail, and asking again would lead to another move.
+    """
+    if shlex.quote(str(root)) != str(root) or (given := jsontext.as_object(arguments)) is None:
+        return arguments  # The new path would change the meaning of a command.
+    text = jsontext.as_text(given)
+    for old in session.state.terms.workspaces:
+        text = text.replace(jsontext.encode(old).decode()[1:-1], str(root))
+    return text
 
 
 def _worktrees(store: Store, home: Path) -> Path:

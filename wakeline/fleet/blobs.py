@@ -34,7 +34,10 @@ class Position(Struct, frozen=True):
     heads: dict[str, Head] = {}  # by the id of the worktree's session
 
     @property
-    def objects(self) -> set[str]:
-        heads = self.heads.values()
-        ids = (id_ for h in heads for id_ in (h.commit, h.index, *(c for c, _ in h.stash)))
-        return {*self.branches.values(), *filter(None, ids)}
+    def commits(self) -> set[str]:
+        stashed = (commit for head in self.heads.values() for commit, _ in head.stash)
+        return {*self.branches.values(), *(head.commit for head in self.heads.values()), *stashed}
+
+    @property
+    def trees(self) -> set[str]:
+        return {head.index for head in self.heads.values() if head.index}

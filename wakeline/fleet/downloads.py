@@ -17,7 +17,7 @@ from wakeline.fleet.uploads import Uploads, trees_of
 from wakeline.runtime.snapshots.history import History
 from wakeline.tools.system import git
 from wakeline.tools.system.files import workspace_of
-from wakeline.tools.system.snapshots.repository import EMPTY_TREE, Repository, is_id, quoted
+from wakeline.tools.system.snapshots.repository import EMPTY_TREE, Repository, is_id
 
 # The checkout that the calling code hosts a tree in. Like a lease, it belongs to a block of code.
 hosted_checkout = ContextVar[Path | None]("hosted_checkout", default=None)
@@ -93,11 +93,7 @@ class Downloads:
         self.fetch_snapshots(log, repository.folder)
         if not all(map(is_id, ids)):
             raise WakelineError(f"{self._database} names something else than a commit")
-        feed = "\n".join([*ids, f"^{project.commit}", f"^{project.tree}", ""]).encode()
-        objects = objects_of(checkout)
-        env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(objects)).decode()}
-        words = ("pack-objects", "--quiet", "--revs", "--stdout", "--non-empty", "--window=0")
-        if pack := repository.git(*words, feed=feed, env=env):
+        if pack := repository.pack(ids, [project.commit, project.tree], objects_of(checkout)):
             git.run(checkout, "index-pack", "--stdin", feed=os.fsdecode(pack))
 
     def project(self, log: Path) -> Project:
@@ -128,7 +124,7 @@ class Downloads:
         with database.take(database.root_of(log), force=False) as lease:
             history = History.read(log, database.home)
             uploads = Uploads(self.project(log), history.repository, None)
-            uploads.stored |= stored_trees(history)
+            uploads.trees |= stored_trees(history)
             lease.before_append = uploads
             yield
 

@@ -50,7 +50,8 @@ def attach(database: Database, lease: Lease, root: str, checkout: Path) -> Itera
             if log := database.store.log_of(root):
                 history = History.read(log, database.home)
                 uploads.position = downloads.position(log)
-                uploads.stored |= stored_trees(history) | uploads.position.objects
+                uploads.trees |= stored_trees(history) | uploads.position.trees
+                uploads.commits |= uploads.position.commits
                 for member in history.members:
                     folders.remove(member.log.parent / SCRATCH)
                     uploads.sizes |= downloads.files_of(member.log)
@@ -74,8 +75,8 @@ def restore(database: Database, root: str, checkout: Path) -> Resume | None:
     position = downloads.position(log)
     owners = [(member, member.worktree) for member in history.members if member.worktree]
     # A child's worktree began at a commit that its parent may have amended since.
-    wanted = position.objects | history.repository.present(own.base for _, own in owners[1:])
-    downloads.copy_commits(log, wanted, checkout)
+    bases = history.repository.present(own.base for _, own in owners[1:])
+    downloads.copy_commits(log, position.commits | position.trees | bases, checkout)
     positions.restore_branches(checkout, position)
     for member, worktree in owners:
         worktrees.add(worktree)

@@ -4,17 +4,29 @@ Tasks at different commits run at once, so several versions of one URL's setting
 A version is known by its content, and holds for every commit that has it.
 """
 
+import glob
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
+from tempfile import TemporaryDirectory
 
 from wakeline.events import disk
 from wakeline.fleet import clones
 from wakeline.runtime.config import loader, project, trust
 from wakeline.runtime.config.sources import Source
 from wakeline.runtime.host import folders
+
+
+@contextmanager
+def checked_out(home: Path, url: str, commit: str) -> Iterator[Path]:
+    """Yield a temporary checkout of a URL that the operator has named."""
+    allowed = [glob.escape(url), *loader.load(home, None).config.fleet.allowed_urls]
+    with TemporaryDirectory(prefix="wakeline-") as name:
+        folder = Path(name).resolve()
+        clones.check_out(folder, url, commit, None, folder / "project", allowed)
+        yield folder / "project"
 
 
 def accept(
@@ -29,8 +41,11 @@ def accept(
     return files, sources
 
 
-def revoke(home: Path, url: str) -> None:
-    folders.remove(_records(home, url))
+def revoke(home: Path, url: str) -> bool:
+    """Returns whether any version was trusted."""
+    was_trusted = (records := _records(home, url)).is_dir()
+    folders.remove(records)
+    return was_trusted
 
 
 @contextmanager

@@ -1,7 +1,7 @@
 """Works out which blobs a commit of a log needs. The database stores them with its frames."""
 
 import os
-from collections.abc import Collection, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import suppress
 from hashlib import sha256
 from pathlib import Path
@@ -15,7 +15,7 @@ from wakeline.fleet import blobs, positions
 from wakeline.fleet.blobs import Position, Project
 from wakeline.projections.images import LoggedImages
 from wakeline.tools.system.git import GitError
-from wakeline.tools.system.snapshots.repository import Repository, quoted
+from wakeline.tools.system.snapshots.repository import Repository, with_objects
 
 Blob = tuple[str, bytes]
 
@@ -36,7 +36,8 @@ class Uploads:
 
     def __init__(self, project: Project, repository: Repository, checkout: Path | None) -> None:
         self._repository, self._checkout = repository, checkout
-        self.stored = {project.commit, project.tree}  # with all the objects that they lead to
+        # These are stored, or are the base's, with all the objects that they lead to.
+        self.trees, self.commits = {project.tree}, {project.commit}
         self.position = Position()
         self.sizes: dict[Path, int] = {}  # how much of each file is stored
         self._stamp: object = None
@@ -56,8 +57,13 @@ class Uploads:
             position = self._read_position(self._checkout)
         if any(isinstance(event.data, v.WorkerEnded) for event in events):
             self._pending.update(self._files(log, "workers"))
-        if new := (wanted | position.objects) - self.stored:
-            self._pending.update(self._objects(new))
+        # A reader has only the base's tree. So a tree must not rely on objects of older commits.
+        if new := (wanted | position.trees) - self.trees:
+            self._pending.update(self._objects(new, self.trees))
+            self.trees |= new
+        if new := position.commits - self.commits:
+            self._pending.update(self._objects(new, self.trees | self.commits))
+            self.commits |= new
         if position != self.position:
             self.position, self._pending[blobs.POSITION] = position, msgspec.json.encode(position)
         self._offered_for = (log, _size(log))
@@ -72,28 +78,18 @@ class Uploads:
                 return Position(position.branches, self.position.heads | position.heads)
         return self.position
 
-    def _objects(self, new: set[str]) -> Iterator[Blob]:
-        repository, env = self._repository, {}
-        if self._checkout:
-            objects = self._checkout / ".git" / "objects"
-            env["GIT_ALTERNATE_OBJECT_DIRECTORIES"] = quoted(str(objects)).decode()
+    def _objects(self, new: set[str], old: set[str]) -> Iterator[Blob]:
+        repository, source = self._repository, self._checkout and self._checkout / ".git/objects"
         try:
-            pack = self._pack(new, self.stored, env)
-        except GitError:  # A command may have pruned a commit that is stored.
-            feed = "\n".join(self.stored).encode()
-            rows = repository.git("cat-file", "--batch-check=%(objectname)", feed=feed, env=env)
-            self.stored.intersection_update(rows.decode().splitlines())
-            pack = self._pack(new, self.stored, env)
-        self.stored |= new
+            pack = repository.pack(new, old, source)
+        except GitError:  # A command may have pruned an object that is stored.
+            words, feed = ("cat-file", "--batch-check=%(objectname)"), "\n".join(old).encode()
+            rows = repository.git(*words, feed=feed, env=with_objects(source))
+            pack = repository.pack(new, old.intersection(rows.decode().splitlines()), source)
         if pack:
             yield blobs.PACKS + pack[-20:].hex(), pack
         if modes := self._added(repository.folder / "private"):
             yield blobs.MODES + sha256(modes).hexdigest()[:32], modes
-
-    def _pack(self, new: Collection[str], old: Collection[str], env: dict[str, str]) -> bytes:
-        feed = "".join(f"{line}\n" for line in (*new, *(f"^{id_}" for id_ in old))).encode()
-        words = ("pack-objects", "--quiet", "--revs", "--stdout", "--non-empty", "--window=0")
-        return self._repository.git(*words, feed=feed, env=env)
 
     def _attachments(self, log: Path, events: Sequence[v.Event]) -> Iterator[Blob]:
         images = LoggedImages()

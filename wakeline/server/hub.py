@@ -150,12 +150,12 @@ class Hub:
             return await self.call(self._submit, asked, message)
 
     async def steer(self, run_id: str, note: str, channel: Channel, key: str | None = None) -> None:
-        self._check_takes_mail()
+        self.check_takes_mail()
         log = await self.log_of(run_id)
         await self.call(lambda: asyncio.run(steering.steer(log, note, channel, _id_for(key))))
 
     async def cancel(self, session_id: str, channel: Channel) -> None:
-        self._check_takes_mail()
+        self.check_takes_mail()
         if not await self.call(control.cancel, await self.log_of(session_id), person(channel)):
             raise Conflict("there is nothing to cancel")
 
@@ -183,7 +183,7 @@ class Hub:
         self, question_id: str, given: Answer, typed: Sequence[str] = ()
     ) -> tuple[Question, list[str]]:
         """The session then goes on here, unless it has a host elsewhere. Returns warnings too."""
-        self._check_takes_mail()
+        self.check_takes_mail()
         return await self.call(self._answer, question_id, given, typed)
 
     # The server's own life
@@ -203,7 +203,7 @@ class Hub:
         if self.read_only:
             raise ReadOnly("this server only shows another store; start it without --root")
 
-    def _check_takes_mail(self) -> None:
+    def check_takes_mail(self) -> None:
         if not self.takes_mail:
             self.check_writable()
 

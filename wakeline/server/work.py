@@ -70,7 +70,8 @@ class WorkApi:
         return await self._answer(lambda: discard(log, self._home, given.dry_run))
 
     async def _writable(self, request: Request) -> Path:
-        self._hub.check_writable()
+        """Of a fleet's session, the work can be merged into the checkout that this serves from."""
+        self._hub.check_takes_mail()
         return await self._hub.log_of(request.path_params["id"])
 
     async def _answer(self, work: Callable[[], Struct]) -> Response:

@@ -227,10 +227,19 @@ class Repository:
         if tree not in earlier:
             feed = "".join(f"{line}\n" for line in (tree, *(f"^{one}" for one in earlier)))
             words = ("pack-objects", "--quiet", "--revs", "--window=0", "--non-empty")
-            env = {"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(source)).decode()}
+            env = with_objects(source)
             self.git(*words, f"{self.objects}/pack/pack", feed=feed.encode(), env=env)
             self._finish_writing()
             disk.write_private(record, tree.encode())
+
+    def pack(self, new: Iterable[str], old: Iterable[str], source: Path | None = None) -> bytes:
+        """Return a pack of what `new` leads to and `old` does not. It is empty if that is nothing.
+
+        `source` is another folder of objects to read.
+        """
+        feed = "".join(f"{line}\n" for line in (*new, *(f"^{one}" for one in old))).encode()
+        words = ("pack-objects", "--quiet", "--revs", "--stdout", "--non-empty", "--window=0")
+        return self.git(*words, feed=feed, env=with_objects(source))
 
     def add_pack(self, pack: bytes) -> None:
         """Git checks each object against its id."""
@@ -242,6 +251,11 @@ class Repository:
         if len(os.listdir(self.objects / "pack")) > 2 * _MOST_PACKS:
             with suppress(GitError):  # Another process may be doing the same.
                 self.git("repack", "--geometric=2", "-d", "-n", "--quiet", "--window=0")
+
+
+def with_objects(source: Path | None) -> dict[str, str]:
+    """Return the variables with which git also reads another repository's objects."""
+    return {"GIT_ALTERNATE_OBJECT_DIRECTORIES": quoted(str(source)).decode()} if source else {}
 
 
 def quoted(name: str) -> bytes:

@@ -169,7 +169,7 @@ class _Watch:
             cards=cards(tree.summaries()),
             context=self._context(),
             stop=stop_of(tree, self._state),
-            offers=Offers() if self._read_only else offers(tree, self._home),
+            offers=offers(tree, self._home) if self._takes_mail else Offers(),
             activity=self._activity.shown(is_locked(Path(self._summary.path).parent)),
             delay=self._delay,
             read_only=self._read_only,
