@@ -93,7 +93,9 @@ def test_a_look_reads_only_the_logs_that_changed(store, monkeypatch):
     with closing(Changes(store.root, wakes=True)), closing(LiveCatalog(store)) as live:
         first, read, checked = live.look(), [], []
         read_entry, stamp_of = catalog.read_entry, live_catalog.stamp_of
-        monkeypatch.setattr(catalog, "read_entry", lambda log: read.append(log) or read_entry(log))
+        monkeypatch.setattr(
+            catalog, "read_entry", lambda log, *more: read.append(log) or read_entry(log, *more)
+        )
         monkeypatch.setattr(live_catalog, "stamp_of", lambda n: checked.append(n) or stamp_of(n))
         assert live.look() is first and read == [] and len(checked) <= 20
 
