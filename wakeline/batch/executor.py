@@ -48,6 +48,9 @@ class Executor(Protocol):
     def store(self) -> Store:
         """Return the store that has the tasks' logs, brought up to date."""
 
+    def submitted(self) -> Sequence[str]:
+        """Return a session's id for each batch that may exist without any log."""
+
     async def run(self, batch: Batch, report: Report) -> None:
         """Run the tasks that are new or can go on, and return when none can get further.
 

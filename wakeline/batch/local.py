@@ -70,6 +70,9 @@ class LocalExecutor:
     def store(self) -> Store:
         return Store(self._options.home / "sessions")
 
+    def submitted(self) -> Sequence[str]:
+        return ()
+
     async def run(self, batch: Batch, report: Report) -> None:
         await _Run(batch, self._options, self._jobs, self._watchers, report).to_its_end()
 

@@ -71,7 +71,7 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
     if not (found or faults.said()):
         raise UsageError(f"{path} has no tasks")
     logs = {name_of(log): log for log in executor.store().names()}
-    name = _batch_name(_digest_of(path), list(logs), choices.fresh)
+    name = _batch_name(_digest_of(path), [*logs, *executor.submitted()], choices.fresh)
     checker, tasks = _Checker(executor, faults, warnings), []
     for row, label, session in zip(found, _labels(found), _sessions(found, name), strict=True):
         if place := checker.place_of(row):
@@ -98,7 +98,7 @@ def _digest_of(path: Path) -> str:
 
 
 def _batch_name(digest: str, sessions: Sequence[str], fresh: bool) -> str:
-    """A generation exists from its first log on, so `--fresh` changes nothing before that."""
+    """A generation exists once a task has a log or is in the fleet's queue."""
     pattern = re.compile(rf"session-[0-9a-f-]{{18}}-([0-9a-f]{{4}})-{digest}")
     known = [int(found[1], 16) for found in map(pattern.fullmatch, sessions) if found]
     generation = max(known) + fresh if known else _FIRST_GENERATION

@@ -92,9 +92,17 @@ class Notices(Watcher):
 
 
 def run(
-    path: Path, choices: plan.Choices, executor: Executor, progress: Progress, as_json: bool
+    path: Path,
+    choices: plan.Choices,
+    executor: Executor,
+    progress: Progress,
+    as_json: bool,
+    root_flag: str = "",
 ) -> int:
-    """Check the file, run its tasks, report on them, and return the exit code."""
+    """Check the file, run its tasks, report on them, and return the exit code.
+
+    `root_flag` is what another command needs to reach the tasks, if they are on a fleet.
+    """
     with plan.exclusively(path, home()):
         try:
             batch, warnings = plan.prepare(path, choices, executor)
@@ -118,15 +126,23 @@ def run(
         if as_json:
             terminal.print_json(summaries)
         else:
-            terminal.out_lines(_table(summaries))
+            terminal.out_lines(_table(summaries, bool(root_flag)))
     terminal.note(_totals(summaries), "bold")
     statuses = {summary.status for summary in summaries}
     if "waiting" in statuses:
-        terminal.note("`wakeline inbox` shows the questions; answer them and run this again", "dim")
+        inbox = f"wakeline inbox{root_flag}"
+        terminal.note(f"`{inbox}` shows the questions; answer them and run this again", "dim")
     code = next((code for status, code in _EXIT_CODES.items() if status in statuses), 0)
     if is_interrupted and code:
         again = "without --fresh " if choices.fresh else ""
-        terminal.note(f"stopped; run this again {again}to go on", "dim")
+        if root_flag:
+            terminal.note(
+                f"the work goes on in the fleet; run this again {again}to follow it, or stop a "
+                f"task with: wakeline cancel SESSION{root_flag}",
+                "yellow",
+            )
+        else:
+            terminal.note(f"stopped; run this again {again}to go on", "dim")
         return 130
     return code
 
@@ -145,13 +161,13 @@ def _why(summary: Summary) -> str:
     return next(asked, summary.detail or "")
 
 
-def _table(summaries: Sequence[Summary]) -> Iterator[Line]:
+def _table(summaries: Sequence[Summary], is_on_fleet: bool) -> Iterator[Line]:
     rows = [("TASK", "SESSION", "STATUS", "COST", "CHANGED FILES")]
     for s in summaries:
         more = len(s.files_changed) - _FILES_SHOWN
         files = ", ".join(one_line(name, 40) for name in s.files_changed[:_FILES_SHOWN])
         files += f" and {more:,} more" if more > 0 else ""
-        session = short_id(s.id) if s.path else "-"
+        session = short_id(s.id) if s.path or is_on_fleet else "-"  # The id can cancel it there.
         rows.append((one_line(str(s.task), 60), session, s.status, tree_cost(s, "?"), files or "-"))
     header, *lines = map(str.rstrip, terminal.columns(rows, "<<<><"))
     yield header, "bold"

@@ -1,13 +1,14 @@
 """What `--fleet` does: submits a session or a batch, shows it as it runs, and reports on it."""
 
 import sys
-from collections.abc import Awaitable, Iterator, Sequence
+from collections.abc import Awaitable, Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
+from wakeline.batch.plan import Choices
 from wakeline.batch.task import Task
-from wakeline.cli import foreground, lookup, terminal
+from wakeline.cli import batches, foreground, lookup, terminal
 from wakeline.cli.databases import root_flag
 from wakeline.cli.event_printer import EventPrinter
 from wakeline.cli.images import read_image
@@ -33,8 +34,14 @@ with from_extra("fleet", "a fleet"):
 _PATIENCE = 2.0  # seconds that a submission waits for a database that does not answer
 
 
+def _warn(text: str) -> None:
+    terminal.note(text, "yellow")
+
+
 @contextmanager
-def connected(options: Options, root: Path | None = None) -> Iterator[FleetClient]:
+def connected(
+    options: Options, root: Path | None = None, notify: Callable[[str], None] = _warn
+) -> Iterator[FleetClient]:
     """`root` is the mirror of a database that is open already."""
     check_not_loosening(options)
     access = Access.load()
@@ -42,7 +49,14 @@ def connected(options: Options, root: Path | None = None) -> Iterator[FleetClien
         database = remote_of(root) if root else stack.enter_context(access.database(_PATIENCE))
         if not isinstance(database, Database):
             raise UsageError("with --fleet, --root can only be the URL of the fleet's database")
-        yield FleetClient(access, database, options, lambda text: terminal.note(text, "yellow"))
+        yield FleetClient(access, database, options, notify)
+
+
+def batch(
+    path: Path, choices: Choices, options: Options, progress: batches.Progress, as_json: bool
+) -> int:
+    with connected(options, notify=progress.notice) as client:
+        return batches.run(path, choices, client, progress, as_json, _root_flag(client))
 
 
 def start(
@@ -99,7 +113,7 @@ def cancel(root: Path, reference: str, as_json: bool) -> Path | None:
     return None
 
 
-def say_how_to_cancel(client: FleetClient, session: str = "SESSION") -> None:
+def _say_how_to_cancel(client: FleetClient, session: str) -> None:
     command = f"wakeline cancel {session}{_root_flag(client)}"
     terminal.note(f"the work goes on in the fleet; stop it with: {command}", "yellow")
 
@@ -149,7 +163,7 @@ def _watch(
             summary = foreground.interruptibly(follow(replay))
         except KeyboardInterrupt:
             if is_submitted or Orders(client.database).standings([session]):
-                say_how_to_cancel(client, session)
+                _say_how_to_cancel(client, session)
             raise
         code = foreground.conclude(summary, as_json and not events)
         if printer:

@@ -7,6 +7,8 @@ from typer import Argument, Option
 
 from wakeline.cli import options
 
+_JOBS = 4
+
 
 def batch(
     file: Annotated[
@@ -18,8 +20,16 @@ def batch(
         ),
     ],
     jobs: Annotated[
-        int, Option("--jobs", "-j", metavar="N", min=1, max=256, help="How many tasks run at once.")
-    ] = 4,
+        int | None,
+        Option(
+            "--jobs",
+            "-j",
+            metavar="N",
+            min=1,
+            max=256,
+            help=f"How many tasks run at once on this machine; {_JOBS} if left out.",
+        ),
+    ] = None,
     fresh: Annotated[
         bool, Option("--fresh", help="Start every task anew. The earlier sessions are kept.")
     ] = False,
@@ -37,17 +47,25 @@ def batch(
     wait: Annotated[
         bool, Option("--wait-for-approval", help="Stay up while a task waits for a person.")
     ] = False,
+    fleet: Annotated[
+        bool, Option("--fleet", help="Run the tasks on the fleet's workers, and follow them.")
+    ] = False,
     json: options.Json = False,
 ) -> int:
     """Run a file of tasks, each in its own worktree. Run it again to go on where it stopped."""
-    from wakeline.batch.executor import Executor
     from wakeline.batch.local import LocalExecutor
     from wakeline.batch.plan import Choices
-    from wakeline.cli import batches, foreground
+    from wakeline.cli import batches, foreground, terminal
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     progress = batches.Progress()
-    executor: Executor = LocalExecutor(chosen, jobs, [batches.Notices(progress)])
-    choices = Choices(Path.cwd(), model, role, budget, fresh)
-    return batches.run(file.expanduser(), choices, executor, progress, json)
+    path, choices = file.expanduser(), Choices(Path.cwd(), model, role, budget, fresh)
+    if fleet:
+        from wakeline.cli import on_fleet
+
+        if jobs:
+            terminal.note("-j has no effect with --fleet, where each worker has its own", "dim")
+        return on_fleet.batch(path, choices, chosen, progress, json)
+    executor = LocalExecutor(chosen, jobs or _JOBS, [batches.Notices(progress)])
+    return batches.run(path, choices, executor, progress, json)
