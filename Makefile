@@ -152,7 +152,7 @@ $(PEERS)/wakeline-0.1.0/bin/wakeline:
 	git archive --prefix=wakeline/ -o $(@D)/../source.tar.gz $(RELEASE_0_1_0)
 	$(@D)/pip install --quiet $(@D)/../source.tar.gz
 
-bench: $(READY) peers $(PEERS)/wakeline-0.1.0/bin/wakeline
+bench: $(READY) peers fleet $(PEERS)/wakeline-0.1.0/bin/wakeline
 	$(BIN)/python -m benchmarks
 
 $(READY): pyproject.toml constraints.txt

@@ -67,6 +67,18 @@ class Share(NamedTuple):
         return f"| {self.name} | {percent}% | {self.part:,} of {self.total:,} | | none | |"
 
 
+class Amount(NamedTuple):
+    """A measurement that has nothing to be compared with."""
+
+    name: str
+    unit: str
+    value: float
+    met: bool = True
+
+    def __str__(self) -> str:
+        return f"| {self.name} | {_digits(self.value)} {self.unit} | | | none | |"
+
+
 def _digits(value: float) -> str:
     return f"{value:.0f}" if value >= 100 else f"{value:.3g}"
 

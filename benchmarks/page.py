@@ -17,6 +17,7 @@ SECTIONS = {
     "Finding files": ("finding",),
     "Serving": ("serving", "dashboard"),
     "A large server": ("waiting",),
+    "A fleet": ("fleet",),
     "Masking": ("masking",),
     "Crashes": ("crashes",),
     "Fuzzing": ("fuzzing",),

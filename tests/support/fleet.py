@@ -38,6 +38,10 @@ class Temporal:
         self.stop()
         self._folder.cleanup()
 
+    @property
+    def pid(self):
+        return self._process.pid
+
     def start(self):
         if self._process:
             return

@@ -55,6 +55,10 @@ class Postgres:
     def is_running(self):
         return (self._folder / "data" / "postmaster.pid").exists()
 
+    @property
+    def pid(self):
+        return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
+
     def start(self):
         settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
         settings += "" if self._syncs else " -c fsync=off"
