@@ -34,13 +34,24 @@ def resolve(
         return _of_url(given, ref)
     if not (folder := Path(given).expanduser().resolve()).is_dir():
         raise UsageError(f"the project {folder} is not a folder or a URL")
-    if (folder / "HEAD").is_file() and (folder / "objects").is_dir():  # a bare repository
+    if _is_bare(folder):
         return _of_url(str(folder), ref)
     root = workspace_of(folder)
     found = _of_checkout(root, ref or "HEAD")
     if found.commit == git.head(root) and git.has_changes(root):
         warn(f"the uncommitted changes in {root} do not reach the fleet; commit and push them")
     return found
+
+
+def url_of(project: str) -> str:
+    """Return the URL that `resolve` prefers. No remote is asked, so it may be gone."""
+    if urls.is_url(project) and not os.path.isdir(project):
+        return urls.checked(project)
+    folder = Path(project).expanduser().resolve()
+    if folder.is_dir() and not _is_bare(folder):
+        root = workspace_of(folder)
+        return urls.checked(_url_of(root, _remotes(root)[0]))
+    return urls.checked(str(folder))
 
 
 @contextmanager
@@ -63,11 +74,7 @@ def clone(
 def _of_checkout(root: Path, ref: str) -> Resolved:
     if not git.head(root):
         raise UsageError(f"a fleet needs a git repository with a commit, and {root} is not one")
-    if not (known := sorted(remotes.names(root), key=lambda name: name != "origin")):
-        raise UsageError(
-            f"{root} has no remote that a worker could clone; add one with `git remote add "
-            "origin URL`, and push to it"
-        )
+    known = _remotes(root)
     if not (commit := git.commit_of(root, ref)):
         return _of_url(_url_of(root, known[0]), ref)  # It may be a branch that was never fetched.
     name = git.run(root, "rev-parse", "--symbolic-full-name", "--verify", "--end-of-options", ref)
@@ -90,6 +97,19 @@ def _of_checkout(root: Path, ref: str) -> Resolved:
         f"{branch or ref} in {root} is at {commit[:12]}, which was not pushed, so no worker can "
         f"get it; run `git push {known[0]} {what}`, or give a ref that was pushed"
     )
+
+
+def _is_bare(folder: Path) -> bool:
+    return (folder / "HEAD").is_file() and (folder / "objects").is_dir()
+
+
+def _remotes(root: Path) -> list[str]:
+    if not (known := sorted(remotes.names(root), key=lambda name: name != "origin")):
+        raise UsageError(
+            f"{root} has no remote that a worker could clone; add one with `git remote add "
+            "origin URL`, and push to it"
+        )
+    return known
 
 
 def _url_of(root: Path, remote: str) -> str:

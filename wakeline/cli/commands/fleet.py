@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Option, Typer
+from typer import Argument, Option, Typer
 
 from wakeline.cli import options, terminal
 
@@ -27,6 +27,61 @@ def worker(
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("wakeline").setLevel(logging.INFO)
     return serve(Access.load(), jobs)
+
+
+@fleet.command()
+def trust(
+    url: Annotated[str, Argument(metavar="URL", help="The repository, as tasks name it.")],
+    ref: Annotated[
+        str | None, Option("--ref", metavar="REF", help="A branch, a tag or a whole commit id.")
+    ] = None,
+    revoke: Annotated[bool, Option("--revoke", help="Forget every trusted version.")] = False,
+    dry_run: Annotated[bool, Option("--dry-run", help="Only show what it would accept.")] = False,
+    json: options.Json = False,
+) -> int:
+    """Accept a repository's config, MCP servers and hooks on this worker. Read them first."""
+    from wakeline.cli.views.trust import report
+    from wakeline.events.errors import UsageError
+    from wakeline.events.store import home
+    from wakeline.fleet import projects, trust
+
+    if revoke:
+        if ref or dry_run:
+            raise UsageError("--revoke forgets every version, so it takes no --ref or --dry-run")
+        was_trusted = trust.revoke(home(), url := projects.url_of(url))
+        if json:
+            terminal.print_json({"url": url, "revoked": was_trusted})
+        else:
+            terminal.out(f"{url} is no longer trusted" if was_trusted else f"{url} was not trusted")
+        return 0
+    url, commit, _ = projects.resolve(url, ref)
+    with trust.checked_out(home(), url, commit) as checkout:
+        report(*trust.accept(home(), url, checkout, dry_run), dry_run, json, checkout)
+    return 0
+
+
+@fleet.command()
+def fetch(
+    session: options.SessionRef = "last", root: options.Root = None, json: options.Json = False
+) -> int:
+    """Bring the commits of a fleet's session into your checkout, as a branch."""
+    from wakeline.cli import lookup
+    from wakeline.events.errors import UsageError
+    from wakeline.events.storage import remote_of
+
+    if not (root and remote_of(root)):
+        raise UsageError("give --root the postgresql:// URL of the fleet's database")
+    from wakeline.events.postgres import database_of
+    from wakeline.fleet.transfer import fetch_branch
+
+    database = database_of(root)
+    assert database is not None
+    branch, commit = fetch_branch(database, lookup.for_writing(root, session))
+    if json:
+        terminal.print_json({"branch": branch, "commit": commit})
+    else:
+        terminal.out(f"{branch} is at {commit[:12]}")
+    return 0
 
 
 @fleet.command()
