@@ -59,6 +59,13 @@ class Postgres:
     def pid(self):
         return int((self._folder / "data" / "postmaster.pid").read_text().split()[0])
 
+    def offer_tls(self, certificate, key):
+        """Call this before `start`."""
+        data = self._folder / "data"
+        for source, name in ((certificate, "server.crt"), (key, "server.key")):
+            os.chown(shutil.copy(source, data / name), data.stat().st_uid, -1)
+        (data / "postgresql.auto.conf").write_text("ssl = on\n")
+
     def start(self):
         settings = f"-h 127.0.0.1 -p {self.port} -c unix_socket_directories=''"
         settings += "" if self._syncs else " -c fsync=off"

@@ -1,6 +1,7 @@
 """Connects to Temporal, starts or wakes a session's workflow, and describes the queue."""
 
 import os
+import re
 from collections.abc import Iterator
 from contextlib import contextmanager
 from datetime import UTC, datetime, timedelta
@@ -21,6 +22,25 @@ from wakeline.runtime.config import yamlfile
 from wakeline.runtime.config.schema import FleetSettings, Tls
 
 _PATIENCE = timedelta(seconds=30)
+
+# The SDK reports a failed connection only as the debugging text of a Rust error.
+_CAUSES = {
+    "ConnectionRefused": "nothing listens there; start it, or correct `fleet.address`",
+    "dns error": "its name is not known; correct `fleet.address`",
+    "TimedOut|Timeout|timed out": "it does not answer; check `fleet.address` and the network",
+    "UnknownIssuer|BadSignature": "its certificate is from an unknown authority; "
+    "give the right one in `fleet.tls.ca`",
+    "NotValidForName": "its certificate is for another name; give that in `fleet.tls.server_name`",
+    r"InvalidCertificate\(Expired": "its certificate has expired",
+    "InvalidContentType": "it does not speak TLS; set `fleet.tls` to false if that is intended",
+    "KeyMismatch": "`fleet.tls.key` is not the key of `fleet.tls.cert`",
+    "PrivateKeyParseError": "`fleet.tls.key` is not a private key, or it has a passphrase",
+    "CertificateParseError": "a certificate in `fleet.tls` is damaged",
+    "code: (Unauthenticated|PermissionDenied)": "it denies access; "
+    "check `fleet.namespace`, and the key that `fleet.api_key_env` names",
+    "hyper::Error|AlertReceived": "it closed the connection; "
+    "check whether it needs `fleet.tls`, or another client certificate",
+}
 
 
 class WorkerSeen(Struct):
@@ -44,6 +64,9 @@ class Temporal:
 
     @classmethod
     async def connect(cls, settings: FleetSettings, home: Path, api_key: str | None) -> Self:
+        # The SDK also takes a URL, and then its scheme overrules the TLS settings.
+        if not re.fullmatch(r"([\w.-]+|\[[0-9a-fA-F:]+\]):\d+", settings.address):
+            raise UsageError("write `fleet.address` as HOST:PORT, such as 127.0.0.1:7233")
         tls = _tls_config(settings.tls, home) if isinstance(settings.tls, Tls) else settings.tls
         quiet = LoggingConfig(TelemetryFilter(core_level="ERROR", other_level="ERROR"))
         try:
@@ -56,10 +79,10 @@ class Temporal:
                 runtime=Runtime(telemetry=TelemetryConfig(logging=quiet)),
             )
         except (RuntimeError, ValueError) as error:
-            cause = " ".join(str(error).split())
-            cause = cause.replace(api_key, "[key]") if api_key else cause
+            text = _one_line(error, api_key)
+            cause = next((said for sign, said in _CAUSES.items() if re.search(sign, text)), text)
             raise WakelineError(
-                f"cannot connect to Temporal at {settings.address} (`fleet.address`): {cause}"
+                f"cannot connect to Temporal at {settings.address}: {cause}"
             ) from None
         return cls(client, settings)
 
@@ -116,7 +139,13 @@ class Temporal:
         try:
             yield
         except RPCError as error:
-            raise WakelineError(f"Temporal at {self._settings.address}: {error}") from None
+            cause = _one_line(error, self.client.api_key)
+            raise WakelineError(f"Temporal at {self._settings.address}: {cause}") from None
+
+
+def _one_line(error: Exception, api_key: str | None) -> str:
+    """A server or a proxy may quote the key that it refuses."""
+    return " ".join((str(error).replace(api_key, "[key]") if api_key else str(error)).split())
 
 
 def path_of(name: str, home: Path) -> Path:
