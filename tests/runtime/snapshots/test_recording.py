@@ -20,6 +20,7 @@ from support.snapshots import (
     write,
 )
 from wakeline.tools.system.snapshots import entries, scanner
+from wakeline.tools.system.snapshots.repository import EMPTY_TREE, Repository
 
 
 def test_only_a_difference_is_logged_and_it_names_who_made_it(harness):
@@ -343,3 +344,14 @@ def test_clean_prunes_only_old_snapshots_and_their_sessions_still_read(harness):
     ran = harness.cli("changes", old.id, "--json", expect=1)
     assert [f["path"] for f in ran.json["files"]] == ["app.txt"] and "turn 1" in ran.stderr
     old.assert_clean_audit()
+
+
+def test_a_change_is_stored_while_another_git_holds_a_pack_of_the_same_change(tmp_path):
+    empty = entries.Entry("100644", "e69de29bb2d1d6434b8b29ae775ad8c2e48c5391")
+    change = [("new.txt", entries.Version(empty, b""))]
+    first, second = Repository(tmp_path / "first"), Repository(tmp_path / "second")
+    with first.writing(), second.writing():
+        tree = first.edit(EMPTY_TREE, change)
+        (pack,) = first.objects.glob("pack/*.pack")
+        (second.objects / "pack" / f"{pack.stem}.keep").touch()  # Git makes this first.
+        assert second.edit(EMPTY_TREE, change) == tree

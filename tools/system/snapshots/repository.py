@@ -206,7 +206,10 @@ class Repository:
                 commands.append(b"%b %b\n" % (action.encode(), quoted(name)))
             if not commands:
                 return tree
-            stream.write(b"commit refs/heads/none\ncommitter <> 0 +0000\ndata 0\n")
+            # Git names a pack by its content, and fails if another git is writing the same pack or
+            # was killed at that. So the commit, which nothing uses, has a random message.
+            message = os.urandom(8).hex().encode()
+            stream.write(b"commit refs/heads/none\ncommitter <> 0 +0000\ndata 16\n%b\n" % message)
             if tree != EMPTY_TREE:
                 stream.write(b'M 040000 %b ""\n' % tree.encode())
             # Deletions sort first, so a folder can take a file's place. The reset leaves no ref.
