@@ -1,12 +1,14 @@
 """`wakeline batch` on one machine."""
 
 import json
+import resource
 import signal
 from pathlib import Path
 
 import pytest
 
 from support.harness import call, rule, until
+from support.terminals import Terminal
 from support.workflows import at, define, finish, repository, write
 
 pytestmark = pytest.mark.slow
@@ -40,6 +42,7 @@ def test_all_faults_are_named_before_anything_starts(harness):
     (harness.root / "clone/.git").rename(harness.root / "other/.git")
     wrong = {
         "not a folder": {"project": "nowhere"},
+        "URL only with --fleet": {"project": "file:///project.git"},
         "needs a git repository": {"project": "plain"},
         "wakeline trust": {"project": "other"},
         "no branch, tag or commit `--all`": {"ref": "--all"},
@@ -92,6 +95,7 @@ def test_tasks_start_at_their_refs_and_the_same_command_goes_on(harness):
     harness.cli("merge", logs["write"].id)
     assert (harness.workspace / "new.txt").read_text() == "new\n"
 
+    harness.git("branch", "-D", "next")  # The tasks that started there no longer need it.
     harness.cli("approve", first[2]["questions"][0]["id"])
     harness.cli("cancel", first[3]["id"])
     harness.cli("deny", first[4]["questions"][0]["id"])
@@ -108,7 +112,8 @@ def test_tasks_start_at_their_refs_and_the_same_command_goes_on(harness):
     assert len(mock.requests) == asked
     assert next(row for row in table.splitlines() if row.startswith("write")).endswith("new.txt")
 
-    tasks(harness, rows[0])
+    assert "has no branch" in harness.cli(*command, "--fresh", expect=2).stderr
+    tasks(harness, rows[0] | {"ref": "main"})
     (fresh,) = harness.cli(*command, "--fresh", "--json").json
     assert fresh["path"] not in map(str, stored)
     assert harness.cli(*command, "--json").json == [fresh]
@@ -130,7 +135,7 @@ def test_the_budget_counts_children_earlier_runs_and_rows_that_are_gone(harness)
     second = harness.cli(*command, 3, expect=4).json
     assert statuses(second) == {"b": "completed", "c": "completed", "d": "queued"}
     unpriced = harness.cli("batch", path, "-m", "openai/other", "--budget", 9, expect=2)
-    assert "lines 1-3: a budget needs a price" in unpriced.stderr
+    assert "line 3: a budget needs a price" in unpriced.stderr
 
 
 def test_running_tasks_share_the_budget(harness):
@@ -194,3 +199,26 @@ def test_a_429_slows_down_other_processes_and_costs_one_task_a_retry(harness):
     assert sum(len(log.events("assistant/attempt")) for log in harness.logs()) == 3
     assert sum(len(log.events("llm/retry")) for log in harness.logs()) < 3
     harness.cli("audit")
+
+
+def test_a_terminal_shows_the_totals_while_tasks_run_and_then_the_table(harness):
+    repository(harness)
+    harness.mock([rule("Do ask.", ASK), rule("Do a.", "Done.")], strict=False)
+    command = ("batch", tasks(harness, *named("ask", "a")), "-m", "openai/mock")
+    terminal = Terminal(harness, *command, "--wait-for-approval")
+    terminal.until(lambda: terminal.cursor_row.startswith("2 tasks: 1 completed, 1 waiting"))
+    harness.cli("cancel", by_task(harness)["ask"].id)
+    terminal.see(r"^TASK .*\nask +\w{8} +cancelled(.*\n)+a +\w{8} +completed.*\n2 tasks: 1 comp")
+    assert "1 waiting" not in terminal.text
+
+
+def test_the_limit_on_open_files_is_raised_or_named(harness):
+    repository(harness)
+    script = harness.script([{"text": "Done.", "delay": 0.5}])
+    command = ("batch", tasks(harness, *named(*"abcdef")), "-m", script, "-j", 6)
+
+    def limited(soft, hard):
+        return {"preexec_fn": lambda: resource.setrlimit(resource.RLIMIT_NOFILE, (soft, hard))}
+
+    assert "lower -j" in harness.cli(*command, expect=2, **limited(32, 32)).stderr
+    harness.cli(*command, **limited(32, 256))

@@ -56,6 +56,7 @@ def test_each_fault_has_the_line_on_which_its_row_starts(tmp_path):
     text = '{"prompt": "a", "prompt": "b"}\n{"prompt": "a", "ref": []}\n{"prompt"\n' + "[" * 10**5
     places = [fault.partition(":")[0] for fault in read(tmp_path, text)[1]]
     assert places == ["line 1", "line 2", "line 3", "line 4"]
+    assert read(tmp_path, '{"prompt": ["Go."]}')[1] == ["line 1: `prompt` must be text"]
 
 
 @pytest.mark.parametrize(

@@ -51,6 +51,9 @@ class Executor(Protocol):
     def submitted(self) -> Sequence[str]:
         """Return a session's id for each batch that may exist without any log."""
 
+    def placed(self, batch: str, stored: Mapping[str, Tree]) -> Mapping[str, Place]:
+        """Return, by session, the places that tasks were submitted with and must keep."""
+
     async def run(self, batch: Batch, report: Report) -> None:
         """Run the tasks that are new or can go on, and return when none can get further.
 

@@ -6,9 +6,10 @@ joins the queue again when it has been answered.
 
 import asyncio
 import logging
+import resource
 import threading
 from collections import deque
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, field, replace
 from pathlib import Path
@@ -36,6 +37,7 @@ from wakeline.tools.system.remotes import TRACKING
 
 _POLL = 0.1  # seconds between two looks at the waiting tasks, or at a request to stop
 _PROGRESS = 1.0  # seconds between two summaries of a running task
+_FILES_FOR_EACH_TASK = 24  # One that runs a command has about half as many open.
 
 
 class LocalExecutor:
@@ -73,7 +75,11 @@ class LocalExecutor:
     def submitted(self) -> Sequence[str]:
         return ()
 
+    def placed(self, batch: str, stored: Mapping[str, Tree]) -> Mapping[str, Place]:
+        return {}
+
     async def run(self, batch: Batch, report: Report) -> None:
+        _allow_open_files(min(self._jobs, len(batch.tasks)))
         await _Run(batch, self._options, self._jobs, self._watchers, report).to_its_end()
 
 
@@ -237,6 +243,20 @@ class _Run:
                 self._loop.call_soon_threadsafe(self._report, _at_work(handle.summary()))
             await asyncio.wait([ending], timeout=_POLL)
         ending.result()
+
+
+def _allow_open_files(jobs: int) -> None:
+    """The usual soft limits, 256 and 1,024, are too low for many tasks in one process."""
+    soft, hard = resource.getrlimit(resource.RLIMIT_NOFILE)
+    needed = _FILES_FOR_EACH_TASK * (jobs + 1)
+    if 0 <= soft < needed:  # No limit is -1.
+        try:
+            resource.setrlimit(resource.RLIMIT_NOFILE, (needed, hard))
+        except (ValueError, OSError):
+            raise UsageError(
+                f"{jobs} tasks at once need {needed:,} open files, which is over this system's "
+                "limit; lower -j, or raise `ulimit -Hn`"
+            ) from None
 
 
 def _is_hosted(entry: _Entry) -> bool:

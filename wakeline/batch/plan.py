@@ -16,7 +16,7 @@ from typing import NamedTuple, TypeVar
 
 from msgspec import structs
 
-from wakeline.batch import rows
+from wakeline.batch import hosting, rows
 from wakeline.batch.executor import Batch, Executor, Place
 from wakeline.batch.rows import Findings, Row
 from wakeline.batch.task import Task
@@ -72,9 +72,14 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
         raise UsageError(f"{path} has no tasks")
     logs = {name_of(log): log for log in executor.store().names()}
     name = _batch_name(_digest_of(path), [*logs, *executor.submitted()], choices.fresh)
-    checker, tasks = _Checker(executor, faults, warnings), []
+    stored = {id_: catalog.tree_of(Path(log)) for id_, log in logs.items() if id_.endswith(name)}
+    checker, placed, tasks = _Checker(executor, faults, warnings), executor.placed(name, stored), []
     for row, label, session in zip(found, _labels(found), _sessions(found, name), strict=True):
-        if place := checker.place_of(row):
+        # A ref may have moved or gone since its task started, and a finished task needs nothing.
+        tree, place = stored.get(session), placed.get(session)
+        if is_finished := tree is not None and hosting.is_finished(tree):
+            place = place or Place(row.project or "", "", None)
+        if place := place or checker.place_of(row._replace(ref=None) if tree else row):
             task = Task(
                 session=session,
                 prompt=row.prompt,
@@ -85,11 +90,11 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
                 id=label,
                 batch=name,
             )
-            checker.check(row, task)
+            if not is_finished:
+                checker.check(row, task)
             tasks.append(task)
     if said := faults.said():
         raise BadFile(said)
-    stored = {id_: catalog.tree_of(Path(log)) for id_, log in logs.items() if id_.endswith(name)}
     return Batch(name, tasks, stored, choices.budget_usd), warnings.said()
 
 

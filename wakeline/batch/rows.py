@@ -66,14 +66,14 @@ def read(path: Path, faults: Findings, warnings: Findings) -> list[Row]:
     for count, (line, cells) in enumerate(records, 1):
         if count > MAX_TASKS:
             raise UsageError(f"{path} is over the limit of {MAX_TASKS:,} tasks; split it")
-        fields = _fields(line, cells, faults) if cells is not None else None
-        if fields is None:
+        if cells is None:
             continue
+        fields = _fields(line, cells, faults)
         if (name := fields.get("id")) and first_lines.setdefault(name, line) != line:
             faults.add(line, f"the id `{name}` is already on line {first_lines[name]}")
         if "prompt" in fields:
             rows.append(Row(line, **fields))
-        else:
+        elif not any(name == "prompt" and not _is_blank(value) for name, value in cells):
             faults.add(line, "a task needs a `prompt`")
     return rows
 
@@ -94,6 +94,10 @@ def _name(column: str) -> str:
     return column.strip().lower()
 
 
+def _is_blank(value: Any) -> bool:
+    return value is None or (isinstance(value, str) and not value.strip())
+
+
 def _check_columns(line: int, names: Sequence[str], faults: Findings) -> None:
     seen = set()
     for name in names:
@@ -108,7 +112,7 @@ def _check_columns(line: int, names: Sequence[str], faults: Findings) -> None:
 def _fields(line: int, cells: _Cells, faults: Findings) -> dict[str, str]:
     fields = {}
     for name, value in cells:
-        if name not in COLUMNS or value is None:
+        if name not in COLUMNS or _is_blank(value):
             continue
         if not isinstance(value, str):
             faults.add(line, f"`{name}` must be text")
@@ -116,7 +120,7 @@ def _fields(line: int, cells: _Cells, faults: Findings) -> dict[str, str]:
             faults.add(line, f"`{name}` has a NUL or half of a surrogate pair")
         elif name == "id" and (len(value) > _MAX_ID or "\n" in value.strip()):
             faults.add(line, f"an id is one line of at most {_MAX_ID} characters")
-        elif value.strip():
+        else:
             fields[name] = value.strip()
     return fields
 

@@ -1,7 +1,8 @@
 """A batch's budget across workers.
 
-Before each request, a tree records its cost and reads that of the others. So at most the latest
-request of each running task is left out.
+Before each request, a tree records its cost and then reads that of the others. So at most the
+latest request of each running task is left out. These are two statements, because within one, two
+trees could each miss what the other records at the same moment.
 """
 
 from collections.abc import Iterable
@@ -23,5 +24,6 @@ class BatchBudget(Budget):
         own = super().spent_usd
         if self.limit_usd is None:  # A step then costs no query.
             return own
-        others, self.limit_usd = self._orders.spend(self._session, own)
+        self._orders.spend(self._session, own)
+        others, self.limit_usd = self._orders.budget_of(self._session)
         return own + others

@@ -1,7 +1,9 @@
 """Submits tasks to the fleet, and follows them in the mirror. It needs no model and no key."""
 
 import asyncio
-from collections.abc import AsyncIterator, Awaitable, Callable, Sequence
+import time
+from collections.abc import AsyncIterator, Awaitable, Callable, Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from msgspec import structs
@@ -9,7 +11,7 @@ from msgspec import structs
 from wakeline.batch import hosting
 from wakeline.batch.executor import Batch, Place, Report, not_started
 from wakeline.batch.task import Task
-from wakeline.events.errors import SessionBusy, UsageError
+from wakeline.events.errors import SessionBusy, UsageError, WakelineError
 from wakeline.events.postgres import Database, Unreachable
 from wakeline.events.store import Store
 from wakeline.fleet import projects
@@ -23,7 +25,7 @@ from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import overlaid
 from wakeline.tools.system.files import workspace_of
 
-_POLL = 0.1  # seconds
+_POLL, _SLOWEST_POLL = 0.1, 2.0  # seconds
 _AT_ONCE = 16  # requests to Temporal
 
 
@@ -80,6 +82,14 @@ class FleetClient:
     def submitted(self) -> Sequence[str]:
         return self._orders.one_of_each_batch()
 
+    def placed(self, batch: str, stored: Mapping[str, Tree]) -> Mapping[str, Place]:
+        """A task that was refused before it began is located again, since a push may mend it."""
+        return {
+            task.session: Place(task.project, task.commit, task.branch, task.folder)
+            for task, was_refused in self._orders.tasks_of(batch)
+            if task.session in stored or not was_refused
+        }
+
     async def run(self, batch: Batch, report: Report) -> None:
         temporal, orders = await self._access.temporal(), self._orders
         known = orders.standings([task.session for task in batch.tasks])
@@ -89,10 +99,12 @@ class FleetClient:
 
         async def submit(task: Task) -> None:
             async with room:
-                tree, standing = batch.stored.get(task.session), known.get(task.session)
-                if standing is None:
+                if (standing := known.get(task.session)) is None:
                     orders.add(Order(task, flags), self._queue, batch.budget_usd)
                 elif standing.state == "ended":
+                    tree = batch.stored.get(task.session)
+                    if not (tree and hosting.is_finished(tree)):
+                        tree = self._tree(task.session)  # It may have ended since it was read.
                     if not (hosting.can_go_on(tree) if tree else standing.refusal):
                         return
                     turns = tree.summary.turns if tree else 0
@@ -100,6 +112,11 @@ class FleetClient:
                 await temporal.wake(task.session, self._queue)
 
         await _uninterrupted(asyncio.gather(*map(submit, batch.tasks)))
+        with suppress(WakelineError):  # This is only a hint.
+            if not (await temporal.status()).workers:
+                self._notify(
+                    f"`{self._queue}` has no worker yet; `wakeline fleet worker` starts one"
+                )
         async for summary in self.follow(batch.tasks):
             report(summary)
 
@@ -140,6 +157,7 @@ class FleetClient:
         by_id, seen = {task.session: task for task in tasks}, dict[str, Standing]()
         left, was_down = list(by_id), False
         while left:
+            began = time.monotonic()
             try:
                 standings = self._orders.standings(left)
                 news = [
@@ -159,7 +177,8 @@ class FleetClient:
                 is_parked = all(seen[session].state == "ended" for session in left)
                 if is_parked and not (left and self._options.wait_for_approval):
                     return
-            await asyncio.sleep(_POLL)
+            # Many tasks are read less often, so that following them does not load the database.
+            await asyncio.sleep(min(max(_POLL, 4 * (time.monotonic() - began)), _SLOWEST_POLL))
 
     def _tree(self, session: str) -> Tree | None:
         self.database.pull(session)

@@ -115,6 +115,11 @@ class Orders:
         )
         return [session for (session,) in rows]
 
+    def tasks_of(self, batch: str) -> list[tuple[Task, bool]]:
+        """Return each task of a batch, and whether a worker refused it."""
+        statement = "SELECT body, refusal IS NOT NULL FROM wakeline.orders WHERE batch = %s"
+        return [(_decode(body).task, refused) for body, refused in self._query(statement, batch)]
+
     def order_of(self, session: str) -> Order | None:
         rows = self._query("SELECT body FROM wakeline.orders WHERE session = %s", session)
         return _decode(rows[0][0]) if rows else None
@@ -155,13 +160,20 @@ class Orders:
             "UPDATE wakeline.orders SET budget_usd = %s WHERE batch = %s", budget_usd, batch
         )
 
-    def spend(self, session: str, usd: float) -> tuple[float, float | None]:
-        """Record a tree's cost. Returns what the rest of its batch has cost, and the budget."""
+    def spend(self, session: str, usd: float) -> None:
+        """Record what a tree has cost so far."""
+        statement = (
+            "UPDATE wakeline.orders SET spent_usd = %s WHERE session = %s AND spent_usd < %s"
+        )
+        self._query(statement, usd, session, usd)
+
+    def budget_of(self, session: str) -> tuple[float, float | None]:
+        """Return what the other trees of a session's batch have cost, and the batch's budget."""
         ((others, limit),) = self._query(
-            "UPDATE wakeline.orders AS own SET spent_usd = greatest(spent_usd, %s)"
-            " WHERE session = %s RETURNING (SELECT coalesce(sum(spent_usd), 0) FROM wakeline.orders"
-            " WHERE batch = own.batch AND session <> own.session), budget_usd",
-            *(usd, session),
+            "SELECT (SELECT coalesce(sum(spent_usd), 0) FROM wakeline.orders"
+            " WHERE batch = own.batch AND session <> own.session), budget_usd"
+            " FROM wakeline.orders AS own WHERE session = %s",
+            session,
         )
         return others, limit
 
