@@ -3,7 +3,9 @@
 import shutil
 import socket
 import ssl
-from datetime import UTC, datetime
+import time
+from datetime import UTC, datetime, timedelta
+from unittest.mock import patch
 
 import pytest
 
@@ -51,6 +53,7 @@ def test_a_task_runs_over_tls_with_a_key_and_the_status_follows_it(terminator, f
     fleet.mock([rule("Go", "Done.")])
 
     def counts():
+        time.sleep(0.1)  # Temporal limits the rate of such requests.
         found = client.cli("fleet", "status", "--json").json
         return found["open"], found["queued"], len(found["workers"])
 
@@ -75,7 +78,11 @@ def test_a_task_runs_over_tls_with_a_key_and_the_status_follows_it(terminator, f
     killed = datetime.now(UTC)
     [seen] = client.cli("fleet", "status", "--json").json["workers"]
     assert seen["name"] == f"{worker.process.pid}@{socket.gethostname()}"
-    assert abs((killed - datetime.fromisoformat(seen["last_seen"])).total_seconds()) < 60
+    assert abs(killed - datetime.fromisoformat(seen["last_seen"])) < timedelta(seconds=90)
+    assert seen["silent"] is False
+    with patch("wakeline.fleet.temporal.datetime") as clock:
+        clock.now.return_value = killed + timedelta(minutes=2)
+        assert client.cli("fleet", "status").stdout.endswith("so it is probably gone\n")
     assert set(terminator.authorizations) == {f"Bearer {KEY}"}
     assert KEY not in worker.output + err.decode() + str(fleet.logs()[0].events())
 

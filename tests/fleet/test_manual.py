@@ -89,5 +89,7 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
         shutil.rmtree(harness.home / "fleet")
         assert harness.cli("ls", "--root", url, "--json").json == []
 
-        run("psql", "-v", "ON_ERROR_STOP=1", "-c", "DROP SCHEMA wakeline CASCADE", "-f", dump)
+        run("psql", "-c", "CREATE DATABASE restored")
+        url = url.removesuffix("postgres") + "restored"
+        run("psql", "-v", "ON_ERROR_STOP=1", "-f", dump)
         assert "+hello" in harness.cli("changes", session["id"], "--root", url).stdout

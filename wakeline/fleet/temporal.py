@@ -22,6 +22,7 @@ from wakeline.runtime.config import yamlfile
 from wakeline.runtime.config.schema import FleetSettings, Tls
 
 _PATIENCE = timedelta(seconds=30)
+_SILENCE = timedelta(seconds=90)  # A live worker asks for work at least once a minute.
 
 # The SDK reports a failed connection only as the debugging text of a Rust error.
 _CAUSES = {
@@ -46,6 +47,7 @@ _CAUSES = {
 class WorkerSeen(Struct):
     name: str
     last_seen: datetime
+    silent: bool  # Temporal goes on listing a worker that has stopped, for five minutes.
 
 
 class QueueStatus(Struct):
@@ -124,11 +126,12 @@ class Temporal:
             for one in found
             for poller in one.pollers
         ]
+        latest, now = dict(sorted(polls)), datetime.now(UTC)
         return QueueStatus(
             settings.address,
             settings.namespace,
             settings.queue,
-            [WorkerSeen(*latest) for latest in dict(sorted(polls)).items()],
+            [WorkerSeen(who, when, now - when > _SILENCE) for who, when in latest.items()],
             running.count,
             sum(one.stats.approximate_backlog_count for one in found),
             max(one.stats.approximate_backlog_age.ToMilliseconds() for one in found) / 1000,

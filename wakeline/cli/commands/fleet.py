@@ -106,7 +106,8 @@ def status(json: options.Json = False) -> int:
     rows = [("WORKER", "LAST ASKED FOR WORK")]
     for one in found.workers:
         seconds = max((datetime.now(UTC) - one.last_seen).total_seconds(), 0)
-        rows.append((terminal.one_line(one.name, 80), f"{seconds:.0f} s ago"))
-    for line in terminal.columns(rows, "<>") if found.workers else ["no workers"]:
-        terminal.out(line)
+        doubt = ", so it is probably gone" if one.silent else ""
+        rows.append((terminal.one_line(one.name, 80), f"{seconds:.0f} s ago{doubt}"))
+    for line in terminal.columns(rows, "<<") if found.workers else ["no workers"]:
+        terminal.out(line.rstrip())
     return 0
