@@ -35,7 +35,10 @@ def _problem(setup: Setup) -> str | None:
     asked, limit = setup.flags.budget_usd, own.budget_usd
     if not setup.origin and asked is not None and limit is not None and asked > limit:
         return f"its budget of ${asked:g} is above the worker's `budget_usd` of ${limit:g}"
-    if setup.model.route.provider == providers.SCRIPT and not _is_configured(setup):
+    if any(
+        _is_unlisted_script(name, setup)
+        for name in (str(setup.model.route), setup.flags.task_model)
+    ):
         return "a script model is a file of the worker's, so only its config can name one"
     for path in (place.cwd, place.root, place.project):
         if not (place.movable and is_under(path.resolve(), place.movable.worktrees)):
@@ -43,8 +46,10 @@ def _problem(setup: Setup) -> str | None:
     return None
 
 
-def _is_configured(setup: Setup) -> bool:
+def _is_unlisted_script(model: str | None, setup: Setup) -> bool:
+    if not (model and model.strip().startswith(f"{providers.SCRIPT}/")):
+        return False
     own = setup.loaded.config
     names = [own.model, *own.tiers.values(), *(f"{t.provider}/{t.model}" for t in own.templates)]
     routes = (providers.parse_route(n, own.providers, setup.workspace.project) for n in names if n)
-    return str(setup.model.route) in map(str, routes)
+    return model not in map(str, routes)

@@ -143,6 +143,11 @@ class _Needs:
                 )
 
     def _how_to_set(self) -> str:
+        if self._setup.workspace.confinement:  # The checkout is gone by the time this is read.
+            return (
+                "set it in the worker's config.yaml, or push it in .wakeline/config.yaml and run "
+                "`wakeline fleet trust` on the worker"
+            )
         project, config = self._setup.workspace.project, self._config
         lines = propose(self._root).lines()
         wanted = [f"`{line}`" for key, line in lines.items() if not getattr(config, key)]

@@ -90,6 +90,8 @@ def model_for(role: str, started: v.RunStarted, setup: Setup) -> str | None:
 def _check_roles(workflow: Workflow, started: v.RunStarted, setup: Setup, options: Options) -> None:
     """Report a missing model, key or price now, and not at some later node."""
     for role in {node.role for node in workflow.nodes.values() if node.type in ("task", "decide")}:
-        flags = v.Flags(role, sandbox="danger-full-access", budget_usd=setup.config.budget_usd)
-        own = replace(options, flags=flags, model=model_for(role, started, setup), confinement=None)
+        # Nothing runs here, so no sandbox is looked for, unless the host insists on one.
+        sandbox: v.SandboxMode | None = None if options.confinement else "danger-full-access"
+        flags = v.Flags(role, sandbox=sandbox, budget_usd=setup.config.budget_usd)
+        own = replace(options, flags=flags, model=model_for(role, started, setup))
         resolve(setup.workspace.cwd, own, project=setup.workspace.project)

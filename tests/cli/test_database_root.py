@@ -112,8 +112,8 @@ def test_a_client_answers_a_parked_child_and_reads_the_tree(harness, host, clien
     harness.log(client("fork", "last").stdout.strip()).assert_clean_audit()
 
     before, mirrored = host.log().events(), client("show", "last", "--json").json["path"]
-    for command in ("resume last Again.", "repair last --apply"):
-        assert "`wakeline fork`" in client(*shlex.split(command), expect=2).stderr
+    assert "not submitted to the fleet" in client("resume", "last", "Again.", expect=2).stderr
+    assert "`wakeline fork`" in client("repair", "last", "--apply", expect=2).stderr
     assert "fleet's database" in harness.cli("message", mirrored, "Hello.", expect=2).stderr
     assert host.log().events() == before
 

@@ -2,6 +2,7 @@
 
 import shutil
 from concurrent.futures import ThreadPoolExecutor
+from pathlib import Path
 from types import SimpleNamespace
 
 import pytest
@@ -151,3 +152,13 @@ def test_a_submodule_needs_to_be_allowed_too(harness, origin):
         pass
     with clone(harness, origin, at, [f"{harness.root}/*"]) as checkout:
         assert (checkout / "lib/app.txt").read_text() == "app.txt\n"
+
+
+def test_a_task_that_damages_its_objects_does_not_harm_the_next_one(harness, origin):
+    at = harness.git("rev-parse", "HEAD")
+    with clone(harness, origin, at) as checkout:
+        for path in filter(Path.is_file, (checkout / ".git/objects").rglob("*")):
+            path.chmod(0o600)
+            path.write_text("damaged")
+    with clone(harness, origin, at) as checkout:
+        assert (checkout / "app.txt").read_text() == "app.txt\n"

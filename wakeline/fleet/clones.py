@@ -1,7 +1,8 @@
 """Keeps one bare clone of each URL, and makes checkouts from it.
 
-Each hosting of a tree gets a repository of its own, whose objects are hard links to the clone's.
-So tasks share no branch, and a host that has lost its tree shares no file with the next one.
+Each hosting of a tree gets a repository of its own. So tasks share no branch, and a host that has
+lost its tree shares no file with the next one. The objects are copied, because a task's commands
+can write to them, and through a hard link they would change the clone.
 """
 
 import fcntl
@@ -64,7 +65,7 @@ def check_out(
     if branch and (branch.startswith("-") or re.search(r"@\{", branch)):
         raise UsageError(f"{branch[:100]!r} is no name of a branch")
     with fetched(mirror, url, commit, branch) as clone:
-        options = ("--quiet", "--no-checkout", "--origin=origin", "--template=")
+        options = ("--quiet", "--no-checkout", "--no-hardlinks", "--origin=origin", "--template=")
         git.run(Path("/"), "clone", *options, "--", str(clone), str(folder), protocols="file")
     (folder / ".git" / "hooks").mkdir()  # The sandbox can keep only an existing folder read-only.
     git.run(folder, "config", "remote.origin.url", url)
