@@ -1,15 +1,18 @@
 """A fleet's database, with its mirror on this machine. Every method blocks, in any thread."""
 
+import fcntl
 import os
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, suppress
 from contextvars import ContextVar
+from datetime import datetime
+from itertools import count
 from pathlib import Path
 from typing import Any, Self
 
-from wakeline.events import jsontext, storage
+from wakeline.events import disk, jsontext, storage
 from wakeline.events.errors import NotFound, SessionBusy, UsageError
-from wakeline.events.lock import LOCK_NAME
+from wakeline.events.lock import LOCK_NAME, try_lock
 from wakeline.events.mailbox import Mail
 from wakeline.events.postgres.address import Address
 from wakeline.events.postgres.connections import Connection, Connections, Values
@@ -23,10 +26,13 @@ _leases = ContextVar[tuple[Lease, ...]]("leases", default=())
 
 # Sent again after a dropped connection, it finds its own `host`, and raises the epoch only once.
 _TAKE = """
-    INSERT INTO wakeline.trees AS tree (root, epoch, host) VALUES (%(root)s, 1, %(host)s)
+    INSERT INTO wakeline.trees AS tree (root, epoch, host, assigned)
+    VALUES (%(root)s, 1, %(host)s, %(assigned)s)
     ON CONFLICT (root) DO UPDATE SET host = excluded.host, changed = excluded.changed,
-        epoch = tree.epoch + (tree.host IS DISTINCT FROM excluded.host)::int
-    WHERE %(force)s OR tree.host IS NULL OR tree.host = excluded.host
+        epoch = tree.epoch + (tree.host IS DISTINCT FROM excluded.host)::int,
+        assigned = greatest(tree.assigned, excluded.assigned)
+    WHERE (%(force)s OR tree.host IS NULL OR tree.host = excluded.host)
+    AND (excluded.assigned < tree.assigned) IS NOT true
     RETURNING epoch
 """
 _POST = """
@@ -42,6 +48,9 @@ class Database:
     `home` is the user's own, and `self.home` is the mirror inside it. While the server is
     unreachable, methods wait and tell `notify` once. With `patience`, they raise `Unreachable`
     after that many seconds instead.
+
+    The processes of a home share one mirror. With `is_private`, no other process uses this one's
+    until it is closed, so it can `forget` trees.
     """
 
     def __init__(
@@ -51,9 +60,13 @@ class Database:
         *,
         patience: float | None = None,
         notify: Callable[[str], object] | None = None,
+        is_private: bool = False,
     ) -> None:
         self.address = Address(url)
         self.home = Path(os.path.realpath(home / storage.MIRRORS / self.address.digest))
+        self._claim: int | None = None
+        if is_private:
+            self.home, self._claim = _claim_folder(self.home)
         self._connections = Connections(self.address, patience, notify)
         self._mirror = Mirror(self._connections, self.home)
         self.store = self._mirror.store
@@ -77,6 +90,9 @@ class Database:
         with suppress(ValueError):
             storage.remotes.remove(self)
         self._connections.close()
+        if self._claim is not None:
+            os.close(self._claim)
+            self._claim = None
 
     def query(self, statement: str, values: Values = None) -> list[tuple[Any, ...]]:
         """Run a statement that is safe to repeat, and return its rows."""
@@ -94,6 +110,10 @@ class Database:
             self._mirror.pull_all()
         else:
             self._mirror.pull_tree(root)
+
+    def forget(self, root: str) -> list[Path]:
+        """Stop tracking a tree's logs, and return their folders for the caller to remove."""
+        return [log.parent for log in self._mirror.forget(root)]
 
     def mirrors(self, path: Path) -> bool:
         return path.is_relative_to(self.store.root)
@@ -131,7 +151,9 @@ class Database:
     # Hosting
 
     @contextmanager
-    def take(self, root: str, *, force: bool = True) -> Iterator[Lease]:
+    def take(
+        self, root: str, *, force: bool = True, assigned: datetime | None = None
+    ) -> Iterator[Lease]:
         """Shut out any earlier host of a tree, pull it, and hold it until the block ends.
 
         The tree's logs can be written in the block, and in the asyncio tasks and `to_thread` calls
@@ -139,15 +161,18 @@ class Database:
 
         A client passes `force=False`. It gets `SessionBusy` if the tree has a host, and the tree
         is due afterwards.
+
+        A worker passes the time at which the queue `assigned` it the tree. If it was held up until
+        the tree went to a later worker, it gets `SessionBusy`, and does not interrupt that one.
         """
         host = os.urandom(12).hex()
-        taken = self.query(_TAKE, {"root": root, "host": host, "force": force})
+        taken = self.query(
+            _TAKE, {"root": root, "host": host, "force": force, "assigned": assigned}
+        )
         if not taken:
             raise SessionBusy(f"session {root} is busy: a worker is driving it; wait, or cancel it")
-        lease, outer = (
-            Lease(self._connections, self._mirror, root, taken[0][0], host),
-            _leases.get(),
-        )
+        lease = Lease(self._connections, self._mirror, root, taken[0][0], host)
+        outer = _leases.get()
         _leases.set((*outer, lease))
         try:
             for log in self._mirror.pull_tree(root):
@@ -203,6 +228,16 @@ class Database:
             "WHERE root = %(root)s AND relayed < %(mark)s",
             {"root": root, "mark": mark},
         )
+
+
+def _claim_folder(shared: Path) -> tuple[Path, int]:
+    """Lock the first free folder beside the shared one. A restarted worker gets its old one."""
+    number = count(1)
+    while True:
+        disk.make_private_dirs(folder := shared.with_name(f"{shared.name}-{next(number)}"))
+        if try_lock(fd := os.open(folder, os.O_RDONLY), fcntl.LOCK_EX):
+            return folder, fd
+        os.close(fd)
 
 
 def database_of(path: Path) -> Database | None:

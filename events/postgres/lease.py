@@ -167,6 +167,7 @@ class StoredLog:
         # Reading back could not tell an equal log that was there before from this one.
         if self._lease.query(_EXISTS, **self._names) or not self._store(_CREATE, data, events):
             raise FileExistsError
+        self._lease.mirror.note_creation(self._path, self._lease.root)
         self._is_open = True
 
     def fetch(self) -> None:

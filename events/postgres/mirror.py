@@ -94,11 +94,22 @@ class Mirror:
         known = self._cursor.logs.get(session)
         return bool(known and known.row.is_locked)
 
+    def note_creation(self, log: Path, root: str) -> None:
+        with self._lock:
+            self._remember(_Row(log.parent.name, log.parent.parent.name, root, 0, 0, True), None)
+
     def note_release(self, root: str) -> None:
         with self._lock:
             for row, stamp in list(self._cursor.logs.values()):
                 if row.root == root and row.is_locked:
                     self._remember(row._replace(is_locked=False), stamp)
+
+    def forget(self, root: str) -> list[Path]:
+        with self._lock:
+            rows = [row for row, _ in self._cursor.logs.values() if row.root == root]
+            for row in rows:
+                del self._cursor.logs[row.session]
+            return [self._path(row) for row in rows]
 
     def pull_all(self) -> None:
         with self._lock:

@@ -13,6 +13,7 @@ MIGRATIONS = (
         root text PRIMARY KEY,
         epoch bigint NOT NULL,
         host text,                          -- the lease that holds it now, if any
+        assigned timestamptz,               -- when the queue gave it to its latest worker
         due bigint NOT NULL DEFAULT 0,      -- counts the times that a client gave it work
         relayed bigint NOT NULL DEFAULT 0,  -- how many of those a worker has passed on
         changed xid8 NOT NULL DEFAULT pg_current_xact_id()

@@ -8,6 +8,7 @@ import time
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import ExitStack, contextmanager, suppress
 from contextvars import copy_context
+from datetime import UTC, datetime
 from itertools import count
 from pathlib import Path
 
@@ -93,6 +94,20 @@ def test_a_host_that_has_lost_its_tree_can_change_nothing(machine, new_home):
     assert said(reader, "r") == ["first", "second"] and len(reader.store.names()) == 1
     assert reader.blobs("r") == ["r/1"] and reader.blob("r", "r/1") == b"\0x"
     assert reader.blobs("r", "%") == []
+
+
+def test_a_worker_that_was_held_up_cannot_take_a_tree_from_a_later_one(machine):
+    late, current = machine("a", is_private=True), machine("a", is_private=True)
+    assert late.home != current.home
+    first, second = (datetime(2030, 1, 1, 0, 0, second, tzinfo=UTC) for second in (1, 2))
+    with current.take("r", assigned=second) as lease:
+        with pytest.raises(SessionBusy), late.take("r", assigned=first):
+            pass
+        assert not lease.is_lost()
+    with machine("client").take("r", force=False):
+        pass
+    with pytest.raises(SessionBusy), late.take("r", assigned=first):
+        pass
 
 
 @pytest.mark.parametrize("work", ["append", "create"])

@@ -1,30 +1,13 @@
 """Submitting to real workers, through real Temporal and PostgreSQL."""
 
-import asyncio
-import json
 import re
 
 import pytest
 
+from support.fleet import ending
 from support.harness import call, rule, until
 
 pytestmark = pytest.mark.interop
-
-
-def workflow_of(fleet, session):
-    """Return the status of the session's latest workflow, and the bytes of all its histories."""
-    from temporalio.client import Client
-
-    async def read():
-        client = await Client.connect(fleet.temporal.address)
-        latest = await client.get_workflow_handle(session).describe()
-        listed = client.list_workflows(f"WorkflowId = '{session}'")
-        runs = {latest.run_id, *[one.run_id async for one in listed]}
-        handles = (client.get_workflow_handle(session, run_id=run) for run in runs)
-        events = [event for handle in handles for event in (await handle.fetch_history()).events]
-        return latest.status.name, b"".join(event.SerializeToString() for event in events)
-
-    return asyncio.run(read())
 
 
 def submit(fleet, *arguments):
@@ -35,12 +18,6 @@ def submit(fleet, *arguments):
     return process, line.split()[0]
 
 
-def ending(process):
-    out, err = process.communicate(timeout=60)
-    assert out, err.decode()
-    return process.returncode, json.loads(out)
-
-
 def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_resumed(fleet):
     write = {"calls": [call("bash", command="echo x >> count")]}
     fleet.mock([rule("Private words", write, "Counted."), rule("More", "Heard.")])
@@ -49,7 +26,7 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     asking, session = submit(fleet, "run", "Private words.", "--max-steps", 1)
     code, summary = ending(asking)
     assert (code, summary["status"]) == (3, "waiting")
-    assert workflow_of(fleet, session)[0] == "RUNNING"
+    assert fleet.workflow(session)[0] == "RUNNING"
 
     # The only slot is free for another task. Its cause quotes the task, and Temporal must not.
     refused = fleet.client.cli("run", "More.", "--role", "private-role", "--fleet", expect=1)
@@ -60,7 +37,7 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     assert again.stdout == "Heard.\n"
 
     fleet.cli("approve", summary["questions"][0]["id"])
-    until(lambda: workflow_of(fleet, session)[0] == "COMPLETED")
+    until(lambda: fleet.workflow(session)[0] == "COMPLETED")
     assert fleet.log(session).status == "paused"
     resumed = fleet.cli("resume", session, "--max-steps", 5, "--json").json
     assert (resumed["answer"], resumed["files_changed"]) == ("Counted.", ["count"])
@@ -68,6 +45,6 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     fleet.cli("message", session, "More.")  # Its workflow has ended.
     until(lambda: fleet.log(session).summary.answer == "Heard.")
     fleet.log(session).assert_clean_audit()
-    history = workflow_of(fleet, session)[1] + workflow_of(fleet, other)[1]
+    history = fleet.workflow(session)[1] + fleet.workflow(other)[1]
     assert session.encode() in history and b"waiting" in history and b"failed" in history
     assert not re.search(rb"(?i)private|dummy|echo|Counted|project\.git", history)

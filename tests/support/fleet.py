@@ -1,5 +1,7 @@
 """A real fleet on loopback: Temporal, PostgreSQL, a bare repository, and workers as processes."""
 
+import asyncio
+import json
 import os
 import signal
 import subprocess
@@ -123,7 +125,7 @@ class Fleet:
     The client has no model key. Each fleet has a queue of its own, so fleets can share a Temporal.
     """
 
-    def __init__(self, client, temporal, database_url, heartbeat=3):
+    def __init__(self, client, temporal, database_url, heartbeat=4):
         from wakeline.events.postgres import Database  # Most test processes need no psycopg.
 
         self.client, self.temporal, self.url = client, temporal, database_url
@@ -188,6 +190,30 @@ class Fleet:
         self.database.pull()
         path = self.database.store.log_of(session)
         return path and self.client.log(str(path))
+
+    def workflow(self, session):
+        """Return the status of a session's latest workflow, and the bytes of all its histories."""
+        from temporalio.client import Client
+
+        async def read():
+            client = await Client.connect(self.temporal.address)
+            latest = await client.get_workflow_handle(session).describe()
+            listed = client.list_workflows(f"WorkflowId = '{session}'")
+            runs = {latest.run_id, *[one.run_id async for one in listed]}
+            handles = (client.get_workflow_handle(session, run_id=run) for run in runs)
+            events = [
+                event for handle in handles for event in (await handle.fetch_history()).events
+            ]
+            return latest.status.name, b"".join(event.SerializeToString() for event in events)
+
+        return asyncio.run(read())
+
+
+def ending(process):
+    """Return the exit code and the JSON of a command that was spawned."""
+    out, err = process.communicate(timeout=120)
+    assert out, err.decode()
+    return process.returncode, json.loads(out)
 
 
 @pytest.fixture(scope="session")

@@ -48,13 +48,13 @@ class Access:
     def settings(self) -> FleetSettings:
         return self.config.fleet
 
-    def database(self, patience: float | None = None) -> Database:
+    def database(self, patience: float | None = None, *, is_private: bool = False) -> Database:
         if not self._url:
             raise UsageError(
                 f"set {self.settings.database_url_env} to the postgresql:// URL of the fleet's "
                 "database; `fleet.database_url_env` names that variable"
             )
-        return Database(self._url, self.home, patience=patience)
+        return Database(self._url, self.home, patience=patience, is_private=is_private)
 
     async def temporal(self) -> Temporal:
         return await Temporal.connect(self.settings, self.home, self._api_key)

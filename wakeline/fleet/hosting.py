@@ -5,6 +5,7 @@ import logging
 import threading
 from contextlib import suppress
 from dataclasses import dataclass, field, replace
+from datetime import datetime
 from itertools import count
 from pathlib import Path
 
@@ -25,7 +26,7 @@ from wakeline.projections.parking import reasons_to_wake
 from wakeline.projections.tree import Tree
 from wakeline.runtime.api import New, Resume, open_session
 from wakeline.runtime.config.schema import FleetSettings
-from wakeline.runtime.host import control
+from wakeline.runtime.host import control, folders
 from wakeline.runtime.host.handle import SessionHandle
 from wakeline.runtime.session import mail
 from wakeline.runtime.session.log import Watcher
@@ -43,6 +44,14 @@ class Unfinished(Exception):
     """Temporal is to give the session to a worker again. The text goes into its history."""
 
 
+def remove_leftovers(database: Database) -> None:
+    """Remove what a killed worker left in its private mirror. Only its clones are of use."""
+    for path in database.home.iterdir():
+        if path.is_dir() and path.name != "clones":
+            with suppress(OSError):
+                folders.remove(path)
+
+
 class _Notices(Watcher):
     def __init__(self, session: str) -> None:
         self._session = session
@@ -57,6 +66,7 @@ class Hosting:
     settings: FleetSettings
     confinement: Confinement
     session: str
+    assigned: datetime  # when Temporal gave this worker the session, by its own clock
     # Any thread can set this. The commands and jobs stop, and the work is left to be resumed.
     stop: threading.Event = field(default_factory=threading.Event)
 
@@ -65,7 +75,7 @@ class Hosting:
 
     def run(self, cancels: bool) -> str:
         """Return the session's status, or raise `Unfinished`. This blocks, so give it a thread."""
-        orders, session, refusal = self._orders, self.session, None
+        orders, session = self._orders, self.session
         if cancels:
             orders.requeue(session)
             orders.cancel(session)
@@ -73,7 +83,14 @@ class Hosting:
             standing = orders.standings([session]).get(session)
             return (standing and standing.status) or "failed"
         try:
-            with self.database.take(session) as lease:
+            return self._finish(taken, refusal=self._attempt(taken))
+        finally:
+            self._remove_copies()
+
+    def _attempt(self, taken: Taken) -> str | None:
+        """Host the tree. If no worker is to try again after a failure, return its cause."""
+        try:
+            with self.database.take(self.session, assigned=self.assigned) as lease:
                 self._host(lease, taken)
         except (LogLost, SessionBusy):
             raise Unfinished("the worker lost the session") from None
@@ -81,19 +98,28 @@ class Hosting:
             raise
         except Exception as error:
             is_known = isinstance(error, WakelineError | OSError)
-            refusal = describe(error) if isinstance(error, WakelineError | OSError) else repr(error)
-            _logger.error("%s: %s", session, refusal, exc_info=not is_known)
+            cause = describe(error) if isinstance(error, WakelineError | OSError) else repr(error)
+            _logger.error("%s: %s", self.session, cause, exc_info=not is_known)
             if not isinstance(error, UsageError) and taken.failures + 1 < _TRIES:
-                orders.count_failure(session, taken)
+                self._orders.count_failure(self.session, taken)
                 raise Unfinished("the worker failed; its output has the cause") from None
-            refusal = mask(refusal).replace("\0", "").encode(errors="replace").decode()
-        status = "cancelled"
+            return mask(cause).replace("\0", "").encode(errors="replace").decode()
+        return None
+
+    def _finish(self, taken: Taken, refusal: str | None) -> str:
         if tree := self._tree():
-            status = tree.summary.status
-            orders.spend(session, sum(member.facts.priced_usd for member in tree.walk()))
-        if not orders.finish(session, taken, status := "failed" if refusal else status, refusal):
+            self._orders.spend(self.session, sum(one.facts.priced_usd for one in tree.walk()))
+        status = "failed" if refusal else tree.summary.status if tree else "cancelled"
+        if not self._orders.finish(self.session, taken, status, refusal):
             raise Unfinished("the session was submitted again")
         return status
+
+    def _remove_copies(self) -> None:
+        """The database has everything, so a worker keeps nothing of a tree that it has left."""
+        for folder in self.database.forget(self.session):
+            with suppress(OSError):
+                folders.remove(folder)
+                folder.parent.rmdir()
 
     def _tree(self) -> Tree | None:
         log = self.database.store.log_of(self.session)

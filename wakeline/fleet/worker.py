@@ -22,7 +22,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.postgres import Database
 from wakeline.fleet.access import Access
-from wakeline.fleet.hosting import Hosting, Unfinished
+from wakeline.fleet.hosting import Hosting, Unfinished, remove_leftovers
 from wakeline.fleet.orders import Orders
 from wakeline.fleet.temporal import Temporal
 from wakeline.fleet.workflow import HOST, SessionWorkflow
@@ -33,6 +33,7 @@ T = TypeVar("T")
 
 _logger = logging.getLogger("wakeline")
 
+_HEARTBEAT = 3.0  # the most seconds between two; Temporal's reply is what brings a cancellation
 _RELAY_POLL = 0.25  # seconds
 _STOP_PATIENCE = 10.0  # seconds; after that, the sessions move as they do when a worker is killed
 
@@ -48,7 +49,8 @@ def serve(access: Access, slots: int) -> int:
     if not access.settings.allowed_urls:
         raise UsageError("list the repositories that this worker may clone in `fleet.allowed_urls`")
     confinement = Confinement(access.home, access.withdraw(), program)
-    with access.database() as database:
+    with access.database(is_private=True) as database:
+        remove_leftovers(database)
         return asyncio.run(_FleetWorker(access, database, confinement).run(slots))
 
 
@@ -73,16 +75,13 @@ class _FleetWorker:
             # A cached workflow is tied to its worker, and would wait for one that has died.
             max_cached_workflows=0,
             disable_eager_activity_execution=True,  # It would let a new task jump the queue.
-            max_heartbeat_throttle_interval=timedelta(seconds=settings.heartbeat_timeout_sec / 4),
+            max_heartbeat_throttle_interval=timedelta(
+                seconds=min(settings.heartbeat_timeout_sec / 4, _HEARTBEAT)
+            ),
         )
-        stop = asyncio.Event()
-        for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-            if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-                asyncio.get_running_loop().add_signal_handler(number, stop.set)
-        working, relay = (
-            asyncio.create_task(worker.run()),
-            asyncio.create_task(self._relay(temporal)),
-        )
+        stop = _set_by_signals()
+        working = asyncio.create_task(worker.run())
+        relay = asyncio.create_task(self._relay(temporal))
         working.add_done_callback(lambda _: stop.set())
         name = temporal.client.identity
         _logger.info("worker %s is ready for %d at a time from `%s`", name, slots, settings.queue)
@@ -90,16 +89,19 @@ class _FleetWorker:
         relay.cancel()
         if working.done():
             raise WakelineError(f"Temporal stopped serving this worker: {working.exception()}")
+        await self._hand_over(worker)
+        return 0
+
+    async def _hand_over(self, worker: Worker) -> None:
         _logger.info("handing over %d sessions", len(self._hosted))
         self._database.stop_waiting()
         for hosting, _ in self._hosted.values():
             hosting.stop.set()
-        if (await asyncio.wait([asyncio.create_task(worker.shutdown())], timeout=_STOP_PATIENCE))[
-            1
-        ]:
+        shutdown = asyncio.create_task(worker.shutdown())
+        await asyncio.wait([shutdown], timeout=_STOP_PATIENCE)
+        if not shutdown.done():
             _logger.error("the sessions could not be handed over; they move after the time-out")
             os._exit(1)  # A clean exit would wait for Temporal. The sandboxes end with the process.
-        return 0
 
     @activity.defn(name=HOST)
     async def host(self, session: str, cancels: bool) -> str:
@@ -109,7 +111,7 @@ class _FleetWorker:
                 earlier, ending = self._hosted[session]
                 earlier.stop.set()
                 await _heartbeating(ending)
-            hosting = self._new_hosting(session)
+            hosting = self._new_hosting(session, activity.info().started_time)
             ending = _in_thread(partial(hosting.run, cancels))
             self._hosted[session] = (hosting, ending)
             ending.add_done_callback(partial(self._report, session))
@@ -146,11 +148,19 @@ class _FleetWorker:
             await asyncio.sleep(_RELAY_POLL)
 
 
+def _set_by_signals() -> asyncio.Event:
+    stop = asyncio.Event()
+    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
+            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    return stop
+
+
 async def _heartbeating(work: asyncio.Future[str]) -> None:
     timeout = activity.info().heartbeat_timeout or timedelta(seconds=5)
     while True:
         activity.heartbeat()
-        if (await asyncio.wait([work], timeout=timeout.total_seconds() / 5))[0]:
+        if (await asyncio.wait([work], timeout=min(timeout.total_seconds() / 5, _HEARTBEAT)))[0]:
             return
 
 
