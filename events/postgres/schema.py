@@ -69,6 +69,7 @@ MIGRATIONS = (
         body bytea NOT NULL,
         state text NOT NULL DEFAULT 'queued',
         version bigint NOT NULL DEFAULT 0,
+        unsent_since timestamptz DEFAULT now(),  -- until Temporal has been told of it
         retry_at bigint DEFAULT 0,
         is_cancelled boolean NOT NULL DEFAULT false,
         failures integer NOT NULL DEFAULT 0,
@@ -79,6 +80,7 @@ MIGRATIONS = (
         spent_usd double precision NOT NULL DEFAULT 0
     );
     CREATE INDEX ON wakeline.orders (batch);
+    CREATE INDEX ON wakeline.orders (unsent_since) WHERE unsent_since IS NOT NULL;
     """,
 )
 

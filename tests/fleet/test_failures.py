@@ -9,6 +9,7 @@ import re
 from collections import Counter
 
 import pytest
+from msgspec.structs import replace
 
 from support.fleet import ending
 from support.harness import call, rule, until
@@ -83,6 +84,15 @@ def start_batch(fleet, *tasks, **fields):
     return fleet.client.spawn("batch", file, "--fleet", "--json")
 
 
+def store_without_workflow(fleet, like, session, prompt):
+    """Leave what a client leaves when it dies just before it tells Temporal of a task."""
+    from wakeline.fleet.orders import Order, Orders  # Most test processes need no psycopg.
+
+    orders = Orders(fleet.database)
+    task = replace(orders.order_of(like).task, session=session, prompt=prompt, batch=None)
+    orders.add(Order(task), fleet.settings["queue"])
+
+
 def outcome(fleet, batch, machines, *, repeats=(), **statuses):
     """Check what must hold after any failure, and return each task's log.
 
@@ -153,7 +163,7 @@ def test_a_killed_workers_sessions_go_on_from_wherever_they_were(fleet):
     assert unknown_calls(fleet.log(logs["parent"].summary.children[0].id)) == ["child"]
     assert new.was_asked("Do command.", UNKNOWN) and new.was_asked("child-before", UNKNOWN)
     assert new.was_asked("Do parent.", "Helped.") and "setup-end" in new.effects
-    assert [job["status"] for job in logs["job"].data("job-settled")] == ["killed"]
+    assert [job["status"] for job in logs["job"].data("job/settled")] == ["killed"]
     fleet.cli("merge", logs["parent"].id)
     merged = fleet.client.git("ls-files", "--others").split()
     assert merged == ["child-after", "child-before", "parent-after", "parent-before"]
@@ -190,6 +200,7 @@ def test_a_frozen_worker_that_thaws_appends_nothing_and_starts_no_call(fleet):
 
 def test_sessions_wait_for_a_crashed_database_and_outlast_a_crashed_temporal(fleet, postgres):
     script = [around("one", held("one")), around("two", held("two"), held("second", "on"))]
+    script.append(around("orphan"))
     machines = [Machine(fleet, script, True), Machine(fleet, script, True)]
 
     def effects():
@@ -199,6 +210,7 @@ def test_sessions_wait_for_a_crashed_database_and_outlast_a_crashed_temporal(fle
         machine.worker.start(jobs=1, wait=False)
     batch = start_batch(fleet, "one", "two")
     until(lambda: {"one", "two"} <= effects(), PATIENCE)
+    store_without_workflow(fleet, fleet.logs()[0].id, "session-orphan", "Do orphan.")
 
     postgres.stop("immediate")
     asked = [len(machine.model.requests) for machine in machines]
@@ -218,6 +230,7 @@ def test_sessions_wait_for_a_crashed_database_and_outlast_a_crashed_temporal(fle
         machine.let_go("on")
     until(lambda: "two-after" in effects(), PATIENCE)  # A session needs no Temporal to go on.
     fleet.temporal.start()
+    until(lambda: (log := fleet.log("session-orphan")) and log.status == "completed", PATIENCE)
     outcome(fleet, batch, machines)
     assert {"one-after", "two-after"} <= effects()
 

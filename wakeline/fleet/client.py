@@ -17,6 +17,7 @@ from wakeline.events.store import Store
 from wakeline.fleet import projects
 from wakeline.fleet.access import Access
 from wakeline.fleet.orders import Order, Orders, Prompt, Standing
+from wakeline.fleet.temporal import Temporal
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
 from wakeline.projections.tree import Tree
@@ -109,7 +110,7 @@ class FleetClient:
                         return
                     turns = tree.summary.turns if tree else 0
                     orders.renew(Order(task, flags), self._queue, turns)
-                await temporal.wake(task.session, self._queue)
+                await self._wake(temporal, task.session)
 
         await _uninterrupted(asyncio.gather(*map(submit, batch.tasks)))
         with suppress(WakelineError):  # This is only a hint.
@@ -123,7 +124,7 @@ class FleetClient:
     async def submit(self, order: Order) -> Task:
         temporal = await self._access.temporal()
         self._orders.add(order, self._queue)
-        await _uninterrupted(temporal.wake(order.task.session, self._queue))
+        await _uninterrupted(self._wake(temporal, order.task.session))
         return order.task
 
     async def resume(self, session: str, prompt: Prompt | None) -> Task:
@@ -149,7 +150,7 @@ class FleetClient:
         )
         temporal = await self._access.temporal()
         self._orders.renew(order, self._queue, tree.summary.turns if tree else 0)
-        await _uninterrupted(temporal.wake(session, self._queue))
+        await _uninterrupted(self._wake(temporal, session))
         return order.task
 
     async def follow(self, tasks: Sequence[Task]) -> AsyncIterator[Summary]:
@@ -179,6 +180,11 @@ class FleetClient:
                     return
             # Many tasks are read less often, so that following them does not load the database.
             await asyncio.sleep(min(max(_POLL, 4 * (time.monotonic() - began)), _SLOWEST_POLL))
+
+    async def _wake(self, temporal: Temporal, session: str) -> None:
+        await temporal.wake(session, self._queue)
+        with suppress(Unreachable):  # A worker then wakes it again, which does no harm.
+            self._orders.mark_sent(session)
 
     def _tree(self, session: str) -> Tree | None:
         self.database.pull(session)

@@ -1,6 +1,7 @@
 """The table of what was submitted. Prompts and the causes of refusals are here, not in Temporal.
 
 A row is `queued` when a worker must look at it, and whoever makes it so then wakes its workflow.
+If a client dies between the two, a worker finds the row among the `unsent`, and wakes it.
 Each statement may be sent twice after a lost connection, and that does no harm.
 """
 
@@ -75,9 +76,19 @@ class Orders:
         self._query(
             "UPDATE wakeline.orders SET body = %s, queue = %s, retry_at = %s, state = 'queued',"
             " version = version + 1, status = NULL, refusal = NULL, is_cancelled = false,"
-            " failures = 0 WHERE session = %s",
+            " failures = 0, unsent_since = now() WHERE session = %s",
             *(msgspec.json.encode(order), queue, turns, order.task.session),
         )
+
+    def unsent(self) -> list[tuple[str, str]]:
+        """Return some sessions whose client should have woken them by now, with their queues."""
+        return self._query(
+            "SELECT session, queue FROM wakeline.orders"
+            " WHERE unsent_since < now() - interval '5 seconds' LIMIT 100"
+        )
+
+    def mark_sent(self, session: str) -> None:
+        self._query("UPDATE wakeline.orders SET unsent_since = NULL WHERE session = %s", session)
 
     def requeue(self, session: str) -> str | None:
         """Returns the session's queue, if it was ever submitted."""

@@ -133,7 +133,10 @@ class _FleetWorker:
         _logger.info("%s: %s", session, ending.exception() or ending.result())
 
     async def _relay(self, temporal: Temporal) -> None:
-        """A mark is cleared only after Temporal has the signal, so none is lost in a crash."""
+        """Wake the sessions that have new mail, and those whose client died as it submitted them.
+
+        A mark is cleared only after Temporal has the signal, so none is lost in a crash.
+        """
         last_trouble = None
         while True:
             try:
@@ -141,10 +144,14 @@ class _FleetWorker:
                     if queue := await _in_thread(partial(self._orders.requeue, root)):
                         await temporal.wake(root, queue)
                     await _in_thread(partial(self._database.clear_due, root, mark))
+                for session, queue in await _in_thread(self._orders.unsent):
+                    await temporal.wake(session, queue)
+                    await _in_thread(partial(self._orders.mark_sent, session))
                 last_trouble = None
             except Exception as error:
-                if last_trouble != (last_trouble := str(error)):
+                if str(error) != last_trouble:
                     _logger.error("answers cannot be passed on: %s", error)
+                last_trouble = str(error)
             await asyncio.sleep(_RELAY_POLL)
 
 

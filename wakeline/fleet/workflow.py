@@ -47,7 +47,10 @@ class SessionWorkflow:
                 if workflow.info().is_continue_as_new_suggested():
                     workflow.continue_as_new(hosted)
         except (asyncio.CancelledError, ActivityError) as error:
-            if is_cancelled_exception(error):  # A queued or parked session has no host to hear it.
+            # A queued or parked session has no host to hear of a cancellation, so it gets one.
+            self._is_due = is_cancelled_exception(error)
+            while self._is_due:  # A signal that went unanswered would leave its order queued.
+                self._is_due = False
                 await _host(hosted, cancels=True)
             raise
 
