@@ -67,8 +67,11 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
     """Create the worktree if it is missing. This also brings back one that `clean` removed."""
     path = Path(worktree.path)
     has_begun = bool(session.state.activity.steps or session.state.run.visits)
-    if not has_begun and _is_half_made(session, path):
-        shutil.rmtree(path)
+    if (
+        not (has_begun or session.state.activity.turns)
+        and path.parent == session.home / "worktrees"
+    ):
+        _clear_interrupted(worktree)
     if is_new := not (path / ".git").exists():
         _create(session, worktree)
     # A crash may have come between the two. Once work has begun, the files are the session's.
@@ -83,12 +86,23 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
             (folder / "git-crypt").symlink_to(_GIT_CRYPT)
 
 
-def _is_half_made(session: Session, path: Path) -> bool:
-    """Tell whether a kill came while the worktree was made. Git writes the index last."""
-    if session.state.activity.turns or path.parent != session.home / "worktrees":
-        return False
+def _clear_interrupted(worktree: v.Worktree) -> None:
+    """Remove what a kill left while the worktree was made. Git writes the index last."""
+    path, common = Path(worktree.path), _common_folder(Path(worktree.repository))
     folder = linked_git_folder(path)
-    return folder is not None and not (folder / "index").exists()
+    if _is_empty(path / ".git") or (folder and not (folder / "index").exists()):
+        shutil.rmtree(path)
+    with suppress(OSError):  # No other process has a reason to change this branch yet.
+        (common / f"{refs.HEADS}{worktree.branch}.lock").unlink()
+
+
+def _is_empty(file: Path) -> bool:
+    return file.is_file() and not file.stat().st_size
+
+
+def _common_folder(repository: Path) -> Path:
+    own = linked_git_folder(repository)
+    return own.parent.parent if own else repository / ".git"
 
 
 def _create(session: Session, worktree: v.Worktree) -> None:
@@ -178,6 +192,10 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
     else:
         target = ["-b", worktree.branch, worktree.path, worktree.base]
     with _changing_worktrees(repository):
+        # A git that was killed can leave this file empty, and then no worktree can be added.
+        for file in _common_folder(repository).glob("worktrees/session-*/commondir"):
+            if _is_empty(file):
+                file.unlink()
         # Forcing it twice also replaces a record that a killed git has left locked.
         git.run(repository, "worktree", "add", "--quiet", "-f", "-f", "--no-checkout", *target)
     if not checks_out:
@@ -197,10 +215,9 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
 @contextmanager
 def _changing_worktrees(repository: Path) -> Iterator[None]:
     """Git fails if it reads the record of a worktree that another git is still writing."""
-    own = linked_git_folder(repository)
     with ExitStack() as stack:
         with suppress(OSError):  # Some network file systems cannot lock a folder.
-            fd = os.open(own.parent.parent if own else repository / ".git", os.O_RDONLY)
+            fd = os.open(_common_folder(repository), os.O_RDONLY)
             stack.callback(os.close, fd)
             fcntl.flock(fd, fcntl.LOCK_EX)
         yield

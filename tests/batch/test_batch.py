@@ -171,7 +171,8 @@ def test_an_answer_counts_at_once_and_a_stopped_batch_goes_on(harness, number):
     harness.cli("audit")
 
 
-def test_a_worktree_that_a_kill_left_half_made_is_made_again(harness):
+@pytest.mark.parametrize("is_earlier", [False, True])
+def test_a_worktree_that_a_kill_left_half_made_is_made_again(harness, is_earlier):
     repository(harness)
     # The user's filter kills the batch and its git in the middle of the checkout, once.
     harness.write(".git/info/attributes", "old.txt filter=kill\n")
@@ -179,6 +180,12 @@ def test_a_worktree_that_a_kill_left_half_made_is_made_again(harness):
     command = ("batch", tasks(harness, *named("a")), "-m", harness.script(["Done."]), "--json")
     harness.cli(*command, expect=-signal.SIGKILL, launch=True, start_new_session=True)
     harness.git("config", "--global", "filter.kill.smudge", "cat")
+    if is_earlier:  # A kill a moment earlier leaves a lock, or a file that git has only opened.
+        (record,) = harness.workspace.glob(".git/worktrees/*")
+        (branch,) = harness.workspace.glob(".git/refs/heads/wakeline/*")
+        pointer = harness.home / "worktrees" / record.name / ".git"
+        for file in (record / "commondir", pointer, branch.with_suffix(".lock")):
+            file.write_text("")
     (summary,) = harness.cli(*command).json
     assert Path(summary["worktree"], "old.txt").read_text() == "old.txt\n"
     assert harness.git("-C", summary["worktree"], "status", "--porcelain") == ""
