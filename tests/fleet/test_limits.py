@@ -145,7 +145,7 @@ def test_nothing_that_a_task_runs_sees_the_workers_credentials(fleet):
     worker.start(wait=False)
     (home / "pid").write_text(str(worker.process.pid))
     own = {"setup_command": probe("setup"), "hooks": hook("project-hook")}
-    # The worker itself reads instructions and skills, so a repository could point them at its files.
+    # The worker itself reads instructions and skills, and a link could lead to its files.
     links = {
         "AGENTS.md": "/proc/self/environ",
         "CLAUDE.local.md": home / ".pgpass",

@@ -3,6 +3,7 @@
 import asyncio
 import json
 import shutil
+from base64 import b64encode
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
 from pathlib import Path
@@ -11,9 +12,10 @@ import pytest
 
 from support.harness import Log, call, rule, until
 from support.images import picture
+from support.postgres import PASSWORD
 from support.server import Server
 from support.subagents import child, configure, sub
-from support.workflows import at, define, finish, repository, write
+from support.workflows import at, define, finish, path, repository, write
 from wakeline.batch import hosting
 from wakeline.batch.task import Task
 from wakeline.events.errors import LogLost
@@ -167,7 +169,12 @@ def test_a_review_is_read_and_approved_elsewhere_and_its_work_is_merged(harness,
     }
     define(harness, nodes)
     draw = bash(f"echo {picture().hex()} | python -c '{_UNHEX}' > ignored.png; seq 20000")
-    steps = [draw, call("read", file_path="ignored.png"), write("app.txt", "better\n"), finish()]
+    steps = [
+        draw,
+        call("read_image", file_path="ignored.png"),
+        write("app.txt", "better\n"),
+        finish(),
+    ]
     workers.submit([at("do", *steps)], workflow="flow")
     assert workers.host("a").status == "waiting"
 
@@ -202,7 +209,10 @@ def test_a_review_is_read_and_approved_elsewhere_and_its_work_is_merged(harness,
     page = server.http.get("/ui/transcript", params={"id": task}).text
     image = "/ui/image/" + page.partition("/ui/image/")[2][:64]
     assert "better" in page and server.http.get(image).content == picture()
-    assert 'data-work="merge"' in server.http.get("/ui/session", params={"id": ROOT}).text
+    with server.http.sse("/ui/stream", params={"id": ROOT}) as updates:
+        panels = next(json.loads(one.data)["panels"] for one in updates if "gauges" in one.data)
+    assert 'data-work="merge"' in panels
+    assert "better" in server.http.get("/ui/changes", params={"id": ROOT}).text
     assert server.post(f"/runs/{ROOT}/merge")["applied"]
     assert (harness.workspace / "app.txt").read_text() == "better\n"
     workers.log()
@@ -241,9 +251,9 @@ def test_an_approved_call_finds_its_files_after_the_move(harness, workers):
     # The files of an older commit are in no snapshot of the base.
     go_back = bash(f"git switch -q --detach {first}; {GIT} commit -qm Own --allow-empty; pwd")
 
-    def script(path):
+    def script(folder):
         look = bash("cat app.txt new; git log --format=%s; git status -sb")
-        return [go_back, write(f"{path}/new"), look, "Done."]
+        return [go_back, write(f"{folder}/new"), look, "Done."]
 
     # The model's reply has to name the first worktree, whose path is known only now.
     workers.submit([])
@@ -264,3 +274,69 @@ def test_a_task_fails_when_its_files_cannot_be_stored(workers, monkeypatch):
     summary = workers.host("a")
     assert summary.status == "failed" and "a fleet needs snapshots" in summary.detail
     assert "never started" in workers.log().results[-1].text
+
+
+def test_a_fix_and_a_subagent_pass_between_real_workers_and_are_merged(fleet):
+    client = fleet.client
+    fleet.push({"app.txt": "broken\n", ".gitignore": "ignored*\n"})
+    model = fleet.mock(
+        [
+            rule("Be polite", bash("cat app.txt ignored-dep; echo polite >> app.txt"), finish()),
+            at("fix", bash("echo fixed > app.txt"), finish()),
+            child("helper", bash("echo one > one"), write("two"), "Wrote them."),
+            rule("Go.", sub("helper"), bash("cat one two"), "Done."),
+        ]
+    )
+    settings = {
+        "setup_command": "echo ready >> ignored-dep",
+        "test_command": "grep fixed app.txt",
+        "gate_policies": {"write": "ask"},
+        "templates": [
+            {"id": "t", "name": "T", "description": "Helps.", "provider": "openai", "model": "mock"}
+        ],
+    }
+    one, two = fleet.worker(**settings).start(wait=False), fleet.worker(**settings)
+
+    def hand_over(old, new):
+        old.process.terminate()
+        assert old.process.wait(30) == 0
+        new.start(wait=False)
+
+    def submit(*words):
+        return client.cli(*words, "--fleet", "--json", expect=3).json["id"]
+
+    (image := client.root / "a.png").write_bytes(picture())
+    run, session = submit("start", "fix", "Mend it."), submit("run", "Go.", "--image", image)
+    hand_over(one, two)
+    asked = {question["root"]: question for question in fleet.cli("inbox", "--json").json}
+    fleet.cli("approve", asked[session]["id"])
+    until(lambda: f"{session}: completed" in two.output, 60)
+    assert fleet.log(session).results[-1].text == "one\nnew"
+    assert b64encode(picture()).decode() in str(model.requests[-1])
+
+    assert "+fixed" in asked[run]["review"]["diff"]
+    fleet.cli("deny", asked[run]["id"], "--note", "Be polite.")
+    server = Server(client, "--root", fleet.url)
+    until(lambda: f"{run}: waiting" in two.output, 60)
+    hand_over(two, one)
+    [question] = fleet.cli("inbox", "--json").json
+    until(lambda: question["id"] in server.http.get("/ui/inbox").text)
+    page = server.http.get("/ui/review", params={"id": question["id"]}).text
+    assert "polite" in page and ">Approve</button>" in page
+    server.post(f"/inbox/{question['id']}", decision="approve")
+    until(lambda: f"{run}: completed" in one.output, 60)
+
+    log = fleet.log(run)
+    assert path(log) == ["fix", "tests", "review!", "fix", "tests", "review", "commit"]
+    assert fleet.log(log.summary.children[0].id).calls("bash")[-1].text == "fixed\nready"
+    assert len(log.data("worktree-setup")) == 3
+    fleet.cli("audit")
+    assert "+polite" in fleet.cli("changes", run).stdout
+    branch = fleet.cli("fleet", "fetch", run, "--json").json["branch"]
+    assert client.git("show", f"{branch}:app.txt") == "fixed\npolite"
+    fleet.cli("merge", run)
+    fleet.cli("merge", session)
+    assert client.git("status", "--short") == "M app.txt\n?? one\n?? two"
+    assert (client.workspace / "app.txt").read_text() == "fixed\npolite\n"
+    kept = [file.read_bytes() for file in client.root.rglob("*") if file.is_file()]
+    assert not any(PASSWORD.encode() in data for data in (*kept, page.encode()))
