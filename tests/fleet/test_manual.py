@@ -53,7 +53,7 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
         re.sub("|".join(ports), lambda found: ports[found[0]], block)
         for block in blocks("A fleet on one machine")
     )
-    harness.env["PATH"] += f":{PROGRAMS.resolve()}"
+    harness.env["PATH"] = f"{PROGRAMS.resolve()}:{harness.env['PATH']}"
     for who in ("AUTHOR", "COMMITTER"):
         harness.env |= {f"GIT_{who}_NAME": "test", f"GIT_{who}_EMAIL": "test@example.invalid"}
 
@@ -79,7 +79,9 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
 
         def run(program, *words):
             command = [PROGRAMS / program, "--dbname", url, *words]
-            return subprocess.run(command, env=harness.env, capture_output=True, check=True).stdout
+            ran = subprocess.run(command, env=harness.env, capture_output=True)
+            assert ran.returncode == 0, ran.stderr.decode()
+            return ran.stdout
 
         backup = re.search(r"`(pg_dump .*?)`", PAGE)[1].split()
         (dump := harness.root / "dump.sql").write_bytes(run(*backup))
