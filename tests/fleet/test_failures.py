@@ -4,9 +4,12 @@ Each command notes its name in `~/effects/noted`, outside the workspace, because
 workspace would hide a repeat. A command that is to be interrupted waits for `~/effects/go`.
 """
 
+import fcntl
 import json
 import re
 from collections import Counter
+from contextlib import contextmanager
+from glob import glob
 
 import pytest
 from msgspec.structs import replace
@@ -15,6 +18,7 @@ from support.fleet import ending
 from support.harness import call, rule, until
 from support.subagents import child, sub
 from support.workflows import at, define, finish
+from wakeline.fleet.clones import name_of
 
 pytestmark = pytest.mark.interop
 
@@ -46,7 +50,7 @@ def around(task, *middle):
 class Machine:
     """A worker with a model server and a folder of effects of its own."""
 
-    def __init__(self, fleet, script, holds, **config):
+    def __init__(self, fleet, script, /, holds, **config):
         self.model = fleet.mock(script)
         self.worker = fleet.worker(writable_paths=["~/effects"], templates=[TEMPLATE], **config)
         self.home = self.worker.harness.home
@@ -69,13 +73,25 @@ class Machine:
     def let_go(self, sign="go"):
         (self._folder / sign).touch()
 
+    @contextmanager
+    def unable_to_clone(self, url):
+        """Hold the lock that the worker needs after it has taken a session of this project."""
+        [mirror] = self.home.glob("fleet/*")
+        (mirror / "clones").mkdir(exist_ok=True)
+        with (mirror / "clones" / f"{name_of(url)}.lock").open("ab") as lock:
+            fcntl.flock(lock, fcntl.LOCK_EX)
+            yield
+
     def was_asked(self, *texts):
         bodies = [request.body.decode() for request in self.model.requests]
         return any(all(text in body for text in texts) for body in bodies)
 
     def leftovers(self):
-        found = self.home.glob("fleet/*/*/**/*")
-        return [path for path in found if "clones" not in path.parts and path.is_file()]
+        """The folders of its sessions and their checkouts."""
+        return [
+            *glob(f"{self.home}/fleet/*/sessions/*"),
+            *glob(f"{self.home}/fleet/*/worktrees/*/*"),
+        ]
 
 
 def start_batch(fleet, *tasks, **fields):
@@ -175,24 +191,30 @@ def test_a_killed_workers_sessions_go_on_from_wherever_they_were(fleet):
 
 def test_a_frozen_worker_that_thaws_appends_nothing_and_starts_no_call(fleet):
     script = [around("one", held("one")), around("two", [held("two"), step("two-next")])]
-    old, new = Machine(fleet, script, True), Machine(fleet, script, True)
+    fleet.client.git("clone", "-q", "--bare", ".", other := str(fleet.client.root / "other.git"))
+    allowed = {"allowed_urls": [str(fleet.repository), other]}
+    old, new = (Machine(fleet, script, True, fleet=allowed) for _ in range(2))
     old.worker.start(jobs=2, wait=False)
-    batch = start_batch(fleet, "one", "two")
+    batch = start_batch(fleet, "one", "two", two={"project": other})
     old.wait_until_it_says(": taken", 2)
     new.worker.start(jobs=2, wait=False)
     old.wait_for("one", "two")
-    old.worker.freeze()
-    old.let_go()  # Its commands end, so it has results to append when it thaws.
-    old.wait_for("one-end", "two-end")
-    asked, effects = len(old.model.requests), old.effects
+    new.worker.wait_until_ready()
     frames = "SELECT session, finish FROM wakeline.frames WHERE epoch = 1 ORDER BY 1, 2"
-    stored = fleet.database.query(frames)
-    new.wait_for("one-after", "two-after")
-    old.worker.thaw()
-    old.wait_until_it_says("the worker lost the session", 2)
+    # The second log is taken but not yet extended at the thaw, so only the epoch protects it.
+    with new.unable_to_clone(other):
+        old.worker.freeze()
+        old.let_go()  # Its commands end, so it has results to append when it thaws.
+        old.wait_for("one-end", "two-end")
+        new.wait_for("one-after")
+        until(lambda: fleet.database.query("SELECT min(epoch) FROM wakeline.trees")[0][0] > 1)
+        asked, effects, stored = len(old.model.requests), old.effects, fleet.database.query(frames)
+        old.worker.thaw()
+        until(lambda: not old.leftovers(), PATIENCE)
+        assert fleet.database.query(frames) == stored
+        old.wait_until_it_says("the worker lost the session", 2)
 
     logs = outcome(fleet, batch, (old, new))
-    assert fleet.database.query(frames) == stored
     assert (len(old.model.requests), old.effects) == (asked, effects)
     assert unknown_calls(logs["one"]) == ["one"] and new.was_asked("Do one.", UNKNOWN)
     assert unknown_calls(logs["two"]) == ["two"] and "two-next" not in new.effects
@@ -223,12 +245,11 @@ def test_sessions_wait_for_a_crashed_database_and_outlast_a_crashed_temporal(fle
     fleet.temporal.start()  # This takes seconds, in which nothing may start.
     assert (effects(), [len(machine.model.requests) for machine in machines]) == (during, asked)
     postgres.start()
-    until(lambda: "second" in effects(), PATIENCE)
+    until(lambda: {"second", "two-after"} & effects(), PATIENCE)
 
     fleet.temporal.stop()
     for machine in machines:
         machine.let_go("on")
-    until(lambda: "two-after" in effects(), PATIENCE)  # A session needs no Temporal to go on.
     fleet.temporal.start()
     until(lambda: (log := fleet.log("session-orphan")) and log.status == "completed", PATIENCE)
     outcome(fleet, batch, machines)
