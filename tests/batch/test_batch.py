@@ -2,6 +2,7 @@
 
 import json
 import resource
+import shutil
 import signal
 from pathlib import Path
 
@@ -118,6 +119,11 @@ def test_tasks_start_at_their_refs_and_the_same_command_goes_on(harness):
     assert fresh["path"] not in map(str, stored)
     assert harness.cli(*command, "--json").json == [fresh]
     harness.cli("audit")
+
+    shutil.rmtree(Path(fresh["path"]).parent)  # A new session must not find the old one's files.
+    assert "its log is gone" in harness.cli(*command, expect=1).stdout
+    shutil.rmtree(fresh["worktree"])
+    assert harness.cli(*command, "--json").json[0]["files_changed"] == ["new.txt"]
 
 
 def test_the_budget_counts_children_earlier_runs_and_rows_that_are_gone(harness):

@@ -228,6 +228,10 @@ class _Run:
             target = api.Resume(Path(tree.summary.path))
             has_stopped = tree.summary.status in ("failed", "paused") and not tree.facts.in_turn
             options = replace(options, retries=has_stopped and entry.may_retry)
+        elif (left := options.home / "worktrees" / entry.task.session).exists():
+            raise UsageError(
+                f"its log is gone, but not its worktree; to run it anew, remove {left}"
+            )
         asyncio.run(self._drive(target, options))
 
     async def _drive(self, target: api.New | api.Resume, options: Options) -> None:
