@@ -114,10 +114,10 @@ def test_tasks_start_at_their_refs_and_the_same_command_goes_on(harness):
     assert next(row for row in table.splitlines() if row.startswith("write")).endswith("new.txt")
 
     assert "has no branch" in harness.cli(*command, "--fresh", expect=2).stderr
-    tasks(harness, rows[0] | {"ref": "main"})
-    (fresh,) = harness.cli(*command, "--fresh", "--json").json
+    tasks(harness, rows[0] | {"ref": "main"}, {"prompt": "Say it."})
+    fresh, other = harness.cli(*command, "--fresh", "--json").json
     assert fresh["path"] not in map(str, stored)
-    assert harness.cli(*command, "--json").json == [fresh]
+    assert harness.cli(*command, "--json").json == [fresh, other]
     harness.cli("audit")
 
     shutil.rmtree(Path(fresh["path"]).parent)  # A new session must not find the old one's files.
