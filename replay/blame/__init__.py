@@ -11,11 +11,13 @@ import math
 import os
 import re
 from collections.abc import Iterator, Sequence
+from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
 
 from msgspec import Struct
 
+from wakeline.events import storage
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
 from wakeline.events.reader import is_foreign
@@ -153,8 +155,10 @@ def _writes(path: Path, summaries: list[Summary], home: Path, gaps: list[str]) -
     while due:
         names.add(wanted := due.pop())
         for summary in summaries:
-            project = projects.get(summary.id)
-            if project and wanted.is_relative_to(project) and _may_have(summary, wanted.name):
+            if not _may_have(summary, wanted.name):
+                continue
+            project = _own_checkout(summary) or projects.get(summary.id)
+            if project and wanted.is_relative_to(project):
                 name = str(wanted.relative_to(project))
                 for write, old_name in _writes_of(summary, name, home, gaps):
                     if old_name is None:
@@ -224,6 +228,14 @@ def _projects(summaries: list[Summary]) -> dict[str, Path]:
             source = next(filter(None, map(sources.get, above)), None)
             found[summary.id] = in_checkout(source or workspace_of(Path(summary.cwd)))
     return found
+
+
+def _own_checkout(summary: Summary) -> Path | None:
+    """A fleet's session worked on another machine, so the user's checkout stands for its own."""
+    if remote := storage.files_of(log := Path(summary.path)):
+        with suppress(UsageError):  # It worked on another project.
+            return in_checkout(remote.checkout(log))
+    return None
 
 
 def in_checkout(path: Path) -> Path:

@@ -5,6 +5,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from wakeline.events.errors import UsageError
+from wakeline.events.storage import remote_of
 from wakeline.events.store import Store, log_in
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
@@ -21,6 +22,8 @@ def find(
         return store.find(session if isinstance(session, str) else os.path.abspath(session))
     if log := store.log_of(HERE) or log_in(os.path.abspath(HERE)):  # it really has that name
         return log
+    if remote_of(store.root):
+        raise UsageError("a fleet's sessions work in no folder here; give an id, or `last`")
     workspace = workspace_of(cwd or Path.cwd())
     for summary in in_workspace(store, workspace, home):
         return Path(summary.path)

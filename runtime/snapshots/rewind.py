@@ -34,6 +34,8 @@ def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
         (m.worktree for m in history.members if m.worktree and m.root == subject.root), None
     )
     project = Path(theirs.repository) if theirs else subject.root
+    if history.remote:
+        project = history.remote.checkout(source)
     records, earlier = history.records(subject.root), history.until(seq)
     # The first snapshot is logged late, but shows the files as the session found them.
     then = [pair for pair in records if pair[1].data.order in earlier] or records[:1]

@@ -200,6 +200,9 @@ def test_a_review_is_read_and_approved_elsewhere_and_its_work_is_merged(harness,
     harness.write("old.txt", "mine\n")
     workers.cli("merge", ROOT)
     assert harness.git("status", "--short").split() == ["M", "app.txt", "M", "old.txt"]
+    [line] = workers.cli("blame", "app.txt", "--json").json["lines"]
+    assert (line["session"], line["tool"]) == (log.summary.children[0].id, "write")
+    assert "give an id, or `last`" in workers.cli("merge", expect=2).stderr
     shutil.rmtree(harness.home / "fleet")
     workers.cli("undo", ROOT)
     assert harness.git("status", "--short") == "M old.txt"
@@ -251,13 +254,13 @@ def test_an_approved_call_finds_its_files_after_the_move(harness, workers):
     # The files of an older commit are in no snapshot of the base.
     go_back = bash(f"git switch -q --detach {first}; {GIT} commit -qm Own --allow-empty; pwd")
 
-    def script(folder):
+    def replies(folder):
         look = bash("cat app.txt new; git log --format=%s; git status -sb")
         return [go_back, write(f"{folder}/new"), look, "Done."]
 
     # The model's reply has to name the first worktree, whose path is known only now.
     workers.submit([])
-    workers.on_checkout = lambda checkout: harness.script(script(checkout.parent / ROOT))
+    workers.on_checkout = lambda checkout: harness.script(replies(checkout.parent / ROOT))
     assert workers.host("a").status == "waiting"
     workers.on_checkout = lambda _: None
     workers.approve()
@@ -266,6 +269,13 @@ def test_an_approved_call_finds_its_files_after_the_move(harness, workers):
     assert not log.results[1].is_error, log.results[1].text
     assert log.results[-1].text.startswith("app.txt\nnew\nOwn\nStart\n## HEAD (no branch)\n?? new")
     assert "has moved" in json.dumps(log.messages("runtime-context")[-1])
+
+    fork = workers.cli("fork", ROOT, "--worktree", "--json").json
+    shutil.rmtree(harness.home / "fleet")
+    assert Path(fork["worktree"], "new").read_text() == "new\n"
+    script = harness.script([rule("More.", write("more"), "Done.")])
+    harness.cli("resume", fork["id"], "More.", "-m", script, "--allow", "write")
+    assert "+++ b/more" in harness.cli("changes", fork["id"]).stdout
 
 
 def test_a_task_fails_when_its_files_cannot_be_stored(workers, monkeypatch):
@@ -339,4 +349,5 @@ def test_a_fix_and_a_subagent_pass_between_real_workers_and_are_merged(fleet):
     assert client.git("status", "--short") == "M app.txt\n?? one\n?? two"
     assert (client.workspace / "app.txt").read_text() == "fixed\npolite\n"
     kept = [file.read_bytes() for file in client.root.rglob("*") if file.is_file()]
-    assert not any(PASSWORD.encode() in data for data in (*kept, page.encode()))
+    texts = [page, *(json.dumps(one.events()) for one in fleet.logs())]
+    assert not any(PASSWORD.encode() in data for data in (*kept, *map(str.encode, texts)))
