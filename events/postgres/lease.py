@@ -80,6 +80,8 @@ _RELEASE = f"""
 
 
 class Lease:
+    """`Database.take` makes one. Once it is lost or released, it sends no statement again."""
+
     def __init__(
         self, connections: Connections, mirror: Mirror, root: str, epoch: int, host: str
     ) -> None:

@@ -126,6 +126,7 @@ class Hosting:
         return catalog.tree_of(log) if log else None
 
     def _host(self, lease: Lease, taken: Taken) -> None:
+        """Log the tree's mail. If it then has work, restore its files and drive it."""
         order, database = taken.order, self.database
         if order.task.session != self.session:
             raise UsageError("the task names another session than its row does")
@@ -187,6 +188,7 @@ class Hosting:
             raise Unfinished("the worker gave the session up")
 
     async def _poll(self, lease: Lease) -> None:
+        """Fetch mail, and stop the commands soon after another worker has taken the tree."""
         for number in count(1):
             await asyncio.sleep(_POLL)
             with suppress(WakelineError, OSError):  # An append would meet the same error.

@@ -5,6 +5,7 @@ is unreachable. Heartbeats are sent from the main loop, which never waits for th
 """
 
 import asyncio
+import gc
 import logging
 import os
 import signal
@@ -51,6 +52,7 @@ def serve(access: Access, slots: int) -> int:
     confinement = Confinement(access.home, access.withdraw(), program)
     with access.database(is_private=True) as database:
         remove_leftovers(database)
+        gc.freeze()  # The collection after each session then skips what the imports made.
         return asyncio.run(_FleetWorker(access, database, confinement).run(slots))
 
 
@@ -105,7 +107,7 @@ class _FleetWorker:
 
     @activity.defn(name=HOST)
     async def host(self, session: str, cancels: bool) -> str:
-        """No error leaves here with its own text, since Temporal would store that."""
+        """The activity. No error leaves it with its own text, since Temporal would store that."""
         try:
             while session in self._hosted:  # Temporal gave up on an earlier attempt of ours.
                 earlier, ending = self._hosted[session]
@@ -131,6 +133,7 @@ class _FleetWorker:
     def _report(self, session: str, ending: asyncio.Future[str]) -> None:
         del self._hosted[session]
         _logger.info("%s: %s", session, ending.exception() or ending.result())
+        gc.collect()  # A session's objects are old and in cycles, so they would stay for long.
 
     async def _relay(self, temporal: Temporal) -> None:
         """Wake the sessions that have new mail, and those whose client died as it submitted them.
@@ -164,6 +167,7 @@ def _set_by_signals() -> asyncio.Event:
 
 
 async def _heartbeating(work: asyncio.Future[str]) -> None:
+    """Send heartbeats until `work` is done. If this is cancelled, `work` goes on."""
     timeout = activity.info().heartbeat_timeout or timedelta(seconds=5)
     while True:
         activity.heartbeat()
