@@ -21,8 +21,11 @@ def open_mirror(url: str) -> Path:
     """Return the store of a database's mirror, once it is up to date."""
     if not url.strip().startswith(("postgresql://", "postgres://")):
         raise UsageError("--root takes a folder, or a URL that starts with postgresql://")
-    from wakeline.events.postgres import Database
-    from wakeline.fleet.downloads import Downloads
+    from wakeline.replay.export.extras import from_extra
+
+    with from_extra("fleet", "a fleet's database"):
+        from wakeline.events.postgres import Database
+        from wakeline.fleet.downloads import Downloads
 
     database = Database(url, home(), patience=_PATIENCE)
     database.files = Downloads(database)
