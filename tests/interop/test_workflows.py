@@ -59,7 +59,7 @@ def test_a_push_and_a_pull_request(repo):
     gh = repo.write("../bin/gh", "#!/bin/sh\necho pull/1")
     gh.chmod(0o755)
     repo.env["PATH"] = f"{gh.parent}:{repo.env['PATH']}"
-    repo.write_config({"writable_paths": [str(remote), str(gh.parent)]})
+    repo.write_config({"writable_paths": [str(remote)]})
     ship = {"type": "git", "action": "pull_request"}
     define(repo, {"do": {"type": "code", "command": "touch a", "next": "ship"}, "ship": ship})
     log = start(repo, [], "--allow", "push", "--allow", "deploy")

@@ -83,13 +83,15 @@ def test_a_remote_is_named_without_its_credentials(harness, url, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.writable_root
 @pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
 def test_only_the_runs_own_gh_gets_the_token_and_the_base_is_the_one_at_the_start(repo):
+    calls = repo.write("../shared/calls")
+    # In a writable folder, the stand-in would come after an installed gh on the PATH.
+    repo.configure(writable_paths=[str(calls.parent), str(repo.root / "me.git")])
     repo.write("../keyring", TOKEN)
     gh = f"""#!/bin/sh
     if [ "$1" = auth ]; then cat {repo.root}/keyring; exit; fi
-    echo "$* with $GH_TOKEN" | tee -a {repo.root}/calls"""
+    echo "$* with $GH_TOKEN" | tee -a {calls}"""
     repo.write("../bin/gh", gh).chmod(0o755)
     repo.env["PATH"] = f"{repo.root}/bin:{repo.env['PATH']}"
     for step in (*DEVELOP, "push origin develop", "commit --allow-empty -m Unpushed"):
@@ -99,7 +101,7 @@ def test_only_the_runs_own_gh_gets_the_token_and_the_base_is_the_one_at_the_star
     assert "for origin/develop with 1 commit of yours too" in said
     repo.git("switch", "main")
     repo.cli("approve", repo.cli("inbox", "--json").json[0]["id"], "--resume")
-    of_agent, of_run = (repo.root / "calls").read_text().splitlines()
+    of_agent, of_run = calls.read_text().splitlines()
     assert of_agent.endswith("with ") and of_run.endswith(f"with {TOKEN}")
     assert "--base develop" in of_run and "with [secret]" in repo.log().results[-1].text
     assert not any(TOKEN in str(log.events()) for log in repo.logs())
