@@ -44,6 +44,8 @@ class ServerProcess:
                 asyncio.Protocol, os.fdopen(to_stdin, "wb")
             )
             stack.callback(self._input.close)
+            stack.callback((watchdog := Watchdog()).close)
+            watchdog.watch(mark)
             try:
                 self._process = await asyncio.create_subprocess_exec(
                     *argv,
@@ -57,7 +59,6 @@ class ServerProcess:
             except (OSError, ValueError) as error:
                 cause = getattr(error, "strerror", None) or error
                 raise ServerError(f"cannot be started: {cause}: {argv[0]}") from None
-            stack.callback((watchdog := Watchdog()).close)
             stack.push_async_callback(self._stop, mark)
             watchdog.watch(mark, self._process.pid)
             await theirs.aclose()

@@ -220,7 +220,7 @@ def _proc(pid: int, name: str) -> bytes:
 
 async def _stop_all(commands: Sequence[str]) -> None:
     pairs = (command.partition("=") for command in commands)
-    await asyncio.gather(*(stop(mark, int(group)) for group, _, mark in pairs))
+    await asyncio.gather(*(stop(mark, int(group) or None) for group, _, mark in pairs))
 
 
 if __name__ == "__main__":  # A watchdog runs this with `GROUP=MARK...` when its host has died.

@@ -17,12 +17,13 @@ class Watchdog:
         self._running: dict[str, int] = {}  # the process group, by mark
         self._process: subprocess.Popen[bytes] | None = None
 
-    def watch(self, mark: str, group: int) -> None:
+    def watch(self, mark: str, group: int = 0) -> None:
+        """Call this before the command starts, and again when its process group is known."""
         self._running[mark] = group
         self._tell()
 
     def forget(self, mark: str) -> None:
-        if self._running.pop(mark, None):
+        if self._running.pop(mark, None) is not None:
             self._tell()
 
     def close(self) -> None:

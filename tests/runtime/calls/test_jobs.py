@@ -143,6 +143,23 @@ def test_jobs_end_with_the_host_and_a_resume_says_so(harness, mode, ending):
     log.assert_clean_audit()
 
 
+def test_a_command_ends_with_a_host_that_dies_as_it_starts_it(harness):
+    word = unique(harness)
+    host = """
+import os, sys
+from wakeline.cli import main
+from wakeline.tools.system import processes
+
+run = processes.run
+processes.run = lambda *a, **k: run(*a, **k | {"on_start": lambda _: os._exit(9)})
+main()
+"""
+    harness.configure(sandbox="danger-full-access")
+    harness.command = [sys.executable, "-c", host]
+    harness.cli("run", "Go.", "-m", harness.script([bash(f"sleep {word}")]), expect=9)
+    until(lambda: not alive(word))
+
+
 @sandboxed
 def test_a_command_cleans_up_after_itself_and_spares_a_jobs_orphans(harness):
     orphan = "(setsid env -i sleep {} &)"

@@ -15,6 +15,7 @@ class NoSandbox:
         self._watchdog = Watchdog()
 
     async def run(self, command: Command) -> Exit:
+        self._watchdog.watch(command.mark)
         try:
             return await processes.run(
                 command.argv,
