@@ -24,19 +24,22 @@ from wakeline.events.remote_files import RemoteFiles
 # tree cannot write under the lease of a later host in the same process.
 _leases = ContextVar[tuple[Lease, ...]]("leases", default=())
 
-# Sent again after a dropped connection, it finds its own `host`, and raises the epoch only once.
+# Sent again after a dropped connection, it finds its own `lease_id`, and raises the epoch once.
 _TAKE = """
-    INSERT INTO wakeline.trees AS tree (root, epoch, host, assigned)
-    VALUES (%(root)s, 1, %(host)s, %(assigned)s)
-    ON CONFLICT (root) DO UPDATE SET host = excluded.host, changed = excluded.changed,
-        epoch = tree.epoch + (tree.host IS DISTINCT FROM excluded.host)::int,
-        assigned = greatest(tree.assigned, excluded.assigned)
-    WHERE (%(force)s OR tree.host IS NULL OR tree.host = excluded.host)
-    AND (excluded.assigned < tree.assigned) IS NOT true
+    INSERT INTO wakeline.trees AS tree (root, epoch, lease_id, assigned_at)
+    VALUES (%(root)s, 1, %(lease_id)s, %(assigned_at)s)
+    ON CONFLICT (root) DO UPDATE
+    SET lease_id = excluded.lease_id, changed_xid = excluded.changed_xid,
+        epoch = tree.epoch + (tree.lease_id IS DISTINCT FROM excluded.lease_id)::int,
+        assigned_at = greatest(tree.assigned_at, excluded.assigned_at)
+    WHERE (%(force)s OR tree.lease_id IS NULL OR tree.lease_id = excluded.lease_id)
+    AND (excluded.assigned_at < tree.assigned_at) IS NOT true
     RETURNING epoch
 """
 _POST = """
-    WITH tree AS (UPDATE wakeline.trees SET due = due + 1 WHERE root = %(root)s RETURNING root)
+    WITH tree AS (
+        UPDATE wakeline.trees SET wakes_requested = wakes_requested + 1
+        WHERE root = %(root)s RETURNING root)
     INSERT INTO wakeline.mail (receipt, root, session, data)
     SELECT %(receipt)s, root, %(session)s, %(data)s FROM tree ON CONFLICT DO NOTHING
 """
@@ -152,7 +155,7 @@ class Database:
 
     @contextmanager
     def take(
-        self, root: str, *, force: bool = True, assigned: datetime | None = None
+        self, root: str, *, force: bool = True, assigned_at: datetime | None = None
     ) -> Iterator[Lease]:
         """Shut out any earlier host of a tree, pull it, and hold it until the block ends.
 
@@ -162,16 +165,16 @@ class Database:
         A client passes `force=False`. It gets `SessionBusy` if the tree has a host, and the tree
         is due afterwards.
 
-        A worker passes the time at which the queue `assigned` it the tree. If it was held up until
+        A worker passes the time at which the queue gave it the tree. If it was held up until
         the tree went to a later worker, it gets `SessionBusy`, and does not interrupt that one.
         """
-        host = os.urandom(12).hex()
+        lease_id = os.urandom(12).hex()
         taken = self.query(
-            _TAKE, {"root": root, "host": host, "force": force, "assigned": assigned}
+            _TAKE, {"root": root, "lease_id": lease_id, "force": force, "assigned_at": assigned_at}
         )
         if not taken:
             raise SessionBusy(f"session {root} is busy: a worker is driving it; wait, or cancel it")
-        lease = Lease(self._connections, self._mirror, root, taken[0][0], host)
+        lease = Lease(self._connections, self._mirror, root, taken[0][0], lease_id)
         outer = _leases.get()
         _leases.set((*outer, lease))
         try:
@@ -218,14 +221,16 @@ class Database:
 
     def due(self) -> list[tuple[str, int]]:
         """Return the roots that clients have given work, each with its mark for `clear_due`."""
-        rows = self.query("SELECT root, due FROM wakeline.trees WHERE due > relayed")
+        rows = self.query(
+            "SELECT root, wakes_requested FROM wakeline.trees WHERE wakes_requested > wakes_sent"
+        )
         return [(root, mark) for root, mark in rows]
 
     def clear_due(self, root: str, mark: int) -> None:
         """A tree that got more work after `mark` was read stays due."""
         self.query(
-            "UPDATE wakeline.trees SET relayed = %(mark)s "
-            "WHERE root = %(root)s AND relayed < %(mark)s",
+            "UPDATE wakeline.trees SET wakes_sent = %(mark)s "
+            "WHERE root = %(root)s AND wakes_sent < %(mark)s",
             {"root": root, "mark": mark},
         )
 

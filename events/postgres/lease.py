@@ -22,19 +22,19 @@ from wakeline.events.vocabulary import Event
 BlobSource = Callable[[Path, Sequence[Event]], Iterable[tuple[str, bytes]]]
 
 _SIZE_LIMIT = 900 << 20  # bytes in one commit; PostgreSQL takes no message of 1 GiB
-_HELD = "root = %(root)s AND epoch = %(epoch)s AND host = %(host)s"
+_HELD = "root = %(root)s AND epoch = %(epoch)s AND lease_id = %(lease_id)s"
 _FENCE = f"""
     WITH tree AS (
-        UPDATE wakeline.trees SET changed = pg_current_xact_id() WHERE {_HELD} RETURNING root)
+        UPDATE wakeline.trees SET changed_xid = pg_current_xact_id() WHERE {_HELD} RETURNING root)
 """
 _EXISTS = "SELECT true FROM wakeline.logs WHERE session = %(session)s"
 _CREATE = """, log AS (
-    INSERT INTO wakeline.logs (session, project, root, length, checksum, open_in)
-    SELECT %(session)s, %(project)s, root, %(finish)s, %(checksum)s, %(epoch)s FROM tree
+    INSERT INTO wakeline.logs (session, project, root, length, checksum, open_epoch)
+    SELECT %(session)s, %(project)s, root, %(end_offset)s, %(checksum)s, %(epoch)s FROM tree
     ON CONFLICT DO NOTHING RETURNING session, root)
 """
 _EXTEND = """, log AS (
-    UPDATE wakeline.logs SET length = %(finish)s, checksum = %(checksum)s
+    UPDATE wakeline.logs SET length = %(end_offset)s, checksum = %(checksum)s
     WHERE session = %(session)s AND root = (SELECT root FROM tree)
     AND length = %(start)s AND checksum = %(before)s RETURNING session, root)
 """
@@ -45,17 +45,17 @@ _BLOBS = """, blobs AS (
     ON CONFLICT (root, name) DO UPDATE SET data = excluded.data)
 """
 _FRAME = """
-    INSERT INTO wakeline.frames SELECT session, %(finish)s, %(epoch)s, %(data)b FROM log
+    INSERT INTO wakeline.frames SELECT session, %(end_offset)s, %(epoch)s, %(data)b FROM log
     RETURNING true
 """
 _READ_BACK = f"""
     SELECT EXISTS (
-        SELECT FROM wakeline.frames WHERE session = %(session)s AND finish = %(finish)s
+        SELECT FROM wakeline.frames WHERE session = %(session)s AND end_offset = %(end_offset)s
         AND epoch = %(epoch)s AND data = %(data)b)
     FROM wakeline.trees WHERE {_HELD}
 """
 _SET_OPEN = f"""{_FENCE}
-    UPDATE wakeline.logs SET open_in = %(open_in)s
+    UPDATE wakeline.logs SET open_epoch = %(open_epoch)s
     WHERE session = %(session)s AND root = (SELECT root FROM tree) RETURNING length, checksum
 """
 _MAIL = f"""
@@ -69,7 +69,8 @@ _MAIL = f"""
 """
 _RELEASE = f"""
     WITH tree AS (
-        UPDATE wakeline.trees SET host = NULL, changed = pg_current_xact_id(), due = due + (
+        UPDATE wakeline.trees SET lease_id = NULL, changed_xid = pg_current_xact_id(),
+        wakes_requested = wakes_requested + (
             %(is_client)s OR EXISTS (
                 SELECT FROM wakeline.mail
                 WHERE root = %(root)s AND receipt <> ALL(%(logged)s::text[])))::int
@@ -83,13 +84,13 @@ class Lease:
     """`Database.take` makes one. Once it is lost or released, it sends no statement again."""
 
     def __init__(
-        self, connections: Connections, mirror: Mirror, root: str, epoch: int, host: str
+        self, connections: Connections, mirror: Mirror, root: str, epoch: int, lease_id: str
     ) -> None:
         self.root, self.epoch, self.mirror = root, epoch, mirror
         # It gives the blobs that a commit's events name. They are committed with its frames.
         self.before_append: BlobSource | None = None
         self._connections = connections
-        self._fence = {"root": root, "epoch": epoch, "host": host}
+        self._fence = {"root": root, "epoch": epoch, "lease_id": lease_id}
         self._loss: str | None = None
         self._delivered: dict[str, Path] = {}  # the local file of each receipt
         self._delivering = threading.Lock()
@@ -178,7 +179,7 @@ class StoredLog:
     def open(self, length: int = -1) -> None:
         with disk.open_regular(self._path) as file:
             self._count(file.read(length))
-        found = self._lease.query(_SET_OPEN, **self._names, open_in=self._lease.epoch)
+        found = self._lease.query(_SET_OPEN, **self._names, open_epoch=self._lease.epoch)
         self._is_open = bool(found)
         if found != [(self.length, self._checksum)]:
             self._lease.check()
@@ -193,7 +194,7 @@ class StoredLog:
     def close(self) -> None:
         if self._is_open and self._names["session"] != self._lease.root:  # A root is never free.
             with suppress(WakelineError):
-                self._lease.query(_SET_OPEN, **self._names, open_in=None)
+                self._lease.query(_SET_OPEN, **self._names, open_epoch=None)
         self._is_open = False
 
     def _store(self, change: str, data: bytes, events: Sequence[Event]) -> bool:
@@ -205,7 +206,7 @@ class StoredLog:
                 f"a step of {lease.root} has {size >> 20} MiB of new files, and the database "
                 f"takes at most {_SIZE_LIMIT >> 20} MiB at once"
             )
-        frame = {**self._names, "finish": start + len(data), "data": data}
+        frame = {**self._names, "end_offset": start + len(data), "data": data}
         is_stored = lease.query(
             _FENCE + change + (_BLOBS if blobs else "") + _FRAME,
             **frame,

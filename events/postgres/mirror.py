@@ -24,7 +24,7 @@ from wakeline.events.store import LOG_NAME, Store, session_key
 _BATCH = 32 << 20  # bytes of frames that one statement fetches, unless one log has more
 _COLUMNS = """
     session, project, root, length, checksum,
-    host IS NOT NULL AND (session = root OR open_in IS NOT DISTINCT FROM epoch)
+    lease_id IS NOT NULL AND (session = root OR open_epoch IS NOT DISTINCT FROM epoch)
 """
 _LOGS = f"SELECT {_COLUMNS} FROM wakeline.logs JOIN wakeline.trees USING (root)"
 # Transaction ids mean nothing in another server or a restored one, so the cursor names its own.
@@ -35,13 +35,13 @@ _NOW = """
 """
 # Ids are given out before their commits, so "a higher id" would miss a commit that lands late.
 _CHANGED = f"""{_LOGS}
-    WHERE changed >= pg_snapshot_xmin(%(seen)s::text::pg_snapshot)
-    AND NOT pg_visible_in_snapshot(changed, %(seen)s::text::pg_snapshot)
+    WHERE changed_xid >= pg_snapshot_xmin(%(seen)s::text::pg_snapshot)
+    AND NOT pg_visible_in_snapshot(changed_xid, %(seen)s::text::pg_snapshot)
 """
 _FRAMES = f"""
     SELECT {_COLUMNS}, (
-        SELECT coalesce(string_agg(data, '' ORDER BY finish), '') FROM wakeline.frames
-        WHERE frames.session = logs.session AND finish > wanted.start)
+        SELECT coalesce(string_agg(data, '' ORDER BY end_offset), '') FROM wakeline.frames
+        WHERE frames.session = logs.session AND end_offset > wanted.start)
     FROM unnest(%s::text[], %s::bigint[]) AS wanted (session, start)
     JOIN wakeline.logs USING (session) JOIN wakeline.trees USING (root)
 """

@@ -12,14 +12,14 @@ MIGRATIONS = (
     CREATE TABLE wakeline.trees (
         root text PRIMARY KEY,
         epoch bigint NOT NULL,
-        host text,                          -- the lease that holds it now, if any
-        assigned timestamptz,               -- when the queue gave it to its latest worker
-        due bigint NOT NULL DEFAULT 0,      -- counts the times that a client gave it work
-        relayed bigint NOT NULL DEFAULT 0,  -- how many of those a worker has passed on
-        changed xid8 NOT NULL DEFAULT pg_current_xact_id()
+        lease_id text,                              -- of the lease that holds it now, if any
+        assigned_at timestamptz,                    -- when the queue gave it to its latest worker
+        wakes_requested bigint NOT NULL DEFAULT 0,  -- how often a client has given it work
+        wakes_sent bigint NOT NULL DEFAULT 0,       -- how many of those a worker has passed on
+        changed_xid xid8 NOT NULL DEFAULT pg_current_xact_id()
     );
-    CREATE INDEX ON wakeline.trees (changed);
-    CREATE INDEX ON wakeline.trees (root) WHERE due > relayed;
+    CREATE INDEX ON wakeline.trees (changed_xid);
+    CREATE INDEX ON wakeline.trees (root) WHERE wakes_requested > wakes_sent;
 
     -- `project` and `session` are the names of the log's two folders in a store.
     CREATE TABLE wakeline.logs (
@@ -28,17 +28,17 @@ MIGRATIONS = (
         root text NOT NULL REFERENCES wakeline.trees ON DELETE CASCADE,
         length bigint NOT NULL,
         checksum bigint NOT NULL,  -- the CRC-32 of all its bytes
-        open_in bigint             -- the epoch in which a writer has it open
+        open_epoch bigint             -- the epoch in which a writer has it open
     );
     CREATE INDEX ON wakeline.logs (root);
 
-    -- One row for each commit. Joined in the order of `finish`, they are the log's file.
+    -- One row for each commit. Joined in the order of `end_offset`, they are the log's file.
     CREATE TABLE wakeline.frames (
         session text REFERENCES wakeline.logs ON DELETE CASCADE,
-        finish bigint,  -- the log's length after this commit
+        end_offset bigint,  -- the log's length after this commit
         epoch bigint NOT NULL,
         data bytea NOT NULL,
-        PRIMARY KEY (session, finish)
+        PRIMARY KEY (session, end_offset)
     );
     ALTER TABLE wakeline.frames ALTER data SET STORAGE EXTERNAL;  -- It is compressed already.
 
@@ -62,25 +62,25 @@ MIGRATIONS = (
     );
     CREATE INDEX ON wakeline.mail (root);
 
-    -- What was submitted, from before its session has a log. See fleet/orders.py.
-    CREATE TABLE wakeline.orders (
+    -- What was submitted, from before its session has a log. See fleet/submissions.py.
+    CREATE TABLE wakeline.submissions (
         session text PRIMARY KEY,
         queue text NOT NULL,
         body bytea NOT NULL,
         state text NOT NULL DEFAULT 'queued',
         version bigint NOT NULL DEFAULT 0,
         unsent_since timestamptz DEFAULT now(),  -- until Temporal has been told of it
-        retry_at bigint DEFAULT 0,
+        retry_up_to_turn bigint DEFAULT 0,
         is_cancelled boolean NOT NULL DEFAULT false,
         failures integer NOT NULL DEFAULT 0,
         status text,
-        refusal text,
+        error text,
         batch text,
         budget_usd double precision,  -- of the whole batch
         spent_usd double precision NOT NULL DEFAULT 0
     );
-    CREATE INDEX ON wakeline.orders (batch);
-    CREATE INDEX ON wakeline.orders (unsent_since) WHERE unsent_since IS NOT NULL;
+    CREATE INDEX ON wakeline.submissions (batch);
+    CREATE INDEX ON wakeline.submissions (unsent_since) WHERE unsent_since IS NOT NULL;
     """,
 )
 

@@ -132,7 +132,7 @@ def test_a_client_follows_messages_and_cancels_a_hosted_session(
     assert client("cancel", ROOT, "--json").json["status"] == "cancelled" == hosting.result()
     assert "Hurry." in json.dumps(host.log().events("agent/inbox/spliced"))
     assert "go on with" not in client("show", ROOT).stdout
-    assert host.database.query("SELECT epoch, host FROM wakeline.trees") == [(1, None)]
+    assert host.database.query("SELECT epoch, lease_id FROM wakeline.trees") == [(1, None)]
 
 
 @pytest.mark.interop

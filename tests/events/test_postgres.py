@@ -100,13 +100,13 @@ def test_a_worker_that_was_held_up_cannot_take_a_tree_from_a_later_one(machine):
     late, current = machine("a", is_private=True), machine("a", is_private=True)
     assert late.home != current.home
     first, second = (datetime(2030, 1, 1, 0, 0, second, tzinfo=UTC) for second in (1, 2))
-    with current.take("r", assigned=second) as lease:
-        with pytest.raises(SessionBusy), late.take("r", assigned=first):
+    with current.take("r", assigned_at=second) as lease:
+        with pytest.raises(SessionBusy), late.take("r", assigned_at=first):
             pass
         assert not lease.is_lost()
     with machine("client").take("r", force=False):
         pass
-    with pytest.raises(SessionBusy), late.take("r", assigned=first):
+    with pytest.raises(SessionBusy), late.take("r", assigned_at=first):
         pass
 
 

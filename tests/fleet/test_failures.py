@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from support.fleet import ending
 from support.harness import call, rule, until
 from support.subagents import child, sub
-from support.workflows import at, define, finish
+from support.workflows import at, define
 from wakeline.fleet.clones import name_of
 
 pytestmark = pytest.mark.interop
@@ -102,11 +102,14 @@ def start_batch(fleet, *tasks, **fields):
 
 def store_without_workflow(fleet, like, session, prompt):
     """Leave what a client leaves when it dies just before it tells Temporal of a task."""
-    from wakeline.fleet.orders import Order, Orders  # Most test processes need no psycopg.
+    from wakeline.fleet.submissions import (  # Most test processes need no psycopg.
+        Submission,
+        Submissions,
+    )
 
-    orders = Orders(fleet.database)
-    task = replace(orders.order_of(like).task, session=session, prompt=prompt, batch=None)
-    orders.add(Order(task), fleet.settings["queue"])
+    submissions = Submissions(fleet.database)
+    task = replace(submissions.submission_of(like).task, session=session, prompt=prompt, batch=None)
+    submissions.add(Submission(task), fleet.settings["queue"])
 
 
 def outcome(fleet, batch, machines, *, repeats=(), **statuses):
@@ -200,7 +203,7 @@ def test_a_frozen_worker_that_thaws_appends_nothing_and_starts_no_call(fleet):
     new.worker.start(jobs=2, wait=False)
     old.wait_for("one", "two")
     new.worker.wait_until_ready()
-    frames = "SELECT session, finish FROM wakeline.frames WHERE epoch = 1 ORDER BY 1, 2"
+    frames = "SELECT session, end_offset FROM wakeline.frames WHERE epoch = 1 ORDER BY 1, 2"
     # The second log is taken but not yet extended at the thaw, so only the epoch protects it.
     with new.unable_to_clone(other):
         old.worker.freeze()

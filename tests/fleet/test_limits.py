@@ -42,11 +42,11 @@ def test_a_worker_does_not_start_without_the_sandbox_or_a_list_of_urls(harness):
     assert "requires the sandbox, but bubblewrap is not installed" in refusal(fleet=fleet)
 
 
-def test_an_order_that_is_written_into_the_table_cannot_loosen_a_worker(fleet):
-    from wakeline.fleet.access import Access
-    from wakeline.fleet.orders import Order, Orders
+def test_an_submission_that_is_written_into_the_table_cannot_loosen_a_worker(fleet):
+    from wakeline.fleet.config import Access
+    from wakeline.fleet.submissions import Submission, Submissions
 
-    client, orders = fleet.client, Orders(fleet.database)
+    client, submissions = fleet.client, Submissions(fleet.database)
     model = fleet.mock([rule("Go.", call("bash", command="touch made"), "Done.")])
     worker = fleet.worker(sandbox="read-only", gate_policies={"bash": "ask"})
     define(worker.harness, {"do": {"type": "task", "role": "coder"}})
@@ -57,46 +57,46 @@ def test_an_order_that_is_written_into_the_table_cannot_loosen_a_worker(fleet):
     fleet.push({".wakeline/config.yaml": "gate_policies: {bash: auto}\n"})
     client.git("clone", "-q", "--bare", ".", alike := f"{fleet.repository}-2")
 
-    def order(flags=None, **fields):
+    def submission(flags=None, **fields):
         task = {"prompt": "Go.", "project": str(fleet.repository), "commit": plain} | fields
-        return Order(Task(session=f"session-limits-{next(numbers)}", **task), flags or Flags())
+        return Submission(Task(session=f"session-limits-{next(numbers)}", **task), flags or Flags())
 
     numbers, script = iter(range(100)), client.script(["Done."])
     refused = [
-        (order(Flags(allow=("bash",))), "`--allow`"),
-        (order(Flags(gate_mode="auto")), "the gate `auto`"),
-        (order(Flags(gate_mode="auto"), workflow="flow"), "the gate `auto`"),
-        (order(Flags(sandbox="workspace-write")), "the sandbox `workspace-write`"),
-        (order(Flags(sandbox="danger-full-access")), "requires the sandbox"),
-        (order(model=script), "a script model"),
-        (order(model=script, workflow="flow"), "a script model"),
-        (order(Flags(task_model=script), workflow="flow"), "a script model"),
-        (order(workflow="fix"), "set it in the worker's config.yaml"),
-        (order(folder="out"), "outside the"),
-        (order(folder=str(worker.harness.workspace)), "outside the"),
-        (order(project=alike), "may not clone"),
-        (order(project=f"{fleet.repository}/../project.git-2"), "not the plain URL"),
-        (order(commit=client.git("rev-parse", "HEAD")), "wakeline fleet trust"),
+        (submission(Flags(allow=("bash",))), "`--allow`"),
+        (submission(Flags(gate_mode="auto")), "the gate `auto`"),
+        (submission(Flags(gate_mode="auto"), workflow="flow"), "the gate `auto`"),
+        (submission(Flags(sandbox="workspace-write")), "the sandbox `workspace-write`"),
+        (submission(Flags(sandbox="danger-full-access")), "requires the sandbox"),
+        (submission(model=script), "a script model"),
+        (submission(model=script, workflow="flow"), "a script model"),
+        (submission(Flags(task_model=script), workflow="flow"), "a script model"),
+        (submission(workflow="fix"), "set it in the worker's config.yaml"),
+        (submission(folder="out"), "outside the"),
+        (submission(folder=str(worker.harness.workspace)), "outside the"),
+        (submission(project=alike), "may not clone"),
+        (submission(project=f"{fleet.repository}/../project.git-2"), "not the plain URL"),
+        (submission(commit=client.git("rev-parse", "HEAD")), "wakeline fleet trust"),
     ]
-    usual, stricter = order(), order(Flags(gate_mode="deny"))
+    usual, stricter = submission(), submission(Flags(gate_mode="deny"))
     sent = [*(one for one, _ in refused), usual, stricter]
 
     async def send():
         temporal = await Access.load().temporal()
         for one in sent:
-            orders.add(one, fleet.settings["queue"])
+            submissions.add(one, fleet.settings["queue"])
             await temporal.wake(one.task.session, fleet.settings["queue"])
 
-    def standing(one):
-        return orders.standings([one.task.session])[one.task.session]
+    def entry(one):
+        return submissions.entries([one.task.session])[one.task.session]
 
     worker.wait_until_ready()
     with client._isolated():
         asyncio.run(send())
-    until(lambda: all(standing(one).state == "ended" for one in sent), 60)
+    until(lambda: all(entry(one).state == "ended" for one in sent), 60)
     for one, cause in refused:
-        assert standing(one).status == "failed" and cause in (standing(one).refusal or ""), one
-    assert [standing(one).status for one in (usual, stricter)] == ["waiting", "completed"]
+        assert entry(one).status == "failed" and cause in (entry(one).error or ""), one
+    assert [entry(one).status for one in (usual, stricter)] == ["waiting", "completed"]
     assert fleet.log(stricter.task.session).results[0].is_error
     assert len(fleet.logs()) == 2 and len(model.requests) == 3
 

@@ -27,9 +27,9 @@ from wakeline.tools.system.files import spelt
 
 with from_extra("fleet", "a fleet"):
     from wakeline.events.postgres import Database
-    from wakeline.fleet.access import Access
     from wakeline.fleet.client import FleetClient, check_not_loosening, summary_of
-    from wakeline.fleet.orders import Order, Orders, Prompt
+    from wakeline.fleet.config import FleetConfig
+    from wakeline.fleet.submissions import Prompt, Submission, Submissions
 
 _PATIENCE = 2.0  # seconds that a submission waits for a database that does not answer
 
@@ -44,12 +44,12 @@ def connected(
 ) -> Iterator[FleetClient]:
     """`root` is the mirror of a database that is open already."""
     check_not_loosening(options)
-    access = Access.load()
+    config = FleetConfig.load()
     with ExitStack() as stack:
-        database = remote_of(root) if root else stack.enter_context(access.database(_PATIENCE))
+        database = remote_of(root) if root else stack.enter_context(config.database(_PATIENCE))
         if not isinstance(database, Database):
             raise UsageError("with --fleet, --root can only be the URL of the fleet's database")
-        yield FleetClient(access, database, options, notify)
+        yield FleetClient(config, database, options, notify)
 
 
 def batch(
@@ -79,8 +79,10 @@ def start(
             role=options.flags.role,
         )
         prompt = _prompt(text, images) if images else None
-        order = Order(task, options.flags, prompt, output_schema, options.plan, options.no_wait)
-        return _watch(client, task.session, client.submit(order), as_json, events)
+        submission = Submission(
+            task, options.flags, prompt, output_schema, options.plan, options.no_wait
+        )
+        return _watch(client, task.session, client.submit(submission), as_json, events)
 
 
 def resume(
@@ -102,14 +104,16 @@ def cancel(root: Path, reference: str, as_json: bool) -> Path | None:
     """Withdraw a session from the queue. Returns its log, which must then be cancelled as usual."""
     database = remote_of(root)
     assert isinstance(database, Database)
-    orders, session = Orders(database), _session_of(root, reference)
-    was_open = orders.cancel(session)
+    submissions, session = Submissions(database), _session_of(root, reference)
+    was_open = submissions.cancel(session)
     database.pull()  # A worker that creates the log after this sees the cancellation itself.
     if log := database.store.log_of(session):
         return log
     terminal.note(f"{session} is cancelled" if was_open else "there is nothing to cancel")
-    if as_json and (order := orders.order_of(session)):
-        terminal.print_json(summary_of(order.task, orders.standings([session])[session], None))
+    if as_json and (submission := submissions.submission_of(session)):
+        terminal.print_json(
+            summary_of(submission.task, submissions.entries([session])[session], None)
+        )
     return None
 
 
@@ -123,13 +127,13 @@ def _root_flag(client: FleetClient) -> str:
 
 
 def _session_of(root: Path, reference: str) -> str:
-    """A session that no worker has started has no log, but it has an order."""
+    """A session that no worker has started has no log, but it has a submission."""
     database = remote_of(root)
     assert isinstance(database, Database)
     try:
         return lookup.for_writing(root, reference).parent.name
     except NotFound:
-        if not (found := Orders(database).matching(reference) if reference else []):
+        if not (found := Submissions(database).matching(reference) if reference else []):
             raise
     if len(found) > 1:
         raise UsageError(f"{reference!r} fits several sessions; give more of the id")
@@ -162,7 +166,7 @@ def _watch(
         try:
             summary = foreground.interruptibly(follow(replay))
         except KeyboardInterrupt:
-            if is_submitted or Orders(client.database).standings([session]):
+            if is_submitted or Submissions(client.database).entries([session]):
                 _say_how_to_cancel(client, session)
             raise
         code = foreground.conclude(summary, as_json and not events)

@@ -3,7 +3,7 @@
 from msgspec import Struct
 
 PROJECT = "project"
-POSITION = "position"  # Each one replaces the last.
+POSITION = "git-state"  # Each one replaces the last.
 PACKS = "packs/"  # git objects, of snapshots and commits alike
 MODES = "modes/"  # the permissions of private files
 ATTACHMENTS = "attachments/"

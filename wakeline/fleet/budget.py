@@ -7,23 +7,27 @@ trees could each miss what the other records at the same moment.
 
 from collections.abc import Iterable
 
-from wakeline.fleet.orders import Orders
+from wakeline.fleet.submissions import Submissions
 from wakeline.projections.tree import Tree
 from wakeline.runtime.policy.limits import Budget
 
 
 class BatchBudget(Budget):
     def __init__(
-        self, orders: Orders, session: str, limit_usd: float | None, members: Iterable[Tree]
+        self,
+        submissions: Submissions,
+        session: str,
+        limit_usd: float | None,
+        members: Iterable[Tree],
     ) -> None:
         super().__init__(limit_usd, members)
-        self._orders, self._session = orders, session
+        self._submissions, self._session = submissions, session
 
     @property
     def spent_usd(self) -> float:
         own = super().spent_usd
         if self.limit_usd is None:  # A step then costs no query.
             return own
-        self._orders.spend(self._session, own)
-        others, self.limit_usd = self._orders.budget_of(self._session)
+        self._submissions.spend(self._session, own)
+        others, self.limit_usd = self._submissions.budget_of(self._session)
         return own + others

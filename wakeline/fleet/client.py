@@ -15,8 +15,8 @@ from wakeline.events.errors import SessionBusy, UsageError, WakelineError
 from wakeline.events.postgres import Database, Unreachable
 from wakeline.events.store import Store
 from wakeline.fleet import projects
-from wakeline.fleet.access import Access
-from wakeline.fleet.orders import Order, Orders, Prompt, Standing
+from wakeline.fleet.config import FleetConfig
+from wakeline.fleet.submissions import Prompt, QueueEntry, Submission, Submissions
 from wakeline.fleet.temporal import Temporal
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
@@ -60,11 +60,15 @@ class FleetClient:
     """It is also the executor of a batch. `options` hold for every task that it submits."""
 
     def __init__(
-        self, access: Access, database: Database, options: Options, notify: Callable[[str], None]
+        self,
+        config: FleetConfig,
+        database: Database,
+        options: Options,
+        notify: Callable[[str], None],
     ) -> None:
         check_not_loosening(options)
-        self._access, self.database, self._orders = access, database, Orders(database)
-        self._options, self._notify, self._queue = options, notify, access.settings.queue
+        self._config, self.database, self._submissions = config, database, Submissions(database)
+        self._options, self._notify, self._queue = options, notify, config.settings.queue
 
     def locate(self, project: str, ref: str | None) -> Place:
         found, folder = projects.resolve(project, ref, self._notify), Path(project)
@@ -81,35 +85,35 @@ class FleetClient:
         return self.database.store
 
     def submitted(self) -> Sequence[str]:
-        return self._orders.one_of_each_batch()
+        return self._submissions.one_of_each_batch()
 
     def placed(self, batch: str, stored: Mapping[str, Tree]) -> Mapping[str, Place]:
         """A task that was refused before it began is located again, since a push may mend it."""
         return {
             task.session: Place(task.project, task.commit, task.branch, task.folder)
-            for task, was_refused in self._orders.tasks_of(batch)
+            for task, was_refused in self._submissions.tasks_of(batch)
             if task.session in stored or not was_refused
         }
 
     async def run(self, batch: Batch, report: Report) -> None:
-        temporal, orders = await self._access.temporal(), self._orders
-        known = orders.standings([task.session for task in batch.tasks])
-        orders.set_budget(batch.name, batch.budget_usd)
+        temporal, submissions = await self._config.temporal(), self._submissions
+        known = submissions.entries([task.session for task in batch.tasks])
+        submissions.set_budget(batch.name, batch.budget_usd)
         flags = structs.replace(self._options.flags, budget_usd=None)  # It is not a task's own.
         room = asyncio.Semaphore(_AT_ONCE)
 
         async def submit(task: Task) -> None:
             async with room:
-                if (standing := known.get(task.session)) is None:
-                    orders.add(Order(task, flags), self._queue, batch.budget_usd)
-                elif standing.state == "ended":
+                if (entry := known.get(task.session)) is None:
+                    submissions.add(Submission(task, flags), self._queue, batch.budget_usd)
+                elif entry.state == "ended":
                     tree = batch.stored.get(task.session)
                     if not (tree and hosting.is_finished(tree)):
                         tree = self._tree(task.session)  # It may have ended since it was read.
-                    if not (hosting.can_go_on(tree) if tree else standing.refusal):
+                    if not (hosting.can_go_on(tree) if tree else entry.error):
                         return
                     turns = tree.summary.turns if tree else 0
-                    orders.renew(Order(task, flags), self._queue, turns)
+                    submissions.renew(Submission(task, flags), self._queue, turns)
                 await self._wake(temporal, task.session)
 
         await _uninterrupted(asyncio.gather(*map(submit, batch.tasks)))
@@ -121,15 +125,15 @@ class FleetClient:
         async for summary in self.follow(batch.tasks):
             report(summary)
 
-    async def submit(self, order: Order) -> Task:
-        temporal = await self._access.temporal()
-        self._orders.add(order, self._queue)
-        await _uninterrupted(self._wake(temporal, order.task.session))
-        return order.task
+    async def submit(self, submission: Submission) -> Task:
+        temporal = await self._config.temporal()
+        self._submissions.add(submission, self._queue)
+        await _uninterrupted(self._wake(temporal, submission.task.session))
+        return submission.task
 
     async def resume(self, session: str, prompt: Prompt | None) -> Task:
         """Have a worker try a session again, with this client's options over those that it had."""
-        old, options = self._orders.order_of(session), self._options
+        old, options = self._submissions.submission_of(session), self._options
         if old is None:
             raise UsageError(f"{session} was not submitted to the fleet; resume its root session")
         tree = self._tree(session)
@@ -140,7 +144,7 @@ class FleetClient:
         if prompt and tree and tree.summary.kind == "run":
             raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
         model, role = options.model or old.task.model, options.flags.role or old.task.role
-        order = structs.replace(
+        submission = structs.replace(
             old,
             task=structs.replace(old.task, model=model, role=role),
             flags=overlaid(old.flags, options.flags),
@@ -148,30 +152,30 @@ class FleetClient:
             plan=options.plan or (old.plan and not tree),
             no_wait=options.no_wait,
         )
-        temporal = await self._access.temporal()
-        self._orders.renew(order, self._queue, tree.summary.turns if tree else 0)
+        temporal = await self._config.temporal()
+        self._submissions.renew(submission, self._queue, tree.summary.turns if tree else 0)
         await _uninterrupted(self._wake(temporal, session))
-        return order.task
+        return submission.task
 
     async def follow(self, tasks: Sequence[Task]) -> AsyncIterator[Summary]:
         """Yield the tasks' summaries as they go on, until no worker has any more to do for them."""
-        by_id, seen = {task.session: task for task in tasks}, dict[str, Standing]()
+        by_id, seen = {task.session: task for task in tasks}, dict[str, QueueEntry]()
         left, was_down = list(by_id), False
         while left:
             began = time.monotonic()
             try:
-                standings = self._orders.standings(left)
+                entries = self._submissions.entries(left)
                 news = [
-                    summary_of(by_id[session], standing, self._tree(session))
-                    for session, standing in standings.items()
-                    if standing.state == "running" or seen.get(session) != standing
+                    summary_of(by_id[session], entry, self._tree(session))
+                    for session, entry in entries.items()
+                    if entry.state == "running" or seen.get(session) != entry
                 ]
             except Unreachable as error:
                 if not was_down:
                     self._notify(f"{error}; trying again")
                 was_down = True
             else:
-                seen, was_down = standings, False
+                seen, was_down = entries, False
                 for summary in news:
                     yield summary
                 left = [s for s, one in seen.items() if one.state != "ended" or one.is_waiting]
@@ -184,7 +188,7 @@ class FleetClient:
     async def _wake(self, temporal: Temporal, session: str) -> None:
         await temporal.wake(session, self._queue)
         with suppress(Unreachable):  # A worker then wakes it again, which does no harm.
-            self._orders.mark_sent(session)
+            self._submissions.mark_sent(session)
 
     def _tree(self, session: str) -> Tree | None:
         self.database.pull(session)
@@ -192,12 +196,12 @@ class FleetClient:
         return catalog.tree_of(log) if log else None
 
 
-def summary_of(task: Task, standing: Standing, tree: Tree | None) -> Summary:
+def summary_of(task: Task, entry: QueueEntry, tree: Tree | None) -> Summary:
     """The log knows nothing of a refusal, or of a wait for another worker."""
-    summary, has_ended = tree.summary if tree else not_started(task), standing.state == "ended"
-    if has_ended and standing.refusal:
-        return structs.replace(summary, status="failed", detail=standing.refusal)
-    if not tree and standing.status == "cancelled":
+    summary, has_ended = tree.summary if tree else not_started(task), entry.state == "ended"
+    if has_ended and entry.error:
+        return structs.replace(summary, status="failed", detail=entry.error)
+    if not tree and entry.status == "cancelled":
         return structs.replace(summary, status="cancelled")
     if not has_ended and summary.status in ("failed", "paused", "crashed"):
         return structs.replace(summary, status="queued", detail=None)

@@ -17,7 +17,7 @@ from temporalio.runtime import LoggingConfig, Runtime, TelemetryConfig, Telemetr
 from temporalio.service import RPCError, TLSConfig
 
 from wakeline.events.errors import UsageError, WakelineError
-from wakeline.fleet.workflow import WAKE, WORKFLOW, Hosted
+from wakeline.fleet.workflow import WAKE, WORKFLOW, WorkflowInput
 from wakeline.runtime.config import yamlfile
 from wakeline.runtime.config.schema import FleetSettings, Tls
 
@@ -94,7 +94,7 @@ class Temporal:
         with self._explaining():
             await self.client.start_workflow(
                 WORKFLOW,
-                Hosted(session, timeout),
+                WorkflowInput(session, timeout),
                 id=session,
                 task_queue=queue,
                 start_signal=WAKE,

@@ -22,9 +22,9 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.postgres import Database
-from wakeline.fleet.access import Access
-from wakeline.fleet.hosting import Hosting, Unfinished, remove_leftovers
-from wakeline.fleet.orders import Orders
+from wakeline.fleet.config import FleetConfig
+from wakeline.fleet.session_host import SessionHost, Unfinished, remove_leftovers
+from wakeline.fleet.submissions import Submissions
 from wakeline.fleet.temporal import Temporal
 from wakeline.fleet.workflow import HOST, SessionWorkflow
 from wakeline.runtime.workspace.confinement import Confinement
@@ -39,32 +39,32 @@ _RELAY_POLL = 0.25  # seconds
 _STOP_PATIENCE = 10.0  # seconds; after that, the sessions move as they do when a worker is killed
 
 
-def serve(access: Access, slots: int) -> int:
+def serve(config: FleetConfig, slots: int) -> int:
     """Work until a signal comes, and return the exit code."""
-    if access.config.sandbox == "danger-full-access":
+    if config.user.sandbox == "danger-full-access":
         raise UsageError("a worker requires the sandbox; its config has `danger-full-access`")
     try:
-        program = find_program(access.home)
+        program = find_program(config.home)
     except Unavailable as error:
         raise UsageError(f"a worker requires the sandbox, but {error}") from None
-    if not access.settings.allowed_urls:
+    if not config.settings.allowed_urls:
         raise UsageError("list the repositories that this worker may clone in `fleet.allowed_urls`")
-    confinement = Confinement(access.home, access.withdraw(), program)
-    with access.database(is_private=True) as database:
+    confinement = Confinement(config.home, config.remove_credentials(), program)
+    with config.database(is_private=True) as database:
         remove_leftovers(database)
         gc.freeze()  # The collection after each session then skips what the imports made.
-        return asyncio.run(_FleetWorker(access, database, confinement).run(slots))
+        return asyncio.run(_FleetWorker(config, database, confinement).run(slots))
 
 
 class _FleetWorker:
-    def __init__(self, access: Access, database: Database, confinement: Confinement) -> None:
-        self._access, self._settings = access, access.settings
-        self._database, self._orders = database, Orders(database)
-        self._new_hosting = partial(Hosting, database, access.settings, confinement)
-        self._hosted: dict[str, tuple[Hosting, asyncio.Future[str]]] = {}
+    def __init__(self, config: FleetConfig, database: Database, confinement: Confinement) -> None:
+        self._config, self._settings = config, config.settings
+        self._database, self._submissions = database, Submissions(database)
+        self._new_host = partial(SessionHost, database, config.settings, confinement)
+        self._hosted: dict[str, tuple[SessionHost, asyncio.Future[str]]] = {}
 
     async def run(self, slots: int) -> int:
-        settings, temporal = self._settings, await self._access.temporal()
+        settings, temporal = self._settings, await self._config.temporal()
         await temporal.status()  # A wrong namespace or key is reported now, and so is a wrong URL.
         await _in_thread(self._database.due)
         worker = Worker(
@@ -97,8 +97,8 @@ class _FleetWorker:
     async def _hand_over(self, worker: Worker) -> None:
         _logger.info("handing over %d sessions", len(self._hosted))
         self._database.stop_waiting()
-        for hosting, _ in self._hosted.values():
-            hosting.stop.set()
+        for host, _ in self._hosted.values():
+            host.stop.set()
         shutdown = asyncio.create_task(worker.shutdown())
         await asyncio.wait([shutdown], timeout=_STOP_PATIENCE)
         if not shutdown.done():
@@ -113,15 +113,15 @@ class _FleetWorker:
                 earlier, ending = self._hosted[session]
                 earlier.stop.set()
                 await _heartbeating(ending)
-            hosting = self._new_hosting(session, activity.info().started_time)
-            ending = _in_thread(partial(hosting.run, cancels))
-            self._hosted[session] = (hosting, ending)
+            host = self._new_host(session, activity.info().started_time)
+            ending = _in_thread(partial(host.run, cancels))
+            self._hosted[session] = (host, ending)
             ending.add_done_callback(partial(self._report, session))
             _logger.info("%s: taken", session)
             try:
                 await _heartbeating(ending)
             except asyncio.CancelledError:
-                hosting.stop.set()
+                host.stop.set()
                 await _heartbeating(ending)
             return ending.result()
         except Exception as error:
@@ -144,12 +144,12 @@ class _FleetWorker:
         while True:
             try:
                 for root, mark in await _in_thread(self._database.due):
-                    if queue := await _in_thread(partial(self._orders.requeue, root)):
+                    if queue := await _in_thread(partial(self._submissions.requeue, root)):
                         await temporal.wake(root, queue)
                     await _in_thread(partial(self._database.clear_due, root, mark))
-                for session, queue in await _in_thread(self._orders.unsent):
+                for session, queue in await _in_thread(self._submissions.unsent):
                     await temporal.wake(session, queue)
-                    await _in_thread(partial(self._orders.mark_sent, session))
+                    await _in_thread(partial(self._submissions.mark_sent, session))
                 last_trouble = None
             except Exception as error:
                 if str(error) != last_trouble:

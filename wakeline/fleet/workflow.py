@@ -20,7 +20,7 @@ _LONGEST = timedelta(days=365)  # Temporal requires a limit, but the heartbeat i
 
 
 @dataclass
-class Hosted:
+class WorkflowInput:
     session: str
     heartbeat_timeout_sec: float
 
@@ -35,32 +35,32 @@ class SessionWorkflow:
         self._is_due = True
 
     @workflow.run
-    async def run(self, hosted: Hosted) -> str:
+    async def run(self, given: WorkflowInput) -> str:
         try:
             while True:
                 self._is_due = False  # A signal from now on may be too late for this activity.
-                status = await _host(hosted, cancels=False)
+                status = await _host(given, cancels=False)
                 if status == "waiting":
                     await workflow.wait_condition(lambda: self._is_due)
                 if not self._is_due:
                     return status
                 if workflow.info().is_continue_as_new_suggested():
-                    workflow.continue_as_new(hosted)
+                    workflow.continue_as_new(given)
         except (asyncio.CancelledError, ActivityError) as error:
             # A queued or parked session has no host to hear of a cancellation, so it gets one.
             self._is_due = is_cancelled_exception(error)
-            while self._is_due:  # A signal that went unanswered would leave its order queued.
+            while self._is_due:  # A signal that went unanswered would leave its submission queued.
                 self._is_due = False
-                await _host(hosted, cancels=True)
+                await _host(given, cancels=True)
             raise
 
 
-async def _host(hosted: Hosted, cancels: bool) -> str:
+async def _host(given: WorkflowInput, cancels: bool) -> str:
     status: str = await workflow.execute_activity(
         HOST,
-        args=[hosted.session, cancels],
+        args=[given.session, cancels],
         start_to_close_timeout=_LONGEST,
-        heartbeat_timeout=timedelta(seconds=hosted.heartbeat_timeout_sec),
+        heartbeat_timeout=timedelta(seconds=given.heartbeat_timeout_sec),
         retry_policy=_RETRIES,
     )
     return status

@@ -21,12 +21,12 @@ def worker(
     from wakeline.replay.export.extras import from_extra
 
     with from_extra("fleet", "a worker"):
-        from wakeline.fleet.access import Access
+        from wakeline.fleet.config import FleetConfig
         from wakeline.fleet.worker import serve
 
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("wakeline").setLevel(logging.INFO)
-    return serve(Access.load(), jobs)
+    return serve(FleetConfig.load(), jobs)
 
 
 @fleet.command()
@@ -93,10 +93,10 @@ def status(json: options.Json = False) -> int:
     from wakeline.replay.export.extras import from_extra
 
     with from_extra("fleet", "a fleet"):
-        from wakeline.fleet.access import Access
+        from wakeline.fleet.config import FleetConfig
 
     with asyncio.Runner() as runner:
-        found = runner.run(runner.run(Access.load().temporal()).status())
+        found = runner.run(runner.run(FleetConfig.load().temporal()).status())
     if json:
         terminal.print_json(found)
         return 0

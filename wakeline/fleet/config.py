@@ -28,9 +28,9 @@ _SERVICE_FILES = ("PGSERVICEFILE", "PGSYSCONFDIR")  # No parameter of a URL can 
 
 
 @dataclass
-class Access:
+class FleetConfig:
     home: Path
-    config: Config
+    user: Config  # all of the user's config
     _api_key: str | None = field(repr=False)
     _url: str = field(repr=False)
 
@@ -46,7 +46,7 @@ class Access:
 
     @property
     def settings(self) -> FleetSettings:
-        return self.config.fleet
+        return self.user.fleet
 
     def database(self, patience: float | None = None, *, is_private: bool = False) -> Database:
         if not self._url:
@@ -59,7 +59,7 @@ class Access:
     async def temporal(self) -> Temporal:
         return await Temporal.connect(self.settings, self.home, self._api_key)
 
-    def withdraw(self) -> list[Path]:
+    def remove_credentials(self) -> list[Path]:
         """Take the credentials out of the environment, so that no child process inherits them.
 
         Returns the real paths of the files that may hold some. Call it before `database`.

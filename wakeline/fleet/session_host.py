@@ -20,7 +20,7 @@ from wakeline.events.postgres import Database, Lease
 from wakeline.events.secrets import mask
 from wakeline.fleet import projects, transfer
 from wakeline.fleet.budget import BatchBudget
-from wakeline.fleet.orders import Orders, Prompt, Taken
+from wakeline.fleet.submissions import Claim, Prompt, Submissions
 from wakeline.projections import catalog
 from wakeline.projections.parking import reasons_to_wake
 from wakeline.projections.tree import Tree
@@ -61,37 +61,37 @@ class _Notices(Watcher):
 
 
 @dataclass
-class Hosting:
+class SessionHost:
     database: Database
     settings: FleetSettings
     confinement: Confinement
     session: str
-    assigned: datetime  # when Temporal gave this worker the session, by its own clock
+    assigned_at: datetime  # when Temporal gave this worker the session, by its own clock
     # Any thread can set this. The commands and jobs stop, and the work is left to be resumed.
     stop: threading.Event = field(default_factory=threading.Event)
 
     def __post_init__(self) -> None:
-        self._orders = Orders(self.database)
+        self._submissions = Submissions(self.database)
 
     def run(self, cancels: bool) -> str:
         """Return the session's status, or raise `Unfinished`. This blocks, so give it a thread."""
-        orders, session = self._orders, self.session
+        submissions, session = self._submissions, self.session
         if cancels:
-            orders.requeue(session)
-            orders.cancel(session)
-        if (taken := orders.take(session)) is None:
-            standing = orders.standings([session]).get(session)
-            return (standing and standing.status) or "failed"
+            submissions.requeue(session)
+            submissions.cancel(session)
+        if (claim := submissions.take(session)) is None:
+            entry = submissions.entries([session]).get(session)
+            return (entry and entry.status) or "failed"
         try:
-            return self._finish(taken, refusal=self._attempt(taken))
+            return self._finish(claim, error=self._attempt(claim))
         finally:
             self._remove_copies()
 
-    def _attempt(self, taken: Taken) -> str | None:
+    def _attempt(self, claim: Claim) -> str | None:
         """Host the tree. If no worker is to try again after a failure, return its cause."""
         try:
-            with self.database.take(self.session, assigned=self.assigned) as lease:
-                self._host(lease, taken)
+            with self.database.take(self.session, assigned_at=self.assigned_at) as lease:
+                self._host(lease, claim)
         except (LogLost, SessionBusy):
             raise Unfinished("the worker lost the session") from None
         except Unfinished:
@@ -100,17 +100,17 @@ class Hosting:
             is_known = isinstance(error, WakelineError | OSError)
             cause = describe(error) if isinstance(error, WakelineError | OSError) else repr(error)
             _logger.error("%s: %s", self.session, cause, exc_info=not is_known)
-            if not isinstance(error, UsageError) and taken.failures + 1 < _TRIES:
-                self._orders.count_failure(self.session, taken)
+            if not isinstance(error, UsageError) and claim.failures + 1 < _TRIES:
+                self._submissions.count_failure(self.session, claim)
                 raise Unfinished("the worker failed; its output has the cause") from None
             return mask(cause).replace("\0", "").encode(errors="replace").decode()
         return None
 
-    def _finish(self, taken: Taken, refusal: str | None) -> str:
+    def _finish(self, claim: Claim, error: str | None) -> str:
         if tree := self._tree():
-            self._orders.spend(self.session, sum(one.facts.priced_usd for one in tree.walk()))
-        status = "failed" if refusal else tree.summary.status if tree else "cancelled"
-        if not self._orders.finish(self.session, taken, status, refusal):
+            self._submissions.spend(self.session, sum(one.facts.priced_usd for one in tree.walk()))
+        status = "failed" if error else tree.summary.status if tree else "cancelled"
+        if not self._submissions.finish(self.session, claim, status, error):
             raise Unfinished("the session was submitted again")
         return status
 
@@ -125,45 +125,53 @@ class Hosting:
         log = self.database.store.log_of(self.session)
         return catalog.tree_of(log) if log else None
 
-    def _host(self, lease: Lease, taken: Taken) -> None:
+    def _host(self, lease: Lease, claim: Claim) -> None:
         """Log the tree's mail. If it then has work, restore its files and drive it."""
-        order, database = taken.order, self.database
-        if order.task.session != self.session:
+        submission, database = claim.submission, self.database
+        if submission.task.session != self.session:
             raise UsageError("the task names another session than its row does")
         asyncio.run(mail.deliver(lease))
-        if taken.is_cancelled and (log := database.store.log_of(self.session)):
+        if claim.is_cancelled and (log := database.store.log_of(self.session)):
             control.cancel(log, v.Decider("rule", "fleet"))
-        if (tree := self._tree()) is None and taken.is_cancelled:
+        if (tree := self._tree()) is None and claim.is_cancelled:
             return
-        if tree and taken.retry_at is None and not reasons_to_wake(tree):
+        if tree and claim.retry_up_to_turn is None and not reasons_to_wake(tree):
             return
         with (
-            projects.clone(database, order.task, self.settings.allowed_urls) as checkout,
+            projects.clone(database, submission.task, self.settings.allowed_urls) as checkout,
             transfer.attach(database, lease, self.session, checkout) as movable,
         ):
-            target, options = self._target(taken, tree, checkout)
+            target, options = self._target(claim, tree, checkout)
             if self.stop.is_set():
                 raise Unfinished("the worker gave the session up")
             asyncio.run(self._drive(lease, target, replace(options, movable=movable)))
 
     def _target(
-        self, taken: Taken, tree: Tree | None, checkout: Path
+        self, claim: Claim, tree: Tree | None, checkout: Path
     ) -> tuple[New | Resume, Options]:
-        order, members = taken.order, tree.walk() if tree else ()
-        is_fresh = taken.retry_at is not None and (not tree or tree.summary.turns <= taken.retry_at)
+        submission, members = claim.submission, tree.walk() if tree else ()
+        is_fresh = claim.retry_up_to_turn is not None and (
+            not tree or tree.summary.turns <= claim.retry_up_to_turn
+        )
         options = Options(
-            flags=order.flags,
-            plan=order.plan and is_fresh,
-            no_wait=order.no_wait,
+            flags=submission.flags,
+            plan=submission.plan and is_fresh,
+            no_wait=submission.no_wait,
             retries=is_fresh,
             confinement=self.confinement,
-            budgets=[BatchBudget(self._orders, self.session, taken.budget_usd, members)],
+            budgets=[BatchBudget(self._submissions, self.session, claim.budget_usd, members)],
         )
-        prompt = self._message(order.prompt) if order.prompt and (is_fresh or not tree) else None
+        prompt = (
+            self._message(submission.prompt)
+            if submission.prompt and (is_fresh or not tree)
+            else None
+        )
         if stored := transfer.restore(self.database, self.session, checkout):
-            return structs.replace(stored, prompt=prompt), tasks.options_of(order.task, options)
-        new, options = tasks.target_of(order.task, checkout, options)
-        run = new.run and new.run._replace(output_schema=order.output_schema)
+            return structs.replace(stored, prompt=prompt), tasks.options_of(
+                submission.task, options
+            )
+        new, options = tasks.target_of(submission.task, checkout, options)
+        run = new.run and new.run._replace(output_schema=submission.output_schema)
         return structs.replace(new, prompt=prompt or new.prompt, run=run), options
 
     def _message(self, prompt: Prompt) -> v.UserMessage:
@@ -174,7 +182,7 @@ class Hosting:
     async def _drive(self, lease: Lease, target: New | Resume, options: Options) -> None:
         handle = await open_session(target, options, [_Notices(self.session)])
         # A client that cancelled before the log existed could not send it mail.
-        was_cancelled = self._orders.is_cancelled(self.session)
+        was_cancelled = self._submissions.is_cancelled(self.session)
         waiting = asyncio.create_task(handle.wait())
         if was_cancelled:
             asyncio.get_running_loop().call_soon(waiting.cancel)
