@@ -61,7 +61,9 @@ class Connections:
         self._gives_up = threading.Event()
         self._has_connected = self._has_said_down = self._is_closed = False
 
-    def query(self, statement: str, values: Values = None) -> list[tuple[Any, ...]]:
+    def query(
+        self, statement: str, values: Values = None, *, patience: float | None = None
+    ) -> list[tuple[Any, ...]]:
         """The statement is sent again if the connection drops, so it must be safe to repeat."""
 
         def attempt() -> list[tuple[Any, ...]]:
@@ -69,7 +71,7 @@ class Connections:
                 cursor = connection.execute(statement, values, binary=True)
                 return cursor.fetchall() if cursor.rownumber is not None else []
 
-        return self._retry(attempt)
+        return self._retry(attempt, self._patience if patience is None else patience)
 
     @contextmanager
     def connection(self) -> Iterator[Connection]:
@@ -85,7 +87,7 @@ class Connections:
             return connection
 
         try:
-            with self._returned(self._retry(attempt)) as connection:
+            with self._returned(self._retry(attempt, self._patience)) as connection:
                 yield connection
         except psycopg.Error as error:
             raise self._error(error) from None
@@ -106,7 +108,7 @@ class Connections:
                     line.shutdown(socket.SHUT_RDWR)
         self._drop_idle()
 
-    def _retry(self, attempt: Callable[[], T]) -> T:
+    def _retry(self, attempt: Callable[[], T], patience: float | None) -> T:
         began, pause, failures = time.monotonic(), 0.02, 0
         while True:
             try:
@@ -120,7 +122,7 @@ class Connections:
             if not isinstance(failure, Unreachable):
                 raise failure
             self._drop_idle()
-            if self._patience is not None and time.monotonic() - began >= self._patience:
+            if patience is not None and time.monotonic() - began >= patience:
                 raise failure
             if failures > 1:  # The first may be only an old connection, after a restart.
                 if self._patience is None and not self._gives_up.is_set():

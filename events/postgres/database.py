@@ -101,6 +101,10 @@ class Database:
         """Run a statement that is safe to repeat, and return its rows."""
         return self._connections.query(statement, values)
 
+    def ping(self, patience: float) -> None:
+        """Raise `Unreachable` if the server has not answered after trying for that many seconds."""
+        self._connections.query("SELECT 1", patience=patience)
+
     def connection(self) -> AbstractContextManager[Connection]:
         """Lend a connection in autocommit mode. If it drops in the block, that is `Unreachable`."""
         return self._connections.connection()
@@ -173,18 +177,23 @@ class Database:
             _TAKE, {"root": root, "lease_id": lease_id, "force": force, "assigned_at": assigned_at}
         )
         if not taken:
-            raise SessionBusy(f"session {root} is busy: a worker is driving it; wait, or cancel it")
+            raise SessionBusy(
+                f"session {root} is busy: a worker or a command such as `merge` holds it, or was "
+                "killed while it did; wait, or free it with `wakeline cancel`"
+            )
         lease = Lease(self._connections, self._mirror, root, taken[0][0], lease_id)
         outer = _leases.get()
         _leases.set((*outer, lease))
+        has_failed = True
         try:
             for log in self._mirror.pull_tree(root):
                 # An earlier host may be frozen on this machine, with its lock on the old file.
                 log.with_name(LOCK_NAME).unlink(missing_ok=True)
             yield lease
+            has_failed = False
         finally:
             _leases.set(outer)
-            lease.release(is_client=not force)
+            lease.release(is_client=not force, has_failed=has_failed)
 
     def is_hosted_here(self) -> bool:
         """Whether the caller is inside a `take`."""

@@ -71,7 +71,7 @@ _RELEASE = f"""
     WITH tree AS (
         UPDATE wakeline.trees SET lease_id = NULL, changed_xid = pg_current_xact_id(),
         wakes_requested = wakes_requested + (
-            %(is_client)s OR EXISTS (
+            %(is_client)s OR NOT %(has_failed)s AND EXISTS (
                 SELECT FROM wakeline.mail
                 WHERE root = %(root)s AND receipt <> ALL(%(logged)s::text[])))::int
         WHERE {_HELD} RETURNING root)
@@ -126,10 +126,18 @@ class Lease:
             return [log_path(self.mirror.store, *folder.parts[-2:]) for folder in folders]
         return []
 
-    def release(self, *, is_client: bool) -> None:
-        """If the server cannot be told, the tree reads as hosted until it is taken again."""
+    def release(self, *, is_client: bool, has_failed: bool) -> None:
+        """If the server cannot be told, the tree reads as hosted until it is taken again.
+
+        Mail that is left makes the tree due, unless the worker has failed: the next one could fail
+        in the same way, without end. Mail that came after the take has made the tree due itself.
+        """
         with self._delivering, suppress(Unreachable):
-            values = {"logged": self._logged_mail(), "is_client": is_client}
+            values = {
+                "logged": self._logged_mail(),
+                "is_client": is_client,
+                "has_failed": has_failed,
+            }
             self._connections.query(_RELEASE, self._fence | values)
         self.lose("this host has released it")
         self.mirror.note_release(self.root)

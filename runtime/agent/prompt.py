@@ -32,9 +32,10 @@ from wakeline.tools.system.shell.hosts import ANY_HOST
 _TOOL_INSTRUCTIONS = "tool-instructions"  # the kind of a message's source
 _MOVED = (
     "The session has moved to the workspace above, and the absolute paths in earlier messages no "
-    "longer exist. Your files and commits are as the last finished call left them, without "
-    "anything that an interrupted call wrote. These did not move: /tmp, ignored files that "
-    "commands made, and changes to files over 32 MiB. Saved output is now in {output}."
+    "longer exist. Your files and commits have the work of every finished call. What an "
+    "interrupted call wrote may or may not be there, so check before you repeat one. These did not "
+    "move: /tmp, ignored files that commands made, and changes to files over 32 MiB. Saved output "
+    "is now in {output}."
 )
 
 

@@ -309,7 +309,7 @@ def test_mail_stays_in_the_database_until_a_host_has_logged_it(machine):
         create(first, "child").close()
         client.pull()
         assert [is_locked(client.store.log_of(n).parent) for n in ("r", "child")] == [True, False]
-        with pytest.raises(SessionBusy), client.take("r", force=False):
+        with pytest.raises(SessionBusy, match=r"killed.*cancel"), client.take("r", force=False):
             pass
         receipt = client.post(client.store.log_of("child"), letter)
         [(root, mark)] = first.due()
@@ -324,3 +324,13 @@ def test_mail_stays_in_the_database_until_a_host_has_logged_it(machine):
     [(root, mark)] = first.due()
     first.clear_due(root, mark)
     assert first.due() == []
+
+    # Mail that is left asks for another worker, but not if that could fail on it again and again.
+    client.post(client.store.log_of("child"), letter)
+    first.clear_due(*first.due()[0])
+    with pytest.raises(ValueError, match="refused"), first.take("r"):
+        raise ValueError("refused")
+    assert first.due() == []
+    with first.take("r"):
+        pass
+    assert first.due()

@@ -282,7 +282,7 @@ def test_a_stopped_worker_hands_its_sessions_over_and_they_can_be_cancelled(flee
     logs = outcome(fleet, batch, (old, new), client="cancelled", temporal="cancelled")
     assert "moved" in logs["moved"].summary.files_changed  # Unlike a kill, this loses no file.
     assert logs["moved"].ends == ["suspended", "completed"]
-    assert new.was_asked("Do moved.", "it may have taken effect in part")
+    assert new.was_asked("Do moved.", "it may have taken effect in part", "may or may not be there")
     until(lambda: not new.leftovers())
     old.let_go()
     new.let_go()

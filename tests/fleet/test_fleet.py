@@ -1,11 +1,21 @@
 """Submitting to real workers, through real Temporal and PostgreSQL."""
 
+import asyncio
 import re
+import socket
+import time
+from datetime import UTC, datetime
+from itertools import count
+from pathlib import Path
 
 import pytest
 
 from support.fleet import ending
 from support.harness import call, rule, until
+from support.images import picture
+from wakeline.events.mailbox import Mail
+from wakeline.events.messages import Source
+from wakeline.events.vocabulary import UserMessage
 
 pytestmark = pytest.mark.interop
 
@@ -48,3 +58,61 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     history = fleet.workflow(session)[1] + fleet.workflow(other)[1]
     assert session.encode() in history and b"waiting" in history and b"failed" in history
     assert not re.search(rb"(?i)private|dummy|echo|Counted|project\.git", history)
+
+
+def test_a_task_outlasts_a_git_outage_and_mail_that_cannot_be_logged_wakes_it_once(fleet):
+    from wakeline.fleet.submissions import Submissions  # Most test processes need no psycopg.
+
+    fleet.mock([rule("Look", "Seen.")])
+    worker, database = fleet.worker(), fleet.database
+    image = fleet.client.root / "shot.png"
+    image.write_bytes(picture())
+    running, session = submit(fleet, "run", "Look.", "--image", image)
+    away = fleet.repository.rename(fleet.repository.with_name("away"))
+    worker.start()
+    until(lambda: "cannot clone" in worker.output)
+    time.sleep(2)  # the length of the outage
+    away.rename(fleet.repository)
+    assert ending(running)[1]["status"] == "completed"
+    until(lambda: f"{session}: completed" in worker.output)
+    assert database.blobs(session, "attachments/")
+    assert not list(worker.harness.home.glob("fleet/*/attachments/*/*/*"))
+
+    def post():
+        """Return whether the mail is still pending once the workflow has nothing more to do."""
+        taken = worker.output.count(": taken")
+        receipt = database.post(log, Mail(message=UserMessage.of("More.", Source("user"))))
+        until(lambda: worker.output.count(": taken") > taken, 60)
+        until(lambda: not database.due() and fleet.workflow(session)[0] == "COMPLETED", 60)
+        assert Submissions(database).entries([session])[session].status == "failed"
+        assert database.query("SELECT wakes_requested FROM wakeline.trees") == [(next(posts),)]
+        return database.is_pending(receipt)
+
+    log, posts = Path(fleet.log(session).summary.path), count(1)
+    database.query("UPDATE wakeline.submissions SET body = %s", [b'{"from_a_newer_client": 1}'])
+    assert not post()
+    database.query("UPDATE wakeline.submissions SET failures = 2")  # Only the last try is left.
+    database.query("UPDATE wakeline.frames SET data = 'damaged'")
+    assert post()
+
+
+def test_a_worker_keeps_no_slot_for_a_session_that_it_cannot_host(tmp_path, monkeypatch):
+    from wakeline.events.postgres import Database
+    from wakeline.fleet import session_host, worker
+
+    def cancelled():
+        raise asyncio.CancelledError
+
+    async def in_thread(work):
+        await asyncio.wait_for(worker._in_thread(work), 30)
+
+    with pytest.raises(RuntimeError, match="CancelledError"):
+        asyncio.run(in_thread(cancelled))
+
+    monkeypatch.setattr(session_host, "_PING_PATIENCE", 0.1)
+    with socket.socket() as closed:
+        closed.bind(("127.0.0.1", 0))
+        with Database(f"postgresql://127.0.0.1:{closed.getsockname()[1]}/x", tmp_path) as database:
+            host = session_host.SessionHost(database, None, None, "s", datetime.now(UTC))
+            with pytest.raises(session_host.Unfinished, match="cannot reach the database"):
+                asyncio.run(in_thread(lambda: host.run(cancels=False)))

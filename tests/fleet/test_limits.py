@@ -42,8 +42,8 @@ def test_a_worker_does_not_start_without_the_sandbox_or_a_list_of_urls(harness):
     assert "requires the sandbox, but bubblewrap is not installed" in refusal(fleet=fleet)
 
 
-def test_an_submission_that_is_written_into_the_table_cannot_loosen_a_worker(fleet):
-    from wakeline.fleet.config import Access
+def test_a_submission_that_is_written_into_the_table_cannot_loosen_a_worker(fleet):
+    from wakeline.fleet.config import FleetConfig
     from wakeline.fleet.submissions import Submission, Submissions
 
     client, submissions = fleet.client, Submissions(fleet.database)
@@ -82,7 +82,7 @@ def test_an_submission_that_is_written_into_the_table_cannot_loosen_a_worker(fle
     sent = [*(one for one, _ in refused), usual, stricter]
 
     async def send():
-        temporal = await Access.load().temporal()
+        temporal = await FleetConfig.load().temporal()
         for one in sent:
             submissions.add(one, fleet.settings["queue"])
             await temporal.wake(one.task.session, fleet.settings["queue"])

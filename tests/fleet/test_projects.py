@@ -69,13 +69,19 @@ def test_a_url_loses_its_credentials_or_is_refused(given, kept):
 
 def test_a_pattern_allows_only_what_it_names():
     patterns = ["https://git.test/acme/*", "https://*.corp.test/*", "git@*.corp.test:*", "/srv/a"]
-    for url in ("https://git.test/acme/x/y.git", "git@a.corp.test:x", "file:///srv/a.git"):
+    patterns += ["/srv/b.git", "git.test:b.git", "https://git.test/b.git"]
+    for url in ("https://git.test/acme/x/y.git", "git@a.corp.test:x", "file:///srv/a/"):
         urls.check_allowed(url, patterns)
+    urls.check_allowed("https://git.test/b", patterns)
+    assert urls.canonical("file:///srv/a/") == "/srv/a" != urls.canonical("/srv/a.git")
     for url in (
         "https://git.test/acme2/x",
         "https://other.test/.corp.test/x",
         "git@other.test:a.corp.test:x",
         "/srv/ab",
+        "/srv/a.git",
+        "file:///srv/b",
+        "git.test:b",
     ):
         with pytest.raises(UsageError, match="allowed_urls"):
             urls.check_allowed(url, patterns)

@@ -12,6 +12,8 @@ from contextlib import suppress
 
 from wakeline import __version__
 
+_USUAL_THRESHOLD = gc.get_threshold()[0]
+
 
 def main() -> None:
     if sys.argv[1:] == ["--version"]:
@@ -25,6 +27,12 @@ def main() -> None:
     code.append(dispatch(sys.argv[1:]))
     gc.freeze()  # spares a last collection of everything
     sys.exit(code[0])
+
+
+def resume_garbage_collection() -> None:
+    """A long-lived command calls this after its imports, or its garbage would take tens of MB."""
+    gc.freeze()  # Collections then skip what the imports made.
+    gc.set_threshold(_USUAL_THRESHOLD)
 
 
 def _skip_teardown(code: list[int]) -> None:

@@ -17,6 +17,7 @@ from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogLost, SessionBusy, UsageError, WakelineError, describe
 from wakeline.events.messages import Source, Text
 from wakeline.events.postgres import Database, Lease
+from wakeline.events.postgres.connections import Unreachable
 from wakeline.events.secrets import mask
 from wakeline.fleet import projects, transfer
 from wakeline.fleet.budget import BatchBudget
@@ -37,11 +38,17 @@ _logger = logging.getLogger("wakeline")
 
 _POLL = 0.25  # seconds between two looks for mail
 _POLLS_FOR_EACH_CHECK = 4  # of the epoch
-_TRIES = 3  # for a failure that may pass, such as a clone's
+# A failure that may pass, such as a clone's, is tried again after each of these delays.
+_RETRY_DELAYS = (1, 4)  # in heartbeat time-outs
+_PING_PATIENCE = 2.0  # seconds
 
 
 class Unfinished(Exception):
     """Temporal is to give the session to a worker again. The text goes into its history."""
+
+    def __init__(self, text: str, delay: int = 0) -> None:
+        super().__init__(text)
+        self.delay = delay  # in heartbeat time-outs; with 0, the workflow's retry policy applies
 
 
 def remove_leftovers(database: Database) -> None:
@@ -50,6 +57,12 @@ def remove_leftovers(database: Database) -> None:
         if path.is_dir() and path.name != "clones":
             with suppress(OSError):
                 folders.remove(path)
+
+
+def remove_images(database: Database) -> None:
+    """Trees share the mirror's images, so call this only while the worker hosts none."""
+    with suppress(OSError):
+        folders.remove(attachments.folder_of(database.store))
 
 
 class _Notices(Watcher):
@@ -76,6 +89,10 @@ class SessionHost:
     def run(self, cancels: bool) -> str:
         """Return the session's status, or raise `Unfinished`. This blocks, so give it a thread."""
         submissions, session = self._submissions, self.session
+        try:  # Another worker may be able to reach it, so this one must not wait with the session.
+            self.database.ping(_PING_PATIENCE)
+        except Unreachable:
+            raise Unfinished("the worker cannot reach the database") from None
         if cancels:
             submissions.requeue(session)
             submissions.cancel(session)
@@ -96,13 +113,14 @@ class SessionHost:
             raise Unfinished("the worker lost the session") from None
         except Unfinished:
             raise
-        except Exception as error:
+        except BaseException as error:  # No signal is raised in this thread.
             is_known = isinstance(error, WakelineError | OSError)
             cause = describe(error) if isinstance(error, WakelineError | OSError) else repr(error)
             _logger.error("%s: %s", self.session, cause, exc_info=not is_known)
-            if not isinstance(error, UsageError) and claim.failures + 1 < _TRIES:
+            if not isinstance(error, UsageError) and claim.failures < len(_RETRY_DELAYS):
                 self._submissions.count_failure(self.session, claim)
-                raise Unfinished("the worker failed; its output has the cause") from None
+                delay = _RETRY_DELAYS[claim.failures]
+                raise Unfinished("the worker failed; its output has the cause", delay) from None
             return mask(cause).replace("\0", "").encode(errors="replace").decode()
         return None
 
@@ -127,9 +145,7 @@ class SessionHost:
 
     def _host(self, lease: Lease, claim: Claim) -> None:
         """Log the tree's mail. If it then has work, restore its files and drive it."""
-        submission, database = claim.submission, self.database
-        if submission.task.session != self.session:
-            raise UsageError("the task names another session than its row does")
+        database = self.database
         asyncio.run(mail.deliver(lease))
         if claim.is_cancelled and (log := database.store.log_of(self.session)):
             control.cancel(log, v.Decider("rule", "fleet"))
@@ -137,8 +153,11 @@ class SessionHost:
             return
         if tree and claim.retry_up_to_turn is None and not reasons_to_wake(tree):
             return
+        task = claim.submission.task  # Mail and cancelling work even if this cannot be decoded.
+        if task.session != self.session:
+            raise UsageError("the task names another session than its row does")
         with (
-            projects.clone(database, submission.task, self.settings.allowed_urls) as checkout,
+            projects.clone(database, task, self.settings.allowed_urls) as checkout,
             transfer.attach(database, lease, self.session, checkout) as movable,
         ):
             target, options = self._target(claim, tree, checkout)

@@ -50,7 +50,6 @@ class Claim(NamedTuple):
     body: bytes
     retry_up_to_turn: int | None  # A stopped session with no more turns than this goes on.
     is_cancelled: bool
-    batch: str | None
     budget_usd: float | None
     failures: int
 
@@ -158,7 +157,7 @@ class Submissions:
         rows = self._query(
             "UPDATE wakeline.submissions SET state = 'running', version = version + 1"
             " WHERE session = %s AND state <> 'ended'"
-            " RETURNING version, body, retry_up_to_turn, is_cancelled, batch, budget_usd, failures",
+            " RETURNING version, body, retry_up_to_turn, is_cancelled, budget_usd, failures",
             session,
         )
         return Claim(*rows[0]) if rows else None

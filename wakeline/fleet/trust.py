@@ -13,7 +13,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 from wakeline.events import disk
-from wakeline.fleet import clones
+from wakeline.fleet import clones, urls
 from wakeline.runtime.config import loader, project, trust
 from wakeline.runtime.config.sources import Source
 from wakeline.runtime.host import folders
@@ -71,8 +71,7 @@ def pinned(home: Path, url: str, commit: str, checkout: Path) -> Iterator[None]:
 
 
 def _records(home: Path, url: str) -> Path:
-    same = url.removeprefix("file://").rstrip("/").removesuffix(".git")
-    return home / "trusted" / "fleet" / clones.name_of(same)
+    return home / "trusted" / "fleet" / clones.name_of(urls.canonical(url))
 
 
 def _digest_of(files: list[Path], checkout: Path) -> str:

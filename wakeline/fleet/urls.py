@@ -56,8 +56,18 @@ def check_allowed(url: str, patterns: Sequence[str]) -> None:
 def _matches(url: str, pattern: str) -> bool:
     both = [text.removeprefix("file://").rstrip("/") for text in (url, pattern)]
     hosts = [_AUTHORITY.findall(text)[0] for text in both]
-    names = [text.removesuffix(".git") for text in both]
-    return fnmatchcase(*hosts) and fnmatchcase(*names)
+    both = [text.removesuffix(_optional_suffix(url)) for text in both]
+    return fnmatchcase(*hosts) and fnmatchcase(*both)
+
+
+def canonical(url: str) -> str:
+    """Return the same text for every spelling of one repository's URL."""
+    return url.removeprefix("file://").rstrip("/").removesuffix(_optional_suffix(url))
+
+
+def _optional_suffix(url: str) -> str:
+    """A forge serves one repository as `X` and `X.git`. In a file system, those can be two."""
+    return ".git" if url.startswith(("https://", "http://")) else ""
 
 
 def of_submodule(url: str, parent: str) -> str:

@@ -23,7 +23,7 @@ from temporalio.worker import UnsandboxedWorkflowRunner, Worker
 from wakeline.events.errors import UsageError, WakelineError
 from wakeline.events.postgres import Database
 from wakeline.fleet.config import FleetConfig
-from wakeline.fleet.session_host import SessionHost, Unfinished, remove_leftovers
+from wakeline.fleet.session_host import SessionHost, Unfinished, remove_images, remove_leftovers
 from wakeline.fleet.submissions import Submissions
 from wakeline.fleet.temporal import Temporal
 from wakeline.fleet.workflow import HOST, SessionWorkflow
@@ -52,7 +52,6 @@ def serve(config: FleetConfig, slots: int) -> int:
     confinement = Confinement(config.home, config.remove_credentials(), program)
     with config.database(is_private=True) as database:
         remove_leftovers(database)
-        gc.freeze()  # The collection after each session then skips what the imports made.
         return asyncio.run(_FleetWorker(config, database, confinement).run(slots))
 
 
@@ -125,13 +124,17 @@ class _FleetWorker:
                 await _heartbeating(ending)
             return ending.result()
         except Exception as error:
+            failure = error if isinstance(error, Unfinished) else Unfinished("the worker failed")
             raise ApplicationError(
-                str(error) if isinstance(error, Unfinished) else "the worker failed",
+                str(failure),
+                next_retry_delay=_heartbeat_timeout() * failure.delay or None,
                 category=ApplicationErrorCategory.BENIGN,
             ) from None
 
     def _report(self, session: str, ending: asyncio.Future[str]) -> None:
         del self._hosted[session]
+        if not self._hosted:
+            remove_images(self._database)
         _logger.info("%s: %s", session, ending.exception() or ending.result())
         gc.collect()  # A session's objects are old and in cycles, so they would stay for long.
 
@@ -166,9 +169,13 @@ def _set_by_signals() -> asyncio.Event:
     return stop
 
 
+def _heartbeat_timeout() -> timedelta:
+    return activity.info().heartbeat_timeout or timedelta(seconds=5)
+
+
 async def _heartbeating(work: asyncio.Future[str]) -> None:
     """Send heartbeats until `work` is done. If this is cancelled, `work` goes on."""
-    timeout = activity.info().heartbeat_timeout or timedelta(seconds=5)
+    timeout = _heartbeat_timeout()
     while True:
         activity.heartbeat()
         if (await asyncio.wait([work], timeout=min(timeout.total_seconds() / 5, _HEARTBEAT)))[0]:
@@ -185,6 +192,8 @@ def _in_thread(work: Callable[[], T]) -> asyncio.Future[T]:
             result.set_result(work())
         except Exception as error:
             result.set_exception(error)
+        except BaseException as error:  # As it is, it would cancel the caller or end its loop.
+            result.set_exception(RuntimeError(repr(error)))
 
     threading.Thread(target=run, daemon=True).start()
     return asyncio.wrap_future(result)

@@ -5,7 +5,7 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wakeline.cli import options
+from wakeline.cli import options, resume_garbage_collection
 
 _JOBS = 4
 
@@ -57,6 +57,7 @@ def batch(
     from wakeline.batch.plan import Choices
     from wakeline.cli import batches, foreground, terminal
 
+    resume_garbage_collection()
     terms = (model, role, gate, allow, sandbox, budget, max_steps)
     chosen = foreground.options(*terms, trust=trust, wait_for_approval=wait)
     progress = batches.Progress()

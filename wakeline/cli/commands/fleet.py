@@ -4,7 +4,7 @@ from typing import Annotated
 
 from typer import Argument, Option, Typer
 
-from wakeline.cli import options, terminal
+from wakeline.cli import options, resume_garbage_collection, terminal
 
 fleet = Typer(help="Run tasks for others, with Temporal and PostgreSQL.")
 
@@ -24,6 +24,7 @@ def worker(
         from wakeline.fleet.config import FleetConfig
         from wakeline.fleet.worker import serve
 
+    resume_garbage_collection()
     logging.basicConfig(format="%(asctime)s %(message)s")
     logging.getLogger("wakeline").setLevel(logging.INFO)
     return serve(FleetConfig.load(), jobs)

@@ -6,7 +6,7 @@ from typing import Annotated
 
 from typer import Option
 
-from wakeline.cli import options, terminal
+from wakeline.cli import options, resume_garbage_collection, terminal
 
 
 def serve(
@@ -39,6 +39,7 @@ def serve(
     from wakeline.server import app
     from wakeline.server.hub import Hub
 
+    resume_garbage_collection()
     token = os.environ.pop("WAKELINE_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
         raise UsageError("WAKELINE_TOKEN holds characters that a header cannot; set it again")
