@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from support.fleet import ending
 from support.harness import call, rule, until
 from support.subagents import child, sub
-from support.workflows import at, define
+from support.workflows import at, define, finish
 from wakeline.fleet.clones import name_of
 
 pytestmark = pytest.mark.interop
