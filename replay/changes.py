@@ -7,6 +7,7 @@ from msgspec import Struct
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
+from wakeline.events.storage import remote_of
 from wakeline.projections.snapshots import Recorded
 from wakeline.runtime.snapshots import patches, recovery
 from wakeline.runtime.snapshots.deltas import status_of, still_stored
@@ -77,6 +78,8 @@ def _add(
     is_secret = patches.secret_test(history.members, root)
     uncertain = (data for data in events if isinstance(data, v.Snapshot) and not data.certain)
     doubtful = {change.path for data in uncertain for change in data.files}
+    if remote_of(history.scope[0].path):  # Nobody else edits the files on a fleet's worker.
+        doubtful.clear()
     files, shown, notes = {}, {}, []
     by_file = history.without_byproducts(root, merging.edits_by_file(history.deltas(events)))
     for name, edits in sorted(by_file.items()):

@@ -5,7 +5,10 @@ from importlib.util import find_spec
 from wakeline.events.errors import UsageError
 
 if find_spec("psycopg") is None:
-    raise UsageError("PostgreSQL needs an extra; install it with: pip install 'wakeline[fleet]'")
+    raise UsageError(
+        "PostgreSQL needs an extra; "
+        "install it with `pip install '.[fleet]'` in a checkout of wakeline"
+    )
 
 from wakeline.events.postgres.connections import Unreachable
 from wakeline.events.postgres.database import Database, database_of

@@ -69,6 +69,7 @@ MIGRATIONS = (
         body bytea NOT NULL,
         state text NOT NULL DEFAULT 'queued',
         version bigint NOT NULL DEFAULT 0,
+        submitted_at timestamptz NOT NULL DEFAULT now(),  -- or resumed
         unsent_since timestamptz DEFAULT now(),  -- until Temporal has been told of it
         retry_up_to_turn bigint DEFAULT 0,
         is_cancelled boolean NOT NULL DEFAULT false,

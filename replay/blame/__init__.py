@@ -93,7 +93,9 @@ def blame(
     lines = [Line(number, text.removesuffix("\r")) for number, text in enumerate(texts, 1)]
     for line, write in zip(lines, authors, strict=True):
         if write:
-            _mark(line, write.summary, write.site, write.data.certain)
+            # Nobody else edits the files on a fleet's worker.
+            is_certain = write.data.certain or bool(storage.remote_of(Path(write.summary.path)))
+            _mark(line, write.summary, write.site, is_certain)
     if infer_from and len(lines) > inference.MOST_LINES:
         gaps.append(f"nothing is inferred for a file of over {inference.MOST_LINES:,} lines")
     elif infer_from and (edits := _recorded_edits(path, catalog.summaries_in(infer_from), gaps)):

@@ -1,4 +1,4 @@
-"""Explains how to install a library that only one export needs."""
+"""Explains how to install a library that only one feature needs."""
 
 from collections.abc import Iterator
 from contextlib import contextmanager
@@ -14,5 +14,5 @@ def from_extra(extra: str, purpose: str) -> Iterator[None]:
     except ImportError as error:
         raise UsageError(
             f"{purpose} needs an optional library ({error}); "
-            f"install it with `pip install 'wakeline[{extra}]'`"
+            f"install it with `pip install '.[{extra}]'` in a checkout of wakeline"
         ) from None

@@ -109,6 +109,8 @@ def test_tasks_start_at_their_refs_and_the_same_command_goes_on(harness):
     }
     stored, asked = {log.path: log.path.read_bytes() for log in harness.logs()}, len(mock.requests)
     table = harness.cli(*command, expect=1).stdout
+    (below := harness.workspace / "below").mkdir()
+    assert "give --fresh" in harness.cli(*command, expect=2, cwd=below).stderr
     assert {log.path: log.path.read_bytes() for log in harness.logs()} == stored
     assert len(mock.requests) == asked
     assert next(row for row in table.splitlines() if row.startswith("write")).endswith("new.txt")

@@ -14,9 +14,10 @@ def statuses(summaries):
     return {summary["task"]: summary["status"] for summary in summaries}
 
 
-def queued(client, *command):
+def queued(client, *command, says=b""):
     """Submit a batch while there is no worker, and stop following it."""
     process = client.spawn(*command)
+    assert any(says in line for line in process.stderr)
     assert any(b"has no worker yet" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     out, err = process.communicate(timeout=30)
@@ -42,7 +43,17 @@ def test_a_batch_goes_on_from_the_queue_and_two_workers_share_its_budget(fleet):
     assert "line 2: main in " in client.cli(*command, expect=2).stderr
     client.git("push", "-q")
     old = queued(client, *command)
-    fleet.cli("cancel", old["old"])
+
+    # An edited row's first task is withdrawn, and it is queued again if the edit is taken back.
+    path.write_text("id,prompt\nold,Typo.\n")
+    typo = queued(client, *command)
+    assert fleet.cli("show", old["old"], "--json").json["status"] == "cancelled"
+    path.write_text("id,prompt\nold,Never.\n")
+    assert queued(client, *command, says=b"were edited or removed: old") == old
+    listed = [(one["id"], one["status"]) for one in fleet.cli("ls", "--json").json]
+    assert listed == [(old["old"], "queued"), (typo["old"], "cancelled")]
+    assert "it is queued" in fleet.cli("changes", "last", expect=2).stderr
+    assert old["old"] in fleet.cli("cancel", "last").stderr
     assert statuses(client.cli(*command, expect=130).json) == {"old": "cancelled"}
 
     # A generation that has no log yet is found again, and its tasks keep the commit they had.
@@ -59,6 +70,8 @@ def test_a_batch_goes_on_from_the_queue_and_two_workers_share_its_budget(fleet):
     assert [summary["id"] for summary in first] == list(fresh.values())
     assert statuses(first) == {"old": "cancelled", "ask": "waiting", "url": "completed"}
     assert first[2]["files_changed"] == ["new.txt"]
+    assert f" · {fleet.repository} · " in fleet.cli("inbox").stdout
+    assert fleet.cli("ls").stdout.count(" project.git ") == 5
     fleet.cli("approve", first[1]["questions"][0]["id"])
     assert statuses(client.cli(*command, expect=130).json)["ask"] == "completed"
     assert (len(mock.requests), len(fleet.logs())) == (4, 2)
@@ -70,6 +83,8 @@ def test_a_batch_goes_on_from_the_queue_and_two_workers_share_its_budget(fleet):
     paused = client.cli(*command, "--budget", 8, expect=4).json
     assert 8 <= sum(summary["tree_cost_usd"] for summary in paused) <= 9
     assert all(any(one["id"] in worker.output for one in paused) for worker in workers)
+    alone = next(one["id"] for one in paused if one["status"] == "paused")
+    client.cli("resume", alone, "--fleet", "--budget", 50)
     ended = client.cli(*command, "--budget", 19).json
     assert [summary["tree_cost_usd"] for summary in ended] == [6, 6, 6]
     fleet.cli("audit")

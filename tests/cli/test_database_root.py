@@ -195,8 +195,13 @@ def test_a_mistyped_or_misplaced_url_is_refused_without_its_password(harness, co
     assert ran.stderr and "hunter2" not in ran.stdout + ran.stderr
 
 
+@pytest.mark.parametrize("root", ["/no/a:b@c", "./a:b@c", "~/a:b@c"])
+def test_a_missing_folder_that_resembles_a_url_is_called_a_folder(harness, root):
+    assert "is not a folder" in harness.cli("ls", "--root", root, expect=2).stderr
+
+
 @pytest.mark.parametrize("absent", ["psycopg", "wakeline.events.postgres.connections"])
 def test_a_missing_or_broken_extra_says_how_to_install_it(harness, monkeypatch, absent):
     monkeypatch.setitem(sys.modules, absent, None)
     monkeypatch.delitem(sys.modules, "wakeline.events.postgres", raising=False)
-    assert "wakeline[fleet]" in harness.cli("ls", "--root", "postgresql:///a", expect=2).stderr
+    assert "'.[fleet]'" in harness.cli("ls", "--root", "postgresql:///a", expect=2).stderr

@@ -54,5 +54,5 @@ def test_each_way_into_the_fleet_says_how_to_install_them(harness):
     commands += [f"{name} --root postgresql://127.0.0.1/a" for name in ("ls", "fleet fetch")]
     codes, _, errors = run(harness, commands, ["temporalio", "psycopg"])
     assert set(codes) == {2}, errors
-    hints = ["pip install 'wakeline[fleet]'" in line for line in errors.splitlines()]
+    hints = ["pip install '.[fleet]'" in line for line in errors.splitlines()]
     assert hints == [True] * len(commands), errors

@@ -13,6 +13,7 @@ import pytest
 from support.fleet import ending
 from support.harness import call, rule, until
 from support.images import picture
+from support.workflows import at, finish
 from wakeline.events.mailbox import Mail
 from wakeline.events.messages import Source
 from wakeline.events.vocabulary import UserMessage
@@ -30,10 +31,18 @@ def submit(fleet, *arguments):
 
 def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_resumed(fleet):
     write = {"calls": [call("bash", command="echo x >> count")]}
-    fleet.mock([rule("Private words", write, "Counted."), rule("More", "Heard.")])
-    worker = fleet.worker(gate_policies={"bash": "ask"}).start(jobs=1, wait=False)
+    fleet.mock(
+        [
+            rule("Private words", write, "Counted."),
+            rule("More", "Heard."),
+            at("fix", call("write", file_path="fixed", content="mended\n"), finish()),
+        ]
+    )
+    worker = fleet.worker(gate_policies={"bash": "ask"}, test_command="true")
 
     asking, session = submit(fleet, "run", "Private words.", "--max-steps", 1)
+    assert b"has no worker yet" in asking.stderr.readline()
+    worker.start(jobs=1, wait=False)
     code, summary = ending(asking)
     assert (code, summary["status"]) == (3, "waiting")
     assert fleet.workflow(session)[0] == "RUNNING"
@@ -43,6 +52,7 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     assert "unknown role `private-role`" in refused.stderr
     other = refused.stderr.split()[0]
     assert worker.output.count(f"{other}: taken") == 1
+    assert "failed: unknown role `private-role`" in fleet.cli("show", other).stdout
     again = fleet.client.cli("resume", other, "--role", "coder", "--fleet")
     assert again.stdout == "Heard.\n"
 
@@ -52,9 +62,17 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     resumed = fleet.cli("resume", session, "--max-steps", 5, "--json").json
     assert (resumed["answer"], resumed["files_changed"]) == ("Counted.", ["count"])
 
+    assert "of yours" not in fleet.cli("changes", "last").stderr
+    fleet.client.cli("resume", other, "More.", "--fleet")
+    merged = fleet.cli("merge", session).stderr
+    assert ' --root "$WAKELINE_DATABASE_URL"` reverses that' in merged and "yours" not in merged
+    last = fleet.cli("show", "last", "--json")
+    assert (last.json["id"], last.stderr) == (other, "")
+
     fleet.cli("message", session, "More.")  # Its workflow has ended.
     until(lambda: fleet.log(session).summary.answer == "Heard.")
     fleet.log(session).assert_clean_audit()
+    assert "+mended" in fleet.client.cli("start", "fix", "Mend.", "--fleet", expect=3).stderr
     history = fleet.workflow(session)[1] + fleet.workflow(other)[1]
     assert session.encode() in history and b"waiting" in history and b"failed" in history
     assert not re.search(rb"(?i)private|dummy|echo|Counted|project\.git", history)

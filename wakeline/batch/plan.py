@@ -8,7 +8,7 @@ generations there are and which sessions belong to each.
 import os
 import re
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from hashlib import sha256
 from pathlib import Path
@@ -25,7 +25,9 @@ from wakeline.events.errors import Conflict, SessionBusy, UsageError, WakelineEr
 from wakeline.events.lock import Lock
 from wakeline.events.store import name_of
 from wakeline.projections import catalog
+from wakeline.projections.tree import Tree
 from wakeline.runtime.config.providers import SCRIPT
+from wakeline.tools.system.files import workspace_of
 
 T = TypeVar("T")
 
@@ -67,13 +69,26 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
     """Return the batch and the warnings about it, or raise `BadFile`. Nothing is started."""
     faults, warnings = Findings(path), Findings(path)
     folder = Path(os.path.realpath(path)).parent
-    found = [_anchored(row, folder, choices) for row in rows.read(path, faults, warnings)]
+    written = list(rows.read(path, faults, warnings))
+    found = [_anchored(row, folder, choices) for row in written]
     if not (found or faults.said()):
         raise UsageError(f"{path} has no tasks")
     logs = {name_of(log): log for log in executor.store().names()}
     name = _batch_name(_digest_of(path), [*logs, *executor.submitted()], choices.fresh)
     stored = {id_: catalog.tree_of(Path(log)) for id_, log in logs.items() if id_.endswith(name)}
     checker, placed, tasks = _Checker(executor, faults, warnings), executor.placed(name, stored), []
+
+    def has_sessions_in(default: Path) -> bool:
+        moved = choices._replace(folder=default)
+        anchored = [_anchored(row, folder, moved) for row in written if not row.project]
+        return any(session in stored or session in placed for session in _sessions(anchored, name))
+
+    if (stored or placed) and not has_sessions_in(choices.folder):
+        for earlier in filter(has_sessions_in, _earlier_folders(choices.folder, stored, placed)):
+            raise UsageError(
+                f"the tasks of {path} were started in {earlier}, and here each would be a new "
+                "task; run this there to go on, or give --fresh to start them all again"
+            )
     for row, label, session in zip(found, _labels(found), _sessions(found, name), strict=True):
         # A ref may have moved or gone since its task started, and a finished task needs nothing.
         tree, place = stored.get(session), placed.get(session)
@@ -96,6 +111,17 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
     if said := faults.said():
         raise BadFile(said)
     return Batch(name, tasks, stored, choices.budget_usd), warnings.said()
+
+
+def _earlier_folders(
+    current: Path, stored: Mapping[str, Tree], placed: Mapping[str, Place]
+) -> list[Path]:
+    """Return the folders of the current repository in which the batch may have been run."""
+    inside = {place.folder for place in placed.values()}
+    for summary in (tree.summary for tree in stored.values()):
+        if summary.cwd and summary.worktree:
+            inside.add(os.path.relpath(summary.cwd, summary.worktree))
+    return [workspace_of(current) / folder for folder in sorted(inside)]
 
 
 def _digest_of(path: Path) -> str:

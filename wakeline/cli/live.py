@@ -200,4 +200,5 @@ def _report_for_fleet(summary: Summary, facts: list[str]) -> None:
         merge = f"wakeline merge {summary.id}{root}"
         terminal.note(f"bring its work into your checkout with: {merge}", "dim")
     else:
-        terminal.note(f"go on with: wakeline resume {summary.id} --fleet", "dim")
+        flags = f" --fleet{root}" if summary.path else " --fleet"
+        terminal.note(f"go on with: wakeline resume {summary.id}{flags}", "dim")

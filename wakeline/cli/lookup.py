@@ -6,6 +6,7 @@ from pathlib import Path
 from wakeline.cli import terminal
 from wakeline.events import homes
 from wakeline.events.reader import header_of, may_hold
+from wakeline.events.storage import remote_of
 from wakeline.events.store import Store
 from wakeline.events.vocabulary import Moved
 
@@ -13,6 +14,10 @@ from wakeline.events.vocabulary import Moved
 def for_writing(root: Path | None, reference: str) -> Path:
     from wakeline.runtime.session import lookup
 
+    if root and remote_of(root):
+        from wakeline.cli import fleet_sessions
+
+        return fleet_sessions.log_of(root, reference)
     log = lookup.find(Store.given(root), reference)
     if reference == "last":
         _name_its_folder(log)
@@ -21,7 +26,7 @@ def for_writing(root: Path | None, reference: str) -> Path:
 
 def for_reading(root: Path | None, reference: str) -> Path:
     """This also looks for an id in the stores of other agents."""
-    if reference == "here":
+    if reference == "here" or (root and remote_of(root)):
         return for_writing(root, reference)
     log = homes.find(root, reference)
     if reference == "last" and not _has_always_worked_here(log):

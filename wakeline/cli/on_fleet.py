@@ -8,13 +8,13 @@ from typing import Any
 
 from wakeline.batch.plan import Choices
 from wakeline.batch.task import Task
-from wakeline.cli import batches, foreground, lookup, terminal
+from wakeline.cli import batches, foreground, terminal
 from wakeline.cli.databases import root_flag
 from wakeline.cli.event_printer import EventPrinter
 from wakeline.cli.images import read_image
 from wakeline.cli.live import LiveView
 from wakeline.events import vocabulary as v
-from wakeline.events.errors import NotFound, UsageError
+from wakeline.events.errors import UsageError
 from wakeline.events.follower import Follower
 from wakeline.events.messages import new_id
 from wakeline.events.storage import remote_of
@@ -26,9 +26,11 @@ from wakeline.runtime.setup.options import Options
 from wakeline.tools.system.files import spelt
 
 with from_extra("fleet", "a fleet"):
+    from wakeline.cli import fleet_sessions
     from wakeline.events.postgres import Database
-    from wakeline.fleet.client import FleetClient, check_not_loosening, summary_of
+    from wakeline.fleet.client import FleetClient, check_not_loosening
     from wakeline.fleet.config import FleetConfig
+    from wakeline.fleet.downloads import Downloads
     from wakeline.fleet.submissions import Prompt, Submission, Submissions
 
 _PATIENCE = 2.0  # seconds that a submission waits for a database that does not answer
@@ -49,6 +51,7 @@ def connected(
         database = remote_of(root) if root else stack.enter_context(config.database(_PATIENCE))
         if not isinstance(database, Database):
             raise UsageError("with --fleet, --root can only be the URL of the fleet's database")
+        database.files = database.files or Downloads(database)
         yield FleetClient(config, database, options, notify)
 
 
@@ -95,7 +98,7 @@ def resume(
     events: bool,
 ) -> int:
     with connected(options, root) as client:
-        session = _session_of(client.store().root, reference)
+        session = fleet_sessions.session_of(client.store().root, reference)
         prompt = _prompt(text or "", images) if text or images else None
         return _watch(client, session, client.resume(session, prompt), as_json, events)
 
@@ -104,16 +107,14 @@ def cancel(root: Path, reference: str, as_json: bool) -> Path | None:
     """Withdraw a session from the queue. Returns its log, which must then be cancelled as usual."""
     database = remote_of(root)
     assert isinstance(database, Database)
-    submissions, session = Submissions(database), _session_of(root, reference)
+    submissions, session = Submissions(database), fleet_sessions.session_of(root, reference)
     was_open = submissions.cancel(session)
     database.pull()  # A worker that creates the log after this sees the cancellation itself.
     if log := database.store.log_of(session):
         return log
     terminal.note(f"{session} is cancelled" if was_open else "there is nothing to cancel")
-    if as_json and (submission := submissions.submission_of(session)):
-        terminal.print_json(
-            summary_of(submission.task, submissions.entries([session])[session], None)
-        )
+    if as_json:
+        terminal.print_json(fleet_sessions.summary_of(root, session))
     return None
 
 
@@ -124,20 +125,6 @@ def _say_how_to_cancel(client: FleetClient, session: str) -> None:
 
 def _root_flag(client: FleetClient) -> str:
     return root_flag(client.database.store.root) or " --root URL"
-
-
-def _session_of(root: Path, reference: str) -> str:
-    """A session that no worker has started has no log, but it has a submission."""
-    database = remote_of(root)
-    assert isinstance(database, Database)
-    try:
-        return lookup.for_writing(root, reference).parent.name
-    except NotFound:
-        if not (found := Submissions(database).matching(reference) if reference else []):
-            raise
-    if len(found) > 1:
-        raise UsageError(f"{reference!r} fits several sessions; give more of the id")
-    return found[0]
 
 
 def _prompt(text: str, images: Sequence[Path] | None) -> Prompt:
@@ -153,6 +140,7 @@ def _watch(
         nonlocal is_submitted
         task, is_submitted = await submission, True
         terminal.note(f"{session} is in the fleet's queue", "dim")
+        await client.warn_if_no_worker()
         async for summary in client.follow([task]):
             if summary.path:
                 replay.catch_up(Path(summary.path))

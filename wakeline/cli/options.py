@@ -21,7 +21,8 @@ def may_hold_password(text: str) -> bool:
 
 
 def _store_at(text: str) -> Path:
-    if not may_hold_password(text) or os.path.exists(os.path.expanduser(text)):
+    is_path = text.startswith(("/", "./", "../", "~")) or not may_hold_password(text)
+    if is_path or os.path.exists(os.path.expanduser(text)):
         return Path(text)
     from wakeline.cli.databases import open_mirror
 

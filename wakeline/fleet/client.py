@@ -9,7 +9,7 @@ from pathlib import Path
 from msgspec import structs
 
 from wakeline.batch import hosting
-from wakeline.batch.executor import Batch, Place, Report, not_started
+from wakeline.batch.executor import Batch, Place, Report
 from wakeline.batch.task import Task
 from wakeline.events.errors import SessionBusy, UsageError, WakelineError
 from wakeline.events.postgres import Database, Unreachable
@@ -17,6 +17,7 @@ from wakeline.events.store import Store
 from wakeline.fleet import projects
 from wakeline.fleet.config import FleetConfig
 from wakeline.fleet.submissions import Prompt, QueueEntry, Submission, Submissions
+from wakeline.fleet.summaries import summary_of
 from wakeline.fleet.temporal import Temporal
 from wakeline.projections import catalog
 from wakeline.projections.summary import Summary
@@ -69,6 +70,7 @@ class FleetClient:
         check_not_loosening(options)
         self._config, self.database, self._submissions = config, database, Submissions(database)
         self._options, self._notify, self._queue = options, notify, config.settings.queue
+        self._connected: Temporal | None = None
 
     def locate(self, project: str, ref: str | None) -> Place:
         found, folder = projects.resolve(project, ref, self._notify), Path(project)
@@ -96,8 +98,12 @@ class FleetClient:
         }
 
     async def run(self, batch: Batch, report: Report) -> None:
-        temporal, submissions = await self._config.temporal(), self._submissions
-        known = submissions.entries([task.session for task in batch.tasks])
+        temporal, submissions = await self._temporal(), self._submissions
+        sessions = [task.session for task in batch.tasks]
+        if withdrawn := submissions.withdraw_others(batch.name, sessions):
+            names = ", ".join(sorted(task.id or task.session for task in withdrawn))
+            self._notify(f"cancelled the queued tasks whose rows were edited or removed: {names}")
+        known = submissions.entries(sessions)
         submissions.set_budget(batch.name, batch.budget_usd)
         flags = structs.replace(self._options.flags, budget_usd=None)  # It is not a task's own.
         room = asyncio.Semaphore(_AT_ONCE)
@@ -113,26 +119,25 @@ class FleetClient:
                     if not (hosting.can_go_on(tree) if tree else entry.error):
                         return
                     turns = tree.summary.turns if tree else 0
-                    submissions.renew(Submission(task, flags), self._queue, turns)
+                    submissions.renew(Submission(task, flags), self._queue, turns, batch.budget_usd)
                 await self._wake(temporal, task.session)
 
         await _uninterrupted(asyncio.gather(*map(submit, batch.tasks)))
-        with suppress(WakelineError):  # This is only a hint.
-            if not (await temporal.status()).workers:
-                self._notify(
-                    f"`{self._queue}` has no worker yet; `wakeline fleet worker` starts one"
-                )
+        await self.warn_if_no_worker()
         async for summary in self.follow(batch.tasks):
             report(summary)
 
     async def submit(self, submission: Submission) -> Task:
-        temporal = await self._config.temporal()
+        temporal = await self._temporal()
         self._submissions.add(submission, self._queue)
         await _uninterrupted(self._wake(temporal, submission.task.session))
         return submission.task
 
     async def resume(self, session: str, prompt: Prompt | None) -> Task:
-        """Have a worker try a session again, with this client's options over those that it had."""
+        """Have a worker try a session again, with this client's options over those that it had.
+
+        A task of a batch is then no longer held to that batch's budget.
+        """
         old, options = self._submissions.submission_of(session), self._options
         if old is None:
             raise UsageError(f"{session} was not submitted to the fleet; resume its root session")
@@ -152,10 +157,18 @@ class FleetClient:
             plan=options.plan or (old.plan and not tree),
             no_wait=options.no_wait,
         )
-        temporal = await self._config.temporal()
+        temporal = await self._temporal()
         self._submissions.renew(submission, self._queue, tree.summary.turns if tree else 0)
         await _uninterrupted(self._wake(temporal, session))
         return submission.task
+
+    async def warn_if_no_worker(self) -> None:
+        with suppress(WakelineError):  # This is only a hint.
+            status = await (await self._temporal()).status()
+            if all(worker.silent for worker in status.workers):
+                self._notify(
+                    f"`{self._queue}` has no worker yet; `wakeline fleet worker` starts one"
+                )
 
     async def follow(self, tasks: Sequence[Task]) -> AsyncIterator[Summary]:
         """Yield the tasks' summaries as they go on, until no worker has any more to do for them."""
@@ -166,7 +179,7 @@ class FleetClient:
             try:
                 entries = self._submissions.entries(left)
                 news = [
-                    summary_of(by_id[session], entry, self._tree(session))
+                    summary_of(by_id[session], entry, self._logged(session))
                     for session, entry in entries.items()
                     if entry.state == "running" or seen.get(session) != entry
                 ]
@@ -185,27 +198,23 @@ class FleetClient:
             # Many tasks are read less often, so that following them does not load the database.
             await asyncio.sleep(min(max(_POLL, 4 * (time.monotonic() - began)), _SLOWEST_POLL))
 
+    async def _temporal(self) -> Temporal:
+        self._connected = self._connected or await self._config.temporal()
+        return self._connected
+
     async def _wake(self, temporal: Temporal, session: str) -> None:
         await temporal.wake(session, self._queue)
         with suppress(Unreachable):  # A worker then wakes it again, which does no harm.
             self._submissions.mark_sent(session)
 
+    def _logged(self, session: str) -> Summary | None:
+        tree = self._tree(session)
+        return tree.summary if tree else None
+
     def _tree(self, session: str) -> Tree | None:
         self.database.pull(session)
         log = self.database.store.log_of(session)
         return catalog.tree_of(log) if log else None
-
-
-def summary_of(task: Task, entry: QueueEntry, tree: Tree | None) -> Summary:
-    """The log knows nothing of a refusal, or of a wait for another worker."""
-    summary, has_ended = tree.summary if tree else not_started(task), entry.state == "ended"
-    if has_ended and entry.error:
-        return structs.replace(summary, status="failed", detail=entry.error)
-    if not tree and entry.status == "cancelled":
-        return structs.replace(summary, status="cancelled")
-    if not has_ended and summary.status in ("failed", "paused", "crashed"):
-        return structs.replace(summary, status="queued", detail=None)
-    return summary
 
 
 async def _uninterrupted(work: Awaitable[object]) -> None:

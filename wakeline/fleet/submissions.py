@@ -5,7 +5,9 @@ If a client dies between the two, a worker finds the row among the `unsent`, and
 Each statement may be sent twice after a lost connection, and that does no harm.
 """
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
+from contextlib import suppress
+from datetime import datetime
 from typing import Any, Literal, NamedTuple
 
 import msgspec
@@ -35,10 +37,16 @@ class Submission(Struct, frozen=True, omit_defaults=True, forbid_unknown_fields=
     no_wait: bool = False
 
 
+class _OnlyTask(Struct):
+    """A listing reads this much of a submission, also of one from a newer version."""
+
+    task: Task
+
+
 class QueueEntry(NamedTuple):
     state: Literal["queued", "running", "ended"]
     status: str | None  # as the last worker left it
-    error: str | None  # why that worker could not open the session
+    error: str | None  # why that worker could not open the session, or why it was withdrawn
 
     @property
     def is_waiting(self) -> bool:
@@ -76,14 +84,19 @@ class Submissions:
             ),
         )
 
-    def renew(self, submission: Submission, queue: str, turns: int) -> None:
-        """Ask for another try at a session that has had this many turns."""
+    def renew(
+        self, submission: Submission, queue: str, turns: int, budget_usd: float | None = None
+    ) -> None:
+        """Ask for another try at a session that has had this many turns.
+
+        It is held to its batch's budget only if that is given.
+        """
         self._query(
             "UPDATE wakeline.submissions SET body = %s, queue = %s, retry_up_to_turn = %s,"
-            " state = 'queued',"
+            " budget_usd = %s, state = 'queued', submitted_at = now(),"
             " version = version + 1, status = NULL, error = NULL, is_cancelled = false,"
             " failures = 0, unsent_since = now() WHERE session = %s",
-            *(msgspec.json.encode(submission), queue, turns, submission.task.session),
+            *(msgspec.json.encode(submission), queue, turns, budget_usd, submission.task.session),
         )
 
     def unsent(self) -> list[tuple[str, str]]:
@@ -110,12 +123,26 @@ class Submissions:
         """Withdraw what no worker has begun. Returns whether the submission was still open."""
         rows = self._query(
             "UPDATE wakeline.submissions SET is_cancelled = true, retry_up_to_turn = NULL,"
-            " status = 'cancelled',"
-            " state = CASE version WHEN 0 THEN 'ended' ELSE state END"
+            " status = 'cancelled', state = CASE version WHEN 0 THEN 'ended' ELSE state END"
             " WHERE session = %s AND state <> 'ended' RETURNING 1",
             session,
         )
         return bool(rows)
+
+    def withdraw_others(self, batch: str, kept: Sequence[str]) -> list[Task]:
+        """Cancel the other tasks of a batch that no worker has begun, and return them.
+
+        Each gets a cause, like a task that was refused, so it runs if its row comes back.
+        """
+        rows = self._query(
+            "UPDATE wakeline.submissions AS own SET state = 'ended', status = 'cancelled',"
+            " error = 'its row was edited or removed', is_cancelled = true, version = version + 1"
+            " WHERE batch = %s AND session <> ALL(%s) AND state = 'queued'"
+            " AND NOT EXISTS (SELECT FROM wakeline.logs WHERE session = own.session)"
+            " RETURNING body",
+            *(batch, list(kept)),
+        )
+        return [_decode(body).task for (body,) in rows]
 
     def is_cancelled(self, session: str) -> bool:
         return bool(
@@ -129,6 +156,23 @@ class Submissions:
         rows = self._query(statement, part)
         return [session for (session,) in rows]
 
+    def last(self) -> str | None:
+        """Return the session that was submitted or resumed last."""
+        statement = "SELECT session FROM wakeline.submissions ORDER BY submitted_at DESC LIMIT 1"
+        return next((session for (session,) in self._query(statement)), None)
+
+    def listed(self, session: str | None = None) -> Iterator[tuple[Task, QueueEntry, datetime]]:
+        """Yield all tasks, or one, each with the time of its submission."""
+        rows = self._query(
+            "SELECT body, submitted_at, state, status, error FROM wakeline.submissions"
+            " WHERE session = coalesce(%s, session)",
+            session,
+        )
+        for body, submitted_at, *entry in rows:
+            with suppress(msgspec.DecodeError):  # One bad row must not hide the others.
+                task = msgspec.json.decode(body, type=_OnlyTask).task
+                yield task, QueueEntry(*entry), submitted_at
+
     def one_of_each_batch(self) -> list[str]:
         rows = self._query(
             "SELECT min(session) FROM wakeline.submissions WHERE batch <> '' GROUP BY batch"
@@ -136,7 +180,7 @@ class Submissions:
         return [session for (session,) in rows]
 
     def tasks_of(self, batch: str) -> list[tuple[Task, bool]]:
-        """Return each task of a batch, and whether a worker refused it."""
+        """Return each task of a batch, and whether it was refused or withdrawn."""
         statement = "SELECT body, error IS NOT NULL FROM wakeline.submissions WHERE batch = %s"
         return [(_decode(body).task, refused) for body, refused in self._query(statement, batch)]
 
@@ -146,8 +190,8 @@ class Submissions:
 
     def entries(self, sessions: Sequence[str]) -> dict[str, QueueEntry]:
         rows = self._query(
-            "SELECT session, state, status, error FROM wakeline.submissions WHERE session ="
-            " ANY(%s)",
+            "SELECT session, state, status, error FROM wakeline.submissions"
+            " WHERE session = ANY(%s)",
             list(sessions),
         )
         return {session: QueueEntry(*rest) for session, *rest in rows}
@@ -165,8 +209,8 @@ class Submissions:
     def finish(self, session: str, claim: Claim, status: str, error: str | None) -> bool:
         """Returns False if the row was taken or renewed since. One that was requeued stays so."""
         rows = self._query(
-            "UPDATE wakeline.submissions SET status = %s, error = %s, retry_up_to_turn ="
-            " NULL, failures = 0,"
+            "UPDATE wakeline.submissions SET status = %s, error = %s,"
+            " retry_up_to_turn = NULL, failures = 0,"
             " state = CASE state WHEN 'queued' THEN state ELSE 'ended' END, is_cancelled = false"
             " WHERE session = %s AND version = %s RETURNING 1",
             *(status, error, session, claim.version),

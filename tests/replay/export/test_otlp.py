@@ -259,7 +259,7 @@ def test_a_bad_variable_is_named_and_nothing_is_sent(harness, collector, name, v
 def test_a_missing_extra_says_how_to_install_it(harness, collector, monkeypatch):
     del harness.env["OTEL_EXPORTER_OTLP_PROTOCOL"]
     monkeypatch.setitem(sys.modules, "opentelemetry.proto.collector.trace.v1", None)
-    assert "pip install 'wakeline[otlp]'" in send(harness, collector.url, expect=2).stderr
+    assert "pip install '.[otlp]'" in send(harness, collector.url, expect=2).stderr
 
 
 @pytest.mark.parametrize(

@@ -227,7 +227,7 @@ def test_it_needs_a_folder_and_its_extra(harness, monkeypatch):
     assert "is not a folder" in export(harness, expect=2).stderr
     monkeypatch.delitem(sys.modules, "wakeline.replay.export.parquet")
     monkeypatch.setitem(sys.modules, "pyarrow", None)
-    assert "pip install 'wakeline[parquet]'" in export(harness, expect=2).stderr
+    assert "pip install '.[parquet]'" in export(harness, expect=2).stderr
 
 
 def test_the_manual_describes_every_column(harness, sql):

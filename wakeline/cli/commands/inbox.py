@@ -9,6 +9,7 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
 
     from wakeline.cli.databases import root_flag
     from wakeline.cli.views.sessions import how_to_answer, question_lines, review_in
+    from wakeline.events.storage import remote_of
     from wakeline.events.store import Store
     from wakeline.projections import catalog
 
@@ -22,8 +23,13 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
         )
         return 0
     flag = root_flag(root) if root else ""
+    if fleet := root if root and remote_of(root) else None:
+        from wakeline.cli import fleet_sessions
+
+        waiting = [fleet_sessions.summary_of(fleet, summary.id, summary) for summary in waiting]
     for summary in waiting:
-        terminal.out(f"{summary.title or 'untitled'} · {summary.cwd} · {summary.id}", "dim")
+        place = summary.repository if fleet and summary.repository else summary.cwd
+        terminal.out(f"{summary.title or 'untitled'} · {place} · {summary.id}", "dim")
         for question in summary.questions:
             terminal.out_lines(question_lines(question, summary))
             if flag is not None and (question.kind or question.is_review):

@@ -17,11 +17,17 @@ def ls(
     from wakeline.cli.filters import session_filter
     from wakeline.cli.views import sessions
     from wakeline.events import homes
+    from wakeline.events.storage import remote_of
     from wakeline.projections import catalog
     from wakeline.replay.usage.costs import priced
 
     select, stores = session_filter(status, folder, since, until), homes.stores(root, everywhere)
-    found = select(everything := catalog.summaries_in(stores))
+    everything = catalog.summaries_in(stores)
+    if root and remote_of(root):
+        from wakeline.cli import fleet_sessions
+
+        everything = fleet_sessions.listed(root, everything)
+    found = select(everything)
     if json:
         terminal.print_json(priced(found[:limit], everything))
     elif found:

@@ -18,4 +18,6 @@ def merge(
     from wakeline.runtime.snapshots import merge as merging
 
     log = lookup.for_writing(root, session)
-    return restores.report(asyncio.run(merging.merge(log, home(), dry_run)), dry_run, json)
+    return restores.report(
+        asyncio.run(merging.merge(log, home(), dry_run)), dry_run, json, root=root
+    )

@@ -19,4 +19,6 @@ def redo(
     from wakeline.runtime.snapshots import undo as undoing
 
     log = lookup.for_writing(root, session)
-    return restores.report(asyncio.run(undoing.redo(log, home(), force, dry_run)), dry_run, json)
+    return restores.report(
+        asyncio.run(undoing.redo(log, home(), force, dry_run)), dry_run, json, root=root
+    )

@@ -27,5 +27,5 @@ def undo(
 
     log = lookup.for_writing(root, session)
     return restores.report(
-        asyncio.run(undoing.undo(log, home(), to, force, dry_run)), dry_run, json
+        asyncio.run(undoing.undo(log, home(), to, force, dry_run)), dry_run, json, root=root
     )

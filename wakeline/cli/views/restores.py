@@ -1,8 +1,13 @@
 """Prints the results of `undo`, `redo` and `merge`."""
 
+import shlex
+from pathlib import Path
+
 from wakeline.cli import terminal
+from wakeline.cli.databases import root_flag
 from wakeline.cli.views.files import DOUBT
 from wakeline.cli.views.sessions import short_id
+from wakeline.events.storage import remote_of
 from wakeline.replay.labels import count, printable_name
 from wakeline.runtime.snapshots.operation import Outcome
 from wakeline.tools.system.snapshots.entries import FILE_LIMIT
@@ -12,7 +17,14 @@ _TO_DO = {"added": "would create", "modified": "would change", "deleted": "would
 _PAST = {"undo": "undid", "redo": "redid", "merge": "merged"}
 
 
-def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool = False) -> int:
+def report(
+    outcome: Outcome,
+    dry_run: bool,
+    as_json: bool,
+    in_conversation: bool = False,
+    root: Path | None = None,
+) -> int:
+    """`root` is the command's --root, which its hints repeat."""
     if as_json:
         terminal.print_json(outcome)
     elif outcome.applied or dry_run:
@@ -31,7 +43,7 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool
         terminal.note(f"cannot restore {name}: {why}, so no snapshot holds it", "yellow")
     names = ", ".join(map(printable_name, outcome.conflicts))
     if names and not outcome.applied:
-        remedy = _remedy(outcome, in_conversation)
+        remedy = _remedy(outcome, in_conversation, root)
         terminal.error(f"nothing was changed, because of conflicts in {names}; {remedy}")
         return 1
     if names:
@@ -51,19 +63,25 @@ def report(outcome: Outcome, dry_run: bool, as_json: bool, in_conversation: bool
     if outcome.commits:
         commits = "".join(f"\n  {terminal.one_line(commit, 100)}" for commit in outcome.commits)
         terminal.note(f"your branch was not moved, so it keeps these commits:{commits}", "yellow")
-    terminal.note(_summary(outcome, in_conversation), "dim")
+    terminal.note(_summary(outcome, in_conversation, root), "dim")
     return int(bool(outcome.not_restored and not outcome.files))
 
 
-def _remedy(outcome: Outcome, in_conversation: bool) -> str:
+def _flag(root: Path | None) -> str:
+    if root and remote_of(root):
+        return root_flag(root) or " --root URL"
+    return f" --root {shlex.quote(str(root))}" if root else ""
+
+
+def _remedy(outcome: Outcome, in_conversation: bool, root: Path | None) -> str:
     if outcome.action == "merge":
         return "take back the other changes to those lines, yours or a session's, and merge again"
-    elsewhere = f"wakeline {outcome.action} {short_id(outcome.session)}"
+    elsewhere = f"wakeline {outcome.action} {short_id(outcome.session)}{_flag(root)}"
     command = f"/{outcome.action}" if in_conversation else elsewhere
     return f"they were edited since, and `{command} --force` overwrites those edits"
 
 
-def _summary(outcome: Outcome, in_conversation: bool) -> str:
+def _summary(outcome: Outcome, in_conversation: bool, root: Path | None) -> str:
     if not outcome.applied:
         return "this was a dry run, so nothing was changed"
     if outcome.finished:
@@ -82,5 +100,5 @@ def _summary(outcome: Outcome, in_conversation: bool) -> str:
     session = short_id(outcome.session)
     return (
         f"{_PAST[outcome.action]} {what} of {session}: {count(len(outcome.files), 'file')} in "
-        f"{outcome.workspace}; `wakeline {reverse} {session}` reverses that"
+        f"{outcome.workspace}; `wakeline {reverse} {session}{_flag(root)}` reverses that"
     )

@@ -58,16 +58,28 @@ def table(found: Sequence[Summary], limit: int, among: Sequence[Summary] = ()) -
         yield f"… and {len(roots) - limit:,} older; see -n", "dim"
 
 
-def details(tree: Tree) -> Iterator[Line]:
-    s = tree.summary
+def details_without_log(s: Summary) -> Iterator[Line]:
+    """This is all that is known of a fleet's task that no worker has begun."""
+    yield from _heading(s)
+    fields = {"id": s.id, "repository": s.repository, "workflow": s.workflow}
+    yield from ((_field(name, value), None) for name, value in fields.items() if value)
+
+
+def _heading(s: Summary) -> Iterator[Line]:
+    yield one_line(s.title or "untitled", 200), "bold"
+    status = f"{s.status}: {s.detail}" if s.detail else s.status
+    yield _field("status", status), STATUS_STYLES.get(s.status)
+
+
+def details(tree: Tree, summary: Summary | None = None) -> Iterator[Line]:
+    """`summary` replaces the tree's own, if more is known than its log says."""
+    s = summary or tree.summary
     usage, cost = s.usage, dollars(s.cost_usd, "unknown")
     if s.children:
         cost += f" ({tree_cost(s, 'unknown')} with its children)"
     else:
         cost = tree_cost(s, "unknown")
-    yield one_line(s.title or "untitled", 200), "bold"
-    status = f"{s.status}: {s.detail}" if s.detail else s.status
-    yield _field("status", status), STATUS_STYLES.get(s.status)
+    yield from _heading(s)
     tools = [
         f"{name} {use.calls}" + (f" ({use.errors} failed)" if use.errors else "")
         for name, use in s.tools.items()
@@ -80,7 +92,7 @@ def details(tree: Tree) -> Iterator[Line]:
         "id": s.id,
         "parent": s.parent,
         "model": s.model,
-        "folder": s.cwd,
+        **({"repository": s.repository} if remote_of(Path(s.path)) else {"folder": s.cwd}),
         "branch": s.branch,
         "time": f"began {s.created_at.astimezone():%Y-%m-%d %H:%M}, last active {age(s)} ago",
         "work": f"turns {s.turns:,}, steps {s.steps:,}, calls {s.tool_calls:,}",
@@ -247,7 +259,7 @@ def _descendants(tree: Tree, indent: str) -> Iterator[str]:
 
 def _cells(s: Summary, depth: int) -> tuple[str, str, str, str, str, str, str, str]:
     usage = s.usage
-    title = s.path if s.format is None else one_line(s.name or s.title or "", 60)
+    title = s.path if s.path and s.format is None else one_line(s.name or s.title or "", 60)
     return (
         "  " * (depth - 1) + ("└ " if depth else "") + short_id(s.id),
         s.status,
