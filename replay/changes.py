@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
@@ -50,6 +51,8 @@ def changes(log: Path, home: Path, turn: int | None = None) -> Changes:
     with history.repository.scratch() as scratch:
         for root in dict.fromkeys(change.root for change in chosen):
             _add(result, history, scratch, root, [c for c in chosen if c.root == root])
+    if remote_of(log):  # Nobody else edits the files on a fleet's worker.
+        result.files = [replace(file, certain=True) for file in result.files]
     return result
 
 
@@ -78,8 +81,6 @@ def _add(
     is_secret = patches.secret_test(history.members, root)
     uncertain = (data for data in events if isinstance(data, v.Snapshot) and not data.certain)
     doubtful = {change.path for data in uncertain for change in data.files}
-    if remote_of(history.scope[0].path):  # Nobody else edits the files on a fleet's worker.
-        doubtful.clear()
     files, shown, notes = {}, {}, []
     by_file = history.without_byproducts(root, merging.edits_by_file(history.deltas(events)))
     for name, edits in sorted(by_file.items()):

@@ -72,10 +72,14 @@ def test_a_session_waits_without_a_worker_and_goes_on_when_it_is_answered_or_res
     fleet.cli("message", session, "More.")  # Its workflow has ended.
     until(lambda: fleet.log(session).summary.answer == "Heard.")
     fleet.log(session).assert_clean_audit()
-    assert "+mended" in fleet.client.cli("start", "fix", "Mend.", "--fleet", expect=3).stderr
     history = fleet.workflow(session)[1] + fleet.workflow(other)[1]
     assert session.encode() in history and b"waiting" in history and b"failed" in history
     assert not re.search(rb"(?i)private|dummy|echo|Counted|project\.git", history)
+
+    run = fleet.client.cli("start", "fix", "Mend.", "--fleet", "--json", expect=3).json
+    fleet.cli("approve", run["questions"][0]["id"])  # the test command
+    until(lambda: worker.output.count(f"{run['id']}: waiting") == 2)
+    assert "+mended" in fleet.client.cli("resume", run["id"], "--fleet", expect=3).stderr
 
 
 def test_a_task_outlasts_a_git_outage_and_mail_that_cannot_be_logged_wakes_it_once(fleet):

@@ -19,6 +19,10 @@ from wakeline.events.errors import UsageError
 from wakeline.events.messages import new_id
 from wakeline.events.postgres import Database
 
+_NOT_BEGUN = """
+    state = 'queued' AND NOT EXISTS (SELECT FROM wakeline.logs WHERE session = submissions.session)
+"""
+
 
 class Prompt(Struct, frozen=True):
     """It has an id, so that it is logged once however many workers read it."""
@@ -123,7 +127,8 @@ class Submissions:
         """Withdraw what no worker has begun. Returns whether the submission was still open."""
         rows = self._query(
             "UPDATE wakeline.submissions SET is_cancelled = true, retry_up_to_turn = NULL,"
-            " status = 'cancelled', state = CASE version WHEN 0 THEN 'ended' ELSE state END"
+            " status = 'cancelled',"
+            f" state = CASE WHEN version = 0 OR {_NOT_BEGUN} THEN 'ended' ELSE state END"
             " WHERE session = %s AND state <> 'ended' RETURNING 1",
             session,
         )
@@ -135,11 +140,9 @@ class Submissions:
         Each gets a cause, like a task that was refused, so it runs if its row comes back.
         """
         rows = self._query(
-            "UPDATE wakeline.submissions AS own SET state = 'ended', status = 'cancelled',"
+            "UPDATE wakeline.submissions SET state = 'ended', status = 'cancelled',"
             " error = 'its row was edited or removed', is_cancelled = true, version = version + 1"
-            " WHERE batch = %s AND session <> ALL(%s) AND state = 'queued'"
-            " AND NOT EXISTS (SELECT FROM wakeline.logs WHERE session = own.session)"
-            " RETURNING body",
+            f" WHERE batch = %s AND session <> ALL(%s) AND {_NOT_BEGUN} RETURNING body",
             *(batch, list(kept)),
         )
         return [_decode(body).task for (body,) in rows]
