@@ -1,1 +1,1 @@
-"""Speed targets, each as a ratio to a peer in the same run. See docs/benchmarks.md."""
+"""Speed targets, each as a ratio to a peer in the same run. See docs/internals/benchmarks.md."""

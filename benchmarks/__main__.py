@@ -1,6 +1,6 @@
 """`python -m benchmarks [--record] [SUITE...]` prints tables, and exits 1 at a missed target.
 
-With `--record`, the tables also replace those in docs/benchmarks.md.
+With `--record`, the tables also replace those in docs/internals/benchmarks.md.
 """
 
 import sys

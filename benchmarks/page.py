@@ -1,11 +1,11 @@
-"""Which suites fill which table of docs/benchmarks.md, and how a table is replaced there."""
+"""Which suites fill which table of the benchmarks page, and how a table is replaced there."""
 
 from collections.abc import Sequence
 from pathlib import Path
 
 from benchmarks.figures import HEADING
 
-PAGE = Path(__file__).parents[1] / "docs" / "benchmarks.md"
+PAGE = Path(__file__).parents[1] / "docs" / "internals" / "benchmarks.md"
 SECTIONS = {
     "Running": ("running",),
     "Snapshots": ("snapshots",),

@@ -16,7 +16,7 @@ _NOTE = "<!-- Written by `make docs`. -->\n"
 
 def cli() -> Iterator[str]:
     yield f"# Command line\n\n{_NOTE}"
-    yield "[Sessions](sessions.md) has the exit codes. `wakeline --version` prints the version."
+    yield "[Sessions](../guides/sessions.md) has the exit codes."
     commands: Any = getattr(typer.main.get_command(app.build()), "commands", {})
     for group, names in app.GROUPS.items():
         yield f"\n## {group}"
@@ -65,7 +65,8 @@ def _cell(text: str) -> str:
 
 def pages() -> dict[Path, str]:
     folder = Path(__file__).parent
-    return {folder / f"{page.__name__}.md": "\n".join(page()) + "\n" for page in (cli, events)}
+    lines = {"reference/cli.md": cli(), "internals/events.md": events()}
+    return {folder / name: "\n".join(page) + "\n" for name, page in lines.items()}
 
 
 if __name__ == "__main__":

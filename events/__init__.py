@@ -1,1 +1,1 @@
-"""The log: its vocabulary, bytes and rules. docs/log.md describes the format."""
+"""The log: its vocabulary, bytes and rules. docs/internals/log.md describes the format."""

@@ -1,4 +1,4 @@
-"""Each table of docs/benchmarks.md holds the rows of its own suites."""
+"""Each table of docs/internals/benchmarks.md holds the rows of its own suites."""
 
 from collections import Counter
 

@@ -3,19 +3,16 @@
 import re
 import subprocess
 import sys
-from pathlib import Path
 
 import pytest
 
 from docs import generate
+from support.manual import DOCS, PAGES, ROOT
 from support.peers import dsh_command
 from wakeline.runtime.config import workflows, yamlfile
 from wakeline.runtime.config.roles import Role
 from wakeline.runtime.config.schema import Config
 from wakeline.runtime.models.script import Script
-
-ROOT = Path(__file__).parents[1]
-PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]
 
 
 def examples(language):
@@ -74,6 +71,6 @@ def test_the_generated_references_are_current():
 
 
 def test_the_files_that_the_architecture_page_names_exist():
-    page = (ROOT / "docs" / "architecture.md").read_text()
+    page = (DOCS / "internals" / "architecture.md").read_text()
     named = re.findall(r"[`\"]([a-z]+/[a-z_/]*(?:\.py|/))[`\"]", page)
     assert len(named) > 40 and [name for name in named if not (ROOT / name).exists()] == []

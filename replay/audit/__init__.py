@@ -1,4 +1,7 @@
-"""Checks a log's integrity, and states facts about its conduct. docs/audit.md lists the codes."""
+"""Checks a log's integrity, and states facts about its conduct.
+
+docs/reference/audit.md lists the codes.
+"""
 
 from collections.abc import Iterable, Iterator
 from pathlib import Path

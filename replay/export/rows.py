@@ -1,4 +1,4 @@
-"""The rows of the exported tables. docs/export.md describes each column."""
+"""The rows of the exported tables. docs/reference/export.md describes each column."""
 
 import os
 from collections.abc import Iterable, Iterator

@@ -1,1 +1,1 @@
-"""Workflows: graphs of nodes, each run of which is a session. See docs/workflows.md."""
+"""Workflows: graphs of nodes, each run of which is a session. See docs/guides/workflows.md."""

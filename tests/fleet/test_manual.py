@@ -1,48 +1,23 @@
-"""Runs the commands of docs/fleet.md as they are written, on free ports."""
+"""Runs the commands of docs/guides/fleet.md as they are written, on free ports."""
 
 import os
 import pwd
 import re
 import shutil
-import signal
 import subprocess
 import tempfile
-from contextlib import ExitStack, contextmanager, suppress
-from pathlib import Path
+from contextlib import ExitStack
 
 import pytest
 
 from support.harness import until
+from support.manual import add_git_identity, blocks, section, shell
 from support.peers import missing
 from support.postgres import PROGRAMS, free_port
 
 pytestmark = pytest.mark.interop
 
-PAGE = (Path(__file__).parents[2] / "docs" / "fleet.md").read_text()
-
-
-def blocks(heading, language="sh"):
-    section = PAGE.partition(f"\n## {heading}\n")[2].partition("\n## ")[0]
-    return re.findall(rf"```{language}\n(.*?)```", section, re.DOTALL)
-
-
-@contextmanager
-def shell(script, folder, env, output, **user):
-    """Run a script to its end. What it started in the background lasts until the block ends."""
-    with output.open("wb") as file:
-        process = subprocess.Popen(
-            ["bash", "-ec", script],
-            **{"cwd": folder, "env": env, "stdout": file, "stderr": file} | user,
-            stdin=subprocess.DEVNULL,
-            start_new_session=True,
-        )
-    try:
-        until(lambda: process.poll() is not None, 90)
-        assert process.returncode == 0, output.read_text()
-        yield output.read_text()
-    finally:
-        with suppress(ProcessLookupError):
-            os.killpg(process.pid, signal.SIGKILL)
+PAGE = "guides/fleet.md"
 
 
 def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(harness):
@@ -51,11 +26,10 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
     ports = {port: str(free_port()) for port in ("7233", "5544", "8400")}
     servers, worker, task = (
         re.sub("|".join(ports), lambda found: ports[found[0]], block)
-        for block in blocks("A fleet on one machine")
+        for block in blocks(section(PAGE, "A fleet on one machine"))
     )
     harness.env["PATH"] = f"{PROGRAMS.resolve()}:{harness.env['PATH']}"
-    for who in ("AUTHOR", "COMMITTER"):
-        harness.env |= {f"GIT_{who}_NAME": "test", f"GIT_{who}_EMAIL": "test@example.invalid"}
+    add_git_identity(harness)
 
     with ExitStack() as stack:
         # As root, the servers run as `nobody`, who cannot enter pytest's folders.
@@ -83,9 +57,13 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
             assert ran.returncode == 0, ran.stderr.decode()
             return ran.stdout
 
-        backup = re.search(r"`(pg_dump .*?)`", PAGE)[1].split()
+        # A merge hands the session to a worker, which logs it and ends the task again.
+        state = ("psql", "-tAc", "SELECT state FROM wakeline.submissions")
+        until(lambda: run(*state).strip() == b"ended")
+        operating = section(PAGE, "Operating")
+        backup = re.search(r"`(pg_dump .*?)`", operating)[1].split()
         (dump := harness.root / "dump.sql").write_bytes(run(*backup))
-        [removal] = blocks("Operating", "sql")
+        [removal] = blocks(operating, "sql")
         run("psql", "-c", removal.replace("SESSION", session["id"]))
         assert session["id"].encode() not in run(*backup)
         shutil.rmtree(harness.home / "fleet")

@@ -14,7 +14,7 @@ from support.snapshots import bash, edit, read, write
 pytestmark = pytest.mark.interop
 
 POINTS = ("SessionStart", "UserPromptSubmit", "PreToolUse", "PostToolUse", "PostToolUseFailure")
-# Claude Code sends these too. They describe its own workings, and docs/hooks.md says so.
+# Claude Code sends these too. They describe its own workings, and docs/reference/hooks.md says so.
 NOT_GIVEN = {"prompt_id", "effort", "model", "context_window", "duration_ms"}
 NOT_GIVEN |= {"background_tasks", "session_crons"}
 DIFFERENT = {"session_id", "transcript_path", "tool_use_id", "agent_id", "agent_transcript_path"}

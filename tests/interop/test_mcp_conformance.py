@@ -31,7 +31,7 @@ _WITH_OAUTH = """
 """
 SCENARIOS = ["initialize", "tools_call", "elicitation-sep1034-client-defaults", "sse-retry"]
 SCENARIOS += [f"auth/{name}" for name in _WITH_OAUTH.split()]
-# docs/mcp.md says why each of these fails.
+# docs/reference/mcp.md says why each of these fails.
 FAILING = {
     "elicitation-sep1034-client-defaults",
     "auth/2025-03-26-oauth-metadata-backcompat",

@@ -1,1 +1,4 @@
-"""Shows which instruction files each agent really gets, side by side. See docs/sightline.md."""
+"""Shows which instruction files each agent really gets, side by side.
+
+See docs/reference/sightline.md.
+"""

@@ -1,4 +1,4 @@
-"""The HTTP API. docs/server.md describes it."""
+"""The HTTP API. docs/reference/server.md describes it."""
 
 from collections.abc import AsyncIterator
 from pathlib import Path

@@ -1,6 +1,7 @@
-"""Test agents by their logs, with no key and no touch of your real home. See docs/testing.md.
+"""Test agents by their logs, with no key and no touch of your real home.
 
-pytest loads this package for every run, so it imports nothing until a name is used.
+See docs/guides/testing.md. pytest loads this package for every run, so it imports nothing until a
+name is used.
 """
 
 TYPE_CHECKING = False

@@ -16,7 +16,7 @@ pytestmark = pytest.mark.slow
 pytest.importorskip("pyarrow")
 duckdb = pytest.importorskip("duckdb")
 
-MANUAL = (Path(__file__).parents[3] / "docs" / "export.md").read_text()
+MANUAL = (Path(__file__).parents[3] / "docs" / "reference" / "export.md").read_text()
 TABLES = ("sessions", "requests", "tool_calls", "file_changes")
 TOKENS = ("input", "output", "cache_read", "cache_write")
 DAY = 86_400_000

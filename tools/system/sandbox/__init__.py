@@ -1,1 +1,4 @@
-"""Confines commands with bubblewrap. docs/permissions.md says what that does and does not stop."""
+"""Confines commands with bubblewrap.
+
+docs/reference/permissions.md says what that does and does not stop.
+"""

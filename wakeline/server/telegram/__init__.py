@@ -1,4 +1,4 @@
-"""Connects one private Telegram chat to a conversation. docs/telegram.md describes it."""
+"""Connects one private Telegram chat to a conversation. docs/guides/dashboard.md describes it."""
 
 from collections.abc import Callable, Coroutine, Mapping
 from typing import Any
