@@ -10,6 +10,7 @@ from wakeline.events.errors import WakelineError
 from wakeline.events.frames import Damage
 from wakeline.events.messages import Message
 from wakeline.events.reader import Reader
+from wakeline.projections.family import TASK
 from wakeline.projections.state import State
 from wakeline.replay.rerun.built_ins import recorded_built_ins
 from wakeline.runtime.hooks.base import RULE_PREFIX
@@ -45,7 +46,15 @@ class Recording:
     path: Path
 
 
-def load(path: Path) -> Recording:
+@dataclass
+class RunRecording:
+    """A workflow run. It has no model of its own, so only its tasks can be rerun."""
+
+    header: v.Header
+    tasks: list[str]  # the ids of their sessions, in the order in which they started
+
+
+def load(path: Path) -> Recording | RunRecording:
     """A request that got no reply is no step; what it was given goes to the next one."""
     reader, state = Reader(path), State()
     steps: list[Step] = []
@@ -82,8 +91,9 @@ def load(path: Path) -> Recording:
             case v.Checkout():
                 checkout = checkout or data
         state.apply(record)
-    if state.run.started:
-        raise WakelineError(f"cannot rerun {path}: it is a workflow run; rerun one of its tasks")
+    if reader.header and state.run.started:
+        children = state.family.children.values()
+        return RunRecording(reader.header, [one.id for one in children if one.kind == TASK])
     if reader.header is None or not (steps or state.family.origin):
         raise WakelineError(f"cannot rerun {path}: it has no reply of a model")
     terms, worktree = state.terms.latest, state.terms.worktree

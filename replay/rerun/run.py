@@ -15,7 +15,7 @@ from wakeline.projections.family import SUBAGENT
 from wakeline.replay.diff import steady
 from wakeline.replay.rerun import playback, recording
 from wakeline.replay.rerun.playback import Diverged, Divergence, Player
-from wakeline.replay.rerun.recording import Recording, Step
+from wakeline.replay.rerun.recording import Recording, RunRecording, Step
 from wakeline.replay.rerun.scratch import clone, mover
 from wakeline.runtime.agent.replies import Replies
 from wakeline.runtime.agent.sender import Sender
@@ -53,6 +53,10 @@ async def rerun(
 ) -> Outcome:
     """With `live`, tools run in `folder`, or in a scratch clone at the recorded commit."""
     recorded = recording.load(path)
+    if isinstance(recorded, RunRecording):
+        if live:
+            raise UsageError("live tools cannot rerun a workflow run; name one of its tasks")
+        return await _rerun_tasks(recorded, Store.around(path), options)
     with ExitStack() as stack:
         scratch = Path(
             stack.enter_context(tempfile.TemporaryDirectory(prefix="wakeline-rerun-"))
@@ -69,6 +73,26 @@ async def rerun(
         except Diverged as found:
             return Outcome(recorded.header.id, run.player.played, found.divergence)
         return Outcome(recorded.header.id, run.player.played, None)
+
+
+async def _rerun_tasks(run: RunRecording, store: Store, options: Options) -> Outcome:
+    steps = 0
+    for task in run.tasks:
+        if (path := store.log_of(task)) is None:
+            raise WakelineError(
+                f"cannot rerun {run.header.id}: the log of its task {task} is missing"
+            )
+        outcome = await rerun(path, options, live=False)
+        steps += outcome.steps
+        if outcome.divergence:
+            return Outcome(run.header.id, steps, _in_child(outcome.divergence, task))
+    if not steps:
+        raise WakelineError(f"cannot rerun {run.header.id}: no task has a reply of a model")
+    return Outcome(run.header.id, steps, None)
+
+
+def _in_child(divergence: Divergence, child: str) -> Divergence:
+    return msgspec.structs.replace(divergence, child=divergence.child or child)
 
 
 @dataclass
@@ -130,15 +154,15 @@ class _Run:
             return
         self._session.append(started)
         path = Store.around(self._recorded.path).log_of(started.id)
-        if path and started.kind == SUBAGENT:
+        recorded = recording.load(path) if path and started.kind == SUBAGENT else None
+        if isinstance(recorded, Recording):
             store = self._session.store
             with Session.create(store, started.id, self._workspace) as session:
-                child = replace(self, _recorded=recording.load(path), _session=session)
+                child = replace(self, _recorded=recorded, _session=session)
                 try:
                     await child.play(prepare=False)
                 except Diverged as found:
-                    where = found.divergence.child or started.id
-                    raise Diverged(msgspec.structs.replace(found.divergence, child=where)) from None
+                    raise Diverged(_in_child(found.divergence, started.id)) from None
 
     def _setup(self, step: Step) -> Setup:
         recorded, flags = self._recorded, self._options.flags

@@ -3,6 +3,7 @@ from dataclasses import replace
 import pytest
 
 from support.harness import call
+from support.workflows import at, define, finish, repository, start, write
 from wakeline.tools.registry import TOOLS
 
 
@@ -118,3 +119,16 @@ def test_a_time_in_a_file_is_content(harness):
     path.write_text("timeout: 5ms at 23:59")
     with pytest.raises(AssertionError, match="23:59"):
         log.assert_rerun(workspace=harness.workspace)
+
+
+def test_a_run_reruns_its_tasks_and_names_the_one_that_differs(harness):
+    repository(harness)
+    harness.role("writer", tools=["write"], system_prompt="Be brief.")
+    define(harness, {"a": {"type": "task", "next": "b"}, "b": {"type": "task", "role": "writer"}})
+    run = start(harness, [at("a", finish()), at("b", write("new.txt"), finish())])
+    assert harness.cli("rerun", run.id).stdout == "no difference in 3 steps\n"
+    assert "name one of its tasks" in harness.cli("rerun", run.id, "--live-tools", expect=2).stderr
+
+    harness.role("writer", tools=["write", "read"], system_prompt="Be brief.")
+    found = harness.cli("rerun", run.id, "--json", expect=1).json["divergence"]
+    assert found["child"] == run.data("plugin:wakeline/child-started")[1]["id"]
