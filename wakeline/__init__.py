@@ -4,7 +4,7 @@ The offered API is what `__all__` lists here and in `wakeline.testing`. Every ot
 internal and may change.
 """
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 TYPE_CHECKING = False  # importing `typing` would slow every start
 if TYPE_CHECKING:

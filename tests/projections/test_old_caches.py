@@ -1,35 +1,23 @@
 """A cache that other code built is never used."""
 
-import json
 import os
 import shutil
-import subprocess
-import sys
 import time
-from pathlib import Path
 
 import pytest
 
 from support.field import install
+from support.releases import old_release
 from wakeline.projections.cache import code_stamp
-
-RELEASE = "1bf2b40"  # 0.1.0
 
 
 @pytest.fixture
 def old(harness):
     """Run a command of release 0.1.0 on all histories."""
-    source = harness.root / "release"
-    source.mkdir()
-    here = Path(__file__).parents[2]
-    archive = subprocess.run(["git", "archive", RELEASE], cwd=here, capture_output=True)
-    if archive.returncode:
-        pytest.skip("this checkout lacks the commit of release 0.1.0")
-    subprocess.run(["tar", "-x"], input=archive.stdout, cwd=source, check=True)
 
     def run(command):
-        arguments = [sys.executable, "-m", "wakeline", command, "--all", "--json"]
-        return json.loads(subprocess.check_output(arguments, cwd=source, env=harness.env))
+        with old_release(harness):
+            return harness.cli(command, "--all", "--json").json
 
     return run
 
