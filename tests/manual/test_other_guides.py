@@ -6,6 +6,7 @@ import shutil
 
 import pytest
 
+from support.harness import rule
 from support.manual import ROOT, run_page
 from wakeline.testing import call
 
@@ -62,3 +63,49 @@ def test_reading_finds_a_session_and_adds_up_its_tokens(harness, project):
     assert output.count("bash result  Connection refused") == 2
     [row] = csv.DictReader((harness.workspace / "usage.csv").read_text().splitlines())
     assert (row["input"], row["output"]) == ("700", "30")
+
+
+def test_histories_are_listed_continued_and_imported(harness, project, user_home):
+    opencode = ROOT / "fixtures" / "field" / "opencode-db" / "home"
+    shutil.copytree(opencode, user_home, dirs_exist_ok=True)
+    harness.mock([rule("count the words", "It has forty words.")])
+
+    run_page(harness, "guides/histories.md")
+
+    logs = {log.id: log for log in harness.logs()}
+    logs[CLAUDE_SESSION].assert_call("Bash", text="12 notes.txt")
+    assert CODEX_SESSION in logs
+    [fork] = [log for log in logs.values() if log.summary.answer == "It has forty words."]
+    fork.assert_call("Bash", text="12 notes.txt")
+
+
+def test_testing_reruns_a_session_and_compares_two_forks(harness, project):
+    edit = call("edit", file_path="README.md", old_string="teh", new_string="the")
+    read = call("read", file_path="README.md")
+    harness.mock([rule("Fix the typo", read, edit, "Fixed."), rule("Explain", "A typo.")])
+
+    output = run_page(harness, "guides/testing.md")
+
+    assert output.count("no difference in 3 steps") == 2
+    assert (harness.workspace / "README.md").read_text() == "the end\n"
+    models = [fork.requests()[-1].model for fork in harness.logs()[1:]]
+    assert models == ["openai/gpt-5.4", "anthropic/claude-sonnet-5-5"]
+    assert "the same prompts, replies and results" in output
+
+
+def test_batch_runs_two_tasks_and_merges_one(harness, project):
+    harness.mock(
+        [
+            rule("Fix the typos", call("bash", command="echo the end > README.md"), "Fixed."),
+            rule("Remove unused", call("bash", command="touch app.py"), "Removed."),
+        ]
+    )
+    # The page copies this id from the table that the batch prints.
+    docs = "$(wakeline search 'Fix the typos' | awk 'NR == 1 {print $1}')"
+
+    output = run_page(harness, "guides/batch.md", {"3f2a9c1e": docs})
+
+    assert [log.status for log in harness.logs()] == ["completed"] * 2
+    assert "+the end" in output
+    assert (harness.workspace / "README.md").read_text() == "the end\n"
+    assert not (harness.workspace / "app.py").exists()
