@@ -81,7 +81,7 @@ def test_a_test_names_every_guide_that_has_commands_to_run():
     tests = "".join(path.read_text() for path in files)
     guides = [path for path in DOCS.glob("guides/*.md") if blocks(path.read_text())]
     untested = [path.name for path in guides if f'guides/{path.name}"' not in tests]
-    assert guides and not untested, untested
+    assert guides and not untested, f"no test runs {', '.join(untested)}"
 
 
 def command_lines(script):
