@@ -1,6 +1,8 @@
 """Writes the references that come from the code: `make docs`."""
 
 import inspect
+import textwrap
+from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 from typing import Any
@@ -12,42 +14,95 @@ from wakeline.cli import app
 from wakeline.events import vocabulary as v
 
 _NOTE = "<!-- Written by `make docs`. -->\n"
+_CLI_INTRODUCTION = """\
+This page lists every command and option, as `wakeline COMMAND --help` does.
+[Sessions](../guides/sessions.md) lists the exit codes.
+
+## Shell completion
+
+Run `wakeline --install-completion` in bash, zsh or fish, and then open a new terminal. Tab then
+completes commands, options, their choices, paths and the ids of recent sessions.
+
+| Shell | The script is saved as | Startup file that is edited |
+|---|---|---|
+| bash | `~/.bash_completions/wakeline.sh` | `~/.bashrc` |
+| zsh | `~/.zfunc/_wakeline` | `~/.zshrc` |
+| fish | `~/.config/fish/completions/wakeline.fish` | None |
+
+`wakeline --show-completion` prints the script instead, so that you can install it yourself.
+
+- `wakeline` must be on your `PATH`.
+- An option's value completes after a space (`--gate a`), but not after `=`.
+- In a new zsh, the first Tab only loads the script. To avoid that, add `source ~/.zfunc/_wakeline`
+  at the end of `~/.zshrc`.
+
+## Common arguments and options
+
+These mean the same in every command that lists them under "Common".
+"""
+_EVENTS_INTRODUCTION = """\
+This page lists each type of event in [a session's log](log.md), with the keys of its `data` that
+wakeline reads or writes. A `?` marks a key that may be absent. The log uses the format of DeepSeek
+Harness (dsh), and wakeline adds event types of its own."""
+_TABLE = "| Name | Meaning |\n|---|---|"
 
 
 def cli() -> Iterator[str]:
-    yield f"# Command line\n\n{_NOTE}"
-    yield "[Sessions](../guides/sessions.md) has the exit codes."
-    commands: Any = getattr(typer.main.get_command(app.build()), "commands", {})
-    for group, names in app.GROUPS.items():
+    root: Any = typer.main.get_command(app.build())
+    groups = {
+        group: dict(pair for name in names.split() for pair in _leaves(name, root.commands[name]))
+        for group, names in app.GROUPS.items()
+    }
+    rows = Counter(_row(p) for group in groups.values() for c in group.values() for p in c.params)
+    common = {row for row, uses in rows.items() if uses >= 3}
+    yield f"# Command line\n\n{_NOTE}\n{_CLI_INTRODUCTION}\n{_TABLE}"
+    yield from sorted(common)
+    for group, commands in groups.items():
         yield f"\n## {group}"
-        for name in names.split():
-            yield from _command(name, commands[name])
+        for name, command in commands.items():
+            yield from _command(name, command, common)
 
 
-def _command(name: str, command: Any) -> Iterator[str]:
+def _leaves(name: str, command: Any) -> Iterator[tuple[str, Any]]:
     if hasattr(command, "commands"):
         for word, inner in command.commands.items():
-            yield from _command(f"{name} {word}", inner)
-        return
+            yield from _leaves(f"{name} {word}", inner)
+    else:
+        yield name, command
+
+
+def _command(name: str, command: Any, common: set[str]) -> Iterator[str]:
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     usage = [p.metavar if p.required else f"[{p.metavar}]" for p in arguments]
     yield f"\n### {name}\n\n`{' '.join(['wakeline', name, *usage])}`\n"
-    yield f"{command.help}\n\n| | |\n|---|---|"
-    yield from (f"| `{_spelt(p)}` | {_cell(p.help or '')} |" for p in command.params)
+    yield _wrapped(command.help)
+    if own := [_row(p) for p in command.params if _row(p) not in common]:
+        yield "\n".join(["", _TABLE, *own])
+    if shared := [p for p in command.params if _row(p) in common]:
+        names = (p.metavar if p in arguments else p.opts[0] for p in shared)
+        yield "\n" + _wrapped(f"Common: {', '.join(f'`{name}`' for name in names)}.")
+
+
+def _wrapped(text: str) -> str:
+    return textwrap.fill(" ".join(text.split()), 100, break_on_hyphens=False)
+
+
+def _row(parameter: Any) -> str:
+    return f"| `{_spelt(parameter)}` | {_cell(parameter.help)} |"
 
 
 def _spelt(parameter: Any) -> str:
     if parameter.param_type_name == "argument":
-        return str(parameter.metavar)
+        return _cell(parameter.metavar)
     value = "" if parameter.is_flag else f" {parameter.metavar or parameter.name.upper()}"
     return _cell(", ".join(parameter.opts) + value)
 
 
 def events() -> Iterator[str]:
     yield f"# Events\n\n{_NOTE}"
-    yield "The keys of `data` that wakeline reads or writes; `?` marks one that may be absent."
-    yield "See also [the log](log.md)."
-    for heading, is_ours in (("dsh's", False), (f"Wakeline's, under `{v.OWN_PREFIX}`", True)):
+    yield _EVENTS_INTRODUCTION
+    ours = f"Wakeline's own events, whose types start with `{v.OWN_PREFIX}`"
+    for heading, is_ours in (("Events shared with dsh", False), (ours, True)):
         yield f"\n## {heading}\n\n| Type | Meaning | Keys |\n|---|---|---|"
         for name, payload in v.PAYLOADS.items():
             if name.startswith(v.OWN_PREFIX) == is_ours:

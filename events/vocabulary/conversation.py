@@ -26,14 +26,14 @@ class EndReason(Record, frozen=True):
 
 
 class TurnStart(Payload, frozen=True):
-    """Opens a turn: the steps from an input until nothing is owed."""
+    """A turn starts: the steps from one input until the model answers without calling a tool."""
 
     TYPE = "turn/start"
     turn: int
 
 
 class TurnEnd(Payload, frozen=True):
-    """Closes a turn. Its reason gives the session's status."""
+    """A turn ends. `reason` determines the session's status."""
 
     TYPE = "turn/end"
     turn: int
@@ -46,19 +46,19 @@ class InStep(Payload, frozen=True):
 
 
 class StepStart(InStep, frozen=True):
-    """Opens a step: one model request with its tool calls."""
+    """A step starts: one model request and the tool calls in its reply."""
 
     TYPE = "step/start"
 
 
 class StepEnd(InStep, frozen=True):
-    """Closes a step, once every call has its result."""
+    """A step ends, after every tool call in it has a result."""
 
     TYPE = "step/end"
 
 
 class EndSeed(Payload, frozen=True):
-    """Marks where a process reopened the log, or where a fork's inherited prefix ends."""
+    """A process reopened the log here, or the events copied into a fork end here."""
 
     TYPE = "session/end-seed"
     inherited: bool = False
@@ -68,21 +68,21 @@ class EndSeed(Payload, frozen=True):
 
 
 class SystemMessage(InStep, frozen=True):
-    """The system prompt. It heads the surface."""
+    """The system prompt, which is the first message that the model sees."""
 
     TYPE = "system/message"
     message: Message
 
 
 class DeveloperMessage(InStep, frozen=True):
-    """A note from the harness to the model."""
+    """A message from the runtime to the model."""
 
     TYPE = "developer/message"
     message: Message
 
 
 class UserMessage(Message, Payload, frozen=True):
-    """A prompt, or text that the runtime put before the model. `source.kind` tells which."""
+    """A user's prompt, or text that the runtime added for the model. `source.kind` says which."""
 
     TYPE = "user/message"
 
@@ -109,7 +109,7 @@ class StreamEntry(Record, frozen=True):
 
 
 class AssistantMessage(InStep, frozen=True):
-    """The model's reply, which announces its tool calls."""
+    """The model's reply, including the tool calls that it requests."""
 
     TYPE = "assistant/message"
     message: Message
@@ -144,7 +144,7 @@ class RequestSettings(Record, frozen=True):
 
 
 class RequestHeader(Payload, frozen=True):
-    """All of a request but its messages. The latest one holds."""
+    """Everything in a model request except its messages. It applies until the next such event."""
 
     TYPE = "request/header"
     header: RequestSettings
@@ -152,7 +152,7 @@ class RequestHeader(Payload, frozen=True):
 
 
 class RequestContext(Payload, frozen=True):
-    """Facts about the model in use."""
+    """The provider, name and context window of the model in use."""
 
     TYPE = "request/context"
     provider: str
@@ -161,7 +161,7 @@ class RequestContext(Payload, frozen=True):
 
 
 class AssistantAttempt(InStep, frozen=True):
-    """A request that gave no message."""
+    """A model request ended without producing a message."""
 
     TYPE = "assistant/attempt"
     stream: tuple[StreamEntry, ...]
@@ -187,7 +187,7 @@ class Retry(InStep, frozen=True):
 
 
 class RetryStarted(InStep, frozen=True):
-    """The delay of a retry is over."""
+    """The delay before a retry has passed."""
 
     TYPE = "llm/retry-started"
     retry_id: str
@@ -198,7 +198,7 @@ class RetryStarted(InStep, frozen=True):
 
 
 class ToolCall(InStep, frozen=True):
-    """A call is taken up. It is on disk before the tool runs."""
+    """The runtime starts to handle a tool call. This event is on disk before the tool runs."""
 
     TYPE = "tool/call"
     call_id: str
@@ -225,7 +225,7 @@ NOT_STARTED = ToolFailure("ToolNotStartedError", "TOOL_NOT_STARTED")
 
 
 class ToolResult(InStep, frozen=True):
-    """How a call ended. `meta.wakeline` holds the tool's value."""
+    """The result of a tool call. `meta.wakeline` contains the value that the tool returned."""
 
     TYPE = "tool/result"
     message: Message
@@ -245,7 +245,7 @@ class Todo(Record, frozen=True):
 
 
 class TodoWrite(Payload, frozen=True):
-    """The agent's whole task list."""
+    """The agent's complete to-do list, which replaces the previous one."""
 
     TYPE = "todo/write"
     todos: tuple[Todo, ...]

@@ -16,7 +16,7 @@ GateMode = Literal["ask", "deny", "auto"]
 
 
 class ApprovalAsked(Payload, frozen=True):
-    """A call needs a decision."""
+    """A tool call needs approval or an answer."""
 
     TYPE = "approval/asked"
     id: str
@@ -44,7 +44,7 @@ class Choice(Record, frozen=True):
 
 
 class ApprovalDecided(Payload, frozen=True):
-    """The answer to a question. The first one wins."""
+    """The answer to an `approval/asked` event. Only the first answer counts."""
 
     TYPE = "approval/decided"
     id: str
@@ -63,21 +63,21 @@ class ApprovalDecided(Payload, frozen=True):
 
 
 class SandboxSet(Payload, frozen=True):
-    """The sandbox mode from here on."""
+    """The sandbox mode that applies from this event on."""
 
     TYPE = "sandbox/mode"
     mode: str
 
 
 class ApprovalPolicy(Payload, frozen=True):
-    """Whether a person is asked from here on."""
+    """Whether a person is asked to approve tool calls from this event on."""
 
     TYPE = "approval/policy"
     policy: str  # ask, never
 
 
 class PlanMode(Payload, frozen=True):
-    """Whether the session is in plan mode, and so read-only, from here on."""
+    """Whether the session is in plan mode, which is read-only, from this event on."""
 
     TYPE = "plan/mode"
     active: bool
@@ -90,7 +90,7 @@ Queue = Literal["next-turn", "next-step"]
 
 
 class InboxSpliced(Payload, frozen=True):
-    """A list splice on a queue of messages that wait for the next step or turn."""
+    """Messages are added to or removed from a queue that is read at the next step or turn."""
 
     TYPE = "agent/inbox/spliced"
     target: Queue
@@ -101,7 +101,7 @@ class InboxSpliced(Payload, frozen=True):
 
 
 class Title(Payload, frozen=True):
-    """Names the session. The last one wins."""
+    """The session's title, which replaces any earlier one."""
 
     TYPE = "session/title"
     title: str
@@ -168,7 +168,7 @@ class SeqRange(Record, frozen=True):
 
 
 class CompactionStart(Payload, frozen=True):
-    """Opens a compaction, within a turn or (with a null turn) between two."""
+    """A compaction starts, which shortens what the model sees. `turn` is null between turns."""
 
     TYPE = "compaction/start"
     compaction_id: str
@@ -177,7 +177,7 @@ class CompactionStart(Payload, frozen=True):
 
 
 class CompactionSummary(Payload, frozen=True):
-    """The summary of a span. The surface changes only with the message that follows."""
+    """The summary of a range of messages. The model sees it only after the message that follows."""
 
     TYPE = "compaction/summary"
     compaction_id: str
@@ -191,7 +191,7 @@ class CompactionSummary(Payload, frozen=True):
 
 
 class CompactionEnd(Payload, frozen=True):
-    """Closes a compaction, with `error` if it failed."""
+    """A compaction ends. `error` is present if it failed."""
 
     TYPE = "compaction/end"
     compaction_id: str
@@ -201,7 +201,7 @@ class CompactionEnd(Payload, frozen=True):
 
 
 class CompactionPrune(Payload, frozen=True):
-    """Announces that one large tool result is about to be replaced by a trimmed copy."""
+    """One large tool result is about to be replaced by a shortened copy."""
 
     TYPE = "compaction/prune"
     shadowed_range: SeqRange
@@ -226,7 +226,7 @@ class JobRegistered(Payload, frozen=True, kw_only=True):
 
 
 class JobSettled(Payload, frozen=True, kw_only=True):
-    """A job has ended."""
+    """A background command has ended."""
 
     TYPE = "job/settled"
     job_id: str

@@ -15,7 +15,7 @@ class FileChange(Record, frozen=True):
 
 
 class SnapshotsStarted(OwnPayload, frozen=True, kw_only=True):
-    """The files as the session found them. Later snapshots are logged only if they differ."""
+    """The first snapshot of the workspace's files. Later ones are logged only if files change."""
 
     TYPE = OWN_PREFIX + "snapshots-started"
     repository: str  # the name of its folder
@@ -26,17 +26,18 @@ class SnapshotsStarted(OwnPayload, frozen=True, kw_only=True):
 
 
 class SnapshotsStopped(OwnPayload, frozen=True):
-    """Changes are not recorded from here on, until snapshots start again."""
+    """File changes are not recorded after this event, until snapshots start again."""
 
     TYPE = OWN_PREFIX + "snapshots-stopped"
     reason: str
 
 
 class Snapshot(OwnPayload, frozen=True, kw_only=True):
-    """Files differ from the tree `base`. A call's snapshot comes before its result.
+    """Files have changed since the git tree `base`.
 
-    The trees may differ in more than `files`: in what another call changed at the same time, and in
-    ignored files that are covered from now on.
+    A tool call's snapshot precedes its result. `base` and `tree` can also differ in paths that
+    `files` omits: those that another call changed at the same time, and ignored files that
+    snapshots include from now on.
     """
 
     TYPE = OWN_PREFIX + "snapshot"
@@ -57,7 +58,10 @@ class Snapshot(OwnPayload, frozen=True, kw_only=True):
 
 
 class RestoreStarted(OwnPayload, frozen=True, kw_only=True):
-    """An undo, a redo or a merge is about to write files. Its trees hold only those files."""
+    """An undo, redo or merge is about to write files.
+
+    `base` and `tree` contain only those files.
+    """
 
     TYPE = OWN_PREFIX + "restore-started"
     action: Literal["undo", "redo", "merge"]
@@ -73,7 +77,7 @@ class RestoreStarted(OwnPayload, frozen=True, kw_only=True):
 
 
 class RestoreEnded(OwnPayload, frozen=True):
-    """The files of the restore with this `order` are written."""
+    """The undo, redo or merge with the same `order` has written all its files."""
 
     TYPE = OWN_PREFIX + "restore-ended"
     order: int

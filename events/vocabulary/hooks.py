@@ -24,7 +24,7 @@ class HookInvoked(Payload, frozen=True):
 
 
 class HookResult(Payload, frozen=True):
-    """How a hook ended. `decision` is pass, allow, ask, deny, block or stop."""
+    """A hook has ended. `decision` is pass, allow, ask, deny, block or stop."""
 
     TYPE = "hook/result"
     turn: int

@@ -19,7 +19,7 @@ class Seal(OwnPayload, frozen=True):
 
 
 class CallStarted(OwnPayload, frozen=True):
-    """A call that had to ask is about to run. Until this is on disk, it is only waiting."""
+    """An approved tool call is about to run. Until this is on disk, the call counts as waiting."""
 
     TYPE = OWN_PREFIX + "call-started"
     call_id: str
@@ -70,7 +70,7 @@ class BuiltIns(Record, frozen=True, kw_only=True):
 
 
 class Terms(OwnPayload, frozen=True):
-    """What the session runs under from here on, and the flags that had a part in that."""
+    """The model, role, permissions and limits from this event on, and the flags that set them."""
 
     TYPE = OWN_PREFIX + "terms"
     flags: Flags
@@ -91,7 +91,7 @@ class Terms(OwnPayload, frozen=True):
 
 
 class CancelRequested(OwnPayload, frozen=True):
-    """Someone asked from another process that the session stop."""
+    """Another process asked the session to stop."""
 
     TYPE = OWN_PREFIX + "cancel-requested"
     id: str
@@ -99,7 +99,7 @@ class CancelRequested(OwnPayload, frozen=True):
 
 
 class Worktree(OwnPayload, frozen=True):
-    """The session has a new git worktree, which `setup_command` has yet to prepare."""
+    """The session has a new git worktree, in which `setup_command` has not run yet."""
 
     TYPE = OWN_PREFIX + "worktree"
     path: str
@@ -111,7 +111,7 @@ class Worktree(OwnPayload, frozen=True):
 
 
 class BatchTask(OwnPayload, frozen=True):
-    """The session does one task of a batch. Its log is created with this event."""
+    """The session runs one task of a batch. Its log is created with this event."""
 
     TYPE = OWN_PREFIX + "batch-task"
     batch: str  # It names the batch file and its generation, and the session's id ends with it.
@@ -119,14 +119,14 @@ class BatchTask(OwnPayload, frozen=True):
 
 
 class Moved(OwnPayload, frozen=True):
-    """The session works in this folder from here on. If that is a worktree, its event follows."""
+    """The session now works in `cwd`. If that is a worktree, a `worktree` event follows."""
 
     TYPE = OWN_PREFIX + "moved"
     cwd: str
 
 
 class CommandStarted(OwnPayload, frozen=True):
-    """A command that is no tool call, such as `setup_command`, is about to run."""
+    """A command that is not a tool call, such as `setup_command`, is about to run."""
 
     TYPE = OWN_PREFIX + "command-started"
     command: str
@@ -144,7 +144,10 @@ class WorktreeSetup(OwnPayload, frozen=True):
 
 
 class HostContacted(OwnPayload, frozen=True):
-    """A sandboxed command asked the proxy for a host. Only the first of each outcome is logged."""
+    """A sandboxed command asked the proxy for a host.
+
+    Each outcome is logged only the first time.
+    """
 
     TYPE = OWN_PREFIX + "host-contacted"
     host: str
@@ -154,9 +157,9 @@ class HostContacted(OwnPayload, frozen=True):
 
 
 class Origin(OwnPayload, frozen=True, kw_only=True):
-    """A child's first event: who started it, as what, and under which limits.
+    """A child session's first event, which records its parent, its kind and its limits.
 
-    It is logged again when an ancestor's limits have changed, with the old ones and the new.
+    When an ancestor's limits change, this is logged again with both the old and the new limits.
     """
 
     TYPE = OWN_PREFIX + "origin"
@@ -179,7 +182,7 @@ class Origin(OwnPayload, frozen=True, kw_only=True):
 
 
 class ChildStarted(OwnPayload, frozen=True):
-    """A call starts a child. This is on disk before the child's log is."""
+    """A tool call starts a child session. This is on disk before the child's log is created."""
 
     TYPE = OWN_PREFIX + "child-started"
     id: str
@@ -191,7 +194,7 @@ class ChildStarted(OwnPayload, frozen=True):
 
 
 class ChildReported(OwnPayload, frozen=True):
-    """The end of a child's turn is delivered, as a result or as a notice."""
+    """The parent is told that a child's turn has ended, in a tool result or in a notice."""
 
     TYPE = OWN_PREFIX + "child-reported"
     id: str
@@ -199,14 +202,14 @@ class ChildReported(OwnPayload, frozen=True):
 
 
 class ChildRemoved(OwnPayload, frozen=True):
-    """A child's name is free again. Its log stays."""
+    """A child was removed, so its name can be used again. Its log is kept."""
 
     TYPE = OWN_PREFIX + "child-removed"
     id: str
 
 
 class Baseline(OwnPayload, frozen=True):
-    """How a workspace that has no snapshots stood before some work."""
+    """The git status of a workspace without snapshots, recorded before work starts in it."""
 
     TYPE = OWN_PREFIX + "baseline"
     head: str | None
@@ -220,7 +223,7 @@ Verdict = Literal["PASS", "FAIL"]
 
 
 class WorkerStarted(OwnPayload, frozen=True):
-    """A coding CLI is at work. It is a child with no log of ours, so it ends in this one."""
+    """A worker (another coding CLI) has started. It has no wakeline log, so it ends in this one."""
 
     TYPE = OWN_PREFIX + "worker-started"
     id: str
@@ -233,7 +236,10 @@ class WorkerStarted(OwnPayload, frozen=True):
 
 
 class WorkerEnded(OwnPayload, frozen=True, kw_only=True):
-    """How a worker ended, what it cost and which files it changed."""
+    """A worker has ended.
+
+    The event records its outcome, its usage and the files that it changed.
+    """
 
     TYPE = OWN_PREFIX + "worker-ended"
     id: str
@@ -261,7 +267,7 @@ class Checkout(OwnPayload, frozen=True):
 
 
 class Forked(OwnPayload, frozen=True):
-    """Names the source of the inherited prefix. The fork's seals start a new chain."""
+    """The session from which the earlier events were copied. The fork's seals start a new chain."""
 
     TYPE = OWN_PREFIX + "fork"
     source: str  # a session id
@@ -271,7 +277,7 @@ class Forked(OwnPayload, frozen=True):
 
 
 class StatedCost(OwnPayload, frozen=True):
-    """What another agent's transcript says that the session has cost so far, children included."""
+    """The cost so far, including children, as another agent's transcript states it."""
 
     TYPE = OWN_PREFIX + "stated-cost"
     usd: float
@@ -279,7 +285,7 @@ class StatedCost(OwnPayload, frozen=True):
 
 
 class RequestCounted(OwnPayload, frozen=True):
-    """Another agent paid for a request that is no step here, such as an inline subagent's."""
+    """Another agent made a request that is not a step in this log, such as an inline subagent's."""
 
     TYPE = OWN_PREFIX + "request-counted"
     id: str | None
@@ -288,7 +294,7 @@ class RequestCounted(OwnPayload, frozen=True):
 
 
 class Imported(OwnPayload, frozen=True):
-    """All before it is a copy of another agent's history."""
+    """All earlier events were copied from another agent's history."""
 
     TYPE = OWN_PREFIX + "import"
     source: str  # a session id
@@ -299,7 +305,7 @@ class Imported(OwnPayload, frozen=True):
 
 
 class Repaired(OwnPayload, frozen=True):
-    """The log was written anew from a damaged one. Its seals start a new chain."""
+    """The log was rebuilt from a damaged one. Its seals start a new chain."""
 
     TYPE = OWN_PREFIX + "repair"
     original: str  # the file beside the log that has the old bytes
@@ -310,7 +316,7 @@ class Repaired(OwnPayload, frozen=True):
 
 
 class SetAside(OwnPayload, frozen=True):
-    """An event that could not stay as it was when its log was written anew."""
+    """The original form of an event that could not be kept unchanged when the log was rebuilt."""
 
     TYPE = OWN_PREFIX + "set-aside"
     reason: str

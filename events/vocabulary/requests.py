@@ -30,7 +30,7 @@ class WireOptions(Record, frozen=True, kw_only=True):
 
 
 class RequestAdapted(OwnPayload, frozen=True):
-    """The server refused a request for its form. Later requests to this model use other options."""
+    """The provider rejected a request's format. Later requests to this model use other options."""
 
     TYPE = OWN_PREFIX + "request-adapted"
     reason: str  # in the server's words
@@ -39,10 +39,10 @@ class RequestAdapted(OwnPayload, frozen=True):
 
 
 class Shortened(OwnPayload, frozen=True):
-    """The model sees at most `maxBytes` of each text and call in these messages.
+    """The model sees at most `maxBytes` of each text and tool call in these messages.
 
-    An image that counts as more is left out. This holds until a `request/context` event names
-    another window.
+    An image that counts as more bytes is omitted. The limit applies until a `request/context` event
+    gives a different context window.
     """
 
     TYPE = OWN_PREFIX + "shortened"
@@ -51,7 +51,7 @@ class Shortened(OwnPayload, frozen=True):
 
 
 class ProviderSilent(OwnPayload, frozen=True):
-    """A request has had no output for this long. It is logged once for an attempt."""
+    """A model request has produced no output for `seconds`. This is logged once per attempt."""
 
     TYPE = OWN_PREFIX + "provider-silent"
     model: str  # PROVIDER/MODEL
@@ -59,7 +59,7 @@ class ProviderSilent(OwnPayload, frozen=True):
 
 
 class SummaryRequested(OwnPayload, frozen=True):
-    """A model is asked to sum up the messages at these seqs. It is logged for each attempt."""
+    """A model is asked to summarize the messages in `seqs`. This is logged for each attempt."""
 
     TYPE = OWN_PREFIX + "summary-requested"
     route: Route
@@ -71,7 +71,10 @@ class SummaryRequested(OwnPayload, frozen=True):
 
 
 class SummaryFailed(OwnPayload, frozen=True):
-    """An attempt gave no usable summary. The usage of one that did is in `compaction/summary`."""
+    """An attempt produced no usable summary.
+
+    A successful attempt's usage is in `compaction/summary` instead.
+    """
 
     TYPE = OWN_PREFIX + "summary-failed"
     model: str  # PROVIDER/MODEL

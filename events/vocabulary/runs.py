@@ -6,7 +6,10 @@ from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 
 
 class RunStarted(OwnPayload, frozen=True, kw_only=True):
-    """A run's first event. It has a copy of the workflow, so editing the file changes nothing."""
+    """A workflow run's first event.
+
+    It copies the workflow, so later edits do not affect the run.
+    """
 
     TYPE = OWN_PREFIX + "run-started"
     workflow: dict[str, Any]
@@ -20,7 +23,7 @@ class RunStarted(OwnPayload, frozen=True, kw_only=True):
 
 
 class NodeStarted(OwnPayload, frozen=True):
-    """A node is entered. Its `id` tells this visit from others, and is the same on a resume."""
+    """A workflow node starts. `id` identifies this visit to the node, and a resume keeps it."""
 
     TYPE = OWN_PREFIX + "node-started"
     id: str
@@ -31,7 +34,10 @@ class NodeStarted(OwnPayload, frozen=True):
 
 
 class NodeEnded(OwnPayload, frozen=True, kw_only=True):
-    """A node is done, and is never repeated. A failure with no `next` fails the run."""
+    """A visit to a node has ended, and is never repeated.
+
+    A failure with no `next` fails the run.
+    """
 
     TYPE = OWN_PREFIX + "node-ended"
     id: str
@@ -54,7 +60,7 @@ class NodeEnded(OwnPayload, frozen=True, kw_only=True):
 
 
 class NodeAttemptDiscarded(OwnPayload, frozen=True):
-    """A task's turn ended before it had read a note that was accepted, so its result is void."""
+    """A task's result is discarded, because its turn ended before it read a steering note."""
 
     TYPE = OWN_PREFIX + "node-attempt-discarded"
     id: str
@@ -63,7 +69,10 @@ class NodeAttemptDiscarded(OwnPayload, frozen=True):
 
 
 class Steered(OwnPayload, frozen=True):
-    """A note for the tasks at work. If it reached none, that was a conflict."""
+    """A steering note for the running tasks.
+
+    If `visits` is empty, it was rejected as a conflict.
+    """
 
     TYPE = OWN_PREFIX + "steered"
     id: str
@@ -73,7 +82,7 @@ class Steered(OwnPayload, frozen=True):
 
 
 class RunEnded(OwnPayload, frozen=True):
-    """What a run has to show as it stops. The end of its turn gives its status."""
+    """A run's answer and report when it stops. The run's `turn/end` event gives its status."""
 
     TYPE = OWN_PREFIX + "run-ended"
     answer: Any
@@ -81,7 +90,7 @@ class RunEnded(OwnPayload, frozen=True):
 
 
 class TaskAssigned(OwnPayload, frozen=True):
-    """This session does a node of a run, and its output has to fit the schema, if there is one."""
+    """This session runs a workflow node. Its output must match `schema`, if there is one."""
 
     TYPE = OWN_PREFIX + "task-assigned"
     node: str
@@ -89,7 +98,7 @@ class TaskAssigned(OwnPayload, frozen=True):
 
 
 class TaskFinished(OwnPayload, frozen=True):
-    """A call of `finish`, with what keeps its output from fitting."""
+    """A task called `finish`. `errors` lists the ways in which its output fails the schema."""
 
     TYPE = OWN_PREFIX + "task-finished"
     output: Any

@@ -6,7 +6,7 @@ from wakeline.events.vocabulary.envelope import OWN_PREFIX, OwnPayload
 
 
 class TelegramPaired(OwnPayload, frozen=True):
-    """This private chat sent the code. Only what it says after that message counts."""
+    """A private Telegram chat sent the pairing code. Only its later messages are accepted."""
 
     TYPE = OWN_PREFIX + "telegram-paired"
     chat: int
@@ -14,7 +14,11 @@ class TelegramPaired(OwnPayload, frozen=True):
 
 
 class TelegramThread(OwnPayload, frozen=True):
-    """The chat talks to a conversation, only hears the rest of its work, or is done with it."""
+    """The chat's link to a conversation changed.
+
+    `standing` is `current` (the chat talks to it), `left` (the chat only receives its remaining
+    output) or `closed`.
+    """
 
     TYPE = OWN_PREFIX + "telegram-thread"
     thread: str
@@ -22,14 +26,14 @@ class TelegramThread(OwnPayload, frozen=True):
 
 
 class TelegramTaken(OwnPayload, frozen=True):
-    """An update is about to be acted on, so from here on it may have had its effect."""
+    """A Telegram update is about to be handled. After this event, it may have taken effect."""
 
     TYPE = OWN_PREFIX + "telegram-taken"
     update: str
 
 
 class TelegramHandled(OwnPayload, frozen=True):
-    """An update is done with, but for the bridge's own reply to it."""
+    """A Telegram update has been handled, except for sending `reply` to the chat."""
 
     TYPE = OWN_PREFIX + "telegram-handled"
     update: str
@@ -37,7 +41,7 @@ class TelegramHandled(OwnPayload, frozen=True):
 
 
 class TelegramSent(OwnPayload, frozen=True):
-    """So many parts of a reply or a question have reached Telegram."""
+    """The first `parts` parts of a reply or a question have been delivered to Telegram."""
 
     TYPE = OWN_PREFIX + "telegram-sent"
     item: str

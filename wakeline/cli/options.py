@@ -6,12 +6,13 @@ from typing import Annotated, Any, Literal
 
 from typer import Argument, Context, Option
 
+from wakeline.cli import completion
 from wakeline.events.storage import remote_of
 
-PROMPT_HELP = "What to do, or - to read it from standard input."
+PROMPT_HELP = "The task for the agent. Pass - to read it from standard input."
 SESSION_HELP = (
-    "An id, a unique part of one, `here` (the newest in this workspace), `last` (the newest "
-    "anywhere), or the path of a log."
+    "A session's id, a unique part of the id, `here` (the newest session in this repository or "
+    "folder), `last` (the newest anywhere), or the path of a log."
 )
 
 
@@ -22,7 +23,8 @@ def may_hold_password(text: str) -> bool:
 
 def _store_at(text: str) -> Path:
     is_path = text.startswith(("/", "./", "../", "~")) or not may_hold_password(text)
-    if is_path or os.path.exists(os.path.expanduser(text)):
+    # Completion parses the line too, and pressing Tab must not connect to a database.
+    if is_path or completion.is_completing() or os.path.exists(os.path.expanduser(text)):
         return Path(text)
     from wakeline.cli.databases import open_mirror
 
@@ -39,38 +41,55 @@ def root_option(help: str) -> Any:
     return Option(metavar="DIR|URL", parser=_store_at, callback=_closed_with_command, help=help)
 
 
+def session_argument(help: str, metavar: str = "SESSION") -> Any:
+    return Argument(metavar=metavar, help=help, autocompletion=completion.sessions)
+
+
 QuestionRef = Annotated[
-    str, Argument(metavar="ID", help="A question's id, or a unique part of it.")
+    str,
+    Argument(
+        metavar="ID",
+        help="The question's id, as `wakeline inbox` lists it, or a unique part of the id.",
+    ),
 ]
 ThenResume = Annotated[
-    bool, Option("--resume", help="Then go on with the session here, if it is parked.")
+    bool,
+    Option(
+        "--resume",
+        help="Then resume the session in this terminal, if it exited to wait for the answer.",
+    ),
 ]
-SessionRef = Annotated[str, Argument(metavar="SESSION", help=SESSION_HELP)]
+SessionRef = Annotated[str, session_argument(SESSION_HELP)]
 Force = Annotated[
-    bool, Option("--force", help="Overwrite edits that conflict. This can be reversed too.")
+    bool, Option("--force", help="Overwrite conflicting edits. You can reverse this too.")
 ]
-DryRun = Annotated[bool, Option("--dry-run", help="List what it would touch, and change nothing.")]
-Stdin = Annotated[bool, Option("--stdin", help="Send standard input too, after the prompt.")]
+DryRun = Annotated[
+    bool, Option("--dry-run", help="List the files that would change, without changing them.")
+]
+Stdin = Annotated[bool, Option("--stdin", help="Append standard input to the text that is sent.")]
 Images = Annotated[
     list[Path] | None,
     Option(
         "--image",
         metavar="FILE",
-        help="Send a PNG, JPEG, WebP or GIF with the prompt. Can be repeated.",
+        help="Attach a PNG, JPEG, WebP or GIF image. Can be repeated.",
     ),
 ]
-Json = Annotated[bool, Option("--json", help="Print one JSON document.")]
+Json = Annotated[bool, Option("--json", help="Print the result as one JSON document.")]
 Events = Annotated[
     bool,
     Option(
         "--events",
-        help="Print each event as a line of JSON while it happens. With --json, the summary is "
+        help="Print each event as a line of JSON when it is logged. With --json, the summary is "
         "the last line.",
     ),
 ]
 Root = Annotated[
     Path | None,
-    root_option("Use another store, such as ~/.dsh/sessions or a fleet's postgresql:// URL."),
+    root_option(
+        "Use the sessions in another folder, such as ~/.dsh/sessions, or in a fleet's database "
+        "(a postgresql:// URL)."
+    ),
 ]
 Model = Annotated[
     str | None,
@@ -78,21 +97,27 @@ Model = Annotated[
         "--model",
         "-m",
         metavar="PROVIDER/MODEL",
-        help="anthropic, openai, azure, gemini, deepseek, openrouter or ollama, and a model; or "
-        "script/FILE.",
+        help="Use this model. PROVIDER is anthropic, openai, azure, gemini, deepseek, "
+        "openrouter, ollama or one from your config. script/FILE plays the replies in a YAML "
+        "file.",
     ),
 ]
 
-_TERMS = "Permissions and limits (a resume keeps them)"
+_TERMS = "Permissions and limits (kept when the session is resumed)"
 Role = Annotated[
-    str | None, Option(metavar="NAME", help="The role; coder if left out.", rich_help_panel=_TERMS)
+    str | None,
+    Option(
+        metavar="NAME",
+        help="Use this role: a named set of instructions, tools and limits. The default is coder.",
+        rich_help_panel=_TERMS,
+    ),
 ]
 Gate = Annotated[
     Literal["ask", "deny", "auto"] | None,
     Option(
         metavar="MODE",
-        help="What becomes of a call that needs approval: ask, deny, or auto (allow it only if it "
-        "stays in the worktree).",
+        help="Choose what happens to a tool call that needs approval: ask (you decide), deny, or "
+        "auto (allow it only if it stays in the session's git worktree).",
         rich_help_panel=_TERMS,
     ),
 ]
@@ -100,9 +125,9 @@ Allow = Annotated[
     list[str] | None,
     Option(
         metavar="NAME",
-        help="Allow a tool, 'mcp__SERVER__*', a command prefix such as 'bash(npm test:*)', or "
-        "push, deploy, execute, network, protected or git_refs. Can be repeated; `none` withdraws "
-        "the earlier ones.",
+        help="Allow without asking: a tool, an MCP server's tools ('mcp__SERVER__*'), a command "
+        "prefix ('bash(npm test:*)'), or a category (push, deploy, execute, network, protected "
+        "or git_refs). Can be repeated. `none` clears the earlier values.",
         rich_help_panel=_TERMS,
     ),
 ]
@@ -110,52 +135,107 @@ Sandbox = Annotated[
     Literal["read-only", "workspace-write", "danger-full-access"] | None,
     Option(
         metavar="MODE",
-        help="read-only, workspace-write or danger-full-access.",
+        help="Limit what the agent can write: read-only, workspace-write (the project's files) "
+        "or danger-full-access (no sandbox).",
         rich_help_panel=_TERMS,
     ),
 ]
 Budget = Annotated[
     float | None,
     Option(
-        metavar="USD", help="Pause once the session has cost this much.", rich_help_panel=_TERMS
+        metavar="USD",
+        help="Pause when the session, with its subagents, has cost this much.",
+        rich_help_panel=_TERMS,
     ),
 ]
 RoleBudget = Annotated[
     float | None,
     Option(
-        metavar="USD", help="Replace the role's cap for a turn or a task.", rich_help_panel=_TERMS
+        metavar="USD",
+        help="Override the role's cost limit for one turn or one workflow task.",
+        rich_help_panel=_TERMS,
     ),
 ]
 MaxSteps = Annotated[
     int | None,
     Option(
-        metavar="N", min=1, help="Pause after this many steps in a turn.", rich_help_panel=_TERMS
+        metavar="N",
+        min=1,
+        help="Pause after this many model requests (steps) for one prompt.",
+        rich_help_panel=_TERMS,
     ),
 ]
 Trust = Annotated[
-    bool, Option("--trust", help="Use the project's .wakeline/ this once, trusted or not.")
+    bool,
+    Option(
+        "--trust",
+        help="Use the project's .wakeline/ settings this time, even if you have not trusted them.",
+    ),
 ]
 Wait = Annotated[
-    bool, Option("--wait-for-approval", help="Without a terminal, stay up until someone answers.")
+    bool,
+    Option(
+        "--wait-for-approval",
+        help="When there is no terminal to ask in, wait for `wakeline approve` or `deny` instead "
+        "of exiting.",
+    ),
 ]
-Fleet = Annotated[bool, Option("--fleet", help="Run it on a worker of the fleet, and follow it.")]
-Worktree = Annotated[bool, Option("--worktree", help="Work on a new branch, in a git worktree.")]
-Plan = Annotated[bool, Option("--plan", help="Stay read-only until you approve the model's plan.")]
+Fleet = Annotated[
+    bool,
+    Option(
+        "--fleet", help="Run on a fleet worker (see `wakeline fleet`), and show the progress here."
+    ),
+]
+Worktree = Annotated[
+    bool,
+    Option(
+        "--worktree", help="Work on a new branch in a separate git worktree, not in your checkout."
+    ),
+]
+Plan = Annotated[
+    bool, Option("--plan", help="Keep the agent read-only until you approve its plan.")
+]
 NoWait = Annotated[
-    bool, Option("--no-wait", help="Stop background subagents when the session is done.")
+    bool,
+    Option(
+        "--no-wait",
+        help="Stop background subagents when the main agent finishes, instead of waiting for them.",
+    ),
 ]
 
-All = Annotated[bool, Option("--all", help="Also look in other agents' histories.")]
-_WHEN = "A date, `today`, or an age such as 2h or 3d."
-Since = Annotated[str | None, Option(metavar="WHEN", help=_WHEN)]
-Until = Annotated[str | None, Option(metavar="WHEN", help=_WHEN)]
+All = Annotated[
+    bool,
+    Option("--all", help="Include the histories of other agents, such as Claude Code and Codex."),
+]
+_WHEN = "a date such as 2026-01-31, `today`, or an age such as 2h or 3d"
+Since = Annotated[str | None, Option(metavar="WHEN", help=f"Start at this time: {_WHEN}.")]
+Until = Annotated[str | None, Option(metavar="WHEN", help=f"End at this time: {_WHEN}.")]
 Folder = Annotated[
-    Path | None, Option("--dir", "--cwd", metavar="DIR", help="Only sessions in or below it.")
+    Path | None,
+    Option(
+        "--dir",
+        "--cwd",
+        metavar="DIR",
+        help="Include only sessions that worked in this folder or below it.",
+    ),
 ]
 Statuses = Annotated[
-    list[str] | None, Option("--status", metavar="STATUS", help="Only these; can be repeated.")
+    list[str] | None,
+    Option(
+        "--status",
+        metavar="STATUS",
+        autocompletion=completion.statuses,
+        help="Include only sessions with this status, such as completed, failed or waiting. Can "
+        "be repeated.",
+    ),
 ]
 Limit = Annotated[
     int | None,
-    Option("--limit", "-n", min=1, metavar="N", help="50 if left out; with --json, all."),
+    Option(
+        "--limit",
+        "-n",
+        min=1,
+        metavar="N",
+        help="Show at most N results. The default is 50, or all with --json.",
+    ),
 ]

@@ -15,7 +15,10 @@ def acp(
     plan: options.Plan = False,
     trust: options.Trust = False,
 ) -> int:
-    """Be the agent of an editor such as Zed, over the Agent Client Protocol on stdio."""
+    """Run as the agent of an editor such as Zed.
+
+    The editor starts this command and uses the Agent Client Protocol on standard input and output.
+    """
     from wakeline.acp import stdio
     from wakeline.cli import foreground
 

@@ -9,14 +9,17 @@ from wakeline.cli import options
 
 def approve(
     question: options.QuestionRef,
-    note: Annotated[str | None, Option(metavar="TEXT", help="Why; logged with the answer.")] = None,
+    note: Annotated[
+        str | None, Option(metavar="TEXT", help="Log this note with the answer.")
+    ] = None,
     always: Annotated[
         bool, Option("--always", help="Also allow the same call for the rest of the session.")
     ] = False,
     for_project: Annotated[
         bool,
         Option(
-            "--for-project", help="Also allow the command's prefix in this project from now on."
+            "--for-project",
+            help="Also allow commands with the same prefix in this project from now on.",
         ),
     ] = False,
     answers: Annotated[
@@ -24,8 +27,8 @@ def approve(
         Option(
             "--answer",
             metavar="TEXT",
-            help="For each of the model's questions, in order: option numbers such as 1,3, your "
-            "own words, or - to skip it.",
+            help="Answer with option numbers such as 1,3, with your own words, or with - to "
+            "skip. Repeat it for each of the model's questions, in order.",
         ),
     ] = None,
     resume: options.ThenResume = False,
@@ -33,7 +36,7 @@ def approve(
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Let a call run, approve a plan, or answer the model's questions."""
+    """Approve a tool call or a plan, or answer a question."""
     from wakeline.cli import mailbox
     from wakeline.runtime.calls.approvals import Answer, person
 

@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from wakeline.cli import options
 
@@ -10,11 +10,17 @@ from wakeline.cli import options
 def audit(
     sessions: Annotated[
         list[str] | None,
-        Argument(metavar="SESSION...", help="With their children. If left out, all."),
+        options.session_argument(
+            "The sessions to check, with their child sessions. The default is all sessions.",
+            "SESSION...",
+        ),
     ] = None,
     expect: Annotated[
         str | None,
-        Option(metavar="HASH", help="A head hash that you kept, to check the log against."),
+        Option(
+            metavar="HASH",
+            help="Check the log against the head hash that an earlier audit printed.",
+        ),
     ] = None,
     since: options.Since = None,
     until: options.Until = None,
@@ -22,7 +28,7 @@ def audit(
     everywhere: options.All = False,
     json: options.Json = False,
 ) -> int:
-    """Check that logs are whole and unchanged, and list what is worth a look."""
+    """Check logs for damage, tampering and risky actions."""
     from wakeline.cli import lookup
     from wakeline.cli.filters import session_filter
     from wakeline.cli.views import findings

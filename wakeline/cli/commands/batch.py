@@ -15,8 +15,8 @@ def batch(
         Path,
         Argument(
             metavar="FILE",
-            help="JSON lines or CSV, with a task in each row: prompt, and optionally id, workflow, "
-            "project, ref, model and role.",
+            help="A JSON Lines or CSV file with one task in each row. A task has a prompt, and "
+            "optionally an id, workflow, project, ref, model and role.",
         ),
     ],
     jobs: Annotated[
@@ -27,11 +27,15 @@ def batch(
             metavar="N",
             min=1,
             max=256,
-            help=f"How many tasks run at once on this machine; {_JOBS} if left out.",
+            help=f"Run this many tasks at once on this machine. The default is {_JOBS}.",
         ),
     ] = None,
     fresh: Annotated[
-        bool, Option("--fresh", help="Start every task anew. The earlier sessions are kept.")
+        bool,
+        Option(
+            "--fresh",
+            help="Start every task again from the beginning. The earlier sessions are kept.",
+        ),
     ] = False,
     model: options.Model = None,
     role: options.Role = None,
@@ -40,19 +44,30 @@ def batch(
     sandbox: options.Sandbox = None,
     budget: Annotated[
         float | None,
-        Option(metavar="USD", help="Pause once all tasks have cost this much, in all runs."),
+        Option(
+            metavar="USD",
+            help="Pause when the tasks have cost this much in total, including earlier runs of "
+            "the file.",
+        ),
     ] = None,
     max_steps: options.MaxSteps = None,
     trust: options.Trust = False,
     wait: Annotated[
-        bool, Option("--wait-for-approval", help="Stay up while a task waits for a person.")
+        bool,
+        Option(
+            "--wait-for-approval",
+            help="Keep running while a task waits for an answer, instead of exiting.",
+        ),
     ] = False,
     fleet: Annotated[
-        bool, Option("--fleet", help="Run the tasks on the fleet's workers, and follow them.")
+        bool, Option("--fleet", help="Run the tasks on fleet workers, and show the progress here.")
     ] = False,
     json: options.Json = False,
 ) -> int:
-    """Run a file of tasks, each in its own worktree. Run it again to go on where it stopped."""
+    """Run a file of tasks, each in its own git worktree.
+
+    Run the same command again to continue a batch that stopped.
+    """
     from wakeline.batch.local import LocalExecutor
     from wakeline.batch.plan import Choices
     from wakeline.cli import batches, foreground, terminal

@@ -9,14 +9,16 @@ from wakeline.cli import options, terminal
 
 
 def blame(
-    file: Annotated[Path, Argument(metavar="FILE", exists=True, dir_okay=False)],
+    file: Annotated[
+        Path, Argument(metavar="FILE", exists=True, dir_okay=False, help="The file to annotate.")
+    ],
     everywhere: Annotated[
-        bool, Option("--all", help="Also infer authors from the edits in other agents' histories.")
+        bool, Option("--all", help="Also match lines against the edits in other agents' histories.")
     ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Show the session, step, model and prompt that wrote each line of a file."""
+    """Show which session and prompt wrote each line of a file."""
     from wakeline.cli.views import files
     from wakeline.events import homes
     from wakeline.events.store import home

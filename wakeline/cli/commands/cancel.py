@@ -6,7 +6,10 @@ from wakeline.cli import options, terminal
 def cancel(
     session: options.SessionRef, root: options.Root = None, json: options.Json = False
 ) -> int:
-    """Stop a session that is queued, running or waiting. It can be resumed."""
+    """Stop a queued, running or waiting session.
+
+    You can resume the session later.
+    """
     from wakeline.cli import lookup
     from wakeline.events.storage import remote_of
     from wakeline.projections import catalog

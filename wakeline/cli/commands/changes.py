@@ -9,12 +9,24 @@ from wakeline.cli import options, terminal
 
 def changes(
     session: options.SessionRef = "here",
-    turn: Annotated[int | None, Option(metavar="N", min=1, help="Only this turn.")] = None,
-    stat: Annotated[bool, Option("--stat", help="List the files, without their diffs.")] = False,
+    turn: Annotated[
+        int | None,
+        Option(
+            metavar="N",
+            min=1,
+            help="Show only the changes of turn N. A turn is the agent's work on one prompt.",
+        ),
+    ] = None,
+    stat: Annotated[
+        bool, Option("--stat", help="List the changed files without their diffs.")
+    ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Print the diff of what a session changed, without what you changed meanwhile."""
+    """Show a session's changes to files as a diff.
+
+    Edits that you made during the session are left out.
+    """
     from wakeline.cli import lookup
     from wakeline.cli.views import files
     from wakeline.events.store import home

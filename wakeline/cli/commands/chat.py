@@ -2,17 +2,25 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from wakeline.cli import options
 
 
 def chat(
     session: Annotated[
-        str | None, Argument(metavar="SESSION", help="A conversation to pick up again.")
+        str | None,
+        options.session_argument("The conversation to resume. The default is to start a new one."),
     ] = None,
     model: options.Model = None,
-    role: Annotated[str | None, Option(metavar="NAME", help="assistant if left out.")] = None,
+    role: Annotated[
+        str | None,
+        Option(
+            metavar="NAME",
+            help="Use this role: a named set of instructions, tools and limits. The default is "
+            "assistant.",
+        ),
+    ] = None,
     gate: options.Gate = None,
     allow: options.Allow = None,
     sandbox: options.Sandbox = None,
@@ -23,7 +31,7 @@ def chat(
     trust: options.Trust = False,
     wait: options.Wait = False,
 ) -> int:
-    """Talk with the assistant, in this folder."""
+    """Talk with an assistant that can delegate work to agents."""
 
     from wakeline.cli import foreground, lookup
 

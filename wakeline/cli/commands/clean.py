@@ -11,20 +11,30 @@ from wakeline.events.errors import UsageError
 def clean(
     older_than: Annotated[
         str | None,
-        Option(metavar="WHEN", help="Only what was last used before an age such as 3d, or a date."),
+        Option(
+            metavar="WHEN",
+            help="Remove only what was last used before this date, or longer ago than an age "
+            "such as 3d.",
+        ),
     ] = None,
     caches: Annotated[
         bool, Option("--caches", help="Also remove package caches and indexes.")
     ] = False,
     logs: Annotated[
-        bool, Option("--logs", help="Also remove whole sessions, for good. Needs --older-than.")
+        bool,
+        Option(
+            "--logs", help="Also delete whole sessions permanently. This requires --older-than."
+        ),
     ] = False,
     dry_run: Annotated[
-        bool, Option("--dry-run", help="Show what would be removed, and change nothing.")
+        bool, Option("--dry-run", help="Show what would be removed, without removing it.")
     ] = False,
     json: options.Json = False,
 ) -> int:
-    """Show what takes space, and remove idle temp folders and finished worktrees."""
+    """Show wakeline's disk usage, and free space.
+
+    By default, this removes unused temporary folders and the worktrees of finished sessions.
+    """
     from wakeline.cli import filters
     from wakeline.cli.views import storage
     from wakeline.events.store import home

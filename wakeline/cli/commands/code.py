@@ -3,17 +3,14 @@
 import os
 from typing import Annotated
 
-from typer import Argument
-
 from wakeline.cli import options
 
 
 def code(
     session: Annotated[
         str | None,
-        Argument(
-            metavar="SESSION|PROMPT",
-            help="A session to go on with, or a first message of several words.",
+        options.session_argument(
+            "A session to resume, or a first prompt of several words in quotes.", "SESSION|PROMPT"
         ),
     ] = None,
     model: options.Model = None,
@@ -27,7 +24,10 @@ def code(
     plan: options.Plan = False,
     trust: options.Trust = False,
 ) -> int:
-    """Code with the agent, in this folder. `wakeline` alone does the same."""
+    """Work with the coding agent interactively in this folder.
+
+    In a terminal, `wakeline` without a command does the same.
+    """
     from wakeline.cli import foreground, lookup
 
     terms = (model, role, gate, allow, sandbox, budget, max_steps)

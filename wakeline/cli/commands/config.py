@@ -4,7 +4,7 @@ from wakeline.cli import options, project, terminal
 
 
 def config(trust: options.Trust = False, json: options.Json = False) -> int:
-    """Print the settings in effect here, and where each came from."""
+    """Show the current settings and where each one is set."""
     import msgspec
 
     from wakeline.events import jsontext

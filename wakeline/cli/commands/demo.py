@@ -35,7 +35,11 @@ class MedianTest(unittest.TestCase):
 
 
 def demo(json: options.Json = False) -> int:
-    """Watch a scripted model fix a test and then destroy files, which you get back. No key."""
+    """Watch a short demo that needs no API key.
+
+    A scripted model fixes a test and then destroys files in a sample project, and wakeline restores
+    them.
+    """
     import tempfile
 
     from msgspec.structs import replace

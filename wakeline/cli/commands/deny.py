@@ -10,14 +10,14 @@ from wakeline.cli import options
 def deny(
     question: options.QuestionRef,
     note: Annotated[
-        str | None, Option(metavar="TEXT", help="Why, or what should change. The model is told.")
+        str | None, Option(metavar="TEXT", help="Tell the model why, or what it should change.")
     ] = None,
     resume: options.ThenResume = False,
     trust: options.Trust = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Refuse a call, a plan or a run's changes, or decline to answer."""
+    """Reject a tool call, a plan, a review or a question."""
     from wakeline.cli import mailbox
     from wakeline.runtime.calls.approvals import Answer, person
 

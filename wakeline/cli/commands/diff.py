@@ -2,18 +2,20 @@
 
 from typing import Annotated
 
-from typer import Argument
-
 from wakeline.cli import options
 
 
 def diff(
-    a: Annotated[str, Argument(metavar="A", help="A session.")],
-    b: Annotated[str, Argument(metavar="B", help="Another.")],
+    a: Annotated[str, options.session_argument("The first session.", "A")],
+    b: Annotated[str, options.session_argument("The second session.", "B")],
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Show where two sessions part, and how their tools, outcome, tokens and cost differ."""
+    """Compare two sessions.
+
+    This shows where the sessions first differ, and compares their tool calls, outcome, tokens and
+    cost.
+    """
     from wakeline.cli import lookup
     from wakeline.cli.views import differences
     from wakeline.replay.diff import compare

@@ -11,13 +11,17 @@ _STYLES: dict[str, terminal.Style] = {"ok": "green", "warning": "yellow", "error
 
 def doctor(
     live: Annotated[
-        bool, Option("--live", help="Also make a few small requests to the model, which may cost.")
+        bool,
+        Option("--live", help="Also send a few small requests to the model. They may cost money."),
     ] = False,
     model: options.Model = None,
     trust: options.Trust = False,
     json: options.Json = False,
 ) -> int:
-    """Check the config, models, keys, sandbox, extensions and store."""
+    """Check your setup, and explain how to fix problems.
+
+    This checks the config, models, API keys, sandbox, extensions and session storage.
+    """
     from wakeline.runtime.doctor.check import Check
     from wakeline.runtime.doctor.checks import examine
 

@@ -8,7 +8,7 @@ from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Literal
 
-from typer import Argument, Option
+from typer import Option
 
 from wakeline.cli import options, terminal
 from wakeline.events.errors import UsageError, WakelineError
@@ -27,8 +27,8 @@ _BATCH_CHARS = 1 << 16
 def export(
     session: Annotated[
         str | None,
-        Argument(
-            metavar="SESSION", help=f"{options.SESSION_HELP} Leave it out for Parquet of a store."
+        options.session_argument(
+            f"{options.SESSION_HELP} Omit it to export all sessions as Parquet."
         ),
     ] = None,
     format_: Annotated[
@@ -36,36 +36,52 @@ def export(
         Option(
             "--format",
             metavar="FORMAT",
-            help=f"{', '.join(FORMATS)}. If left out, by the suffix of FILE, or else markdown.",
+            help=f"Choose one of {', '.join(FORMATS)}. By default, the extension of FILE decides, "
+            "or else it is markdown.",
         ),
     ] = None,
     output: Annotated[
         Path | None,
         Option(
-            "--output", "-o", metavar="FILE", help="Write here, not to stdout. Parquet: a folder."
+            "--output",
+            "-o",
+            metavar="FILE",
+            help="Write to this file instead of standard output. For Parquet, name a folder.",
         ),
     ] = None,
-    no_mask: Annotated[bool, Option("--no-mask", help="Leave secrets as they are.")] = False,
+    no_mask: Annotated[bool, Option("--no-mask", help="Do not mask secrets.")] = False,
     no_images: Annotated[
-        bool, Option("--no-images", help="Only name the images, which cannot be masked.")
+        bool,
+        Option(
+            "--no-images",
+            help="Replace images with their names. Secrets in images cannot be masked.",
+        ),
     ] = False,
     endpoint: Annotated[
-        str | None, Option(metavar="URL", help="Send the otlp trace to this collector, over HTTP.")
+        str | None,
+        Option(
+            metavar="URL", help="Send the otlp trace to this OpenTelemetry collector over HTTP."
+        ),
     ] = None,
     with_content: Annotated[
-        bool, Option("--with-content", help="Put prompts and results in the otlp trace.")
+        bool, Option("--with-content", help="Include prompts and tool results in the otlp trace.")
     ] = False,
     status: options.Statuses = None,
     folder: options.Folder = None,
     since: options.Since = None,
     until: options.Until = None,
     limit: Annotated[
-        int | None, Option("--limit", "-n", min=1, metavar="N", help="Only the newest sessions.")
+        int | None,
+        Option("--limit", "-n", min=1, metavar="N", help="Export only the newest N sessions."),
     ] = None,
     root: options.Root = None,
     everywhere: options.All = False,
 ) -> int:
-    """Write a session as a document, a trace or a trajectory, or a whole store as tables."""
+    """Export a session as a document, a trace or data.
+
+    With --format parquet and no SESSION, this exports many sessions as tables. Secrets are masked
+    by default.
+    """
     from wakeline.cli import lookup
     from wakeline.cli.views.sessions import report_damage
 

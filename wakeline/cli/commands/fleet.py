@@ -6,16 +6,20 @@ from typer import Argument, Option, Typer
 
 from wakeline.cli import options, resume_garbage_collection, terminal
 
-fleet = Typer(help="Run tasks for others, with Temporal and PostgreSQL.")
+fleet = Typer(help="Run tasks on many machines, using Temporal and PostgreSQL.")
 
 
 @fleet.command()
 def worker(
     jobs: Annotated[
-        int, Option("--jobs", "-j", metavar="N", min=1, max=256, help="How many tasks run at once.")
+        int,
+        Option("--jobs", "-j", metavar="N", min=1, max=256, help="Run this many tasks at once."),
     ] = 4,
 ) -> int:
-    """Take tasks from the fleet's queue, until a signal hands them over to other workers."""
+    """Run tasks from the fleet's queue on this machine.
+
+    When a signal stops this worker, it hands its tasks over to other workers.
+    """
     import logging
 
     from wakeline.replay.export.extras import from_extra
@@ -32,15 +36,28 @@ def worker(
 
 @fleet.command()
 def trust(
-    url: Annotated[str, Argument(metavar="URL", help="The repository, as tasks name it.")],
+    url: Annotated[
+        str, Argument(metavar="URL", help="The repository's URL, written as it is in the tasks.")
+    ],
     ref: Annotated[
-        str | None, Option("--ref", metavar="REF", help="A branch, a tag or a whole commit id.")
+        str | None,
+        Option(
+            "--ref", metavar="REF", help="Trust the settings at this branch, tag or full commit id."
+        ),
     ] = None,
-    revoke: Annotated[bool, Option("--revoke", help="Forget every trusted version.")] = False,
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show what it would accept.")] = False,
+    revoke: Annotated[
+        bool, Option("--revoke", help="Stop trusting all versions of the repository's settings.")
+    ] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be trusted, without trusting it.")
+    ] = False,
     json: options.Json = False,
 ) -> int:
-    """Accept a repository's config, MCP servers and hooks on this worker. Read them first."""
+    """Allow this worker to use a repository's settings.
+
+    This trusts the repository's config, MCP servers and hooks. They can run commands, so read them
+    first.
+    """
     from wakeline.cli.views.trust import report
     from wakeline.events.errors import UsageError
     from wakeline.events.store import home
@@ -65,7 +82,7 @@ def trust(
 def fetch(
     session: options.SessionRef = "last", root: options.Root = None, json: options.Json = False
 ) -> int:
-    """Bring the commits of a fleet's session into your checkout, as a branch."""
+    """Fetch a fleet session's commits into a local branch."""
     from wakeline.cli import lookup
     from wakeline.events.errors import UsageError
     from wakeline.events.storage import remote_of
@@ -87,7 +104,7 @@ def fetch(
 
 @fleet.command()
 def status(json: options.Json = False) -> int:
-    """List the workers and the queue, as Temporal sees them."""
+    """List the fleet's workers and queued tasks."""
     import asyncio
     from datetime import UTC, datetime
 

@@ -11,20 +11,38 @@ from wakeline.events.errors import UsageError
 
 def fork(
     session: options.SessionRef,
-    at: Annotated[int | None, Option(metavar="SEQ", min=0, help="The last event to keep.")] = None,
+    at: Annotated[
+        int | None,
+        Option(
+            metavar="SEQ",
+            min=0,
+            help="Copy up to the event with this number, as `wakeline replay` shows it.",
+        ),
+    ] = None,
     cwd: Annotated[
         Path | None,
         Option(
-            metavar="DIR", exists=True, file_okay=False, help="Work here, not where the source did."
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="Make the new session work in this folder instead of the original one.",
         ),
     ] = None,
     worktree: Annotated[
-        bool, Option("--worktree", help="Work in a new worktree, with the files as they were then.")
+        bool,
+        Option(
+            "--worktree",
+            help="Work in a new git worktree, with the files as they were at that event.",
+        ),
     ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Make a new session from the start of any log. Only --worktree rolls files back."""
+    """Copy a session, up to any event, into a new session.
+
+    The source can be another agent's history. Files are restored to that point only with
+    --worktree.
+    """
     from wakeline.cli import lookup
     from wakeline.events.store import home
     from wakeline.projections import catalog

@@ -11,12 +11,18 @@ from wakeline.cli import options
 def import_(
     paths: Annotated[
         list[Path] | None,
-        Argument(metavar="PATH...", help="Transcripts or logs, or folders of them."),
+        Argument(
+            metavar="PATH...",
+            help="The transcripts or logs to import, or folders that contain them.",
+        ),
     ] = None,
     everywhere: options.All = False,
     json: options.Json = False,
 ) -> int:
-    """Copy other agents' histories into the store. Running it again adds what is new."""
+    """Copy other agents' histories into wakeline.
+
+    Run it again to add only what is new.
+    """
     from wakeline.cli.views import imports
     from wakeline.events import homes
     from wakeline.events.errors import UsageError

@@ -4,7 +4,7 @@ from wakeline.cli import options, terminal
 
 
 def inbox(root: options.Root = None, json: options.Json = False) -> int:
-    """List the questions that wait for an answer."""
+    """List the approvals and questions that wait for you."""
     from msgspec import to_builtins
 
     from wakeline.cli.databases import root_flag

@@ -9,11 +9,14 @@ from wakeline.cli import options, project, terminal
 
 def init(
     accept: Annotated[
-        bool, Option("--accept", help="Set the test and set-up commands that it proposes.")
+        bool, Option("--accept", help="Save the test and setup commands that wakeline detects.")
     ] = False,
     json: options.Json = False,
 ) -> int:
-    """Write a commented .wakeline/ for this project, and trust it."""
+    """Create this project's settings in .wakeline/.
+
+    The new files have explanatory comments, and are marked as trusted.
+    """
     from wakeline.runtime.config.project import initialize
     from wakeline.runtime.config.proposal import propose
     from wakeline.runtime.config.registries import hosts_for

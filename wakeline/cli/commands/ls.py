@@ -13,7 +13,7 @@ def ls(
     everywhere: options.All = False,
     json: options.Json = False,
 ) -> int:
-    """List sessions, the newest first."""
+    """List sessions, newest first."""
     from wakeline.cli.filters import session_filter
     from wakeline.cli.views import sessions
     from wakeline.events import homes

@@ -4,7 +4,7 @@ from typer import Typer
 
 from wakeline.cli.commands import mcp_list, mcp_login, mcp_serve
 
-mcp = Typer(help="Use MCP servers, or be one.")
+mcp = Typer(help="Manage MCP servers, or run wakeline as one.")
 mcp.command("list")(mcp_list.list_)
 mcp.command("login")(mcp_login.login)
 mcp.command("logout")(mcp_login.logout)

@@ -4,7 +4,10 @@ from wakeline.cli import options, project
 
 
 def list_(trust: options.Trust = False, json: options.Json = False) -> int:
-    """Start the MCP servers, and print the state, tools and prompts of each."""
+    """Start the configured MCP servers and list what they offer.
+
+    This shows each server's state, tools and prompts.
+    """
     import asyncio
 
     from wakeline.cli.views.mcp_servers import show

@@ -6,17 +6,19 @@ from typer import Argument, Option
 
 from wakeline.cli import options, project, terminal
 
-Name = Annotated[str, Argument(metavar="SERVER", help="Its name, as `wakeline mcp list` shows it.")]
+Name = Annotated[
+    str, Argument(metavar="SERVER", help="The server's name, as `wakeline mcp list` shows it.")
+]
 
 
 def login(
     server: Name,
     scope: Annotated[
-        list[str] | None, Option("--scope", help="Also ask for this scope. It can be repeated.")
+        list[str] | None, Option("--scope", help="Also request this OAuth scope. Can be repeated.")
     ] = None,
     trust: options.Trust = False,
 ) -> int:
-    """Sign in to an MCP server in the browser, with OAuth."""
+    """Sign in to an MCP server with OAuth, in the browser."""
     import asyncio
 
     found = project.mcp_servers(trust).named(server)
@@ -28,7 +30,10 @@ def login(
 
 
 def logout(server: Name, trust: options.Trust = False) -> int:
-    """Delete the tokens for an MCP server, and ask their issuer to revoke them."""
+    """Sign out of an MCP server.
+
+    This deletes the saved tokens, and asks their issuer to revoke them.
+    """
     import asyncio
 
     found = project.mcp_servers(trust).named(server)

@@ -13,14 +13,20 @@ from wakeline.events.errors import UsageError
 def serve(
     project: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Offer this folder's project, and not the current one."),
+        Option(
+            metavar="DIR",
+            help="Serve the sessions of the project in this folder instead of the current one.",
+        ),
     ] = None,
     all_projects: Annotated[
-        bool, Option("--all-projects", help="Offer the sessions of every project.")
+        bool, Option("--all-projects", help="Serve the sessions of every project.")
     ] = False,
     root: options.Root = None,
 ) -> int:
-    """Let another agent search, show and blame this project's sessions, over MCP on stdio."""
+    """Let another agent read this project's sessions over MCP.
+
+    The server uses standard input and output, and has tools for search, show and blame.
+    """
     from wakeline.cli import databases
     from wakeline.events.homes import stores
     from wakeline.history import server

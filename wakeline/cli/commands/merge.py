@@ -9,7 +9,10 @@ def merge(
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Bring the work of a worktree session or a run into your checkout, uncommitted."""
+    """Apply the changes in a session's worktree to your checkout.
+
+    Use this after a workflow run or a session with --worktree. The changes are left uncommitted.
+    """
     import asyncio
 
     from wakeline.cli import lookup

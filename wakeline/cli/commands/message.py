@@ -9,12 +9,18 @@ from wakeline.cli import options, terminal
 
 def message(
     session: options.SessionRef,
-    text: Annotated[str, Argument(metavar="TEXT", help="What to say, or - for standard input.")],
+    text: Annotated[
+        str,
+        Argument(metavar="TEXT", help="The text to send. Pass - to read it from standard input."),
+    ],
     stdin: options.Stdin = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Tell a session something. The model reads it at its next step."""
+    """Send a message to a session.
+
+    The model reads the message in its next request.
+    """
     from wakeline.cli import lookup, mailbox
     from wakeline.cli.prompt import read_prompt
     from wakeline.events import vocabulary as v

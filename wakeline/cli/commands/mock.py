@@ -9,21 +9,39 @@ from wakeline.cli import options, terminal
 
 
 def mock(
-    script: Annotated[Path, Argument(metavar="SCRIPT", help="A YAML file of replies.")],
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="A free one if left out.")] = 0,
+    script: Annotated[
+        Path, Argument(metavar="SCRIPT", help="The YAML file that contains the replies.")
+    ],
+    port: Annotated[
+        int,
+        Option(
+            min=0, max=65535, metavar="N", help="Listen on this port. The default is any free port."
+        ),
+    ] = 0,
     check_signatures: Annotated[
         bool,
-        Option("--check-signatures", help="Refuse reasoning that is unsigned or out of place."),
+        Option(
+            "--check-signatures",
+            help="Reject requests whose reasoning blocks are unsigned or misplaced.",
+        ),
     ] = False,
     context_window: Annotated[
-        int | None, Option(min=1, metavar="N", help="Refuse requests of more tokens.")
+        int | None, Option(min=1, metavar="N", help="Reject requests that have more than N tokens.")
     ] = None,
     alternate_roles: Annotated[
-        bool, Option("--alternate-roles", help="Demand that user and assistant take turns.")
+        bool,
+        Option(
+            "--alternate-roles",
+            help="Reject requests in which user and assistant messages do not alternate.",
+        ),
     ] = False,
     json: options.Json = False,
 ) -> int:
-    """Serve a script on loopback, as chat completions, Anthropic Messages and OpenAI Responses."""
+    """Serve scripted replies as a local model API.
+
+    The server listens on loopback, and supports OpenAI Chat Completions, OpenAI Responses and
+    Anthropic Messages.
+    """
     import signal
 
     from wakeline.events.errors import UsageError

@@ -10,12 +10,19 @@ from wakeline.cli import options, project, terminal
 def permissions(
     remove: Annotated[
         str | None,
-        Option(metavar="RULE", help="Remove a saved prefix, such as 'bash(npm test:*)'."),
+        Option(
+            metavar="RULE",
+            help="Remove a command prefix that you allowed for this project, such as 'bash(npm "
+            "test:*)'.",
+        ),
     ] = None,
     trust: options.Trust = False,
     json: options.Json = False,
 ) -> int:
-    """Print what a session may do here without asking, and where that is set."""
+    """Show what the agent may do here without asking.
+
+    Each rule is shown with the place where it is set.
+    """
     from pathlib import Path
 
     from wakeline.cli.views.permissions import show

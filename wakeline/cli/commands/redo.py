@@ -10,7 +10,7 @@ def redo(
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Reverse the last undo."""
+    """Restore the changes that the last undo removed."""
     import asyncio
 
     from wakeline.cli import lookup

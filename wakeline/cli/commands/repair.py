@@ -10,12 +10,15 @@ from wakeline.cli import options
 def repair(
     session: options.SessionRef,
     apply: Annotated[
-        bool, Option("--apply", help="Do it. The original is kept beside the log.")
+        bool, Option("--apply", help="Repair the log. The original file is kept beside it.")
     ] = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Show how a damaged log would be rescued, and what is lost."""
+    """Recover a damaged session log.
+
+    Without --apply, this only shows what would be recovered and what would be lost.
+    """
     from wakeline.cli import lookup
     from wakeline.cli.views import findings
 

@@ -11,10 +11,15 @@ def replay(
     session: options.SessionRef,
     at: Annotated[
         int | None,
-        Option(metavar="SEQ", min=0, help="Show what the model saw at this event instead."),
+        Option(
+            metavar="SEQ",
+            min=0,
+            help="Instead of the transcript, show what the model saw at the event with this "
+            "number.",
+        ),
     ] = None,
     full: Annotated[
-        bool, Option("--full", help="Unfold reasoning, context and long output.")
+        bool, Option("--full", help="Show reasoning, context and long output in full.")
     ] = False,
     root: options.Root = None,
     json: options.Json = False,

@@ -11,11 +11,19 @@ from wakeline.cli import options, terminal
 def rerun(
     session: options.SessionRef,
     live_tools: Annotated[
-        bool, Option("--live-tools", help="Run the real tools, in a clone at the recorded commit.")
+        bool,
+        Option(
+            "--live-tools",
+            help="Run the tools for real, in a clone of the repository at the recorded commit.",
+        ),
     ] = False,
     workspace: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Run them in this folder instead. They will change it."),
+        Option(
+            metavar="DIR",
+            help="With --live-tools, run the tools in this folder instead of a clone. They can "
+            "change its files.",
+        ),
     ] = None,
     role: options.Role = None,
     allow: options.Allow = None,
@@ -24,7 +32,11 @@ def rerun(
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Play a session's recorded replies to today's runtime, and report the first difference."""
+    """Run a recorded session again as a regression test.
+
+    This feeds the recorded model replies to the installed wakeline, and reports the first
+    difference. No model is called.
+    """
     from wakeline.cli import foreground, lookup, questions
     from wakeline.cli.views import differences
     from wakeline.events.errors import UsageError

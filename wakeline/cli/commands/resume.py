@@ -13,14 +13,18 @@ from wakeline.events.storage import refuse_if_mirrored, remote_of
 def resume(
     session: Annotated[
         str | None,
-        Argument(metavar="SESSION", help=f"{options.SESSION_HELP} Left out, you pick one."),
+        options.session_argument(f"{options.SESSION_HELP} Omit it to choose from a list."),
     ] = None,
     prompt: Annotated[str | None, Argument(metavar="PROMPT", help=options.PROMPT_HELP)] = None,
     stdin: options.Stdin = False,
     images: options.Images = None,
     cwd: Annotated[
         Path | None,
-        Option(metavar="DIR", help="Work here from now on, after a folder or the store has moved."),
+        Option(
+            metavar="DIR",
+            help="Work in this folder from now on. Use it after moving the project or wakeline's "
+            "home folder.",
+        ),
     ] = None,
     model: options.Model = None,
     role: options.Role = None,
@@ -39,7 +43,10 @@ def resume(
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
-    """Go on with a session: after a crash, a pause or an error, or with a new prompt."""
+    """Resume a session, optionally with a new prompt.
+
+    This also continues a session that crashed, failed, was cancelled or reached a limit.
+    """
     from wakeline.cli import foreground, lookup
     from wakeline.cli.images import with_images
     from wakeline.cli.prompt import read_prompt, warn_of_unread_input

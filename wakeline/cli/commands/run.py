@@ -28,7 +28,7 @@ def run(
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
-    """Start a session in this folder, and run it to its end."""
+    """Run one task in this folder, print the answer and exit."""
     from wakeline.tools.system.files import workspace_of
     from wakeline.tools.system.sandbox.program import try_early
 

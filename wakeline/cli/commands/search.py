@@ -9,11 +9,20 @@ from wakeline.cli import options
 
 def search(
     text: Annotated[
-        str, Argument(metavar="TEXT", help="Taken as it is, in any case. Put -- before a dash.")
+        str,
+        Argument(
+            metavar="TEXT",
+            help="The literal text to find, ignoring case. If it starts with a dash, put -- "
+            "before it.",
+        ),
     ],
     tools: Annotated[
         list[str] | None,
-        Option("--tool", metavar="NAME", help="Only its calls and results; can be repeated."),
+        Option(
+            "--tool",
+            metavar="NAME",
+            help="Search only this tool's calls and results. Can be repeated.",
+        ),
     ] = None,
     status: options.Statuses = None,
     folder: options.Folder = None,
@@ -24,7 +33,10 @@ def search(
     everywhere: options.All = False,
     json: options.Json = False,
 ) -> int:
-    """Find text in prompts, answers, commands and results, the newest session first."""
+    """Search sessions for text.
+
+    This searches prompts, answers, commands and tool results, newest session first.
+    """
     from wakeline.cli import filters
     from wakeline.cli.views import hits, index_notes
     from wakeline.events.homes import stores

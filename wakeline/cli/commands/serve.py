@@ -10,7 +10,12 @@ from wakeline.cli import options, resume_garbage_collection, terminal
 
 
 def serve(
-    port: Annotated[int, Option(min=0, max=65535, metavar="N", help="0 for any free one.")] = 8765,
+    port: Annotated[
+        int,
+        Option(
+            min=0, max=65535, metavar="N", help="Listen on this port. Pass 0 for any free port."
+        ),
+    ] = 8765,
     model: options.Model = None,
     gate: options.Gate = None,
     allow: options.Allow = None,
@@ -26,7 +31,10 @@ def serve(
     ] = None,
     json: options.Json = False,
 ) -> int:
-    """Host conversations and runs, with a dashboard and an HTTP API on loopback."""
+    """Start the web dashboard and the HTTP API.
+
+    The server listens on loopback, and runs conversations and workflows.
+    """
     import asyncio
     import secrets
     from urllib.parse import quote

@@ -4,7 +4,10 @@ from wakeline.cli import options, terminal
 
 
 def show(session: options.SessionRef, root: options.Root = None, json: options.Json = False) -> int:
-    """Sum one session up: status, cost, tools, files, questions and children."""
+    """Summarize a session: its status, cost, tools and files.
+
+    The summary also lists open questions and child sessions.
+    """
     from wakeline.cli import lookup
     from wakeline.cli.views import sessions
     from wakeline.events.storage import remote_of

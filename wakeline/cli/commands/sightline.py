@@ -6,28 +6,52 @@ from typing import Annotated
 
 from typer import Argument, Option
 
-from wakeline.cli import options, terminal
+from wakeline.cli import completion, options, terminal
 
 
 def sightline(
     folder: Annotated[
         Path | None,
-        Argument(metavar="DIR", exists=True, file_okay=False, help="The session's, or this one."),
+        Argument(
+            metavar="DIR",
+            exists=True,
+            file_okay=False,
+            help="The folder to check. The default is the folder of --session, or else the "
+            "current folder.",
+        ),
     ] = None,
     session: Annotated[
-        str | None, Option("--session", metavar="SESSION", help="Add what it really loaded.")
+        str | None,
+        Option(
+            "--session",
+            metavar="SESSION",
+            autocompletion=completion.sessions,
+            help="Also show the files that this session actually loaded.",
+        ),
     ] = None,
     check: Annotated[
-        bool, Option("--check", help="Exit 1 if they differ in content, or a file is cut short.")
+        bool,
+        Option(
+            "--check",
+            help="Exit with code 1 if the agents get different instructions, or if a file is "
+            "truncated.",
+        ),
     ] = False,
     agents: Annotated[
         list[str] | None,
-        Option(metavar="NAMES", help="Only these of session, codex, claude-code and opencode."),
+        Option(
+            metavar="NAMES",
+            help="Show only these columns, separated by commas: session, codex, claude-code, "
+            "opencode.",
+        ),
     ] = None,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Show which instruction files each agent gets in a folder."""
+    """Show which instruction files each coding agent loads.
+
+    Instruction files are files such as AGENTS.md and CLAUDE.md.
+    """
     from wakeline.cli import lookup
     from wakeline.events.errors import UsageError
     from wakeline.projections import catalog

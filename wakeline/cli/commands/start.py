@@ -9,10 +9,18 @@ from wakeline.cli import options
 
 
 def start(
-    workflow: Annotated[str, Argument(metavar="WORKFLOW", help="feature, fix, or one of yours.")],
+    workflow: Annotated[
+        str,
+        Argument(
+            metavar="WORKFLOW", help="The workflow to run: feature, fix, or one that you defined."
+        ),
+    ],
     request: Annotated[str, Argument(metavar="REQUEST", help=options.PROMPT_HELP)],
     output_schema: Annotated[
-        Path | None, Option(metavar="FILE", help="A JSON Schema for the run's answer.")
+        Path | None,
+        Option(
+            metavar="FILE", help="Require the run's answer to match the JSON Schema in this file."
+        ),
     ] = None,
     stdin: options.Stdin = False,
     model: options.Model = None,
@@ -27,7 +35,11 @@ def start(
     json: options.Json = False,
     events: options.Events = False,
 ) -> int:
-    """Run a workflow, on a branch of its own."""
+    """Run a workflow, such as `fix`, on a new branch.
+
+    A workflow is a fixed series of agent tasks, checks and reviews. One execution of it is called a
+    run.
+    """
     from wakeline.cli import foreground
     from wakeline.cli.prompt import read_prompt
     from wakeline.runtime.api import New

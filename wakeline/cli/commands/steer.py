@@ -8,13 +8,21 @@ from wakeline.cli import options, terminal
 
 
 def steer(
-    run: Annotated[str, Argument(metavar="RUN", help="An id, a unique part of one, or `last`.")],
-    note: Annotated[str, Argument(metavar="NOTE", help="What to say, or - for standard input.")],
+    run: Annotated[
+        str,
+        options.session_argument(
+            "The workflow run's id, a unique part of the id, or `last`.", "RUN"
+        ),
+    ],
+    note: Annotated[
+        str,
+        Argument(metavar="NOTE", help="The text to send. Pass - to read it from standard input."),
+    ],
     stdin: options.Stdin = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Interrupt the task that is at work in a run, with a note."""
+    """Interrupt a workflow's current task with new instructions."""
     import asyncio
 
     from wakeline.cli import lookup, mailbox

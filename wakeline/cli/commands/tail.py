@@ -2,7 +2,7 @@
 
 from typing import Annotated
 
-from typer import Argument, Option
+from typer import Option
 
 from wakeline.cli import options
 
@@ -10,22 +10,32 @@ from wakeline.cli import options
 def tail(
     session: Annotated[
         str | None,
-        Argument(metavar="SESSION", help="With its children. If left out, all sessions."),
+        options.session_argument(
+            "The session to read, with its child sessions. The default is all sessions."
+        ),
     ] = None,
     follow: Annotated[
-        bool, Option("--follow", "-f", help="Go on with new events as they land.")
+        bool, Option("--follow", "-f", help="Keep printing new events as they are logged.")
     ] = False,
     count: Annotated[
-        int, Option("--lines", "-n", min=0, metavar="N", help="How many to start with.")
+        int, Option("--lines", "-n", min=0, metavar="N", help="Start with the last N events.")
     ] = 10,
     types: Annotated[
         list[str] | None,
-        Option("--type", metavar="TYPE", help="Such as tool/result, or tool. Can be repeated."),
+        Option(
+            "--type",
+            metavar="TYPE",
+            help="Print only events of this type (tool/result) or group of types (tool). Can be "
+            "repeated.",
+        ),
     ] = None,
     root: options.Root = None,
-    json: Annotated[bool, Option("--json", help="One event a line, with `session` added.")] = False,
+    json: Annotated[
+        bool,
+        Option("--json", help="Print each event as a line of JSON, with a `session` key added."),
+    ] = False,
 ) -> int:
-    """Print the last events, and with -f the new ones."""
+    """Print the latest events, or follow new ones with -f."""
     from wakeline.cli import databases, lookup
     from wakeline.cli.views import events
     from wakeline.events.store import Store

@@ -8,10 +8,16 @@ from wakeline.cli import options, project, terminal
 
 
 def trust(
-    dry_run: Annotated[bool, Option("--dry-run", help="Only show what it would accept.")] = False,
+    dry_run: Annotated[
+        bool, Option("--dry-run", help="Show what would be trusted, without trusting it.")
+    ] = False,
     json: options.Json = False,
 ) -> int:
-    """Accept this project's config, MCP servers, hooks and rules as they are. Read them first."""
+    """Allow wakeline to use this project's settings.
+
+    This trusts the current content of the project's config, MCP servers, hooks and rules. They can
+    run commands, so read them first.
+    """
     from wakeline.cli.views.trust import report
     from wakeline.runtime.config.project import pin
 

@@ -10,14 +10,23 @@ from wakeline.cli import options
 def undo(
     session: options.SessionRef = "here",
     to: Annotated[
-        int | None, Option(metavar="SEQ", min=0, help="Take back all that came after this event.")
+        int | None,
+        Option(
+            metavar="SEQ",
+            min=0,
+            help="Undo all changes after the event with this number, as `wakeline replay` shows "
+            "it.",
+        ),
     ] = None,
     force: options.Force = False,
     dry_run: options.DryRun = False,
     root: options.Root = None,
     json: options.Json = False,
 ) -> int:
-    """Take back the file changes of the last turn. Your own edits since then are kept."""
+    """Undo the file changes that the agent made in its last turn.
+
+    A turn is the agent's work on one prompt. Edits that you made since then are kept.
+    """
     import asyncio
 
     from wakeline.cli import lookup

@@ -11,7 +11,7 @@ from wakeline.events.errors import UsageError
 def usage(
     by: Annotated[
         Literal["day", "model", "project", "session"],
-        Option(metavar="WHAT", help="A row for each day, model, project or session."),
+        Option(metavar="WHAT", help="Group the totals by day, model, project or session."),
     ] = "day",
     folder: options.Folder = None,
     since: options.Since = None,
@@ -20,12 +20,12 @@ def usage(
     everywhere: options.All = False,
     form: Annotated[
         Literal["table", "json", "csv"] | None,
-        Option("--format", metavar="FORMAT", help="table, json or csv."),
+        Option("--format", metavar="FORMAT", help="Print the report as table, json or csv."),
     ] = None,
     json: options.Json = False,
-    csv: Annotated[bool, Option("--csv", help="Print CSV.")] = False,
+    csv: Annotated[bool, Option("--csv", help="Print the report as CSV.")] = False,
 ) -> int:
-    """Add up tokens, and what they cost at list prices."""
+    """Report token usage and its cost at list prices."""
     from wakeline.cli import filters
     from wakeline.cli.views import index_notes
     from wakeline.cli.views import usage as spending

@@ -1,0 +1,41 @@
+import subprocess
+
+import pytest
+
+from wakeline.cli import app
+
+
+def test_the_help_lists_the_commands_in_order_and_each_on_one_line(harness):
+    harness.env["COLUMNS"] = "80"
+    shown = harness.cli("--help").stdout
+    examples, _, commands = shown.partition("Start here")
+    assert "wakeline demo" in examples and "docs/tutorial.md" in examples
+    # A wrapped summary would add a row that starts with a word of the summary.
+    rows = [line.split()[1] for line in commands.splitlines() if line.startswith("│")]
+    assert rows == " ".join(app.GROUPS.values()).split()
+
+
+@pytest.mark.slow
+def test_bash_completes_commands_flags_choices_and_sessions(harness):
+    session = harness.cli("run", "Go.", "-m", harness.script(["Done."]), "--json").json["id"]
+    expected = {
+        "re": "resume redo replay rerun repair",
+        "mcp logi": "login",
+        "--work": "--worktree",
+        "-m a/b --gate a": "ask auto",
+        "show ''": f"here last {session}",
+        # With no offer bash completes paths. The URL is not opened, or it would be refused.
+        "show --root mysql://127.0.0.1/x ./": "",
+    }
+    script = ["wakeline --install-completion >/dev/null", "source ~/.bashrc"]
+    for line in expected:
+        script += [
+            f"COMP_WORDS=(wakeline {line}); COMP_CWORD=$((${{#COMP_WORDS[@]}} - 1))",
+            '_wakeline_completion wakeline; echo "${COMPREPLY[*]}"',
+        ]
+    script.append("complete -p wakeline")
+    done = subprocess.run(
+        ["bash", "-c", "\n".join(script)], env=harness.env, capture_output=True, text=True
+    )
+    registered = "complete -o default -F _wakeline_completion wakeline"
+    assert (done.stdout.splitlines(), done.stderr) == ([*expected.values(), registered], "")
