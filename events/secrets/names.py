@@ -97,6 +97,8 @@ def _of_ending(parts: list[str], is_upper: bool) -> Secrecy | None:
     before, last = ["", *parts][-2:]
     if last in ("pass", "pw", "pwd") and before in _NOT_A_PASSWORD:
         return Secrecy.NONE
+    if (before, last) == ("on", "pass") and parts[-3:-2] not in (["log"], ["sign"]):
+        return Secrecy.NONE  # It names what follows a check, as in a workflow.
     if (before, last) == ("old", "pwd"):  # The shell keeps the last folder there.
         return Secrecy.NONE
     if _CERTAIN.fullmatch(last) or _CERTAIN_PAIR.search(before + last):

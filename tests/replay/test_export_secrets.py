@@ -85,6 +85,8 @@ PASS: test_login2 (0.01s)
 --- PASS: TestLogin2 (0.00s)
 PASS=12 FAIL=0
 bypass=enabled2 compass: north
+{"on_pass": "review", "on_fail": "fix"}
+  on_pass: implement
 The password: it must be long.
 e.metaKey:e.ctrlKey)&&t.flowKey=!1,n.password=null;let a
 http://localhost:8080?to=me@example.test
