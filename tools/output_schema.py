@@ -1,24 +1,22 @@
 """Holds a task's output to a JSON Schema. Nothing is ever fetched for one."""
 
+import json
 import re
-import time
+import subprocess
+import sys
 from collections.abc import Iterator
 from contextlib import suppress
-from typing import TYPE_CHECKING, Any, cast
+from typing import Any
 
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
 from wakeline.events.vocabulary import TaskFinished
 
-if TYPE_CHECKING:
-    from jsonschema.protocols import Validator
-
-_MAX_ERRORS = 10
-_SECONDS = 2.0  # for one value; a pattern can backtrack, and $refs multiply, without end
+_SECONDS = 2.0  # of CPU time, for one value
 
 
 def check_schema(schema: Any) -> None:
-    from jsonschema import SchemaError
+    from jsonschema import Draft202012Validator, SchemaError, validators
     from referencing import Registry
     from referencing.exceptions import Unresolvable
     from referencing.jsonschema import DRAFT202012
@@ -26,7 +24,7 @@ def check_schema(schema: Any) -> None:
     try:
         if not isinstance(schema, dict) or not isinstance(schema.get("$schema", ""), str):
             raise SchemaError("it must be an object")
-        _draft(schema).check_schema(schema)
+        validators.validator_for(schema, Draft202012Validator).check_schema(schema)
         root = DRAFT202012.create_resource(schema)
         pending = [(root, Registry[Any]().resolver_with_root(root))]
         for resource, resolver in pending:
@@ -48,7 +46,8 @@ def judge(given: Any, schema: Any) -> TaskFinished:
     readings = list(_readings(given))
     if schema is None:
         return TaskFinished(readings[0])
-    judged = [TaskFinished(value, _errors(value, schema)) for value in readings]
+    pairs = zip(readings, _errors(readings, schema), strict=True)
+    judged = [TaskFinished(value, tuple(errors)) for value, errors in pairs]
     structured = (one for one in judged if not isinstance(one.output, str))
     return next((one for one in judged if not one.errors), next(structured, judged[0]))
 
@@ -68,42 +67,17 @@ def _readings(given: Any) -> Iterator[Any]:
     yield given
 
 
-def _errors(value: Any, schema: Any) -> tuple[str, ...]:
+def _errors(values: list[Any], schema: Any) -> list[list[str]]:
+    """Return the errors of each value."""
     try:
-        found = [f"{e.json_path}: {e.message[:300]}" for e in _validator(schema).iter_errors(value)]
-    except Exception as error:  # such as a $ref to itself
-        return (f"the schema cannot be applied ({type(error).__name__})",)
-    return tuple(sorted(found)[:_MAX_ERRORS])
-
-
-def _draft(schema: Any) -> "type[Validator]":
-    from jsonschema import Draft202012Validator, validators
-
-    return validators.validator_for(schema, Draft202012Validator)
-
-
-def _validator(schema: Any) -> "Validator":
-    """It raises TimeoutError when its time is up."""
-    import regex
-    from jsonschema import ValidationError, validators
-    from referencing import Registry
-
-    draft, deadline = _draft(schema), time.monotonic() + _SECONDS
-
-    def left() -> float:
-        if (seconds := deadline - time.monotonic()) <= 0:
-            raise TimeoutError
-        return seconds
-
-    def pattern(_: Any, wanted: str, value: Any, __: Any) -> Iterator[ValidationError]:
-        if isinstance(value, str) and not regex.search(wanted, value, timeout=left()):
-            yield ValidationError(f"{value!r} does not match {wanted!r}")
-
-    def ref(*arguments: Any) -> Any:
-        left()
-        return draft.VALIDATORS["$ref"](*arguments)
-
-    timed = validators.extend(draft, {"pattern": pattern, "$ref": ref})  # type: ignore[no-untyped-call]
-    # With `$schema`, a $ref to the root would go back to the plain draft.
-    rules = {key: item for key, item in schema.items() if key != "$schema"}
-    return cast("Validator", timed(rules, registry=Registry()))
+        done = subprocess.run(
+            [sys.executable, "-P", "-m", f"{__package__}.schema_check"],
+            input=json.dumps([schema, values, _SECONDS]).encode(),
+            capture_output=True,
+            check=True,
+            start_new_session=True,  # Ctrl-C is for the host.
+        )
+    except (OSError, subprocess.CalledProcessError, RecursionError) as error:
+        return [[f"the schema cannot be applied ({type(error).__name__})"]] * len(values)
+    errors: list[list[str]] = json.loads(done.stdout)
+    return errors
