@@ -6,13 +6,15 @@ import pytest
 
 from benchmarks.fuzzing.textcalls import scanned
 from support.wire import RawServer, data, delta
-from wakeline.cli.chat.markdown import MarkdownStream
+from wakeline.cli.chat.markdown import MarkdownStream, rendered
+from wakeline.cli.views.questions import plan_rows
 from wakeline.events import frames, jsontext, secrets
 from wakeline.events.errors import UsageError
 from wakeline.events.formats import opencode
 from wakeline.events.reader import Reader
 from wakeline.events.vocabulary import Route
 from wakeline.replay.diff import steady
+from wakeline.replay.export import prose
 from wakeline.runtime.models.anthropic import Messages
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import ModelError
@@ -76,8 +78,13 @@ def test_a_schema_that_its_library_trips_over(schema):
 def test_a_schema_cannot_take_for_ever(monkeypatch):
     monkeypatch.setattr(output_schema, "_SECONDS", 0.1)
     defs = {f"a{n}": {"allOf": [{"$ref": f"#/$defs/a{n + 1}"}] * 2} for n in range(40)}
-    for schema in ({"pattern": "^(a|aa)+$"}, {"$defs": defs | {"a40": {}}, "$ref": "#/$defs/a0"}):
-        assert "TimeoutError" in output_schema.judge("a" * 99 + "!", schema).errors[0]
+    slow, word = "^(a|aa)+$", "a" * 99 + "!"
+    for schema in (
+        {"propertyNames": {"pattern": slow}},
+        {"additionalProperties": False, "patternProperties": {slow: {}}},
+        {"$defs": defs | {"a40": {}}, "$ref": "#/$defs/a0"},
+    ):
+        assert "took over 0.1 s" in output_schema.judge({word: 1}, schema).errors[0]
 
 
 def block(type, **keys):
@@ -134,6 +141,24 @@ def test_a_long_block_is_not_parsed_again_for_each_line(capsys):
         stream.write(line)
     stream.finish()
     assert capsys.readouterr().out.count("line") == 8000
+
+
+def test_a_block_that_is_too_long_to_render_is_printed_plain_and_the_rest_is_rendered(capsys):
+    stream = MarkdownStream()
+    stream.write("**Before**\n\n" + "- *item*\n" * 12_000 + "\n**After**")
+    stream.finish()
+    assert capsys.readouterr().out == "\nBefore\n\n" + "- *item*\n" * 12_000 + "\nAfter\n"
+
+
+@pytest.mark.parametrize(
+    "start", ["[" * 99_000, "![" * 49_000, "[" * 15 + "a*" * 9000, ">" * 120], ids=brief
+)
+def test_markdown_that_is_too_slow_or_too_deep_is_shown_whole_as_text(start):
+    text = f"{start} *end* @a.md"
+    assert prose.as_html(text).startswith("<pre>") and "*end*" in prose.as_html(text)
+    assert not prose.is_harmless(text)
+    assert rendered(text, 80) == ("", text) and plan_rows(text, 0) == [[(text, None)]]
+    assert claude_markdown.parse(f"{text} `x @b.md`").imports == ["a.md"]
 
 
 def test_a_glob_over_a_loop_of_links_comes_to_an_end(tmp_path):

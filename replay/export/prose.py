@@ -5,22 +5,22 @@ from collections.abc import Iterator, Sequence
 from functools import cache
 from typing import Any
 
-from markdown_it import MarkdownIt
 from markdown_it.token import Token
 from markupsafe import Markup
+
+from wakeline.events.markdown import Parser
 
 _WEB = re.compile(r"(?i)https?://|mailto:")
 # Most remarks between calls are one line with no character that Markdown or HTML acts on.
 _SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 .,:;'?!()/-]*(?<! )")
-_LONGEST = 100_000  # characters; beyond this it is data, and parsing it is slow
 
 
-class _Restricted(MarkdownIt):
+class _Restricted(Parser):
     def validateLink(self, url: str) -> bool:
         return bool(_WEB.match(url))
 
 
-class _Permissive(MarkdownIt):
+class _Permissive(Parser):
     """Accepts every link, in order to find everything that another renderer might act on."""
 
     def validateLink(self, url: str) -> bool:
@@ -28,11 +28,10 @@ class _Permissive(MarkdownIt):
 
 
 def as_html(text: str) -> Markup:
-    if len(text) > _LONGEST:
-        return Markup("<pre>{}</pre>").format(text)
     if _SENTENCE.fullmatch(text):
         return Markup(f"<p>{text}</p>\n")
-    tokens = _restricted().parse(text)
+    if (tokens := _restricted().tokens(text)) is None:
+        return Markup("<pre>{}</pre>").format(text)
     for token in _all(tokens):
         if token.type == "link_open":
             token.attrs |= {"rel": "noopener noreferrer", "target": "_blank"}
@@ -44,16 +43,15 @@ def as_html(text: str) -> Markup:
 
 def is_harmless(text: str) -> bool:
     """Return whether the text is safe to put into a Markdown file unchanged."""
-    if len(text) > _LONGEST:
-        return False
     found: dict[str, Any] = {}
-    tokens = list(_all(_permissive().parse(text, found)))
+    if (tokens := _permissive().tokens(text, found)) is None:
+        return False
     # A link's definition would hold for the whole file, and what is nested deeper is not parsed.
     return not found.get("references") and not any(
         token.type in ("html_block", "html_inline", "image")
         or (token.type == "link_open" and not _WEB.match(str(token.attrs["href"])))
         or token.level > 15
-        for token in tokens
+        for token in _all(tokens)
     )
 
 
@@ -64,10 +62,10 @@ def _all(tokens: Sequence[Token]) -> Iterator[Token]:
 
 
 @cache
-def _restricted() -> MarkdownIt:
-    return _Restricted("js-default", {"breaks": True}).disable(["image", "reference"])
+def _restricted() -> Parser:
+    return _Restricted("js-default", {"breaks": True}, disable=["image", "reference"])
 
 
 @cache
-def _permissive() -> MarkdownIt:
-    return _Permissive("commonmark").enable("table")
+def _permissive() -> Parser:
+    return _Permissive("commonmark", enable=["table"])

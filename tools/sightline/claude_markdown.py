@@ -6,13 +6,14 @@ from collections.abc import Iterator
 from pathlib import PurePath, PurePosixPath
 from typing import NamedTuple
 
-from markdown_it import MarkdownIt
-
 from wakeline.events import jsontext
+from wakeline.events.markdown import Parser
 
 _FRONT_MATTER = re.compile(r"(?s)---[ \t]*\r?\n(.*?)^---[ \t]*(?:\r?\n|\Z)", re.MULTILINE)
 _IMPORT = re.compile(r"(?:^|\s)@(?=[A-Za-z0-9._~/-])((?:[^\s\\]|\\ )+)")
 _COMMENT = re.compile(r"(?s)<!--.*?-->|(<!--.*)")  # one that is never closed stays
+# This is a rough reading of fences and spans, for a text that is past the parser's limits.
+_CODE = re.compile(r"(?s)```.*?(?:```|\Z)|`[^`\n]*`")
 MAX_HOPS = 4
 # This list was found by trial. Files with no extension are imported too, but not .mdx, .mdc or
 # .jsonl.
@@ -34,7 +35,10 @@ def parse(text: str) -> Document:
     text = jsontext.well_formed(text.removeprefix("\ufeff"))
     front = _FRONT_MATTER.match(text)
     prose, says_something = [], False
-    for token in MarkdownIt("commonmark").parse(text[front.end() :] if front else text):
+    body = text[front.end() :] if front else text
+    if (tokens := Parser("commonmark").tokens(body)) is None:
+        prose, says_something = [_CODE.sub("", _COMMENT.sub(r"\1", body))], bool(body.strip())
+    for token in tokens or ():
         if token.type == "html_block" and token.content.lstrip().startswith("<!--"):
             prose.append(_COMMENT.sub(r"\1", token.content))
             says_something |= bool(prose[-1].strip())

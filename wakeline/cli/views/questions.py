@@ -2,25 +2,27 @@
 
 from collections.abc import Iterator
 
-from markdown_it import MarkdownIt
 from rich.console import Console
 from rich.text import Text
 
 from wakeline.cli import terminal
 from wakeline.cli.views.markdown import FoldingMarkdown
 from wakeline.events import jsontext
+from wakeline.events.markdown import Parser
 from wakeline.runtime.calls.answers import spelt_out
 from wakeline.tools.builtin.asking import Item
 
 # Nobody should approve text unseen, and Markdown would hide HTML and link definitions.
-_PARSER = MarkdownIt("js-default").disable(["image", "reference"])
+_PARSER = Parser("js-default", disable=["image", "reference"])
 
 Span = tuple[str, terminal.Style | None]
 
 
 def plan_rows(plan: str, indent: int) -> list[list[Span]]:
     """Render Markdown as rows of styled spans."""
-    tokens = _PARSER.parse(terminal.safe(jsontext.well_formed(plan)))
+    plan = terminal.safe(jsontext.well_formed(plan))
+    if (tokens := _PARSER.tokens(plan)) is None:
+        return [[(row, None)] for row in plan.split("\n")]
     for token in tokens:
         token.tag = "h2" if token.tag == "h1" else token.tag  # Rich would centre the title.
     markdown, console = (
