@@ -205,6 +205,8 @@ def test_output_files(harness):
     for target, cause in [(log, "log"), ("link", "log"), (".", "regular"), ("no/x", "no folder")]:
         assert cause in harness.cli("export", "top", "-o", target, expect=2).stderr
     assert log.read_bytes() == before
+    harness.cli("export", "top", "-o", "session.jsonl")
+    harness.cli("export", "top", "-o", log.with_name("session.v9.jsonl"), expect=2)
 
 
 def test_damage_is_shown_and_fails_the_command(harness):

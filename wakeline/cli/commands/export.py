@@ -164,7 +164,7 @@ def _in_batches(pieces: Iterable[str]) -> Iterator[str]:
 
 def _writable(output: Path) -> Path:
     from wakeline.events.reader import header_of
-    from wakeline.events.store import is_database, version_in
+    from wakeline.events.store import is_database, log_in, version_in
 
     target = Path(os.path.realpath(output.expanduser()))
     if not target.parent.is_dir():
@@ -172,7 +172,9 @@ def _writable(output: Path) -> Path:
     if target.exists() and not target.is_file():
         raise UsageError(f"-o {output} is not a regular file; leave -o out to write to stdout")
     database = Path(re.sub(r"-(wal|shm|journal)$", "", str(target)))
-    if version_in(target.name) is not None or header_of(target) or is_database(database):
+    # Of the logs in one folder, only the one with the newest format is read.
+    hides_log = version_in(target.name) is not None and log_in(target.parent)
+    if hides_log or header_of(target) or is_database(database):
         raise UsageError(f"-o {output} would replace a session's log; choose another name")
     return target
 
