@@ -202,7 +202,8 @@ class SessionLog:
     def assert_status(self, status: str) -> None:
         __tracebackhide__ = True
         if self.status != status:
-            self._fail(f"the status {status}", f"{self.status} ({self.summary.detail})", None)
+            detail = f" ({self.summary.detail})" if self.summary.detail else ""
+            self._fail(f"the status {status}", self.status + detail, None)
 
     def assert_children(self, *names: str) -> None:
         """Assert that the children have exactly these names, in any order."""
