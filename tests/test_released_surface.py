@@ -1,10 +1,14 @@
-"""Everything that 0.1.0 offered its users is still there. Additions are fine."""
+"""Everything that a release offered its users is still there. Additions are fine.
+
+Run this file as a script to print today's surface, for the fixtures of a new release.
+"""
 
 import json
 from pathlib import Path
 
 import pytest
 import typer
+from _pytest.fixtures import getfixturemarker
 from msgspec import inspect
 
 import wakeline
@@ -16,8 +20,9 @@ from wakeline.runtime.config.schema import Config
 from wakeline.runtime.config.workflows import Workflow
 from wakeline.server import dashboard
 from wakeline.server.api import Api
+from wakeline.testing import plugin
 
-RELEASED = json.loads((Path(__file__).parents[1] / "fixtures/0.1.0/surface.json").read_text())
+RELEASES = sorted(Path(__file__).parents[1].glob("fixtures/*/surface.json"))
 
 
 def parameters_of(command, parent=None):
@@ -41,11 +46,13 @@ def parameters_of(command, parent=None):
     return found
 
 
-def commands():
-    root = typer.main.get_command(build())
-    context = typer.Context(root, **root.context_settings)
-    found = {name: parameters_of(command, context) for name, command in root.commands.items()}
-    return {"wakeline": parameters_of(root)} | found
+def commands(group, parent=None, prefix=""):
+    context = typer.Context(group, parent, **group.context_settings)
+    found = {} if parent else {"wakeline": parameters_of(group)}
+    for name, command in getattr(group, "commands", {}).items():
+        found[prefix + name] = parameters_of(command, context)
+        found |= commands(command, context, f"{prefix}{name} ")
+    return found
 
 
 def routes():
@@ -78,31 +85,33 @@ def config_keys():
     return {name: list(keys_of(inspect.type_info(shape))) for name, shape in shapes.items()}
 
 
-def lost(released, present):
-    return [fact for fact in released if fact not in present]
+def surface():
+    return {
+        "commands": commands(typer.main.get_command(build())),
+        "routes": routes(),
+        "keys": config_keys(),
+        "fixtures": [name for name, value in vars(plugin).items() if getfixturemarker(value)],
+        "__all__": {
+            package.__name__: [name for name in package.__all__ if hasattr(package, name)]
+            for package in (wakeline, testing)
+        },
+    }
 
 
-@pytest.mark.parametrize("name", RELEASED["commands"])
-def test_a_command_keeps_its_arguments_and_flags(name):
-    assert lost(RELEASED["commands"][name], commands()[name]) == []
+def facts(tree, *path):
+    if isinstance(tree, list):
+        return {(*path, fact) for fact in tree}
+    return {path}.union(*(facts(branch, *path, name) for name, branch in tree.items()))
 
 
-def test_the_server_keeps_its_routes():
-    assert lost(RELEASED["routes"], routes()) == []
+@pytest.mark.parametrize("path", RELEASES, ids=lambda path: path.parent.name)
+def test_its_commands_routes_keys_fixtures_and_names_are_still_offered(path):
+    assert facts(json.loads(path.read_text())) - facts(surface()) == set()
 
 
-@pytest.mark.parametrize("name", RELEASED["keys"])
-def test_the_configuration_keeps_its_keys(name):
-    assert lost(RELEASED["keys"][name], config_keys()[name]) == []
+def test_this_version_has_its_fixtures():
+    assert wakeline.__version__ in [path.parent.name for path in RELEASES]
 
 
-def test_the_plugin_keeps_its_fixtures(pytester):
-    listed = pytester.runpytest("--fixtures").stdout.lines
-    offered = [line.split()[0] for line in listed if " -- " in line]
-    assert lost(RELEASED["fixtures"], offered) == []
-
-
-@pytest.mark.parametrize("package", [wakeline, testing], ids=lambda package: package.__name__)
-def test_a_package_keeps_its_names(package):
-    offered = [name for name in package.__all__ if hasattr(package, name)]
-    assert lost(RELEASED["__all__"][package.__name__], offered) == []
+if __name__ == "__main__":
+    print(json.dumps(surface(), indent=1))
