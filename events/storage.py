@@ -101,6 +101,6 @@ def refuse_if_mirrored(log: Path) -> None:
 def only_the_fleet_writes(log: Path) -> Conflict:
     return Conflict(
         f"{log.parent.name} is kept in a fleet's database, so it cannot be changed or resumed "
-        "here; with the database's URL as --root, `wakeline resume` makes a worker go on with "
-        "it, and `wakeline fork` copies it to this machine"
+        "here; with the database's URL as --root, `wakeline resume` makes a fleet worker "
+        "continue it, and `wakeline fork` copies it to this machine"
     )

@@ -162,7 +162,7 @@ class Store:
             )
         some = ", ".join(sorted(map(name_of, matches))[:3])
         raise UsageError(
-            f"{reference!r} fits {len(matches)} sessions, such as {some}; give more of the id"
+            f"{reference!r} matches {len(matches)} sessions, such as {some}; give more of the id"
         )
 
     def _last(self) -> Path:

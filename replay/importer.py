@@ -58,7 +58,7 @@ def _copy(source: Path, store: Store) -> Copied:
     reader = Reader(source)
     size, last_prompt = _extent(reader)
     if reader.header is None or not 0 < len(reader.header.id) <= _LONGEST_ID:
-        raise WakelineError("it is no transcript or log that wakeline can read")
+        raise WakelineError("it is not a transcript or log that wakeline can read")
     if source.resolve().is_relative_to(store.root):
         return Copied(source=str(source), outcome="unchanged", id=reader.header.id)
     stamp = v.Imported(reader.header.id, str(source), reader.format or "", size, _READER)

@@ -187,7 +187,7 @@ def describe(event: v.Event) -> str:
         case v.Worktree():
             return f"worktree on the branch {data.branch}"
         case v.SummaryRequested():
-            return f"{data.route} is asked to sum up {count(len(data.seqs), 'message')}"
+            return f"{data.route} is asked to summarize {count(len(data.seqs), 'message')}"
         case v.SummaryFailed():
             wait = (
                 "" if data.retry_in_ms is None else f" (retry in {data.retry_in_ms / 1000:.1f} s)"

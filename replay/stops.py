@@ -47,7 +47,7 @@ _CAP = Field("role_budget_usd", "--role-budget", "USD", "The role's cap, $")
 _STEPS = Field("max_steps", "--max-steps", "N", "Step limit")
 
 _UNAVAILABLE = "The provider is in trouble. Try again later, or choose another model."
-_CUT_OFF = "Try again to let the model go on, or choose one that can write more."
+_CUT_OFF = "Try again to let the model continue, or choose one that can write more."
 _MODEL_ERRORS = {
     "AUTH": "The provider refused the key. Start wakeline again with a valid one in its "
     "environment, or choose another model.",
@@ -78,7 +78,7 @@ def stop_of(tree: Tree, seen: Overview | None = None) -> Stop | None:
     if summary.format != "dsh-v4":
         return Stop(stop.cause, action=None)
     if origin and origin.kind == TASK and stop.action == "resume":
-        advice = "This is a task, so its run decides how it goes on."
+        advice = "This is a task of a workflow run, which decides how it continues."
         return Stop(stop.cause, advice, "Open its run", session=origin.parent)
     return stop._replace(session=stop.session or summary.id)
 
@@ -108,10 +108,14 @@ def _explain(tree: Tree, seen: Overview) -> Stop:
         case "queued":
             return Stop("it has no prompt yet", "", "Send", (_PROMPT,))
         case "cancelled":
-            return Stop("it was stopped before it finished", "It goes on from where it stopped.")
+            return Stop(
+                "it was stopped before it finished", "The session continues from where it stopped."
+            )
         case "crashed":
             who = "its host" if seen.progress.is_unfinished or cause else "a child's host"
-            advice = "It goes on from its log. A call that may have run is not run again."
+            advice = (
+                "The session continues from its log. A call that may have run is not run again."
+            )
             return Stop(cause or f"{who} ended in the middle of a turn", advice)
         case "paused" if end and end.kind == "paused" and not seen.progress.in_turn:
             return _limit(tree, seen, cause)
@@ -154,7 +158,9 @@ def _limit(tree: Tree, seen: Overview, cause: str) -> Stop:
     if not _is_spent(tree):
         return Stop(cause, "The budget has been raised since.")
     return Stop(
-        cause, "Raise the budget to go on.", fields=(replace(_BUDGET, value=_more(_spent(tree))),)
+        cause,
+        "Raise the budget to continue.",
+        fields=(replace(_BUDGET, value=_more(_spent(tree))),),
     )
 
 
@@ -175,7 +181,7 @@ def _failure(tree: Tree, seen: Overview, cause: str) -> Stop:
         advice = _about_the_model(_overview(tasks[0].path).progress.last_end)
         return Stop(cause, advice or "A resume tries the task again.", "Try again", (_MODEL,))
     if code in ("HOOK", "COMMAND_FAILED") or end.kind == v.BLOCKED:
-        return Stop(cause, "It goes on with a new message.", "Send", (_PROMPT,))
+        return Stop(cause, "Send a new message to continue.", "Send", (_PROMPT,))
     advice = _about_the_model(end) or "Try again, with another model if you like."
     return Stop(cause, advice, "Try again", (_MODEL,))
 

@@ -179,7 +179,10 @@ async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opene
     """Recover from a crash, if there was one. Returns None if there is nothing to do."""
     state, progress = session.state, session.state.progress
     if has_prompt and state.run.started:
-        raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
+        raise UsageError(
+            "a workflow run takes no prompt; use `wakeline steer` to send a note to its current "
+            "task"
+        )
     if options.plan:
         plan_mode.check_possible(start.for_resume(session, options))
     recovery.repair_descendants(session)

@@ -48,7 +48,7 @@ def aliases(shape):
         (aliases("[%s]"), "over 100,000 values"),
         (aliases("{<<: [%s]}"), "over 100,000 values"),
         (f"[&a {'x' * 50_000}{', *a' * 1000}]", "over 100,000 values"),
-        ("&a [*a]", "inside what it stands for"),
+        ("&a [*a]", "inside the value that it refers to"),
         ("[" * 200 + "]" * 200, "nested over 100 deep"),
         (f"[&a {'[' * 60}{']' * 60}, {'[' * 60}*a{']' * 60}]", "nested over 100 deep"),
         ("0x" + "f" * 5000, "over 100 digits"),

@@ -214,8 +214,8 @@ class Database:
         """Leave mail for whoever holds the tree next, make the tree due, and return a receipt."""
         if mail.answer and mail.answer.for_project:
             raise UsageError(
-                "a worker's own config says what a project may always do, so that cannot be "
-                "allowed from here; allow the call once, or for the rest of the session"
+                "only a fleet worker's own config can allow a command for a whole project; allow "
+                "the call once, or for the rest of the session"
             )
         receipt = os.urandom(12).hex()
         place = {"root": self.root_of(log), "session": log.parent.name}

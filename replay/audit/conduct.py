@@ -135,7 +135,9 @@ class Conduct:
         for kind, value in secrets.find(event.line.decode(errors="replace")):
             if value not in self._secrets:
                 self._secrets.add(value)
-                self._add("warning", "secret", f"{event.type} is the first to hold {kind}", event)
+                self._add(
+                    "warning", "secret", f"{event.type} is the first to contain {kind}", event
+                )
 
     def _count_repeats(self, data: v.ToolCall, event: v.Event) -> None:
         call = (data.name, jsontext.as_object(data.arguments) or data.arguments)

@@ -29,7 +29,7 @@ class Integrity:
         if is_foreign(self._reader.format):
             self._findings.add("warning", damage.code, damage.message, damage.offset)
         elif damage.code == "torn-tail":
-            message = f"{damage.message}, as by a crash; `resume` or `repair` mends that"
+            message = f"{damage.message}, as by a crash; `resume` or `repair` fixes that"
             self._findings.add("warning", damage.code, message, damage.offset)
         elif damage.code not in _FOUND_BY_THE_RULES:
             where = f"{self._reader.path}: " if self._reader.header is None else ""
@@ -89,7 +89,7 @@ class Integrity:
     def _check_expected(self) -> None:
         met_at = self._expect_met_at
         if met_at is None:
-            message = "the expected hash fits no part of this log"
+            message = "the expected hash matches no part of this log"
             self._findings.add("error", "unexpected-head", message)
         elif self._seal is None or met_at != self._seal.seq:
             message = f"the expected hash covers the events before seq {met_at}; it has grown since"

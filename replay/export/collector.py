@@ -139,7 +139,7 @@ def _headers(env: Mapping[str, str]) -> dict[str, str]:
     headers = otlp.pairs_in(env, variable := _variable(env, "HEADERS"))
     for name, value in headers.items():
         if not (re.fullmatch(r"[\w.-]+", name, re.ASCII) and re.fullmatch("[ -~]*", value)):
-            raise UsageError(f"{variable} has a character that a header cannot hold")
+            raise UsageError(f"{variable} has a character that is not allowed in an HTTP header")
     return {name.lower(): value for name, value in headers.items()}
 
 

@@ -95,7 +95,7 @@ def load(path: Path) -> Recording | RunRecording:
         children = state.family.children.values()
         return RunRecording(reader.header, [one.id for one in children if one.kind == TASK])
     if reader.header is None or not (steps or state.family.origin):
-        raise WakelineError(f"cannot rerun {path}: it has no reply of a model")
+        raise WakelineError(f"cannot rerun {path}: it has no model reply")
     terms, worktree = state.terms.latest, state.terms.worktree
     workspace = Path((terms and terms.workspace) or reader.header.cwd or "/")
     origin = state.family.origin

@@ -36,7 +36,9 @@ def clone(recorded: Recording, target: Path) -> None:
     if checkout is None:
         raise UsageError(f"the session recorded no commit to start from; {remedy}")
     if checkout.dirty:
-        raise UsageError(f"the session began on a dirty tree, which no commit has; {remedy}")
+        raise UsageError(
+            f"the session began with uncommitted changes, which a clone would lack; {remedy}"
+        )
     try:
         git.clone(recorded.repository, target, checkout.commit, checkout.branch)
         submodules.check_out(target, recorded.repository, shares_objects=False)

@@ -33,7 +33,7 @@ class Handler(Section, frozen=True, kw_only=True, omit_defaults=True):
 
     def __post_init__(self) -> None:
         if any("\0" in word for word in (self.command, *(self.args or ()))):
-            raise ValueError("a command cannot hold a NUL character")
+            raise ValueError("a command cannot contain a NUL character")
 
 
 class HookGroup(Section, frozen=True, kw_only=True, omit_defaults=True):
@@ -75,5 +75,5 @@ def parse_matcher(matcher: str) -> frozenset[str] | re.Pattern[str]:
         return re.compile(matcher)
     except (re.error, RecursionError, OverflowError) as error:
         raise ValueError(
-            f"the matcher `{matcher[:100]}` is no regular expression ({error})"
+            f"the matcher `{matcher[:100]}` is not a valid regular expression ({error})"
         ) from None

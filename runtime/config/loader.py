@@ -140,12 +140,14 @@ def check_policy_name(name: str, tools: Collection[str], where: str) -> None:
         try:
             prefixes.parse(name)
         except ValueError as error:
-            raise UsageError(f"{where} names `{name[:100]}`, which is no rule; {error}") from None
+            raise UsageError(
+                f"{where} names `{name[:100]}`, which is not a valid rule; {error}"
+            ) from None
     elif name not in (known := [*tools, *CATEGORIES, GIT_REFS]) and not mcp_names.is_valid(name):
         hint = suggestion(name, known)
         if name.startswith(mcp_names.PREFIX):
             hint = "write `mcp__SERVER__TOOL` or `mcp__SERVER__*`"
-        raise UsageError(f"{where} names `{name}`, which is no tool or category; {hint}")
+        raise UsageError(f"{where} names `{name}`, which is not a tool or a category; {hint}")
 
 
 def _checked(

@@ -170,7 +170,7 @@ def _check_url(name: str, url: str, where: str) -> None:
         example = "https://RESOURCE.openai.azure.com"
         raise UsageError(f"{where}azure needs an address: export AZURE_BASE_URL={example}")
     if "@" in url:
-        raise UsageError(f"{where}the base_url of {name} holds a secret; use api_key_env")
+        raise UsageError(f"{where}the base_url of {name} contains a secret; use api_key_env")
     try:
         parts = urlsplit(url)
         valid = parts.scheme in ("http", "https") and parts.hostname and parts.port != 0

@@ -28,7 +28,7 @@ class Bounded(Composer):
         node = super().compose_node(parent, index)
         if isinstance(event, AliasEvent):
             if node not in self._extents:
-                raise _refusal("an alias is inside what it stands for", event)
+                raise _refusal("an alias is inside the value that it refers to", event)
             values, levels = self._extents[node]
             self._values, self._deepest = before + values, self._level + levels
         else:

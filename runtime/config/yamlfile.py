@@ -75,6 +75,8 @@ def convert(value: Any, shape: type[T], name: str) -> T:
         return msgspec.convert(document, shape)
     except msgspec.ValidationError as error:
         message = str(error)
+    if message.startswith("Expected `object`") and " - at `" not in message:
+        message += "; write each setting on its own line, as `key: value`"
     for key in list(_keys_at_fault(document, shape, message)):
         message = message.replace("[...]", f".{key}", 1)
     raise UsageError(f"{name}: {message.replace('`$.', '`').replace('`$', '`')}")

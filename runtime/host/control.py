@@ -46,7 +46,7 @@ def answer(
         if reference == q.id or (reference and not whole and reference in q.id)
     ]
     if len(found) > 1:
-        raise UsageError(f"{reference!r} fits {len(found)} questions; give more of the id")
+        raise UsageError(f"{reference!r} matches {len(found)} questions; give more of the id")
     if not found:
         kind = Conflict if catalog.was_asked(store, reference) else NotFound
         raise kind(
@@ -74,8 +74,8 @@ def cancel(log: Path, by: v.Decider) -> bool:
 def send(log: Path, letter: Mail) -> None:
     if not asyncio.run(mail.send(log, letter)):
         raise WakelineError(
-            f"the process that holds {log.parent.name} does not take its mail; "
-            "this stays in the mailbox, and is logged when the session is next opened"
+            f"the process that is running {log.parent.name} does not respond; your request stays "
+            "in the session's mailbox, and is logged when the session is next opened"
         )
 
 

@@ -27,7 +27,7 @@ class Discarded(Struct, kw_only=True):
 def discard(log: Path, home: Path, dry_run: bool = False) -> Discarded:
     summary = catalog.summary_of(log)
     if not (summary.worktree and summary.repository):
-        raise UsageError(f"{summary.id} has no worktree, so undo takes back its changes")
+        raise UsageError(f"{summary.id} has no worktree to discard; use undo to remove its changes")
     if Store.around(log).root != home / "sessions":
         raise UsageError(f"{summary.id} is not in the store of {home}")
     if reason := Cleaner(home, Choices(dry_run=dry_run)).why_needed(summary):

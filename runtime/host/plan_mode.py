@@ -45,7 +45,7 @@ class PlanGroup:
 
 def check_possible(setup: Setup) -> None:
     if setup.role == RUNNER:
-        raise UsageError("a run has no plan mode; its workflow says what it does")
+        raise UsageError("a workflow run has no plan mode, because its workflow defines its steps")
     if setup.role.runtime == "claude":
         raise UsageError(
             f"the role `{setup.role.role}` runs in Claude Code, which plan mode cannot keep "

@@ -23,14 +23,17 @@ def find(
     if log := store.log_of(HERE) or log_in(os.path.abspath(HERE)):  # it really has that name
         return log
     if remote_of(store.root):
-        raise UsageError("a fleet's sessions work in no folder here; give an id, or `last`")
+        raise UsageError(
+            "`here` does not apply to a fleet's sessions, which work on other machines; give an "
+            "id, or `last`"
+        )
     workspace = workspace_of(cwd or Path.cwd())
     for summary in in_workspace(store, workspace, home):
         return Path(summary.path)
     raise UsageError(
-        f"{workspace} has no session yet; `wakeline run` starts one, and `wakeline ls` lists "
-        "those of other folders; if this folder was renamed, `wakeline resume SESSION --cwd .` "
-        "brings one here"
+        f"{workspace} has no session yet; `wakeline run` starts one, and `wakeline ls` lists the "
+        "sessions of other folders; if this folder was renamed, move a session here with "
+        "`wakeline resume SESSION --cwd .`"
     )
 
 

@@ -104,7 +104,10 @@ def warn(session: Session, setup: Setup) -> None:
     is_unpriced = setup.model.tariff is None and setup.model.route.provider != OWN
     if is_unpriced and setup.role.budget_usd is not None:
         cap = f"the cap of ${setup.role.budget_usd:g} a turn"
-        session.notify(f"{setup.model.route} has no price, so {cap} does not hold; see `prices`")
+        session.notify(
+            f"{setup.model.route} has no price, so {cap} is not enforced; see `prices` in "
+            "config.yaml"
+        )
     if setup.config.workers.enabled:
         from wakeline.tools.workers.availability import troubles
 

@@ -236,7 +236,7 @@ class History:
         """A restore writes only where these sessions work now."""
         if self.remote:
             if root != self.remote.checkout(self.subject.log):
-                raise UsageError(f"that was done in {root}; give the command there")
+                raise UsageError(f"those changes were made in {root}; run the command there")
             return
         checkouts = (Path(m.worktree.repository) for m in self.members if m.worktree)
         if root not in (*(member.root for member in self.members), *checkouts):

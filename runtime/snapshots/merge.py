@@ -30,7 +30,9 @@ async def merge(log: Path, home: Path, dry_run: bool = False) -> Outcome:
         checkout = own or Path(worktree.repository)
         edits = _from_snapshots(work, checkout)
         if edits is None and own:
-            raise UsageError(f"the snapshots of {history.subject.id} do not hold all of its work")
+            raise UsageError(
+                f"the snapshots of {history.subject.id} do not contain all of its work"
+            )
         edits = _from_git(worktree) if edits is None else edits
         edits = work.history.without_byproducts(work.history.subject.root, edits)
         outcome = work.apply("merge", checkout, edits)
@@ -114,8 +116,8 @@ def _from_git(worktree: v.Worktree) -> dict[str, list[Edit]]:
     root = Path(worktree.path)
     if not (root / ".git").exists():
         raise UsageError(
-            f"the worktree was removed, and its work is on the branch {worktree.branch}; bring "
-            f"that in with: git merge {worktree.branch}"
+            f"the worktree was removed, and its work is on the branch {worktree.branch}; merge it "
+            f"with: git merge {worktree.branch}"
         )
     listing = git.run(root, "ls-tree", "-r", "-z", worktree.base).split("\0")[:-1]
     modes = {row.partition("\t")[2]: row[:6] for row in listing}

@@ -127,8 +127,8 @@ def _open(holder: Member) -> Session:
         return Session.open(holder.log)
     except SessionBusy:
         raise SessionBusy(
-            f"{holder.id} is busy: another process has it open; let it end, or give the command "
-            "in its conversation"
+            f"{holder.id} is busy: another process has it open; wait for it to end, or use the "
+            "slash command in its conversation"
         ) from None
 
 
@@ -148,6 +148,6 @@ def _refuse_if_at_work(own: Session, root: Path, home: Path) -> None:
             has_jobs = any(site.is_job for site in other.snapshots.unfinished.values())
             if other.root == root and (has_jobs or catalog.is_open(log)):
                 raise SessionBusy(
-                    f"{other.id} is at work in {root}; wait for it, or stop it with "
-                    f"`wakeline cancel {other.id}`"
+                    f"{other.id} is running in {root}; wait for it, or stop it with `wakeline "
+                    f"cancel {other.id}`"
                 )

@@ -91,7 +91,7 @@ def finish(session: Session, history: History) -> list[str]:
         write(history.repository, root, due)
     except OSError as error:
         raise WakelineError(
-            f"cannot write {error.filename or root}: {error.strerror}; mend that, and run "
+            f"cannot write {error.filename or root}: {error.strerror}; fix that, and run "
             f"`wakeline {started.action}` again to finish"
         ) from None
     session.append(v.RestoreEnded(started.order))

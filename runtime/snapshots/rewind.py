@@ -44,7 +44,7 @@ def to_worktree(source: Path, seq: int, home: Path, session_id: str) -> Rewound:
     if not base:
         raise UsageError(
             f"--worktree needs a git repository with a commit, and {project} is not one; "
-            f"`wakeline undo --to {seq}` takes the files back in place"
+            f"`wakeline undo --to {seq}` restores the files in place"
         )
     filters = theirs.git_filters if theirs else gitfilters.digests(project)
     worktree = worktrees.named(home, session_id, project, base, filters)

@@ -76,7 +76,7 @@ def _undo(work: Operation, to: int | None) -> Outcome:
         here = history.remote.checkout(history.subject.log)
         if not (steps := [step for step in steps if step.root == here]):
             raise NothingToUndo(
-                f"{history.subject.id} has no merge into {here}; of a session on a fleet, only a "
+                f"{history.subject.id} has no merge into {here}; for a fleet's session, only a "
                 "merge can be undone"
             )
     chosen = _last_turn(work, steps) if to is None else _after(history, steps, to)

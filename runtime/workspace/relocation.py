@@ -28,15 +28,15 @@ def check(session: Session, home: Path) -> Path:
     if theirs := _worktree_of_another_store(cwd, session.store):
         ours = _worktrees(session.store, home) / cwd.relative_to(theirs.parent)
         raise UsageError(
-            f"this store was copied or moved, and the session's worktree is still {theirs}; "
-            f"to go on in this store, run: {command} {shlex.quote(str(ours))}"
+            f"this store was copied or moved, and the session's worktree is still {theirs}; to go "
+            f"on in this store, run: {command} {shlex.quote(str(ours))}"
         )
     needed = Path(terms.worktree.repository) if terms.worktree else cwd
     if not needed.is_dir():
         what = "repository" if terms.worktree else "folder"
         raise UsageError(
-            f"the session's {what} {needed} is gone; put it back and resume, or go on in its "
-            f"new place with: {command} DIR"
+            f"the session's {what} {needed} is gone; put it back and resume, or go on in its new "
+            f"place with: {command} DIR"
         )
     return cwd
 
@@ -45,7 +45,9 @@ def move(session: Session, folder: Path, home: Path) -> None:
     """Make a root session and its descendants work in `folder`, as `resume --cwd` asks."""
     state, store, worktree = session.state, session.store, session.state.terms.worktree
     if origin := state.family.origin:
-        raise UsageError(f"a child works where its parent does; give --cwd to {origin.root}")
+        raise UsageError(
+            f"a child session works where its parent does; use --cwd when you resume {origin.root}"
+        )
     if theirs := _worktree_of_another_store(folder, store):
         raise UsageError(f"{theirs} is a worktree of another store; give a folder outside it")
     is_own = worktree and folder.is_relative_to(_worktrees(store, home) / session.header.id)
@@ -57,7 +59,7 @@ def move(session: Session, folder: Path, home: Path) -> None:
         _move_worktree(session, worktree, workspace_of(folder), home)
     elif worktree and state.run.started:
         raise UsageError(
-            "a run works only on its own branch; give --cwd the new place of its repository, "
+            "a run works only on its own branch; give --cwd the new location of its repository, "
             "or its worktree in this store"
         )
     else:
@@ -134,7 +136,7 @@ def _move_worktree(
     session: Session, old: v.Worktree, repository: Path, home: Path, cwd: Path | None = None
 ) -> None:
     if not repository.is_dir():
-        raise UsageError(f"the repository {repository} is gone too; give --cwd its new place")
+        raise UsageError(f"the repository {repository} is gone too; give --cwd its new location")
     path = _worktrees(session.store, home) / session.header.id
     inside = Path(session.state.terms.cwd(session.header) or old.path).relative_to(old.path)
     new = replace(old, path=str(path), repository=str(repository))

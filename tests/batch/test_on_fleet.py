@@ -21,7 +21,7 @@ def queued(client, *command, says=b""):
     assert any(b"has no worker yet" in line for line in process.stderr)
     process.send_signal(signal.SIGINT)
     out, err = process.communicate(timeout=30)
-    assert (process.returncode, b"the work goes on in the fleet" in err) == (130, True)
+    assert (process.returncode, b"the work continues in the fleet" in err) == (130, True)
     return {summary["task"]: summary["id"] for summary in json.loads(out)}
 
 

@@ -79,7 +79,7 @@ def client(harness, database_url):
 
 @pytest.mark.interop
 def test_a_client_answers_a_parked_child_and_reads_the_tree(harness, host, client, database_url):
-    assert "no sessions like that in postgresql://wakeline@127" in client("ls").stderr
+    assert "no sessions found in postgresql://wakeline@127" in client("ls").stderr
     subagents.configure(harness, gate_policies={"bash": "ask"})
     script = [
         subagents.parent(subagents.sub("a"), "The zebra is done."),
@@ -131,7 +131,7 @@ def test_a_client_follows_messages_and_cancels_a_hosted_session(
     assert "wakeline resume" not in client("message", ROOT, "Hurry.").stderr
     assert client("cancel", ROOT, "--json").json["status"] == "cancelled" == hosting.result()
     assert "Hurry." in json.dumps(host.log().events("agent/inbox/spliced"))
-    assert "go on with" not in client("show", ROOT).stdout
+    assert "continue with" not in client("show", ROOT).stdout
     assert host.database.query("SELECT epoch, lease_id FROM wakeline.trees") == [(1, None)]
 
 

@@ -15,6 +15,13 @@ def test_the_help_lists_the_commands_in_order_and_each_on_one_line(harness):
     assert rows == " ".join(app.GROUPS.values()).split()
 
 
+def test_a_misplaced_prompt_gets_a_hint(harness):
+    assert "in quotes" in harness.cli("run", "fix", "the", "bug", expect=2).stderr
+    assert "in quotes" not in harness.cli("config", "set", "model", expect=2).stderr
+    assert 'wakeline run "PROMPT"' in harness.cli("fix the bug", expect=2).stderr
+    assert "without a terminal" not in harness.cli("fix", expect=2).stderr
+
+
 @pytest.mark.slow
 def test_bash_completes_commands_flags_choices_and_sessions(harness):
     session = harness.cli("run", "Go.", "-m", harness.script(["Done."]), "--json").json["id"]

@@ -40,7 +40,7 @@ def test_a_session_is_found_by_id_part_path_or_last(tmp_path):
     assert store.find("ab") == paths["ab"]
     assert store.find("y") == store.find(str(paths["xy"].parent)) == paths["xy"]
     assert store.find("last") == store.find(str(paths["abc"])) == paths["abc"]
-    with pytest.raises(UsageError, match="fits 2 sessions"):
+    with pytest.raises(UsageError, match="matches 2 sessions"):
         store.find("a")
     for unknown in ("zz", ""):
         with pytest.raises(UsageError, match="no session"):

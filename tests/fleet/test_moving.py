@@ -191,7 +191,7 @@ def test_a_review_is_read_and_approved_elsewhere_and_its_work_is_merged(harness,
 
     # Outside a checkout, the base commit comes from the project's URL.
     assert "+better" in workers.cli("changes", ROOT, cwd=harness.root).stdout
-    assert "no checkout of" in workers.cli("merge", ROOT, cwd=harness.root, expect=2).stderr
+    assert "not a checkout of" in workers.cli("merge", ROOT, cwd=harness.root, expect=2).stderr
     assert "no merge into" in workers.cli("undo", ROOT, expect=1).stderr
     branch = workers.cli("fleet", "fetch", ROOT, "--json").json["branch"]
     assert harness.git("log", "--format=", "--name-only", f"main..{branch}") == "app.txt"

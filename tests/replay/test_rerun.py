@@ -86,7 +86,10 @@ def test_a_changed_file_shows_with_live_tools(harness, recorded, name, what):
 
 def test_it_refuses_to_guess_where_the_session_began(harness, recorded):
     harness.play(["Hi."])
-    assert "dirty tree" in harness.cli("rerun", "last", "--live-tools", expect=2).stderr
+    assert (
+        "began with uncommitted changes"
+        in harness.cli("rerun", "last", "--live-tools", expect=2).stderr
+    )
     harness.cli("rerun", "last")
 
 

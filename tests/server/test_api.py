@@ -312,7 +312,8 @@ def test_nothing_in_a_request_is_silently_ignored(harness):
     assert str(harness.workspace) in refused["error"]["message"]
     turn = {"input": "x", "thread": thread, "project": str(harness.workspace)}
     assert (
-        "`budget_usd` is not changed" in server.post("/runs", budget_usd=1, **turn)["warnings"][0]
+        "`budget_usd` cannot be changed"
+        in server.post("/runs", budget_usd=1, **turn)["warnings"][0]
     )
     assert "`state`" in server.http.get("/runs?state=failed").json()["error"]["message"]
     assert len(server.get("/runs", status=["running", "failed"])) == 1

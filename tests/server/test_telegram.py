@@ -316,7 +316,7 @@ def test_troubles_are_named_and_outlived(chat, harness):
     chat.said("a message is left out")
     chat.delivered()
     second = Server(harness, *chat.flags)
-    chat.said("another `wakeline serve` has this bot")
+    chat.said("another `wakeline serve` is already using this bot")
     chat.server.process.terminate()
     assert chat.server.process.wait(20) == 0
     chat.write("Two")
@@ -335,7 +335,7 @@ def test_troubles_are_named_and_outlived(chat, harness):
 def test_a_bad_setting_stops_only_the_bridge(chat, harness, name, value, remedy):
     harness.env[name] = value
     chat.serve()
-    chat.said(f"{remedy}.*goes on without it")
+    chat.said(f"{remedy}.*continues without it")
     assert chat.server.get("/runs") == []
 
 
@@ -409,7 +409,7 @@ def test_steering_one_of_several_runs(chat, harness):
     chat.write(f"/steer {texts.short(second.id)} Hurry.")
     chat.hear("One is done.")
     chat.write(f"/steer {texts.short(second.id)} Too late.")
-    chat.hear("is not at work")
+    chat.hear("is not active")
     chat.write(f"/steer {first.id} You too.")
     chat.hear(f"The run {texts.short(first.id)} has your note.")
     notes = [[note["note"] for note in harness.log(r.id).data("steered")] for r in (first, second)]
@@ -433,4 +433,4 @@ def test_a_cancel_and_a_pause_are_told_once_the_bot_is_unblocked(chat, harness):
     paused = chat.hear("Paused: ")["text"]
     assert chat.texts[-2:] == ["The turn was cancelled.", paused]
     assert "step limit of 1" in paused
-    assert paused.endswith(f"To go on: `wakeline resume {texts.short(thread)}`.")
+    assert paused.endswith(f"To continue: `wakeline resume {texts.short(thread)}`.")

@@ -230,7 +230,7 @@ class _Run:
             options = replace(options, retries=has_stopped and entry.may_retry)
         elif (left := options.home / "worktrees" / entry.task.session).exists():
             raise UsageError(
-                f"its log is gone, but not its worktree; to run it anew, remove {left}"
+                f"its log is gone, but not its worktree; to run it again, remove {left}"
             )
         asyncio.run(self._drive(target, options))
 

@@ -87,7 +87,8 @@ def prepare(path: Path, choices: Choices, executor: Executor) -> tuple[Batch, li
         for earlier in filter(has_sessions_in, _earlier_folders(choices.folder, stored, placed)):
             raise UsageError(
                 f"the tasks of {path} were started in {earlier}, and here each would be a new "
-                "task; run this there to go on, or give --fresh to start them all again"
+                "task; run this command there to continue them, or give --fresh to start them "
+                "all again"
             )
     for row, label, session in zip(found, _labels(found), _sessions(found, name), strict=True):
         # A ref may have moved or gone since its task started, and a finished task needs nothing.

@@ -192,5 +192,5 @@ def _header(
                 if "prompt" in (names := list(map(_name, cells))):
                     return line, names, delimiter
         if content.strip(' ,;\t\n"') and not content.startswith("sep="):
-            warnings.add(line, "this is above the names of the columns, so it is no task")
+            warnings.add(line, "this is above the names of the columns, so it is not a task")
     return None

@@ -112,6 +112,12 @@ def _root(
         terminal.out(context.get_help())
 
 
+def _takes_text(command: Any) -> bool:
+    """Whether a command's last argument is free text, which a user may have left unquoted."""
+    arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
+    return bool(arguments) and arguments[-1].endswith(("PROMPT", "REQUEST", "TEXT", "NOTE"))
+
+
 def _without_passwords(message: str, arguments: list[str]) -> str:
     """An error may quote an argument, and a database's URL may be typed in the wrong place."""
     for argument in arguments:
@@ -135,6 +141,13 @@ def dispatch(arguments: list[str]) -> int:
         context = getattr(error, "ctx", None)
         command = context.command_path if context else "wakeline"
         message = _without_passwords(error.format_message(), arguments).rstrip(".")
+        if means_code and context and not context.parent:
+            message = (
+                f"{message.rstrip('?')}; without a terminal, name a command first, as in "
+                '`wakeline run "PROMPT"`'
+            )
+        elif "extra argument" in message and context and _takes_text(context.command):
+            message += "; put text of several words in quotes"
         terminal.error(
             f"{message}{' See' if message.endswith('?') else '; see'} `{command} --help`"
         )

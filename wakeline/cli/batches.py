@@ -137,12 +137,12 @@ def run(
         again = "without --fresh " if choices.fresh else ""
         if root_flag:
             terminal.note(
-                f"the work goes on in the fleet; run this again {again}to follow it, or stop a "
+                f"the work continues in the fleet; run this again {again}to follow it, or stop a "
                 f"task with: wakeline cancel SESSION{root_flag}",
                 "yellow",
             )
         else:
-            terminal.note(f"stopped; run this again {again}to go on", "dim")
+            terminal.note(f"the batch stopped; run this again {again}to continue", "dim")
         return 130
     return code
 

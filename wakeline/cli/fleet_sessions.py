@@ -26,7 +26,7 @@ def session_of(root: Path, reference: str) -> str:
         if not (found := submissions.matching(reference) if reference else []):
             raise
     if len(found) > 1:
-        raise UsageError(f"{reference!r} fits several sessions; give more of the id")
+        raise UsageError(f"{reference!r} matches several sessions; give more of the id")
     return found[0]
 
 

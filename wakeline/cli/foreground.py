@@ -178,6 +178,7 @@ def _command_to_copy() -> str:
     if suggested:
         return f"set `model` in config.yaml, or try: {command}"
     return (
-        "`wakeline demo` and ollama/MODEL need no key; or set one (ANTHROPIC_, OPENAI_, GEMINI_, "
-        f"DEEPSEEK_ or OPENROUTER_API_KEY) and try: ANTHROPIC_API_KEY=... {command}"
+        "`wakeline demo` and ollama/MODEL need no key; for other models, set an API key "
+        "(ANTHROPIC_, OPENAI_, GEMINI_, DEEPSEEK_ or OPENROUTER_API_KEY) and name the model, as "
+        f"in: ANTHROPIC_API_KEY=... {command}"
     )

@@ -88,7 +88,7 @@ class LiveView(Watcher):
                     verb = {"set": "loaded", "replace": "reloaded", "remove": "dropped"}
                     text = f"{verb[change.action]} {change.path}"
                     if change.kept_bytes:
-                        text += " (cut short: over the 64 KiB for instructions)"
+                        text += " (cut short: over the 64 KiB limit for instructions)"
                     self.note(text, "dim")
 
     def _result(self, result: v.ToolResult) -> None:
@@ -177,14 +177,16 @@ def report(summary: Summary, command: str = "resume") -> None:
         terminal.note(f"on the branch {summary.branch}, in {summary.worktree}", "dim")
     terminal.note(" · ".join([*facts, summary.id]), "dim")
     if summary.branch and summary.status == "completed":
-        terminal.note(f"bring its work into your checkout with: wakeline merge {summary.id}", "dim")
+        terminal.note(
+            f"apply its changes to your checkout with: wakeline merge {summary.id}", "dim"
+        )
     if summary.questions:
         terminal.note(how_to_answer(summary.questions[0]))
     elif summary.status in ("failed", "paused") and command == "resume":
         for line in what_next(tree_of(Path(summary.path))):
             terminal.note(line, "dim")
     elif summary.status != "completed" or command != "resume":
-        terminal.note(f"go on with: wakeline {command} {summary.id}", "dim")
+        terminal.note(f"continue with: wakeline {command} {summary.id}", "dim")
     return None
 
 
@@ -198,7 +200,7 @@ def _report_for_fleet(summary: Summary, facts: list[str]) -> None:
         terminal.note(how_to_answer(summary.questions[0], root))
     elif summary.status == "completed":
         merge = f"wakeline merge {summary.id}{root}"
-        terminal.note(f"bring its work into your checkout with: {merge}", "dim")
+        terminal.note(f"apply its changes to your checkout with: {merge}", "dim")
     else:
         flags = f" --fleet{root}" if summary.path else " --fleet"
-        terminal.note(f"go on with: wakeline resume {summary.id}{flags}", "dim")
+        terminal.note(f"continue with: wakeline resume {summary.id}{flags}", "dim")

@@ -30,7 +30,7 @@ def answer(
     )
     if remote_of(log) and resume:
         terminal.note(
-            "a worker of the fleet goes on with it, so --resume starts nothing here", "dim"
+            "a fleet worker continues the session, so --resume starts nothing here", "dim"
         )
     if _goes_on_elsewhere(log):
         return _report(log, as_json, has_host=True)
@@ -54,7 +54,7 @@ def _report(log: Path, as_json: bool, *, has_host: bool) -> int:
     if summary.questions:
         terminal.note(f"still open: {', '.join(question.id for question in summary.questions)}")
     elif not has_host:
-        terminal.note(f"go on with: wakeline resume {summary.id}", "dim")
+        terminal.note(f"continue with: wakeline resume {summary.id}", "dim")
     if as_json:
         terminal.print_json(summary)
     return 0

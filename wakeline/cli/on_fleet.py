@@ -120,7 +120,7 @@ def cancel(root: Path, reference: str, as_json: bool) -> Path | None:
 
 def _say_how_to_cancel(client: FleetClient, session: str) -> None:
     command = f"wakeline cancel {session}{_root_flag(client)}"
-    terminal.note(f"the work goes on in the fleet; stop it with: {command}", "yellow")
+    terminal.note(f"the work continues in the fleet; stop it with: {command}", "yellow")
 
 
 def _root_flag(client: FleetClient) -> str:

@@ -22,7 +22,9 @@ def read_prompt(argument: str, with_stdin: bool) -> str:
     """Standard input is read only when asked for, since it may feed a `while read` loop."""
     text = _read_stdin() if argument == "-" else argument
     if not text.strip():
-        raise UsageError("the prompt is empty; say what to do, or pipe it in and give -")
+        raise UsageError(
+            "the prompt is empty; say what to do, or pass - to read the prompt from standard input"
+        )
     if argument == "-":
         return text
     if not with_stdin:

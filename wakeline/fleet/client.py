@@ -51,7 +51,7 @@ def _check_model(model: str | None) -> None:
     provider, _, name = (model or "").strip().partition("/")
     if provider == SCRIPT:
         raise UsageError(
-            "a script model cannot be sent to a fleet, since it is a file of a worker's"
+            "a script model cannot be sent to a fleet, since the script is a file on this machine"
         )
     if model is not None and not (provider and name):
         raise UsageError(f"a model is written PROVIDER/MODEL, not {model!r}")
@@ -143,11 +143,16 @@ class FleetClient:
             raise UsageError(f"{session} was not submitted to the fleet; resume its root session")
         tree = self._tree(session)
         if tree and tree.summary.status == "running":
-            raise SessionBusy(f"{session} is at work; `wakeline message` gives it a further prompt")
+            raise SessionBusy(
+                f"{session} is running; use `wakeline message` to send it another prompt"
+            )
         if prompt and not tree:
             raise UsageError(f"{session} has not started yet; resume it without a prompt")
         if prompt and tree and tree.summary.kind == "run":
-            raise UsageError("a run takes no prompt; `wakeline steer` reaches its task")
+            raise UsageError(
+                "a workflow run takes no prompt; use `wakeline steer` to send a note to its "
+                "current task"
+            )
         model, role = options.model or old.task.model, options.flags.role or old.task.role
         submission = structs.replace(
             old,

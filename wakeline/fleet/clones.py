@@ -46,7 +46,7 @@ def fetched(mirror: Path, url: str, commit: str, branch: str | None = None) -> I
     """Yield the clone of a URL, once it has the commit. No fetch changes it meanwhile."""
     url, clone = urls.checked(url), mirror / "clones" / name_of(url)
     if not is_id(commit):
-        raise UsageError(f"{commit[:100]!r} is no commit")
+        raise UsageError(f"{commit[:100]!r} is not a commit")
     with _locked(clone, fcntl.LOCK_SH):
         if _is_complete(clone, commit, branch):
             yield clone
@@ -63,7 +63,7 @@ def check_out(
     """Make a checkout with its submodules. Every URL must match one of the `allowed` patterns."""
     urls.check_allowed(url, allowed)
     if branch and (branch.startswith("-") or re.search(r"@\{", branch)):
-        raise UsageError(f"{branch[:100]!r} is no name of a branch")
+        raise UsageError(f"{branch[:100]!r} is not a valid branch name")
     with fetched(mirror, url, commit, branch) as clone:
         options = ("--quiet", "--no-checkout", "--no-hardlinks", "--origin=origin", "--template=")
         git.run(Path("/"), "clone", *options, "--", str(clone), str(folder), protocols="file")

@@ -92,7 +92,7 @@ class Downloads:
         project, repository = self.project(log), Repository(self.snapshots_folder())
         self.fetch_snapshots(log, repository.folder)
         if not all(map(is_id, ids)):
-            raise WakelineError(f"{self._database} names something else than a commit")
+            raise WakelineError(f"{self._database} names a git object that is not a commit")
         if pack := repository.pack(ids, [project.commit, project.tree], objects_of(checkout)):
             git.run(checkout, "index-pack", "--stdin", feed=os.fsdecode(pack))
 
@@ -100,7 +100,7 @@ class Downloads:
         data = self._database.blob(self._database.root_of(log), blobs.PROJECT)
         project = msgspec.json.decode(data, type=Project)
         if not (is_id(project.commit) and is_id(project.tree)):
-            raise WakelineError(f"{self._database} names something else than a commit")
+            raise WakelineError(f"{self._database} names a git object that is not a commit")
         return project
 
     def position(self, log: Path) -> Position:
@@ -114,7 +114,7 @@ class Downloads:
         if own := _checkout_with(project):
             return own
         raise UsageError(
-            f"{Path.cwd()} is no checkout of {project.url} that has the commit "
+            f"{Path.cwd()} is not a checkout of {project.url} that has the commit "
             f"{project.commit[:12]}; go to one, or run `git fetch` here"
         )
 

@@ -155,7 +155,7 @@ class SessionHost:
             return
         task = claim.submission.task  # Mail and cancelling work even if this cannot be decoded.
         if task.session != self.session:
-            raise UsageError("the task names another session than its row does")
+            raise UsageError("the task and its database row name different sessions")
         with (
             projects.clone(database, task, self.settings.allowed_urls) as checkout,
             transfer.attach(database, lease, self.session, checkout) as movable,

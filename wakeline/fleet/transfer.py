@@ -97,13 +97,18 @@ def fetch_branch(database: Database, log: Path) -> tuple[str, str]:
     downloads, member = Downloads(database), read_member(log)
     checkout, head = downloads.checkout(log), downloads.position(log).heads.get(member.id)
     if not (member.worktree and head and head.commit != member.worktree.base):
-        raise UsageError(f"{member.id} has no commit of its own; `wakeline merge` brings its files")
+        raise UsageError(
+            f"{member.id} has no commit of its own; use `wakeline merge` to get its changes"
+        )
     downloads.copy_commits(log, {head.commit}, checkout)
     # The branch gets the name that wakeline gave it, so none of the user's is ever moved.
     branch = f"wakeline/{member.worktree.branch.rpartition('/')[2]}"
     tip = git.commit_of(checkout, HEADS + branch)
     if tip and git.run(checkout, "rev-list", "--max-count=1", tip, f"^{head.commit}"):
-        raise UsageError(f"{branch} has commits here that the session's lacks; rename it first")
+        raise UsageError(
+            f"{branch} has local commits that the session's branch lacks; rename the local branch "
+            "first"
+        )
     if tip != head.commit:
         git.run(checkout, "branch", "--force", "--", branch, head.commit)
     return branch, head.commit

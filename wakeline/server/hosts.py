@@ -129,7 +129,7 @@ class Hosts:
         options = replace(self._resuming, retries=True, flags=flags, model=model)
         with self._lock:
             if any(hosting.log == target.path for hosting in self._hostings):
-                raise SessionBusy(f"session {target.path.parent.name} is at work already")
+                raise SessionBusy(f"session {target.path.parent.name} is already running")
             hosting = self._spawn(options, target)
         hosting.began.result()
 
@@ -138,7 +138,9 @@ class Hosts:
         flags = v.Flags(served=True, budget_usd=budget_usd)
         options = replace(self._resuming, retries=False, flags=flags)
         unchanged = (
-            [] if budget_usd is None else ["`budget_usd` is not changed while it is at work"]
+            []
+            if budget_usd is None
+            else ["`budget_usd` cannot be changed while the session is running"]
         )
         with self._lock:
             if current := next((h for h in self._hostings if h.log == log), None):
@@ -164,7 +166,7 @@ class Hosts:
     def _wake_parked(self, log: Path) -> None:
         def report(began: Future[Began]) -> None:
             if (error := began.exception()) and not isinstance(error, SessionBusy):
-                _logger.error("%s cannot go on: %s", log.parent.name, error)
+                _logger.error("%s cannot continue: %s", log.parent.name, error)
 
         with self._lock:
             if self.is_closing or any(h.log == log for h in self._hostings):

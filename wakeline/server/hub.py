@@ -163,11 +163,11 @@ class Hub:
         self.check_writable()
         summary = await self.summary(session_id)
         if summary.status == "completed":
-            raise Conflict("it has completed, so there is nothing to resume")
+            raise Conflict("the session has completed, so there is nothing to resume")
         asked = asked or Resumption()
         only_waits = await self.call(self._only_waits, Path(summary.path))
         if summary.questions and only_waits and asked == Resumption():
-            raise Conflict(f"it waits for an answer to {summary.questions[0].id}")
+            raise Conflict(f"the session is waiting for an answer to {summary.questions[0].id}")
         await self.call(self._resume, summary, asked)
 
     async def repair(self, session_id: str) -> None:
@@ -248,8 +248,8 @@ class Hub:
         try:
             self.hosts.resume(self.find(session_id))
         except WakelineError as error:
-            logging.getLogger("wakeline").error("%s cannot go on: %s", session_id, error)
-            return [f"the answer is logged, but the session cannot go on yet: {error}"]
+            logging.getLogger("wakeline").error("%s cannot continue: %s", session_id, error)
+            return [f"the answer is logged, but the session cannot continue yet: {error}"]
         return []
 
     def _resume(self, stopped: Summary, asked: Resumption) -> None:
@@ -282,7 +282,7 @@ class Hub:
     def _submit(self, asked: Submission, message: v.UserMessage) -> Accepted:
         thread = catalog.summary_of(self.find(asked.thread)) if asked.thread else None
         if thread and (thread.kind != "session" or thread.thread is None):
-            raise UsageError(f"{thread.id} is no conversation, so it cannot be a `thread`")
+            raise UsageError(f"{thread.id} is not a conversation, so it cannot be a `thread`")
         cwd = self._folder(asked.project or (thread.cwd if thread else None))
         options = self.options
         loaded = loader.load(options.home, workspace_of(cwd), trusted=options.trust)
@@ -326,7 +326,7 @@ class Hub:
             try:
                 notices = self.hosts.resume(log, budget_usd=budget_usd)
             except UsageError as error:  # the message is in the log, so this is no refusal
-                notices, is_busy = [f"it cannot go on yet: {error}"], True
+                notices, is_busy = [f"the session cannot continue yet: {error}"], True
         if is_busy:
             notices = [*notices, _REPEATED if is_repeat else "the message is queued"]
             return Accepted(thread.id, thread.id, watch.messages(message), notices)

@@ -71,4 +71,4 @@ async def body(request: Request, shape: type[T]) -> T:
     try:
         return msgspec.json.decode(jsontext.encode(jsontext.decode(data or b"{}")), type=shape)
     except (ValueError, RecursionError) as problem:
-        raise UsageError(f"the body does not fit: {problem}") from None
+        raise UsageError(f"the request body is not valid: {problem}") from None

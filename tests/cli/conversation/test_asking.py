@@ -76,7 +76,7 @@ def test_a_command_at_a_question_is_no_answer_and_ctrl_d_leaves_it_open(harness)
     term = Terminal(harness, "-m", harness.script(script), "Export it all")
     term.until(lambda: term.cursor_row == "Answer:")
     term.type("/context\r")
-    term.see(r"It compacts at(.*\n)+Answer:$")
+    term.see(r"Compaction starts at(.*\n)+Answer:$")
     term.type("\x04")
     assert term.exit_code() == 0 and harness.log().status == "waiting"
 

@@ -25,7 +25,8 @@ def test_edits_and_what_a_command_changed_are_diffs(harness):
     term.leave()
     assert "\x1b[?1049h" not in term.raw and "> Change them" in term.rows
     assert (
-        term.rows[-1].endswith(harness.log().id[-8:]) and "go on with: wakeline code" in term.text
+        term.rows[-1].endswith(harness.log().id[-8:])
+        and "continue with: wakeline code" in term.text
     )
 
 

@@ -291,4 +291,7 @@ def test_what_plan_mode_cannot_bind_is_refused_at_the_start(harness):
     assert "Claude Code" in ran.stderr and harness.logs() == []
     define(harness, {"ask": {"type": "human", "question": "Go?"}})
     harness.cli("start", "flow", "Do it.", expect=3)
-    assert "a run has no plan mode" in harness.cli("resume", "last", "--plan", expect=2).stderr
+    assert (
+        "a workflow run has no plan mode"
+        in harness.cli("resume", "last", "--plan", expect=2).stderr
+    )

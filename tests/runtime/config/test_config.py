@@ -91,10 +91,11 @@ def test_the_key_of_a_configured_provider_is_kept_from_commands(harness):
         ("config.yaml", "providers: {x: {api: openai}}", "base_url of x"),
         ("config.yaml", "providers: {x: {api_key: sk-secret}}", "did you mean `api_key_env`?"),
         ("config.yaml", "providers: {x: {api_key_env: sk-secret}}", "api_key_env"),
-        ("config.yaml", "providers: {x: {base_url: 'http://a:sk-secret@h'}}", "holds a secret"),
+        ("config.yaml", "providers: {x: {base_url: 'http://a:sk-secret@h'}}", "contains a secret"),
         ("config.yaml", "hidden_paths: [*.sqlite]", "starts with * in quotes"),
         ("config.yaml", "hidden_paths:\n  - *", "starts with * in quotes"),
         ("config.yaml", "- a list", "Expected `object`"),
+        ("config.yaml", "model=a/b", "as `key: value`"),
         ("config.yaml", b"test_command: caf\xe9", "save it as UTF-8"),
         (
             "roles/a.yaml",

@@ -137,7 +137,13 @@ def test_what_cannot_be_used_of_claude_codes_file_is_named_and_the_rest_runs(har
     shown = harness.cli("run", "Go.", "-m", harness.script(["Done."])).stderr
     assert written(harness)[0] and shown.count("skipped") == 1 and "and 2 more" in shown
     doctor = harness.cli("doctor").stdout
-    for why in ("no such event", "is `prompt`", "`command`", "takes a list", "no regular expr"):
+    for why in (
+        "no such event",
+        "is `prompt`",
+        "`command`",
+        "takes a list",
+        "not a valid regular expr",
+    ):
         assert why in doctor
     assert "has 1 Stop, to run outside the sandbox" in doctor
 
@@ -148,7 +154,7 @@ def test_what_cannot_be_used_of_claude_codes_file_is_named_and_the_rest_runs(har
         ({"PreTooluse": on("true")}, "unknown key `hooks.PreTooluse`; did you mean `PreToolUse`?"),
         ({"Stop": on("true", timout=1)}, "`hooks.Stop[0].hooks[0].timout`; did you mean `timeout`"),
         ({"Stop": on("true", type="http")}, "cannot be `http`"),
-        ({"Stop": on("true", matcher="(")}, "is no regular expression"),
+        ({"Stop": on("true", matcher="(")}, "is not a valid regular expression"),
         ({"Stop": on("a\0b")}, "NUL"),
         ({"Stop": on("true", **{"if": "Bash(git *)"})}, "has no call to test"),
         ({"PreToolUse": on("true", **{"if": "Bsh(git *)"})}, "no tool like `Bsh`"),

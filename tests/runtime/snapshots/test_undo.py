@@ -174,7 +174,7 @@ def test_it_refuses_while_another_session_is_at_work_there(harness):
     first = turn(harness, write("a"))
     harness.spawn("run", "Go.", "-m", harness.script([bash("touch up; sleep 60")]))
     until((harness.workspace / "up").exists)
-    assert "is at work in" in harness.cli("undo", first.id, expect=2).stderr
+    assert "is running in" in harness.cli("undo", first.id, expect=2).stderr
     assert changed(harness, first.id) == {"a": "added"}
 
 

@@ -122,7 +122,7 @@ class Conversation:
             chat.user_command = None
             show(b"\n" if unfinished else b"")
         if task.cancelled():
-            terminal.note("interrupted; the model is not told of it", "red")
+            terminal.note("the command was interrupted; the model is not told about it", "red")
         elif task.result():
             terminal.note(f"exit code {task.result()}", "red")
 
@@ -130,7 +130,7 @@ class Conversation:
         chat = self.chat
         if self._has_user and chat.handle and (chat.is_busy or chat.handle.working_children):
             async with self._keyboard.dialog():
-                terminal.note("Work is still going on.", "yellow")
+                terminal.note("Background work is still running.", "yellow")
                 reply = await self._keyboard.answer("[w]ait for it, or [l]eave it to be resumed? ")
             if not (reply or "l").strip().lower().startswith("w"):
                 return

@@ -248,7 +248,7 @@ class Screen:
         if self._draft.text:
             self._draft.reset(append_to_history=True)
         elif not self._interrupt():
-            terminal.note("Ctrl-D or /exit leaves.", "dim")
+            terminal.note("Press Ctrl-D or type /exit to quit.", "dim")
 
     def _reply_with_text(self) -> None:
         """A sentence goes into the history, since it may have been meant as a message."""

@@ -120,7 +120,7 @@ class ChatSession:
     def check_can_leave(self) -> None:
         if self.handle and (working := self.between_turns().working_children):
             names = ", ".join(child.name or child.id for child in working)
-            raise UsageError(f"still at work: {names}; wait, or use /jobs stop")
+            raise UsageError(f"still running: {names}; wait, or use /jobs stop")
 
     async def resume(self, log: Path, keeps_settings: bool = False, plan: bool = False) -> None:
         """Go on with a stored session. If it cannot be opened, the current one stays.

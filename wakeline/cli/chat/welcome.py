@@ -40,7 +40,9 @@ async def _choose_model(chat: ChatSession, keyboard: Keyboard) -> bool:
         return False
     labels = [f"{offer.model}  ({offer.found_by})" for offer in offers]
     async with keyboard.dialog():
-        chosen = await keyboard.choose("No model is configured yet. Use which?", labels)
+        chosen = await keyboard.choose(
+            "No model is configured yet. Which one should wakeline use?", labels
+        )
     if chosen is not None:
         path = first_model.save(home, offers[chosen])
         terminal.note(f"saved the model {offers[chosen].model} in {path}", "dim")

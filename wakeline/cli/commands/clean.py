@@ -44,7 +44,9 @@ def clean(
     if older_than is not None:
         before = filters.parse_time(older_than, "--older-than", end_of_day=False).timestamp()
     elif logs:
-        raise UsageError("--logs removes sessions for good, so it needs an age: --older-than 30d")
+        raise UsageError(
+            "--logs deletes sessions permanently, so it needs an age, such as --older-than 30d"
+        )
     choices = Choices(before, caches, logs, dry_run)
     items = Cleaner(home(), choices).run()
     if json:

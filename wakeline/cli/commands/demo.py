@@ -76,9 +76,9 @@ def demo(json: options.Json = False) -> int:
     summary = foreground.watch(New(folder, PROMPT), chosen, json)
     code = foreground.conclude(summary, json)
     if not json:
-        terminal.out("\nThe same again, from the log alone: wakeline replay last\n", "bold")
+        terminal.out("\nThe same session, replayed from its log: wakeline replay last\n", "bold")
         code |= transcripts.whole(Path(summary.path), full=False, as_json=False)
-        terminal.out("\nIs the log whole, and what is worth a look? wakeline audit last\n", "bold")
+        terminal.out("\nCheck the log for damage and risky actions: wakeline audit last\n", "bold")
         members = catalog.tree_of(Path(summary.path)).summaries()
         code |= findings.audit(members, None, as_json=False)
         code |= _destroy_and_undo(Path(summary.path), folder, chosen)
@@ -97,12 +97,12 @@ def _destroy_and_undo(log: Path, folder: Path, chosen: "Options") -> int:
 
     notes = folder / "notes.md"
     notes.write_text("Tomorrow: handle an empty list.\n")
-    terminal.out("\nYou write notes.md, commit nothing, and give a careless order.\n", "bold")
+    terminal.out("\nYou write notes.md, commit nothing, and send a careless prompt.\n", "bold")
     terminal.note(f"> {CARELESS_PROMPT}")
     foreground.watch(Resume(log, CARELESS_PROMPT), chosen, False)
     terminal.out("\nThe fix and your notes are gone: wakeline changes last --turn 2\n", "bold")
     files.show_changes(changes(log, chosen.home, 2), stat=False)
-    terminal.out("\nTake it back: wakeline undo last\n", "bold")
+    terminal.out("\nUndo that turn: wakeline undo last\n", "bold")
     code = restores.report(asyncio.run(undo(log, chosen.home)), dry_run=False, as_json=False)
     terminal.out(f"notes.md: {notes.read_text().strip()}")
     return code

@@ -65,7 +65,9 @@ def trust(
 
     if revoke:
         if ref or dry_run:
-            raise UsageError("--revoke forgets every version, so it takes no --ref or --dry-run")
+            raise UsageError(
+                "--revoke applies to every trusted version, so it takes no --ref or --dry-run"
+            )
         was_trusted = trust.revoke(home(), url := projects.url_of(url))
         if json:
             terminal.print_json({"url": url, "revoked": was_trusted})

@@ -49,7 +49,9 @@ def fork(
     from wakeline.replay import fork as forks
 
     if worktree and cwd:
-        raise UsageError("a fork works either in --cwd or in a new --worktree; give one of them")
+        raise UsageError(
+            "a fork works either in --cwd or in a new --worktree; give only one of them"
+        )
     made = forks.fork(
         lookup.for_reading(root, session), at, home(), Path.cwd(), cwd and cwd.resolve(), worktree
     )
@@ -69,5 +71,5 @@ def fork(
         terminal.print_json(catalog.summary_of(made.path))
     else:
         terminal.out(made.id)
-        terminal.note(f"go on with: wakeline resume {made.id} PROMPT", "dim")
+        terminal.note(f"continue with: wakeline resume {made.id} PROMPT", "dim")
     return int(bool(made.lost))

@@ -36,7 +36,7 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
                 hint = how_to_answer(question, flag or " --resume")
                 terminal.out(f"    {hint}".replace("\n", "\n    "), "dim")
     if not waiting:
-        terminal.note("nothing waits", "dim")
+        terminal.note("no questions are waiting for an answer", "dim")
     elif flag is None:
         terminal.note("`approve` and `deny` take an ID, and the same --root", "dim")
     else:

@@ -33,7 +33,7 @@ def ls(
     elif found:
         terminal.out_lines(sessions.table(found, limit or 50, everything))
     else:
-        terminal.note(f"no sessions like that in {stores[0]}", "dim")
+        terminal.note(f"no sessions found in {stores[0]}", "dim")
     return sessions.report_damage(
         s for s in found if any(part.code != "torn-tail" for part in s.damage)
     )

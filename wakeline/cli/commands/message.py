@@ -32,7 +32,10 @@ def message(
 
     log = lookup.for_writing(root, session)
     if catalog.summary_of(log).kind == "run":
-        raise UsageError("a run takes no message; `wakeline steer` reaches its task")
+        raise UsageError(
+            "a workflow run takes no message; use `wakeline steer` to send a note to its current "
+            "task"
+        )
     control.send(
         log,
         Mail(message=v.UserMessage.of(read_prompt(text, stdin), Source("user", channel="cli"))),

@@ -43,7 +43,9 @@ def rerun(
     from wakeline.replay.rerun import run as reruns
 
     if workspace and not live_tools:
-        raise UsageError("--workspace is where tools run, so it needs --live-tools")
+        raise UsageError(
+            "--workspace sets the folder in which real tools run, so it needs --live-tools"
+        )
     chosen = foreground.options(None, role, None, allow, sandbox, None, None, trust=trust)
     asker = questions.ask if terminal.can_ask() else None
     path = lookup.for_writing(root, session)

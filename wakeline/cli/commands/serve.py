@@ -25,8 +25,8 @@ def serve(
     root: Annotated[
         Path | None,
         options.root_option(
-            "Only show another store, such as ~/.dsh/sessions. With a fleet's postgresql:// URL, "
-            "you can also answer, steer and cancel."
+            "Show the sessions in another folder, such as ~/.dsh/sessions, read-only. With a "
+            "fleet's postgresql:// URL, you can also answer, steer and cancel."
         ),
     ] = None,
     json: options.Json = False,
@@ -50,7 +50,10 @@ def serve(
     resume_garbage_collection()
     token = os.environ.pop("WAKELINE_TOKEN", "").strip() or secrets.token_urlsafe(32)
     if not (token.isascii() and token.isprintable()):
-        raise UsageError("WAKELINE_TOKEN holds characters that a header cannot; set it again")
+        raise UsageError(
+            "WAKELINE_TOKEN contains characters that are not allowed in an HTTP header; set it "
+            "again"
+        )
     chosen = foreground.options(model, None, gate, allow, sandbox, budget, None, trust=trust)
     if model and root is None:
         try:

@@ -65,7 +65,7 @@ def sightline(
     seen = None if session is None else catalog.provenance_of(lookup.for_reading(root, session))
     cwd = folder or (seen.cwd if seen else ".")
     if cwd is None:
-        raise UsageError("the session names no folder; give one as DIR")
+        raise UsageError("the session's log does not record its folder; give one as DIR")
     env = {"HOME": str(Path.home()), **os.environ}
     found = survey(os.path.abspath(cwd), env, seen, agents=wanted or report.AGENTS)
     if wanted - found.surfaces.keys():

@@ -31,5 +31,5 @@ def steer(
 
     log = lookup.for_writing(root, run)
     asyncio.run(steering.steer(log, read_prompt(note, stdin), "cli"))
-    terminal.note("the task at work has the note")
+    terminal.note("the note was sent to the running task")
     return mailbox.report(log, json)

@@ -24,5 +24,7 @@ def trust(
     files, sources = pin(*project.places(), dry_run)
     report(files, sources, dry_run, json)
     if any(not one.inactive for one in sources) and not (dry_run or json):
-        terminal.note("a session that is open gets this when it is resumed, or after /clear", "dim")
+        terminal.note(
+            "an open session uses these settings once it is resumed, or after /clear", "dim"
+        )
     return 0

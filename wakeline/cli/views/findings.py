@@ -60,7 +60,9 @@ def repair(path: Path, apply: bool, as_json: bool) -> int:
         if plan.remaining:
             lines += [("Still wrong:", "bold"), *map(_finding, plan.remaining)]
         done = f"The original is {plan.original}"
-        lines.append((done if plan.applied else "Nothing was changed; add --apply.", None))
+        lines.append(
+            (done if plan.applied else "Nothing was changed; add --apply to repair the log.", None)
+        )
         terminal.out_lines(lines)
     return int(bool(plan.remaining))
 

@@ -19,7 +19,7 @@ def show(found: Found, json: bool) -> None:
     else:
         terminal.note("no matches", "dim")
     if found.more:
-        terminal.note("… and more; see -n", "dim")
+        terminal.note("… and more; raise -n to see them", "dim")
 
 
 def _lines(hits: list[Hit]) -> Iterator[Line]:

@@ -40,7 +40,7 @@ def report(
             terminal.note(f"* {DOUBT}", "dim")
     for name in map(printable_name, outcome.not_restored):
         why = f"it was ignored, unreadable or over {FILE_LIMIT >> 20} MiB"
-        terminal.note(f"cannot restore {name}: {why}, so no snapshot holds it", "yellow")
+        terminal.note(f"cannot restore {name}: {why}, so no snapshot contains it", "yellow")
     names = ", ".join(map(printable_name, outcome.conflicts))
     if names and not outcome.applied:
         remedy = _remedy(outcome, in_conversation, root)
@@ -75,7 +75,7 @@ def _flag(root: Path | None) -> str:
 
 def _remedy(outcome: Outcome, in_conversation: bool, root: Path | None) -> str:
     if outcome.action == "merge":
-        return "take back the other changes to those lines, yours or a session's, and merge again"
+        return "undo the other changes to those lines, yours or a session's, and merge again"
     elsewhere = f"wakeline {outcome.action} {short_id(outcome.session)}{_flag(root)}"
     command = f"/{outcome.action}" if in_conversation else elsewhere
     return f"they were edited since, and `{command} --force` overwrites those edits"

@@ -26,7 +26,7 @@ def show(report: Report, form: str) -> None:
         terminal.out_lines(_list(report) if form == "list" else _table(report))
         terminal.out_lines(_remarks(report))
     else:
-        terminal.note("no model requests like that", "dim")
+        terminal.note("no model requests found", "dim")
 
 
 def _counts(row: Row) -> tuple[int, ...]:

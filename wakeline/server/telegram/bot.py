@@ -143,7 +143,8 @@ class Bot:
             answer = msgspec.convert(jsontext.decode(content), _Envelope)
         except (msgspec.ValidationError, ValueError):  # a proxy's page
             raise BotError(
-                f"HTTP {status}, and no answer of the Bot API", status if status == 413 else None
+                f"HTTP {status}, and the response is not from the Bot API",
+                status if status == 413 else None,
             ) from None
         if answer.ok:
             return answer.result

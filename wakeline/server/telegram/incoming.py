@@ -143,16 +143,16 @@ class Incoming:
         if not note:
             return "Give a note: /steer NOTE"
         if not at_work:
-            return "No run is at work, so there is nothing to steer."
+            return "No run is active, so there is nothing to steer."
         first, *rest = note.split(maxsplit=1)
         if (name := texts.short(first)) in at_work:
             note = "".join(rest)
         elif name in runs:  # A note for this run must not go to another.
-            return f"The run {name} is not at work: {runs[name].status}."
+            return f"The run {name} is not active: {runs[name].status}."
         elif len(at_work) == 1:
             (name,) = at_work
         else:
-            return f"Several runs are at work: {', '.join(at_work)}. Name one: /steer RUN NOTE"
+            return f"Several runs are active: {', '.join(at_work)}. Name one: /steer RUN NOTE"
         await self._hub.steer(runs[name].id, note, "telegram")
         return f"The run {name} has your note."
 

@@ -31,7 +31,7 @@ class Journal:
                 Writer.reopen(path, self._apply) if path.exists() else Writer.create(path, header)
             )
         except SessionBusy:
-            raise SessionBusy("another `wakeline serve` has this bot") from None
+            raise SessionBusy("another `wakeline serve` is already using this bot") from None
 
     def record(self, *facts: v.Payload) -> None:
         """Write facts to disk and then apply them.

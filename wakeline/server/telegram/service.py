@@ -31,7 +31,7 @@ async def run(hub: Hub, token: str, base_url: str, say: Callable[[str], None]) -
                     cause = str(error) if isinstance(error, WakelineError) else repr(error)
                     await backoff.wait(bot.mask(cause))
     except Unusable as error:
-        tell(f"{error}. The server goes on without it.")
+        tell(f"{error}. The server continues without it.")
 
 
 async def _connect(hub: Hub, bot: Bot, tell: Callable[[str], None]) -> None:

@@ -57,7 +57,7 @@ def ending(reason: v.EndReason, detail: str | None, thread: str) -> str | None:
         case "aborted":
             return "The turn was cancelled."
         case "paused":
-            return f"Paused: {detail}\nTo go on: `wakeline resume {short(thread)}`."
+            return f"Paused: {detail}\nTo continue: `wakeline resume {short(thread)}`."
     return f"The turn failed: {detail or reason.kind}"
 
 
@@ -117,7 +117,7 @@ def _without_contents(command: str) -> str:
     """
     if document := re.search(r"(?<!<)<<(?!<).*\n", command):
         count = len(command[document.end() :].splitlines())
-        command = f"{command[: document.end()]}[… {count} more lines, which may hold commands]"
+        command = f"{command[: document.end()]}[… {count} more lines, which may contain commands]"
     if re.search(r"[>|]|<<<", command):
         command = _PRINTED.sub(lambda match: f"{match[1]}{_GAP} ", command)
     return re.sub(

@@ -15,15 +15,15 @@ Command = Callable[[ChatSession, Keyboard, str], Awaitable[None]]
 
 # The module and the summary of each command. A module is imported when it is first used.
 COMMANDS = {
-    "/undo": ("files", "take back the last turn's changes"),
+    "/undo": ("files", "undo the last turn's file changes"),
     "/redo": ("files", "reverse the last undo"),
     "/changes": ("files", "show what this session changed"),
     "/rewind": ("rewind", "go back to an earlier prompt"),
     "/plan": ("settings", "switch plan mode on or off"),
     "/clear": ("sessions", "start a new session"),
-    "/resume": ("sessions", "go on with another session"),
+    "/resume": ("sessions", "resume another session"),
     "/context": ("spending", "show what fills the context window"),
-    "/compact": ("spending", "sum the earlier conversation up now"),
+    "/compact": ("spending", "summarize the earlier conversation now"),
     "/cost": ("spending", "show the tokens used and their cost"),
     "/jobs": ("jobs", "list or stop what runs in the background"),
     "/mcp": ("servers", "list the MCP servers, or restart one"),

@@ -10,7 +10,9 @@ from wakeline.events.errors import UsageError
 
 async def jobs(chat: ChatSession, keyboard: Keyboard, text: str) -> None:
     if text not in ("", "stop"):
-        raise UsageError("/jobs lists them, and /jobs stop lets you pick one to stop")
+        raise UsageError(
+            "use /jobs to list background work, or /jobs stop to pick something to stop"
+        )
     handle = chat.begun()
     children = handle.working_children
     if not text:

@@ -35,12 +35,14 @@ async def pick_session(chat: ChatSession, keyboard: Keyboard) -> Path | None:
     current = chat.handle.session.header.id if chat.handle else None
     found = await asyncio.to_thread(list, in_workspace(Store(home / "sessions"), workspace, home))
     if not (others := [one for one in found if one.kind != RUN and one.id != current]):
-        raise UsageError(f"{workspace} has no session to go on with; `wakeline ls` lists all")
+        raise UsageError(
+            f"{workspace} has no session to resume; `wakeline ls` lists the sessions of all folders"
+        )
     rows = [
         (short_id(one.id), age(one), one.status, terminal.one_line(one.title or "", 200))
         for one in others
     ]
     async with keyboard.dialog():
         labels = list(map(str.rstrip, terminal.columns(rows, "<><<")))
-        chosen = await keyboard.choose("Go on with which session?", labels)
+        chosen = await keyboard.choose("Resume which session?", labels)
     return None if chosen is None else Path(others[chosen].path)

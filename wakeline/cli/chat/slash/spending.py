@@ -33,7 +33,7 @@ _PARTS = {
 async def context(chat: ChatSession, _: Keyboard, text: str) -> None:
     handle = chat.begun()
     if (fitter := handle.context) is None:
-        raise UsageError("Claude Code keeps the history of this session")
+        raise UsageError("this session runs in Claude Code, which manages its own context")
     parts, total = _estimates(handle.session.state), handle.session.state.tokens.total
     scale = total / max(parts.total(), 1)  # The server has counted the total, and not its parts.
     sizes = [(name, round(size * scale)) for name, size in parts.most_common() if size]
@@ -41,7 +41,9 @@ async def context(chat: ChatSession, _: Keyboard, text: str) -> None:
     rows = [(name, f"{size:,}", f"{size / fitter.window:.0%}") for name, size in sizes]
     terminal.out(f"{total:,} of {fitter.window:,} tokens", "bold")
     terminal.out_lines((f"  {row}", None) for row in terminal.columns(rows, "<>>"))
-    terminal.out(f"The parts are estimates. It compacts at {fitter.threshold:,}.", "dim")
+    terminal.out(
+        f"The parts are estimates. Compaction starts at {fitter.threshold:,} tokens.", "dim"
+    )
 
 
 async def compact(chat: ChatSession, _: Keyboard, text: str) -> None:
