@@ -5,6 +5,10 @@ import zstandard
 
 from support.harness import Harness
 from support.server import Server
+from wakeline.events.errors import UsageError
+from wakeline.runtime.config import jsonfile, loader, proposal, skipped, sources, yamlfile
+from wakeline.runtime.library import document
+from wakeline.tools.system.secretfiles import SecretFiles
 
 FILES = {
     ".wakeline/config.yaml": "model: script/le scénario.yaml\nsandbox: danger-full-access\n"
@@ -50,3 +54,92 @@ def test_they_work_like_clean_ones(tmp_path, encoding, line_end):
         server = Server(harness)
         served = server.post("/runs", input="Go.", workflow="w", project=str(harness.workspace))
         server.wait(served["id"], status="completed")
+
+
+def test_a_pasted_value_keeps_its_meaning_and_gets_a_warning(harness):
+    path = harness.home / "config.yaml"
+    path.write_text(
+        "setup_command: 'echo “meant”'\nhidden_paths: [my\u00a0keys]\ntest_command: pytest -k “a”\n"
+    )
+    (harness.home / "roles").mkdir()
+    (harness.home / "roles/r.yaml").write_text("role: r\nsystem_prompt: “Oui\u00a0!”")
+    loaded = loader.load(harness.home, None)
+    assert loaded.config.hidden_paths == ("my\u00a0keys",)
+    assert loaded.config.test_command == "pytest -k “a”"
+    assert loaded.roles["r"].system_prompt == "“Oui\u00a0!”"
+    spaces, quotes = skipped.notices(loaded)
+    assert spaces.startswith(f"{path}, line 2: a no-break space")
+    assert quotes.startswith(f"{path}, line 3: curly quotes")
+    checks = harness.cli("doctor", "--json").stdout
+    assert "line 2: a no-break space" in checks
+
+
+def test_the_error_for_a_pasted_value_names_what_cannot_be_seen(tmp_path):
+    (tmp_path / "config.yaml").write_text("gate_mode: ask\u00a0")
+    with pytest.raises(UsageError, match=r"`gate_mode` cannot be .*line 1: a no-break space"):
+        loader.load(tmp_path, None)
+
+
+@pytest.mark.parametrize(
+    ("text", "cause"),
+    [
+        ("tiers:\n\u00a0\u00a0model: a/b", "line 2: .*no-break spaces"),
+        ('a: "C:\\Users"', "backslashes in single quotes"),
+        ("a: echo b: c", "with `: ` in quotes"),
+        ("a: \x1b[32mb", "colour codes"),
+    ],
+)
+def test_bad_yaml_is_refused_with_the_cause(text, cause):
+    with pytest.raises(UsageError, match=cause):
+        yamlfile.document(text.encode(), "f")
+
+
+@pytest.mark.parametrize(
+    ("data", "cause"),
+    [
+        (b'{"a": [1],\n}', "comma"),
+        (b"{\n// mine\n}", "line 2.*no comments"),
+        (b"```json\n{}\n```", "Markdown fence"),
+        ("{\u00a0}".encode(), "no-break spaces"),
+        ("{“a”: 1}".encode("utf-16"), "straight double quotes"),
+        (b'["C:\\work"]', "backslash"),
+        ('["é"]'.encode("cp1252"), "save it as UTF-8"),
+        (b"\n", "empty"),
+    ],
+)
+def test_bad_json_is_refused_with_the_cause(data, cause):
+    with pytest.raises(ValueError, match=cause):
+        jsonfile.document(data)
+
+
+def test_mcp_servers_under_another_key_are_not_skipped_silently(tmp_path):
+    (tmp_path / ".mcp.json").write_text('{"servers": {"docs": {"command": "node"}}}')
+    (source,) = sources.of_project(tmp_path)
+    assert "under the key `mcpServers`" in source.inactive
+
+
+@pytest.mark.parametrize("line_end", ["\r", "\r\r\n", "\u00a0\n"])
+def test_front_matter_and_paragraphs_survive_other_line_ends(tmp_path, line_end):
+    text = "---\nuser-invocable: false\n---\nOne.\n\nTwo.\n"
+    (path := tmp_path / "SKILL.md").write_bytes(text.replace("\n", line_end).encode())
+    fields, body = document.read(path)
+    assert fields == {"user-invocable": False}
+    assert body.replace("\u00a0", "") == "One.\n\nTwo."
+
+
+def test_the_secrets_of_a_utf16_env_file_are_masked(tmp_path):
+    """ripgrep prints such a file as UTF-8."""
+    saved = "API_TOKEN=zq81hfk20dmx77ab\r\n".encode("utf-16")
+    (tmp_path / ".env").write_bytes(saved)
+    (tmp_path / "cut.env").write_bytes(saved[:-1])
+    assert SecretFiles([tmp_path]).masker().mask("a zq81hfk20dmx77ab b") == "a [secret] b"
+
+
+def test_init_reads_utf16_requirements_and_names_broken_files(harness):
+    harness.write("requirements.txt", "pytest==8.0\r\n".encode("utf-16"))
+    assert proposal.propose(harness.workspace).test_command == ".venv/bin/python -m pytest"
+    harness.write("package.json", '{"scripts": {"test": "jest",}}')
+    harness.write("pyproject.toml", "[project]\nname = “a”\n")
+    package, project = proposal.unreadable_files(harness.workspace)
+    assert "package.json" in package and "comma" in package
+    assert "pyproject.toml" in project and "line 2" in project

@@ -47,6 +47,7 @@ class Loaded(Struct):
     sources: list[Source] = field(default_factory=list)  # A later one beats an earlier one.
     claude_rules: list[Rule] = field(default_factory=list)
     skipped_rules: list[Skipped] = field(default_factory=list)
+    warnings: list[str] = field(default_factory=list)  # of values that look pasted
 
     @property
     def active_sources(self) -> list[Source]:
@@ -99,6 +100,20 @@ def load(
 ) -> Loaded:
     """`project` is a workspace. With `trusted`, its files count although they are not pinned."""
     loaded = defaults()
+    try:
+        _add_layers(loaded, home, project, trusted)
+        _check(loaded, registry.available() if tools is None else tools)
+    except UsageError as error:
+        # A pasted value looks right in the error, so its file's warnings may be the real cause.
+        file = str(error).partition(": ")[0]
+        causes = [one.removeprefix(f"{file}, ") for one in loaded.warnings if one.startswith(file)]
+        if causes:
+            raise UsageError(f"{error} ({'; '.join(causes)})") from None
+        raise
+    return loaded
+
+
+def _add_layers(loaded: Loaded, home: Path, project: Path | None, trusted: bool) -> None:
     _add_layer(loaded, home, read_files(home), "user")
     if loaded.config.adopt:  # A project's config cannot adopt the user's files for them.
         loaded.sources[:0] = sources.of_user(project)
@@ -114,8 +129,6 @@ def load(
     loaded.sources = list(sources.switched(loaded.sources))
     loaded.claude_rules, loaded.skipped_rules = claude_rules.of_sources(loaded.sources)
     _choose_apis(loaded)
-    _check(loaded, registry.available() if tools is None else tools)
-    return loaded
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
@@ -170,7 +183,7 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
     for name, data in files.items():
         path = str(folder / name)
         if name.startswith("config."):
-            given = yamlfile.tidy(yamlfile.document(data, path), Config, path)
+            given = yamlfile.tidy(yamlfile.document(data, path, loaded.warnings), Config, path)
             yamlfile.convert(given, Config, path)
             merged = _merge(msgspec.to_builtins(loaded.config), given)
             # A project's list must not uncover what the user's hides.
@@ -191,7 +204,7 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
                 hooks.check_conditions(source)
                 loaded.sources.append(source)
         elif name.startswith("roles/"):
-            given = yamlfile.tidy(yamlfile.document(data, path), Role, path)
+            given = yamlfile.tidy(yamlfile.document(data, path, loaded.warnings), Role, path)
             role = yamlfile.convert(given, Role, path)
             if (other := loaded.origin("roles", role.role)).startswith(f"{folder}/roles/"):
                 raise UsageError(f"{path}: the role `{role.role}` is also defined in {other}")
@@ -200,7 +213,7 @@ def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Sco
         else:
             from wakeline.runtime.config import workflows
 
-            name = (workflow := workflows.parse(data, path)).workflow
+            name = (workflow := workflows.parse(data, path, loaded.warnings)).workflow
             if (other := loaded.origin("workflows", name)).startswith(f"{folder}/workflows/"):
                 raise UsageError(f"{path}: the workflow `{name}` is also defined in {other}")
             loaded.workflows[name], loaded.origins["workflows", name] = workflow, path

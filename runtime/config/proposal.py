@@ -7,10 +7,13 @@ the tests need, and nothing may depend on what is installed in the user's checko
 import re
 import shutil
 import tomllib
+from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from wakeline.events.errors import UsageError
+from wakeline.runtime.config import jsonfile, yamlfile
 from wakeline.runtime.config.stack import read_start, survey
 
 # A file, the command that installs what it lists, and the folders outside the workspace that this
@@ -78,6 +81,20 @@ def propose(root: Path) -> Proposal:
     return Proposal(setup or None, test, tuple(paths))
 
 
+def unreadable_files(root: Path) -> Iterator[str]:
+    """Name each file whose content a proposal has to do without, and the cause."""
+    for name, parse in (("package.json", jsonfile.document), ("pyproject.toml", _toml)):
+        try:
+            if (root / name).is_file():
+                parse(yamlfile.read(root / name))
+        except (UsageError, ValueError, RecursionError) as error:
+            yield f"skipped the content of {name}: {error}"
+
+
+def _toml(data: bytes) -> dict[str, Any]:
+    return tomllib.loads(data.decode("utf-8-sig"))
+
+
 def _with_wrapper(root: Path, command: str) -> str:
     program, _, rest = command.partition(" ")
     wrapper = _WRAPPERS.get(program)
@@ -91,7 +108,7 @@ def _for_python(root: Path, stack: list[str], names_pytest: bool) -> Proposal:
         return Proposal()
     project: dict[str, Any] = {}
     with suppress(ValueError, RecursionError):
-        project = tomllib.loads(read_start(root / "pyproject.toml").decode("utf-8-sig"))
+        project = _toml(read_start(root / "pyproject.toml"))
     extra = _first_in(project, "project", "optional-dependencies")
     group = _first_in(project, "dependency-groups")
     # A manager installs only what the project lists, and unittest needs nothing.

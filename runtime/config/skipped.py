@@ -8,6 +8,7 @@ _MOST_NAMED = 3  # rules in one notice
 
 
 def notices(loaded: Loaded) -> Iterator[str]:
+    yield from loaded.warnings
     if inactive := [source for source in loaded.sources if source.inactive]:
         names = ", ".join(f"{source.path} ({source.inactive})" for source in inactive)
         remedy = "; `wakeline trust --dry-run` shows what is there, and `wakeline trust` accepts it"

@@ -15,7 +15,7 @@ from msgspec import Struct, structs
 
 from wakeline.events import jsontext
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config import scripts, yamlfile
+from wakeline.runtime.config import jsonfile, scripts, yamlfile
 
 Scope = Literal["user", "project"]
 
@@ -118,7 +118,7 @@ def _read(path: Path, scope: Scope, project: Path | None) -> Iterator[Source]:
         return
     try:
         data = yamlfile.read(path)
-        document = json.loads(data) if data.strip() else {}
+        document = jsonfile.document(data) if data.strip() else {}
         # JavaScript can write half of a surrogate pair, which no log can hold.
         document = json.loads(jsontext.well_formed(json.dumps(document, ensure_ascii=False)))
         source = _parse(path, scope, document, project)
@@ -143,6 +143,8 @@ def _parse(path: Path, scope: Scope, document: Any, project: Path | None) -> Sou
         )
     for_project = _object(_object(document, "projects"), str(project)) if scope == "user" else {}
     servers = _object(document, "mcpServers") | _object(for_project, "mcpServers")
+    if scope == "project" and document and "mcpServers" not in document:
+        raise ValueError("its servers must be under the key `mcpServers`")
     return Source(path, scope, servers=servers, disabled_servers=_disabled(for_project))
 
 

@@ -53,8 +53,7 @@ def survey(root: Path) -> tuple[list[str], list[str]]:
         else []
     )
     if "Node.js" in stack:
-        text, _ = webencodings.decode(read_start(root / "package.json"), "utf-8")
-        package = jsontext.as_object(text) or {}
+        package = jsontext.as_object(_text(root / "package.json")) or {}
         scripts, *needed = (
             part if isinstance(part := package.get(key), dict) else {}
             for key in ("scripts", "dependencies", "devDependencies")
@@ -65,11 +64,15 @@ def survey(root: Path) -> tuple[list[str], list[str]]:
         if "test" in scripts and "no test specified" not in str(scripts["test"]):
             tests.append("bun run test" if manager == "bun" else f"{manager} test")
     if any(os.path.exists(root / name) for name in ("pytest.ini", "conftest.py")) or (
-        "Python" in stack and any(b"pytest" in read_start(root / name) for name in _PYTHON_FILES)
+        "Python" in stack and any("pytest" in _text(root / name) for name in _PYTHON_FILES)
     ):
         tests.append("uv run pytest" if os.path.exists(root / "uv.lock") else "pytest")
     tests += [test for _, test in found if test]
     return list(dict.fromkeys(stack)), list(dict.fromkeys(tests))
+
+
+def _text(path: Path) -> str:
+    return str(webencodings.decode(read_start(path), "utf-8")[0])
 
 
 def read_start(path: Path, size: int = 1 << 17) -> bytes:

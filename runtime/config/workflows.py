@@ -133,8 +133,8 @@ class Workflow(Section, frozen=True, kw_only=True):
         return {name: [resolved(to, name) for to in node.onward] for name, node in nodes.items()}
 
 
-def parse(data: bytes, path: str) -> Workflow:
-    document = yamlfile.document(data, path)
+def parse(data: bytes, path: str, warnings: list[str] | None = None) -> Workflow:
+    document = yamlfile.document(data, path, warnings)
     if isinstance(document, dict) and isinstance(document.get("nodes"), list):
         document["nodes"] = _by_id(document["nodes"], path)
     given = yamlfile.tidy(document, Workflow, path)

@@ -36,24 +36,29 @@ def read(path: Path) -> bytes:
     return data
 
 
-def document(data: bytes, name: str) -> Any:
+def document(data: bytes, name: str, warnings: list[str] | None = None) -> Any:
+    """What looks pasted from a web page or a word processor is added to `warnings`."""
     from ruamel.yaml import YAML
     from ruamel.yaml.error import YAMLError
 
-    from wakeline.runtime.config.yamlbounds import Bounded
+    from wakeline.runtime.config.yamlpasted import PasteChecker
 
     yaml = YAML(typ="safe", pure=True)
-    yaml.Composer = Bounded
+    yaml.Composer = PasteChecker
     try:
-        return yaml.load(data)
+        value = yaml.load(data)
     except YAMLError as error:
         mark = getattr(error, "problem_mark", None)
         place = f"{name}, line {mark.line + 1}" if mark else name
         problem = getattr(error, "problem", None) or " ".join(str(error).split())
-        if "#x" in problem:
+        if "#x001b" in problem:
+            problem += "; remove the terminal's colour codes"
+        elif "#x" in problem:
             problem += "; save it as UTF-8"
         elif "'\\t'" in problem:
             problem += "; indent with spaces, not tabs"
+        elif "escape" in problem:
+            problem += "; put a value with backslashes in single quotes"
         elif b"${" in data and "'{'" in problem:
             problem += "; put a value with ${NAME} in quotes"
         elif "undefined alias" in problem or "scanning an alias" in str(error):
@@ -64,9 +69,14 @@ def document(data: bytes, name: str) -> Any:
             problem += "; take away the Markdown fence around it"
         elif "\u00a0".encode() in data:
             problem += "; the file has no-break spaces, which YAML does not take for spaces"
+        elif "mapping values" in problem:
+            problem += "; check the indentation, and put a value with `: ` in quotes"
         raise UsageError(f"{place}: {re.sub(r' with value .*', '', problem, flags=re.S)}") from None
     except Exception as error:  # a value that does not fit its tag may raise anything
         raise UsageError(f"{name}: not usable YAML: {error!r}") from None
+    if warnings is not None:
+        warnings += (f"{name}, line {n}: {text}" for text, n in yaml.composer.warnings.items())
+    return value
 
 
 def convert(value: Any, shape: type[T], name: str) -> T:

@@ -34,6 +34,8 @@ def examine(home: Path, workspace: Path, trusted: bool, model: str | None) -> It
         yield Check("config", "ok", f"valid; the roles are {', '.join(loaded.roles)}")
     except WakelineError as error:
         yield Check("config", "error", str(error))
+    for warning in loaded.warnings:
+        yield Check("config", "warning", warning)
     for warning in filter(None, map(loaded.warning_for, loaded.roles)):
         yield Check("roles", "warning", warning)
     config = loaded.config

@@ -15,7 +15,7 @@ from wakeline.tools.system.files import open_real
 
 SIZE_LIMIT = 256 * 1024
 _FRONT_LIMIT = 16 * 1024  # characters; the YAML parser is slow
-_FENCE = re.compile(r"^---[ \t]*$\n?", re.MULTILINE)
+_FENCE = re.compile(r"^---[ \t\u00a0]*$\n?", re.MULTILINE)
 _KEYS = (
     "name|description|when_to_use|argument-hint|allowed-tools|tools|disallowedTools|model|maxTurns|"
     "skills|color|license|metadata|permissionMode|disable-model-invocation|user-invocable"
@@ -79,7 +79,7 @@ def _parse(data: bytes) -> Document:
         raise Malformed("it is not UTF-8; save it as UTF-8") from None
     if "\0" in text:
         raise Malformed("it has NUL bytes; save it as UTF-8")
-    text = re.sub(r"\r+\n?", "\n", text).strip()
+    text = re.sub(r"\r\r?\n|\r", "\n", text).strip()
     if not _FENCE.match(text):
         return Document({}, text)
     _, front, *body = _FENCE.split(text, maxsplit=2)

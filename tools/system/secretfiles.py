@@ -8,9 +8,11 @@ import os
 import re
 import stat
 from collections.abc import Callable, Iterable, Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import NamedTuple
+
+import webencodings
 
 from wakeline.events.secrets import Masker, envfile
 from wakeline.events.secrets.stream import MaskedStream, Write
@@ -118,7 +120,7 @@ class SecretFiles:
             return
         self._files[path] = _File(stamp, content, known.masker)
         if content != known.content:
-            text = content.decode("utf-8-sig", "surrogateescape")
             learn = envfile.learn if is_env_file(path) else Masker.learn
-            learn(known.masker, text)
+            with suppress(UnicodeDecodeError):  # Only damaged UTF-16 raises it.
+                learn(known.masker, webencodings.decode(content, "utf-8", "surrogateescape")[0])
             self._maskers.clear()

@@ -1,7 +1,6 @@
 """Runs a session in the foreground of a command: signals, the live view and the exit code."""
 
 import asyncio
-import json
 import select
 import shlex
 import signal
@@ -61,10 +60,10 @@ def _check_amount(flag: str, usd: float | None) -> None:
 
 
 def read_schema(path: Path) -> Any:
-    from wakeline.runtime.config import yamlfile
+    from wakeline.runtime.config import jsonfile, yamlfile
 
     try:
-        schema = json.loads(yamlfile.read(path))  # it knows a byte order mark, and UTF-16
+        schema = jsonfile.document(yamlfile.read(path))
     except (ValueError, RecursionError) as error:
         raise UsageError(f"{path} is not JSON: {error}") from None
     return [] if schema is None else schema  # a null must be refused, not taken for no schema

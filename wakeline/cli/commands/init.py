@@ -18,7 +18,7 @@ def init(
     The new files have explanatory comments, and are marked as trusted.
     """
     from wakeline.runtime.config.project import initialize
-    from wakeline.runtime.config.proposal import propose
+    from wakeline.runtime.config.proposal import propose, unreadable_files
     from wakeline.runtime.config.registries import hosts_for
 
     home, workspace = project.places()
@@ -28,6 +28,8 @@ def init(
         terminal.print_json({"files": files, "proposed": proposal.settings()})
     else:
         terminal.out_lines((f"wrote {name}", None) for name in files)
+    for problem in unreadable_files(workspace):
+        terminal.note(problem, "yellow")
     for line in proposal.lines().values():
         terminal.note(f"{'set' if accept else 'proposed'} {line}")
     if proposal.lines() and not accept:
