@@ -90,9 +90,9 @@ def of_claude(usage: object, cost: object = None, bad: Bad = None) -> Usage:
     )
 
 
-def of_codex(usage: object, bad: Bad = None) -> Usage:
+def of_codex(usage: object) -> Usage:
     """Read Codex's counts, in which the input includes the cached tokens."""
-    (prompt, output, cached, written, thought), unknown = read(usage, CODEX, bad)
+    (prompt, output, cached, written, thought), unknown = read(usage, CODEX, None)
     fresh = max(prompt - cached - written, 0)
     return Usage(fresh, output, cached, written, thought, unknown=unknown)
 

@@ -49,9 +49,9 @@ def tree_with_charges(tree: Tree, home: Path | None = None) -> tuple[Tree, list[
     return repriced(tree), root[1] if root else []
 
 
-def paid_by(tree: Tree, home: Path | None = None) -> list[Charge]:
+def paid_by(tree: Tree) -> list[Charge]:
     """Return each paid request of a session and its descendants once, for an export."""
-    home, members = home or default_home(), list(tree.summaries())
+    home, members = default_home(), list(tree.summaries())
     logs = _ledgers({member.path for member in members}, home)
     links = {member.id: tree.summary.id for member in members[1:]}
     return list(charges([logs[member.path] for member in members], links, PriceList(home)))

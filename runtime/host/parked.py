@@ -46,7 +46,7 @@ class ParkedTrees:
     def __init__(
         self, store: Store, wake: Callable[[Path], None], is_hosted: Callable[[Path], bool]
     ) -> None:
-        self._store, self._wake, self._is_hosted = store, wake, is_hosted
+        self._wake, self._is_hosted = wake, is_hosted
         self._changes = Changes(store.root, wakes=True)
         self._watched: dict[str, _Watched] = {}  # by the log that is to be woken
         self._tops: dict[str, str] = {}  # that log, for the log of each member

@@ -11,7 +11,6 @@ from wakeline.events import vocabulary as v
 from wakeline.events.store import Store
 from wakeline.events.writer import now_ms
 from wakeline.projections.state import Overview
-from wakeline.projections.status import Status
 from wakeline.projections.summary import Summary, summarize
 from wakeline.projections.tree import Tree
 
@@ -61,7 +60,7 @@ class Executor(Protocol):
         """
 
 
-def not_started(task: Task, detail: str | None = None, status: Status = "queued") -> Summary:
+def not_started(task: Task, detail: str | None = None) -> Summary:
     """Return the summary of a task that has no log."""
     header = v.Header(v.FORMAT_VERSION, task.session, now_ms(), False, 0, None)
     return replace(
@@ -69,7 +68,7 @@ def not_started(task: Task, detail: str | None = None, status: Status = "queued"
         kind="run" if task.workflow else "session",
         path="",
         title=" ".join(task.prompt[:800].split())[:80],
-        status=status,
+        status="queued",
         detail=detail,
         repository=task.project,
         workflow=task.workflow,
