@@ -4,8 +4,8 @@ import errno
 import fcntl
 import os
 import stat
-from collections.abc import Iterable
-from contextlib import suppress
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
 from io import BufferedReader, FileIO
 from pathlib import Path
 
@@ -90,6 +90,29 @@ def write_atomically(
         os.close(fd)
         temporary.unlink(missing_ok=True)
     sync_dir(path.parent)
+
+
+@contextmanager
+def locked_beside(path: Path, kind: int = fcntl.LOCK_EX) -> Iterator[None]:
+    """Hold an `flock` on a `.lock` file beside `path`, which need not exist.
+
+    Each use opens the file again, so the lock also holds between threads.
+    """
+    make_private_dirs(path.parent)
+    with FileIO(os.open(path.with_suffix(".lock"), os.O_RDWR | os.O_CREAT, 0o600)) as file:
+        fcntl.flock(file, kind)
+        yield
+
+
+@contextmanager
+def locked_folder(folder: Path) -> Iterator[None]:
+    """Hold an exclusive `flock` on a folder itself. This creates no file."""
+    fd = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
+    try:
+        fcntl.flock(fd, fcntl.LOCK_EX)
+        yield
+    finally:
+        os.close(fd)
 
 
 def open_regular(path: Path | str) -> BufferedReader:

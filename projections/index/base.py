@@ -4,13 +4,12 @@ Like the cache of summaries, it is never trusted over the disk: each use first r
 stamps have changed. One process uses it at a time, so a process that finds it broken can delete it.
 """
 
-import fcntl
 import os
 import sqlite3
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Collection, Iterator
-from contextlib import closing, contextmanager, suppress
+from contextlib import closing, suppress
 from pathlib import Path
 from typing import Any, ClassVar, NamedTuple, Self, TypeVar
 
@@ -95,7 +94,7 @@ class Index(ABC):
                 return ask(index)
 
         path = cache.path_for(home, cls.NAME, store.root).with_suffix(".sqlite")
-        with suppress(OSError, *_BROKEN), _locked(path):
+        with suppress(OSError, *_BROKEN), disk.locked_beside(path):
             with suppress(_Outdated, *_BROKEN):
                 return answer(_private(path))
             for stale in (path, path.with_name(f"{path.name}-journal")):
@@ -203,14 +202,6 @@ class Index(ABC):
 
 class _Outdated(Exception):
     """A different version of the code built the index."""
-
-
-@contextmanager
-def _locked(path: Path) -> Iterator[None]:
-    disk.make_private_dirs(path.parent)
-    with _private(path.with_suffix(".lock")).open("wb") as lock:
-        fcntl.flock(lock, fcntl.LOCK_EX)
-        yield
 
 
 def _private(path: Path) -> Path:

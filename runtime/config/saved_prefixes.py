@@ -4,7 +4,6 @@ The file is in wakeline's home, where neither a repository nor a sandboxed comma
 is read for each command, so a change holds at once in every session.
 """
 
-import fcntl
 import os
 import re
 from collections.abc import Iterator, Sequence
@@ -70,14 +69,10 @@ class SavedPrefixes:
         """The folder is locked, since several sessions may save at the same time."""
         try:
             disk.make_private_dirs(self.path.parent)
-            folder = os.open(self.path.parent, os.O_RDONLY | os.O_DIRECTORY)
-            try:
-                fcntl.flock(folder, fcntl.LOCK_EX)
+            with disk.locked_folder(self.path.parent):
                 lines = self._lines() or [f"# Commands that are allowed in {str(self.project)!r}"]
                 yield lines
                 disk.write_private(self.path, "".join(f"{line}\n" for line in lines).encode())
-            finally:
-                os.close(folder)
         except OSError as error:
             raise WakelineError(f"cannot write {self.path}: {error.strerror}") from None
 

@@ -1,6 +1,5 @@
 """A session on a branch of its own, in a git worktree under `$WAKELINE_HOME/worktrees`."""
 
-import fcntl
 import os
 import shutil
 from collections.abc import Iterator
@@ -217,9 +216,7 @@ def _changing_worktrees(repository: Path) -> Iterator[None]:
     """Git fails if it reads the record of a worktree that another git is still writing."""
     with ExitStack() as stack:
         with suppress(OSError):  # Some network file systems cannot lock a folder.
-            fd = os.open(_common_folder(repository), os.O_RDONLY)
-            stack.callback(os.close, fd)
-            fcntl.flock(fd, fcntl.LOCK_EX)
+            stack.enter_context(disk.locked_folder(_common_folder(repository)))
         yield
 
 

@@ -30,10 +30,10 @@ def name_of(url: str) -> str:
 def private_folder(mirror: Path, url: str) -> Iterator[Path]:
     """Yield a new folder, and remove it at the end. Those of killed workers are removed first."""
     for old in mirror.glob("worktrees/*/*/"):
-        with suppress(BlockingIOError), _locked(old, fcntl.LOCK_EX | fcntl.LOCK_NB):
+        with suppress(BlockingIOError), disk.locked_beside(old, fcntl.LOCK_EX | fcntl.LOCK_NB):
             _remove(old)
     folder = mirror / "worktrees" / name_of(url) / new_id()[:8]
-    with _locked(folder, fcntl.LOCK_EX):
+    with disk.locked_beside(folder, fcntl.LOCK_EX):
         try:
             folder.mkdir(0o700)
             yield folder
@@ -47,11 +47,11 @@ def fetched(mirror: Path, url: str, commit: str, branch: str | None = None) -> I
     url, clone = urls.checked(url), mirror / "clones" / name_of(url)
     if not is_id(commit):
         raise UsageError(f"{commit[:100]!r} is not a commit")
-    with _locked(clone, fcntl.LOCK_SH):
+    with disk.locked_beside(clone, fcntl.LOCK_SH):
         if _is_complete(clone, commit, branch):
             yield clone
             return
-    with _locked(clone, fcntl.LOCK_EX):
+    with disk.locked_beside(clone, fcntl.LOCK_EX):
         if not _is_complete(clone, commit, branch):
             _fetch(clone, url, commit)
         yield clone
@@ -104,15 +104,6 @@ def _fetch(clone: Path, url: str, commit: str) -> None:
         urls.contact(clone, *fetch, "--no-tags", "--", url, f"{commit}:refs/tasks/{commit}")
     except git.GitError as error:
         raise git.GitError(f"cannot get the commit {commit} from {url}: {error}") from None
-
-
-@contextmanager
-def _locked(folder: Path, kind: int) -> Iterator[None]:
-    """Each use opens the file again, so the lock also holds between threads."""
-    disk.make_private_dirs(folder.parent)
-    with open(folder.with_suffix(".lock"), "ab") as file:
-        fcntl.flock(file, kind)
-        yield
 
 
 def _remove(folder: Path) -> None:

@@ -9,7 +9,7 @@ import re
 import subprocess
 import tempfile
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from hashlib import sha256
 from pathlib import Path
 from threading import Timer
@@ -65,13 +65,9 @@ class Repository:
         self._process: subprocess.Popen[bytes] | None = None
         self._is_aborted = False
 
-    @contextmanager
-    def lock(self, kind: int = fcntl.LOCK_SH) -> Iterator[None]:
+    def lock(self, kind: int = fcntl.LOCK_SH) -> AbstractContextManager[None]:
         """Writers share this lock, and pruning needs it alone."""
-        disk.make_private_dirs(self.folder.parent)
-        with open(self.folder.with_suffix(".lock"), "ab") as file:
-            fcntl.flock(file, kind)
-            yield
+        return disk.locked_beside(self.folder, kind)
 
     @contextmanager
     def writing(self) -> Iterator[None]:
