@@ -259,10 +259,7 @@ def _earlier_names(path: Path) -> list[Path]:
 
 
 def _ask_git(file: Path, *arguments: str) -> str:
-    try:
-        return git.run(workspace_of(file.parent), "--literal-pathspecs", *arguments)
-    except git.GitError:
-        return ""
+    return git.try_run(workspace_of(file.parent), "--literal-pathspecs", *arguments)
 
 
 def _authors(writes: list[_Write], content: bytes) -> list[_Write | None]:

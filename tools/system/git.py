@@ -51,6 +51,14 @@ def run(
     return os.fsdecode(done.stdout)
 
 
+def try_run(folder: Path, *arguments: str) -> str:
+    """Return git's output, or "" if git fails or an argument has a NUL in it."""
+    try:
+        return run(folder, *arguments)
+    except (GitError, ValueError):
+        return ""
+
+
 def run_on_files(folder: Path, *arguments: str, index: Path | None = None, feed: str = "") -> str:
     """Run a git command that handles file content, with the repository's filters disabled."""
     blanks = []
@@ -145,10 +153,7 @@ def rules_apply(folder: Path) -> bool:
 
 
 def _is_ignored(folder: Path) -> bool:
-    try:
-        return bool(run(folder, "check-ignore", "."))
-    except GitError:
-        return False
+    return bool(try_run(folder, "check-ignore", "."))
 
 
 def _list_without_repository(folder: Path) -> str:

@@ -63,9 +63,7 @@ def _settings(file: Path) -> Sequence[tuple[str, str]]:
 @lru_cache(256)
 def _parsed(file: Path, _content: bytes) -> Sequence[tuple[str, str]]:
     """The content is part of the cache's key, so git runs only when a file has changed."""
-    try:
-        listing = git.run(Path("/"), "config", f"--file={file}", "--null", "--get-regexp", _KEYS)
-    except git.GitError:  # it has none of the keys, or git cannot read it either
-        return ()
+    # Git fails if the file has none of the keys, or cannot be read.
+    listing = git.try_run(Path("/"), "config", f"--file={file}", "--null", "--get-regexp", _KEYS)
     entries = (entry.partition("\n") for entry in listing.split("\0") if entry)
     return [(key, value) for key, _, value in entries]

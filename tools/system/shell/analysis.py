@@ -174,10 +174,7 @@ class _Analysis:
     def _remote_url(self, name: str) -> str | None:
         if len(self._folders) > 1:
             return None
-        try:
-            return git.run(self._cwd, "remote", "get-url", "--", name).strip()
-        except (git.GitError, ValueError):
-            return None
+        return git.try_run(self._cwd, "remote", "get-url", "--", name).strip() or None
 
     def _file(self, word: Word, created: bool) -> None:
         """Record a word as a file.

@@ -21,7 +21,7 @@ class Heads:
         root = self._root_of(folder)
         if switches := self._switches.get(root):
             return switches[-1]
-        return Word(ask_git(root, "branch", "--show-current").strip())
+        return Word(git.try_run(root, "branch", "--show-current").strip())
 
     def earlier(self, folder: Path, steps: int) -> Word:
         """Return the branch that `@{-steps}` names."""
@@ -30,7 +30,7 @@ class Heads:
         if steps < len(switches):
             return switches[-1 - steps]
         name = f"@{{-{steps - len(switches)}}}" if steps > len(switches) else "HEAD"
-        ref = ask_git(root, "rev-parse", "--symbolic-full-name", name).strip()
+        ref = git.try_run(root, "rev-parse", "--symbolic-full-name", name).strip()
         return Word(ref.removeprefix(HEADS)) if ref.startswith(HEADS) else DETACHED
 
     def switch(self, folder: Path, branch: Word) -> None:
@@ -52,16 +52,8 @@ class Heads:
         return next(roots, real)
 
 
-def ask_git(folder: Path, *arguments: str) -> str:
-    """Return git's output, or nothing if it fails."""
-    try:
-        return git.run(folder, *arguments)
-    except (git.GitError, ValueError):
-        return ""
-
-
 def _common(root: Path) -> str:
-    return ask_git(root, "rev-parse", "--path-format=absolute", "--git-common-dir")
+    return git.try_run(root, "rev-parse", "--path-format=absolute", "--git-common-dir")
 
 
 def _real(folder: Path) -> Path:

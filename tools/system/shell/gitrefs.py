@@ -6,11 +6,11 @@ from functools import cached_property
 from itertools import pairwise
 from pathlib import Path
 
-from wakeline.tools.system import refs
+from wakeline.tools.system import git, refs
 from wakeline.tools.system.refs import HEADS
 from wakeline.tools.system.shell.arguments import has_option, names, operands, takes_next, values
 from wakeline.tools.system.shell.facts import CommandFacts, Word
-from wakeline.tools.system.shell.githeads import DETACHED, UNKNOWN, Heads, ask_git
+from wakeline.tools.system.shell.githeads import DETACHED, UNKNOWN, Heads
 
 _MOVE_HEAD = names("am cherry-pick commit merge pull rebase reset revert")
 _REWRITE_REFS = names("filter-branch gc maintenance pack-refs prune repack replace update-ref")
@@ -141,7 +141,7 @@ class RefChanges:
         return refs.owned(Path(self._git("rev-parse", "--absolute-git-dir").removesuffix("\n")))
 
     def _git(self, *arguments: str) -> str:
-        return ask_git(self._cwd, *arguments)
+        return git.try_run(self._cwd, *arguments)
 
 
 def _last_name(words: Sequence[Word]) -> Word:

@@ -55,7 +55,4 @@ def commit(root: Path, name: str = "HEAD") -> Commit | None:
 
 
 def _ask(root: Path, *arguments: str) -> str:
-    try:
-        return git.run(root, *arguments).removesuffix("\n")
-    except git.GitError:
-        return ""
+    return git.try_run(root, *arguments).removesuffix("\n")
