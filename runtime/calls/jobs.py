@@ -205,7 +205,7 @@ class BackgroundJobs:
         is_closing = job.stop is not None and job.stop[0] == WITH_THE_HOST
         if self._notifies and not (job.waiters or job.is_known_to_end or is_closing):
             session.enqueue(_notice(job.settled))
-        (session.commit if session.position.in_turn else session.seal)()
+        session.commit_or_seal()
 
     async def _watch(self) -> None:
         """While jobs run, keep their ports open and the sandbox's guards checked."""

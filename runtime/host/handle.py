@@ -209,7 +209,10 @@ class SessionHandle:
         was_sealed = session.is_sealed
         for message in messages:
             session.enqueue(message, queue)
-        (session.seal if was_sealed and not self.is_busy else session.commit)()
+        if was_sealed and not self.is_busy:
+            session.seal()
+        else:
+            session.commit()
 
     async def _services(self) -> CallServices:
         await self.until_ready()

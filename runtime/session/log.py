@@ -176,6 +176,13 @@ class Session:
             self._saved_seq = self.state.seq
         self.observers.on_seal(self)
 
+    def commit_or_seal(self) -> None:
+        """Commit during a turn. Between turns, seal, since the log may end here."""
+        if self.position.in_turn:
+            self.commit()
+        else:
+            self.seal()
+
     def enqueue(self, message: v.UserMessage, queue: v.Queue = "next-step") -> None:
         self.append(v.InboxSpliced(queue, len(self.state.inbox.queues[queue]), (message,)))
 

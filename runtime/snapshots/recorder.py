@@ -251,7 +251,7 @@ def _append(session: Session, data: v.Payload, caller: Session) -> None:
     """The caller syncs its own log before it acts, but not that of another session."""
     session.append(data)
     if session is not caller:
-        (session.commit if session.position.in_turn else session.seal)()
+        session.commit_or_seal()
 
 
 async def _uncancellable(work: Awaitable[T]) -> T:

@@ -28,7 +28,7 @@ class Contacts:
         if session.is_closed:
             raise OSError("the session has ended")
         session.append(contact)
-        (session.commit if session.position.in_turn else session.seal)()
+        session.commit_or_seal()
         self._logged.add(key)
         self._failures += has_failed
 
