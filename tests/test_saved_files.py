@@ -7,7 +7,9 @@ from support.harness import Harness
 from support.server import Server
 from wakeline.events.errors import UsageError
 from wakeline.runtime.config import jsonfile, loader, proposal, skipped, sources, yamlfile
-from wakeline.runtime.library import document
+from wakeline.runtime.library import document, entries
+from wakeline.runtime.models.script import NoReply, Said, Script
+from wakeline.tools.builtin.memory.notes import NoteStore
 from wakeline.tools.system.secretfiles import SecretFiles
 
 FILES = {
@@ -143,3 +145,60 @@ def test_init_reads_utf16_requirements_and_names_broken_files(harness):
     package, project = proposal.unreadable_files(harness.workspace)
     assert "package.json" in package and "comma" in package
     assert "pyproject.toml" in project and "line 2" in project
+
+
+@pytest.mark.parametrize("name", ["Config.YAML", "config.yaml.txt", "roles/r.YML"])
+def test_a_misnamed_file_is_not_skipped_silently(tmp_path, name):
+    (tmp_path / "roles").mkdir()
+    for other in (name, "config.yaml.bak", "roles/README.txt"):
+        (tmp_path / other).write_text("max_tokens: 1")
+    (notice,) = skipped.notices(loader.load(tmp_path, None))
+    assert notice.startswith(f"{tmp_path / name} is not read; ")
+
+
+def test_a_session_reads_old_line_ends_and_capitals_and_names_a_wrong_encoding(harness):
+    harness.write("AGENTS.md", "Use café.\rSee @more.md\r".encode("cp1252"))
+    harness.write("more.md", "No tea.".encode("utf-16-le"))
+    harness.write(".claude/skills/ship/SKILL.MD", "Ships the app.")
+    harness.write("m.yaml", "- Done.")
+    result = harness.cli("run", "Go.", "-m", "script/m.yaml", "--json")
+    for name in ("AGENTS.md", "more.md"):
+        assert f"{name} has bytes that are not UTF-8" in " ".join(result.stderr.split())
+    messages = harness.log(result.json["id"]).data("user/message")
+    told = "".join(message["content"][0]["text"] for message in messages)
+    assert "Use caf\ufffd.\nSee" in told
+    assert "Ships the app." in told
+
+
+def test_a_note_in_a_wrong_encoding_is_read_with_a_warning(tmp_path):
+    store = NoteStore(tmp_path, tmp_path)
+    store.add("user", "Tea.").write_bytes("- Café.".encode("cp1252"))
+    (note,), (trouble,) = store.read()
+    assert note.text == "Caf\ufffd."
+    assert trouble.endswith("notes.md has bytes that are not UTF-8")
+
+
+def test_a_pasted_agent_keeps_its_restriction_or_is_refused(tmp_path):
+    path = tmp_path / "a.md"
+    text = "---\nname: “a”\ndescription: b\ndisallowedTools: “Bash, Edit”\n---\nCheck.\n"
+    path.write_text(text)
+    agent = entries.agent(path, document.read(path))
+    assert (agent.name, agent.disallowed_tools) == ("a", ["Bash", "Edit"])
+    for wrong, cause in [(text.replace("”\n-", ".\n-"), "`Edit.`"), (f"```md\n{text}```", "fence")]:
+        path.write_text(wrong)
+        with pytest.raises(document.Malformed, match=cause):
+            entries.agent(path, document.read(path))
+
+
+def test_a_script_whose_rule_cannot_fit_names_its_curly_quotes(tmp_path):
+    (path := tmp_path / "m.yaml").write_text("- when: “fix”\n  replies: [Done.]")
+    with pytest.raises(NoReply, match="line 1: curly quotes"):
+        Script.load(path).choose([Said("user", "fix it")])
+
+
+def test_doctor_names_a_matcher_in_the_wrong_case(harness):
+    hook = "{matcher: BASH|bash|Edit, hooks: [{command: 'true'}]}"
+    (harness.home / "config.yaml").write_text(f"hooks: {{PreToolUse: [{hook}]}}")
+    report = harness.cli("doctor", "--json").stdout
+    assert report.count("matches no tool") == 1
+    assert "`BASH` matches no tool; write `Bash`" in report

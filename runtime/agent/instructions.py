@@ -19,7 +19,7 @@ from wakeline.events.messages import InstructionChange, Source
 from wakeline.events.vocabulary import UserMessage
 from wakeline.projections.instructions import SOURCE_KIND, Instructions
 from wakeline.runtime.library.privacy import Privacy
-from wakeline.tools.system.files import open_real
+from wakeline.tools.system.files import open_real, spelt
 from wakeline.tools.system.hidden import HiddenPaths
 
 if TYPE_CHECKING:
@@ -114,7 +114,7 @@ class InstructionLoader:
                     raw = file.read(64 * BUDGET)
             except OSError:
                 continue
-            text = _decoded(raw)
+            text = self._decoded(raw, location)
             if text.strip() and (folder, text.strip()) not in seen:  # identical siblings load once
                 seen.add((folder, text.strip()))
                 path = _tilde(location) if folder == USER else os.path.normpath(f"{folder}/{name}")
@@ -159,7 +159,7 @@ class InstructionLoader:
             except OSError as error:
                 imports.problems.append(f"skipped the import of {target}: {error.strerror}")
                 continue
-            if "\0" in (text := _decoded(raw)) or not text.strip():
+            if "\0" in (text := self._decoded(raw, str(target))) or not text.strip():
                 continue
             name = os.path.relpath(target, self._location(folder, ""))
             path = (
@@ -168,6 +168,13 @@ class InstructionLoader:
             masked = imports.mask(text).encode()
             yield (file := _File(f"{folder}\0{name}", path, sha1(raw).hexdigest(), masked))
             yield from self._imported(imports, folder, target, file, confines, loaded, hops + 1)
+
+    def _decoded(self, raw: bytes, location: str) -> str:
+        text: str = webencodings.decode(raw, "utf-8")[0]
+        if "\ufffd" in text[:BUDGET] or "\0" in text:
+            name = spelt(os.path.normpath(location))
+            self._notify(f"{name} has bytes that are not UTF-8; if it is text, save it as UTF-8")
+        return re.sub(r"\r\n?", "\n", text)
 
     def _is_safe(self, location: str) -> bool:
         """A repository must not get a key sent to the model by linking AGENTS.md to it."""
@@ -215,10 +222,6 @@ def _stamp(location: str) -> object:
     except (OSError, ValueError):
         return None
     return (found.st_ino, found.st_size, found.st_ctime_ns)
-
-
-def _decoded(raw: bytes) -> str:
-    return str(webencodings.decode(raw, "utf-8")[0]).replace("\r\n", "\n")
 
 
 def _allot(files: list[_File], known: Instructions) -> list[tuple[_File, int]]:

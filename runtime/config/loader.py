@@ -28,6 +28,7 @@ from wakeline.runtime.config.sources import Scope, Source
 from wakeline.runtime.config.yamlfile import suggestion
 from wakeline.tools import registry
 from wakeline.tools.mcp import names as mcp_names
+from wakeline.tools.system.files import spelt
 from wakeline.tools.system.network import hosts
 
 if TYPE_CHECKING:
@@ -35,6 +36,7 @@ if TYPE_CHECKING:
 
 PROJECT_FOLDER = ".wakeline"
 BUILT_IN = "built-in"
+_CONFIG_NAMES = ("config.yaml", "config.yml")
 
 Key = tuple[str, ...]
 
@@ -47,7 +49,7 @@ class Loaded(Struct):
     sources: list[Source] = field(default_factory=list)  # A later one beats an earlier one.
     claude_rules: list[Rule] = field(default_factory=list)
     skipped_rules: list[Skipped] = field(default_factory=list)
-    warnings: list[str] = field(default_factory=list)  # of values that look pasted
+    warnings: list[str] = field(default_factory=list)  # of pasted values and misnamed files
 
     @property
     def active_sources(self) -> list[Source]:
@@ -106,7 +108,9 @@ def load(
     except UsageError as error:
         # A pasted value looks right in the error, so its file's warnings may be the real cause.
         file = str(error).partition(": ")[0]
-        causes = [one.removeprefix(f"{file}, ") for one in loaded.warnings if one.startswith(file)]
+        causes = [
+            one.removeprefix(f"{file}, ") for one in loaded.warnings if one.startswith(f"{file}, ")
+        ]
         if causes:
             raise UsageError(f"{error} ({'; '.join(causes)})") from None
         raise
@@ -132,12 +136,25 @@ def _add_layers(loaded: Loaded, home: Path, project: Path | None, trusted: bool)
 
 
 def read_files(folder: Path) -> dict[str, bytes]:
-    names = ["config.yaml", "config.yml"]
+    names = (*_CONFIG_NAMES, *_definitions(folder))
+    wanted = (name for name in names if name.endswith((".yaml", ".yml")))
+    return {name: yamlfile.read(folder / name) for name in wanted if os.path.lexists(folder / name)}
+
+
+def _definitions(folder: Path) -> Iterator[str]:
     for part in ("roles", "workflows"):
         if (folder / part).is_dir():
-            names += [f"{part}/{name}" for name in sorted(os.listdir(folder / part))]
-    wanted = (n for n in names if n.endswith((".yaml", ".yml")) and "/." not in n)
-    return {name: yamlfile.read(folder / name) for name in wanted if os.path.lexists(folder / name)}
+            names = sorted(os.listdir(folder / part))
+            yield from (f"{part}/{name}" for name in names if not name.startswith("."))
+
+
+def _misnamed(folder: Path, files: Collection[str]) -> Iterator[str]:
+    """Warn of each file that is not read because its name has capitals or an added `.txt`."""
+    configs = [] if any(name in files for name in _CONFIG_NAMES) else folder.glob("[cC]*")
+    for name in (*(path.name for path in configs), *_definitions(folder)):
+        if name not in files and re.fullmatch(r"(?i)(config|.+/.+)\.ya?ml(\.txt)?", name):
+            fix = "end its name with .yaml" if "/" in name else "name it config.yaml"
+            yield f"{spelt(str(folder / name))} is not read; {fix}"
 
 
 def flatten(value: Any, key: Key = ()) -> Iterator[tuple[Key, Any]]:
@@ -179,6 +196,7 @@ def _checked(
 def _add_layer(loaded: Loaded, folder: Path, files: dict[str, bytes], scope: Scope) -> None:
     if "config.yaml" in files and "config.yml" in files:
         raise UsageError(f"{folder} has both config.yaml and config.yml; keep one")
+    loaded.warnings += _misnamed(folder, files)
     written_roles: dict[str, Any] = {}
     for name, data in files.items():
         path = str(folder / name)

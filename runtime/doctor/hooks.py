@@ -4,6 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 from pathlib import Path
 
+from wakeline.runtime.config.claude_names import TOOLS
+from wakeline.runtime.config.hooks import parse_matcher
 from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.hooks import definitions
@@ -21,8 +23,19 @@ def examine(loaded: Loaded, workspace: Path) -> Iterator[Check]:
         yield Check("hooks", "ok", f"{path} has {points}, to run {where}")
     for skipped in dict.fromkeys(found.skipped):
         yield Check("hooks", "warning", f"skipped {skipped}")
+    for problem in dict.fromkeys(text for hook in found.hooks for text in _wrong_case(hook)):
+        yield Check("hooks", "warning", problem)
     if any(hook.is_sandboxed for hook in found.hooks):
         try:
             find_program(workspace)
         except Unavailable as error:
             yield Check("hooks", "error", needs_sandbox(str(error), workspace))
+
+
+def _wrong_case(hook: definitions.Hook) -> Iterator[str]:
+    names = parse_matcher(hook.matcher)
+    if "ToolUse" in hook.point and isinstance(names, frozenset):
+        known = {name.lower(): name for name in TOOLS}
+        for name in sorted(names.difference(TOOLS, *TOOLS.values())):
+            if meant := known.get(name.lower()):
+                yield f"{hook.source.path}: the matcher `{name}` matches no tool; write `{meant}`"

@@ -16,6 +16,7 @@ from wakeline.tools.system.files import open_real
 SIZE_LIMIT = 256 * 1024
 _FRONT_LIMIT = 16 * 1024  # characters; the YAML parser is slow
 _FENCE = re.compile(r"^---[ \t\u00a0]*$\n?", re.MULTILINE)
+_CURLY_QUOTED = re.compile("\u201c[^\u201c\u201d]*\u201d|\u2018[^\u2018\u2019]*\u2019")
 _KEYS = (
     "name|description|when_to_use|argument-hint|allowed-tools|tools|disallowedTools|model|maxTurns|"
     "skills|color|license|metadata|permissionMode|disable-model-invocation|user-invocable"
@@ -41,7 +42,8 @@ class Document(NamedTuple):
         value = self.fields.get(key)
         if isinstance(value, dict | list):
             raise Malformed(f"`{key}` must be text; put it in quotes")
-        return "" if value is None else " ".join(jsontext.well_formed(str(value)).split())
+        line = "" if value is None else " ".join(jsontext.well_formed(str(value)).split())
+        return line[1:-1] if _CURLY_QUOTED.fullmatch(line) else line
 
     def flag(self, key: str, default: bool) -> bool:
         value = self.text(key).lower()
@@ -52,11 +54,13 @@ class Document(NamedTuple):
     def names(self, key: str) -> list[str] | None:
         """A list may be written as one text. Returns None if the key has no value."""
         value = self.fields.get(key)
+        if value is None:
+            return None
         if isinstance(value, str):
-            return re.findall(r"(?:[^\s,(]|\([^)]*\)?)+", value)
-        if value is None or (isinstance(value, list) and all(type(one) is str for one in value)):
-            return value
-        raise Malformed(f"`{key}` must be a list of names")
+            value = re.findall(r"(?:[^\s,(]|\([^)]*\)?)+", value)
+        if not (isinstance(value, list) and all(type(one) is str for one in value)):
+            raise Malformed(f"`{key}` must be a list of names")
+        return [name.strip("\u201c\u201d\u2018\u2019") for name in value]
 
 
 def read(real: Path) -> Document:
@@ -80,6 +84,8 @@ def _parse(data: bytes) -> Document:
     if "\0" in text:
         raise Malformed("it has NUL bytes; save it as UTF-8")
     text = re.sub(r"\r\r?\n|\r", "\n", text).strip()
+    if re.match(r"```\w*\s*\n---\s*\n", text):
+        raise Malformed("its front matter is in a Markdown fence; take the fence away")
     if not _FENCE.match(text):
         return Document({}, text)
     _, front, *body = _FENCE.split(text, maxsplit=2)

@@ -8,6 +8,7 @@ from msgspec import Struct
 from wakeline.runtime.library.document import Document, Malformed
 
 _NAME = re.compile(r"\w[\w.:-]{0,63}")
+_TOOL = re.compile(r"[\w*-]*|mcp__.+", re.ASCII)
 _DESCRIPTION_LIMIT = 1024  # characters
 
 
@@ -54,13 +55,17 @@ def agent(path: Path, document: Document) -> Agent:
     turns = document.text("maxTurns")
     if turns and not re.fullmatch(r"[1-9][0-9]{0,8}", turns):
         raise Malformed("`maxTurns` must be a whole number above zero")
+    disallowed = document.names("disallowedTools") or []
+    for name in disallowed:  # A mistyped name would leave the tool allowed.
+        if not _TOOL.fullmatch(name.partition("(")[0].strip()):
+            raise Malformed(f"`{name[:64]}` in `disallowedTools` is not a tool's name")
     return Agent(
         document.text("name")[:64],
         path,
         document.text("description")[:_DESCRIPTION_LIMIT],
         document.body,
         document.names("tools"),
-        document.names("disallowedTools") or [],
+        disallowed,
         document.text("model"),
         int(turns) if turns else None,
         document.names("skills") or [],

@@ -60,7 +60,7 @@ def _walk(folder: Folder, at: Path, privacy: Privacy, seen: set[Path]) -> Iterat
     seen.add(_real(at))
     for path in (at / name for name in sorted(os.listdir(at)) if not name.startswith(".")):
         if folder.path.name == "skills":
-            files = (path / name for name in ("SKILL.md", "skill.md"))
+            files = (path / name for name in ("SKILL.md", "skill.md", "Skill.md", "SKILL.MD"))
             yield next(filter(os.path.lexists, files), None)
         elif not os.path.isdir(path):
             yield path if path.suffix.lower() == ".md" else None

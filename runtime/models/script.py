@@ -88,10 +88,14 @@ class Script:
         self.rules = rules
         self._attempts: Counter[tuple[int, int]] = Counter()
         self._given: set[tuple[int, int]] = set()
+        self._warnings: list[str] = []  # A pasted value may be why no rule fits.
 
     @classmethod
     def load(cls, path: Path) -> Self:
-        return cls.of(yamlfile.document(yamlfile.read(path), str(path)), str(path))
+        warnings: list[str] = []
+        script = cls.of(yamlfile.document(yamlfile.read(path), str(path), warnings), str(path))
+        script._warnings = warnings
+        return script
 
     @classmethod
     def of(cls, document: Any, name: str = "the script") -> Self:
@@ -131,7 +135,8 @@ class Script:
                 if fits and answered < len(rule.replies) and (rule.session or "") in opening:
                     return self._take(number, answered, history)
         last = history[-1].text[:200] if history else ""
-        raise NoReply(f"the script has no reply for a request that ends with {last!r}")
+        problem = f"the script has no reply for a request that ends with {last!r}"
+        raise NoReply("; ".join([problem, *self._warnings]))
 
     def _take(self, number: int, index: int, history: Sequence[Said]) -> Choice:
         entry = self.rules[number].replies[index]

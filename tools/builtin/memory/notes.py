@@ -44,8 +44,8 @@ class NoteStore:
         }
 
     def read(self) -> tuple[list[Note], list[str]]:
-        """Return the notes, newest first in each scope, and the reason for each file that was
-        skipped.
+        """Return the notes, newest first in each scope, and what is wrong with each file that was
+        skipped or only partly understood.
         """
         notes: list[Note] = []
         troubles = []
@@ -55,11 +55,15 @@ class NoteStore:
                 try:
                     with disk.open_regular(path) as file:
                         fcntl.flock(file, fcntl.LOCK_SH)
-                        files.append((os.fstat(file.fileno()).st_mtime, _content(file.fileno())))
+                        files.append(
+                            (os.fstat(file.fileno()).st_mtime, _content(file.fileno()), path)
+                        )
                 except OSError as error:
                     troubles.append(f"{spelt(str(path))} was left out: {error.strerror}")
-            for _, raw in sorted(files, reverse=True):
+            for _, raw, path in sorted(files, reverse=True):
                 text, _ = webencodings.decode(raw, "utf-8")
+                if "\ufffd" in text:
+                    troubles.append(f"{spelt(str(path))} has bytes that are not UTF-8")
                 notes += reversed(list(_parse(scope, text)))
         return notes, troubles
 
