@@ -2,13 +2,13 @@
 
 import asyncio
 import os
-import signal
 import stat
 from collections.abc import Callable
 from contextlib import suppress
 
 from wakeline.events.errors import UsageError
 from wakeline.runtime.setup.options import Options
+from wakeline.tools.system.signals import stop_signals
 
 _FLUSH_SECONDS = 2  # for the last messages, since the editor may have stopped reading
 _BUFFER_BYTES = 1 << 22  # A longer message is read in several parts.
@@ -38,7 +38,7 @@ async def _serve(options: Callable[[], Options]) -> None:
     connection = AgentSideConnection(agent, writer, reader, listening=False)  # type: ignore[arg-type]
     listening = asyncio.create_task(connection.listen())
     output_closed = asyncio.create_task(_until_closed(writer))
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
+    for number in stop_signals():
         asyncio.get_running_loop().add_signal_handler(number, listening.cancel)
     try:
         await asyncio.wait([listening, output_closed], return_when=asyncio.FIRST_COMPLETED)

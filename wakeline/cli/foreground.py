@@ -27,6 +27,7 @@ from wakeline.runtime.config import prefixes, providers
 from wakeline.runtime.session.log import Watcher
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.setup.resolve import NoModel
+from wakeline.tools.system.signals import stop_signals
 
 T = TypeVar("T")
 
@@ -154,10 +155,9 @@ def conclude(summary: Summary, as_json: bool) -> int:
 async def _with_signals(work: Awaitable[T]) -> T:
     task = asyncio.current_task()
     assert task is not None
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
-            asyncio.get_running_loop().add_signal_handler(number, task.cancel)
-            signal.signal(number, _unblock)  # asyncio still hears of it, through its wake-up pipe
+    for number in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, task.cancel)
+        signal.signal(number, _unblock)  # asyncio still hears of it, through its wake-up pipe
     return await work
 
 

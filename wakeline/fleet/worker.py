@@ -8,7 +8,6 @@ import asyncio
 import gc
 import logging
 import os
-import signal
 import threading
 from collections.abc import Callable
 from concurrent.futures import Future
@@ -29,6 +28,7 @@ from wakeline.fleet.temporal import Temporal
 from wakeline.fleet.workflow import HOST, SessionWorkflow
 from wakeline.runtime.workspace.confinement import Confinement
 from wakeline.tools.system.sandbox.program import Unavailable, find_program
+from wakeline.tools.system.signals import stop_signals
 
 T = TypeVar("T")
 
@@ -163,9 +163,8 @@ class _FleetWorker:
 
 def _set_by_signals() -> asyncio.Event:
     stop = asyncio.Event()
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:  # as by nohup
-            asyncio.get_running_loop().add_signal_handler(number, stop.set)
+    for number in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, stop.set)
     return stop
 
 

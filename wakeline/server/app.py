@@ -2,7 +2,6 @@
 
 import asyncio
 import os
-import signal
 import socket
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
@@ -17,6 +16,7 @@ from wakeline.server.api import Api
 from wakeline.server.guard import Guard
 from wakeline.server.hub import Hub
 from wakeline.server.work import WorkApi
+from wakeline.tools.system.signals import stop_signals
 
 
 class _Server(uvicorn.Server):
@@ -58,10 +58,8 @@ async def serve(
     def stop() -> None:
         hub.is_closing = server.should_exit = True
 
-    for number in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP):
-        # nohup ignores SIGHUP, and that is respected.
-        if number != signal.SIGHUP or signal.getsignal(number) != signal.SIG_IGN:
-            asyncio.get_running_loop().add_signal_handler(number, stop)
+    for number in stop_signals():
+        asyncio.get_running_loop().add_signal_handler(number, stop)
     bridge = telegram.bridge(hub, os.environ, say)
     beside = [asyncio.create_task(bridge)] if bridge else []
     try:

@@ -77,14 +77,22 @@ def test_a_signal_gives_each_of_three_calls_one_result(harness, number, finished
     assert mock.rejections == []
 
 
-def test_a_hangup_is_ignored_under_nohup(harness):
+@pytest.mark.parametrize("words", [("run", "-"), ("chat", "--role", "coder")])
+def test_a_hangup_is_ignored_under_nohup(harness, words):
     waits = call("bash", command="touch up; until [ -e go ]; do sleep 0.01; done")
-    process = start(
-        harness, [waits, "Done."], preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN)
-    )
+    with harness.write("prompt", "Go.\n").open() as prompt:
+        process = harness.spawn(
+            *words,
+            "-m",
+            harness.script([waits, "Done."]),
+            stdin=prompt,
+            preexec_fn=lambda: signal.signal(signal.SIGHUP, signal.SIG_IGN),
+        )
+    until((harness.workspace / "up").exists)
     process.send_signal(signal.SIGHUP)
     harness.write("go")
     assert process.wait(20) == 0
+    assert harness.log().ends == ["completed"]
 
 
 def test_a_kill_while_the_model_thinks_loses_no_prompt(harness):

@@ -22,6 +22,7 @@ from wakeline.events.errors import UsageError, WakelineError, describe
 from wakeline.projections.summary import Summary
 from wakeline.runtime.calls.approvals import Answer
 from wakeline.runtime.setup.options import Options
+from wakeline.tools.system.signals import stop_signals
 
 _FRAME = 0.1  # seconds between redraws, while something is under way
 
@@ -47,9 +48,11 @@ class Conversation:
         """Go on with `log`, or with `picks` with a session that the user picks, or start anew."""
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
-        for number in (signal.SIGTERM, signal.SIGHUP):
+        for number in stop_signals():
             loop.add_signal_handler(number, task.cancel)
-        loop.add_signal_handler(signal.SIGINT, self._interrupt if self._has_user else task.cancel)
+        if self._has_user:
+            loop.add_signal_handler(signal.SIGINT, self._interrupt)
+            loop.add_signal_handler(signal.SIGHUP, task.cancel)  # It ends with its terminal.
         try:
             with suppress(asyncio.CancelledError):
                 async with self._connected() as self._keyboard:
