@@ -128,13 +128,18 @@ def _decide(policy: GatePolicy, tool: AnyTool, needs: Needs) -> Decision:
 def refusal_text(decision: Decision) -> str:
     if not decision.asks:
         return f"Refused: {decision.reason} {GO_ON}"
-    names = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
-    can_allow = not any("claude:" in rule for rule in decision.asks)
     return (
         f"Refused: this needs approval ({decision.reason}), and the gate's mode does not ask "
-        f"anyone. The user can resume with `--gate ask`{f' or `{names}`' if can_allow else ''}. "
-        f"{GO_ON}"
+        f"anyone. The user can resume with {flags_to_allow(decision)}. {GO_ON}"
     )
+
+
+def flags_to_allow(decision: Decision) -> str:
+    """Name the flags with which a call that the mode refused could run."""
+    if any("claude:" in rule for rule in decision.asks):  # `--allow` cannot lift such a rule.
+        return "`--gate ask`"
+    names = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
+    return f"`--gate ask` or `{names}`"
 
 
 def _never(policy: GatePolicy, needs: Needs) -> Decision | None:

@@ -17,7 +17,7 @@ from wakeline.events.errors import UsageError
 from wakeline.runtime.config import loader
 from wakeline.runtime.config.proposal import propose
 from wakeline.runtime.config.workflows import Check, Node, Workflow
-from wakeline.runtime.policy.gate import decide
+from wakeline.runtime.policy.gate import decide, flags_to_allow
 from wakeline.runtime.policy.protection import Protection
 from wakeline.runtime.setup.settings import Setup
 from wakeline.runtime.workflows import destination
@@ -205,10 +205,9 @@ class _Needs:
         if not decision.asks:
             yield _Finding(f"may not run {what}: {decision.reason.rstrip('.')}", True)
             return
-        flags = " ".join(f"--allow {shlex.quote(rule.partition(':')[2])}" for rule in decision.asks)
         yield _Finding(
             f"needs approval for {what} ({decision.reason}), and the gate's mode `{policy.mode}` "
-            f"asks nobody; start with `--gate ask` or `{flags}`",
+            f"asks nobody; start with {flags_to_allow(decision)}",
             True,
         )
 

@@ -114,6 +114,16 @@ def test_a_pull_request_that_cannot_be_opened_is_refused(repo, flags, settings, 
     assert words in refusal(repo, *flags)
 
 
+@slow
+def test_allow_is_not_suggested_for_a_rule_that_it_cannot_lift(repo):
+    repo.write(".claude/settings.json", '{"permissions": {"ask": ["Bash(true)"]}}')
+    repo.cli("trust")
+    repo.configure(test_command="true")
+    define(repo, {"tests": {"type": "gate", "checks": ["tests"]}})
+    said = refusal(repo, "--gate", "deny")
+    assert "start with `--gate ask`" in said and "--allow" not in said
+
+
 def test_a_later_task_that_needs_claude_code_is_refused(repo):
     repo.role("outside", runtime="claude", tools=["read"])
     define(repo, {"do": TASK, "then": {"type": "task", "role": "outside"}})
