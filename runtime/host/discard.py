@@ -10,7 +10,7 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.host.clean import Choices, Cleaner, remove_worktree
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.workspace import worktrees
+from wakeline.runtime.workspace.worktrees import run_git_locked, unsaved_work
 from wakeline.tools.system import git, refs
 
 
@@ -44,15 +44,15 @@ def discard(log: Path, home: Path, dry_run: bool = False) -> Discarded:
         if tip:
             _check_not_checked_out(repository, branch, path)
         count = git.run(repository, "rev-list", "--count", f"{worktree.base}..{tip}") if tip else 0
-        unsaved = worktrees.unsaved_work(path) if exists else None
+        unsaved = unsaved_work(path) if exists else None
         if not dry_run:
             if exists:
                 remove_worktree(session)
             else:  # Git may still have its record of a folder that was deleted by hand.
                 with suppress(git.GitError):
-                    git.run(repository, "worktree", "remove", "--force", worktree.path)
+                    run_git_locked(repository, "worktree", "remove", "--force", worktree.path)
             if branch_tip(repository, branch):
-                git.run(repository, "branch", "--delete", "--force", branch)
+                run_git_locked(repository, "branch", "--delete", "--force", branch)
     return Discarded(
         session=summary.id,
         applied=not dry_run,
@@ -72,7 +72,7 @@ def branch_tip(repository: Path, branch: str) -> str | None:
 
 def _check_not_checked_out(repository: Path, branch: str, own: Path) -> None:
     """Git would refuse to delete the branch, but only after the worktree had been removed."""
-    for record in git.run(repository, "worktree", "list", "--porcelain").split("\n\n"):
+    for record in run_git_locked(repository, "worktree", "list", "--porcelain").split("\n\n"):
         first, *facts = record.split("\n")
         place = first.removeprefix("worktree ")
         if f"branch {refs.HEADS}{branch}" in facts and Path(place).resolve() != own.resolve():

@@ -139,7 +139,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
         return worktree  # `ensure` creates it
     if not is_copy:
         with suppress(git.GitError):  # this fails if git has pruned its record of the worktree
-            git.run(repository, "worktree", "repair", str(path))
+            run_git_locked(repository, "worktree", "repair", str(path))
         if git.head(path):
             _reconnect_submodules(session, path, repository, None)
             return worktree
@@ -147,7 +147,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
         empty = Path(folder, path.name)
         add(replace(worktree, path=str(empty)), checks_out=False)
         (empty / ".git").replace(path / ".git")
-    git.run(repository, "worktree", "repair", str(path))
+    run_git_locked(repository, "worktree", "repair", str(path))
     git.run_on_files(path, "read-tree", "HEAD")
     _reconnect_submodules(session, path, repository, old_path if is_copy else None)
     if is_copy and git.head(old_path):
@@ -190,7 +190,7 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
         target = [worktree.path, worktree.branch]
     else:
         target = ["-b", worktree.branch, worktree.path, worktree.base]
-    with _changing_worktrees(repository):
+    with _locked_records(repository):
         # A git that was killed can leave this file empty, and then no worktree can be added.
         for file in _common_folder(repository).glob("worktrees/session-*/commondir"):
             if _is_empty(file):
@@ -206,13 +206,22 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
     try:
         git.run_on_files(Path(worktree.path), *words, "--quiet", "--no-recurse-submodules")
     except git.GitError:
-        with suppress(git.GitError), _changing_worktrees(repository):
-            git.run(repository, "worktree", "remove", "--force", worktree.path)
+        with suppress(git.GitError):
+            run_git_locked(repository, "worktree", "remove", "--force", worktree.path)
         raise
 
 
+def run_git_locked(repository: Path, *arguments: str) -> str:
+    """Run a git command that reads or writes the records of all worktrees.
+
+    Deleting a branch is such a command, since git checks that no worktree has it checked out.
+    """
+    with _locked_records(repository):
+        return git.run(repository, *arguments)
+
+
 @contextmanager
-def _changing_worktrees(repository: Path) -> Iterator[None]:
+def _locked_records(repository: Path) -> Iterator[None]:
     """Git fails if it reads the record of a worktree that another git is still writing."""
     with ExitStack() as stack:
         with suppress(OSError):  # Some network file systems cannot lock a folder.
@@ -250,7 +259,8 @@ async def prepare(
 
 def unsaved_work(path: Path) -> str | None:
     """Say what removing a worktree would lose. Ignored files and caches do not count."""
-    first = git.run(path, "worktree", "list", "--porcelain").partition("\n")[0]  # the user's own
+    listing = run_git_locked(path, "worktree", "list", "--porcelain")
+    first = listing.partition("\n")[0]  # the user's own
     caches, has_stash = Caches(path), git.commit_of(path, _STASH)
     dirty = [row for row in changes.status(path) if row[0] != "??" or not caches.holding(row[1])]
     reasons = (
@@ -274,8 +284,7 @@ def remove(session: Session, worktree: v.Worktree) -> None:
     if session.state.terms.worktree and branch != worktree.branch and is_on_own:
         session.append(replace(worktree, branch=branch))  # the one that a resume checks out
         session.seal()
-    with _changing_worktrees(repository):
-        git.run(repository, "worktree", "remove", "--force", worktree.path)
+    run_git_locked(repository, "worktree", "remove", "--force", worktree.path)
     tip = git.run(repository, "for-each-ref", "--format=%(objectname)", ref).strip()
     if tip == worktree.base and worktree.branch.startswith("wakeline/"):
-        git.run(repository, "branch", "--delete", "--force", worktree.branch)
+        run_git_locked(repository, "branch", "--delete", "--force", worktree.branch)

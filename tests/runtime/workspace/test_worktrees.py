@@ -1,9 +1,14 @@
+import shutil
+from contextlib import ExitStack
 from pathlib import Path
+from threading import Timer
 
 import pytest
 
 from support import subagents
 from support.harness import call, until
+from wakeline.events import disk
+from wakeline.runtime.host.discard import discard
 
 COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm work"
 
@@ -79,6 +84,22 @@ def test_a_tree_is_unfinished_and_keeps_its_worktree_until_its_child_is_done(rep
     assert status_after_clean() == ("paused", True)
     repository.cli("resume", root["id"])
     assert status_after_clean() == ("completed", False)
+
+
+@pytest.mark.slow
+def test_a_discard_waits_while_another_worktree_is_being_added(repository):
+    run(repository)
+    log, common = repository.log(), repository.workspace / ".git"
+    with ExitStack() as adding:
+        adding.enter_context(disk.locked_folder(common))
+        # Git has written half of the other worktree's record, which no git can read yet.
+        repository.write(".git/worktrees/other/gitdir", "/other/.git\n")
+        record = repository.write(".git/worktrees/other/commondir", "").parent
+        adding.callback(shutil.rmtree, record)
+        Timer(1, adding.pop_all().close).start()
+    assert discard(log.path, repository.home).applied
+    assert "wakeline/" not in repository.git("branch")
+    assert not Path(log.summary.worktree).exists()
 
 
 def test_a_worktree_needs_a_repository(harness):
