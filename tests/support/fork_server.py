@@ -18,7 +18,7 @@ from wakeline.cli import main
 # Wakeline and its libraries import these on first use. Importing them here only saves time.
 _USED_LATER = """
     anyio._backends._asyncio genai_prices.data h11 jinja2 jsonschema pexpect
-    pydantic.types regex uvicorn.lifespan.off uvicorn.protocols.http.auto
+    pydantic.types uvicorn.lifespan.off uvicorn.protocols.http.auto
 """
 
 
