@@ -1,8 +1,9 @@
 """dsh's events for turns and steps, messages, model requests and tool calls."""
 
+from collections.abc import Iterable
 from typing import Any, Literal, Self
 
-from wakeline.events.messages import Message, Record, Source, Text, Usage, new_id
+from wakeline.events.messages import Image, Message, Record, Source, Text, Usage, new_id
 from wakeline.events.vocabulary.envelope import Payload
 
 # Turns and steps
@@ -87,8 +88,9 @@ class UserMessage(Message, Payload, frozen=True):
     TYPE = "user/message"
 
     @classmethod
-    def of(cls, text: str, source: Source) -> Self:
-        return cls(new_id(), "user", (Text(text),) if text else (), source)
+    def of(cls, text: str, source: Source, images: Iterable[Image] = ()) -> Self:
+        said = [Text(text)] if text else []
+        return cls(new_id(), "user", (*said, *images), source)
 
     @property
     def message(self) -> Message:

@@ -61,8 +61,7 @@ async def attach_files(
             services.session.notify(f"{file.name} is not attached: {cause}")
     images = [*images, *(image for message in messages for image in message.images)]
     texts = [replace(message, content=message.content[:1]) for message in messages]
-    said = [Text(prompt)] if prompt else []
-    return [*texts, v.UserMessage(new_id(), "user", (*said, *images), Source("user"))]
+    return [*texts, v.UserMessage.of(prompt, Source("user"), images)]
 
 
 def _files_in(prompt: str, services: CallServices) -> Iterator[str]:

@@ -37,7 +37,7 @@ class Destination(NamedTuple):
 
 def find(root: Path, branch: str | None, commit: str) -> Destination | None:
     """The run started from this branch and commit. Returns None if there is no remote."""
-    known = sorted(remotes.names(root), key=lambda name: name != "origin")
+    known = remotes.names(root)
     if not known:
         return None
     base = (

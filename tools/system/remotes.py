@@ -29,7 +29,8 @@ class Hosted(NamedTuple):
 
 
 def names(root: Path) -> list[str]:
-    return git.run(root, "remote").split()
+    """Return the names of the remotes, with `origin` first."""
+    return sorted(git.run(root, "remote").split(), key=lambda name: name != "origin")
 
 
 def setting(root: Path, key: str) -> str | None:

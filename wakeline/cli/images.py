@@ -7,7 +7,7 @@ from wakeline.cli import terminal
 from wakeline.events import attachments, disk, imagefiles
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import UsageError
-from wakeline.events.messages import Source, Text, new_id
+from wakeline.events.messages import Source
 from wakeline.events.store import Store
 from wakeline.tools.system.files import spelt
 
@@ -23,8 +23,7 @@ def with_images(
         attachments.save(store, data, spelt(path.name))
         for path, data in zip(files, checked, strict=True)
     )
-    said = [Text(text)] if text else []
-    return v.UserMessage(new_id(), "user", (*said, *images), Source("user"))
+    return v.UserMessage.of(text or "", Source("user"), images)
 
 
 def read_image(path: Path) -> bytes:

@@ -104,7 +104,7 @@ def _is_bare(folder: Path) -> bool:
 
 
 def _remotes(root: Path) -> list[str]:
-    if not (known := sorted(remotes.names(root), key=lambda name: name != "origin")):
+    if not (known := remotes.names(root)):
         raise UsageError(
             f"{root} has no remote that a worker could clone; add one with `git remote add "
             "origin URL`, and push to it"
