@@ -72,4 +72,7 @@ def log_mode(session: Session, active: bool) -> None:
     for asked in list(session.state.approvals.open.values()):
         if kind_of(asked) == "plan":  # A plan that is still open has nothing left to decide.
             session.append(v.ApprovalDecided(asked.id, "cancelled", v.Decider("rule", "plan:off")))
-    (session.seal if was_sealed and session.position.turn else session.commit)()
+    if was_sealed and session.position.turn:
+        session.seal()
+    else:
+        session.commit()

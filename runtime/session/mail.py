@@ -26,7 +26,7 @@ PATIENCE = 5.0
 Steer = Callable[[Steered], object]  # logs a note for a run, and passes it to the tasks at work
 
 
-class _Troubles(Watcher):
+class _Notices(Watcher):
     """Without a host, only the sender is there to hear what went wrong with its mail."""
 
     def __init__(self) -> None:
@@ -39,7 +39,7 @@ class _Troubles(Watcher):
 async def send(log: Path, mail: Mail) -> bool:
     """Returns False if the host has not logged the mail in time. It then stays in the mailbox."""
     refuse_if_foreign(log)
-    deadline, troubles = time.monotonic() + PATIENCE, _Troubles()
+    deadline, notices = time.monotonic() + PATIENCE, _Notices()
     if (remote := remote_of(log)) is None:
         refuse_if_mirrored(log)
     elif not remote.is_hosted_here():
@@ -47,13 +47,13 @@ async def send(log: Path, mail: Mail) -> bool:
     posted = Mailbox(log.parent).post(mail)
     try:
         while posted.exists() and time.monotonic() < deadline:
-            await drain(log, Observers([troubles]))
+            await drain(log, Observers([notices]))
             await asyncio.sleep(POLL / 5)
     except WakelineError:
         posted.unlink(missing_ok=True)  # the sender is told that it failed
         raise
-    if mail.answer and troubles.texts:
-        raise WakelineError(troubles.texts[0])
+    if mail.answer and notices.texts:
+        raise WakelineError(notices.texts[0])
     return not posted.exists()
 
 

@@ -75,7 +75,7 @@ class Operation:
     ) -> Outcome:
         """Make the edits, unless one conflicts or this is a dry run."""
         self.history.check_workspace(root)
-        _refuse_if_at_work(self.session, root, self.history.home)
+        _refuse_if_running(self.session, root, self.history.home)
         planned = plan.make(self.history.repository, root, edits)
         applies = not self.dry_run and (self.force or not planned.conflicts)
         skipped, aside = [], []
@@ -113,7 +113,7 @@ async def begin(
     ):
         if not history.remote:
             relocation.check(session, home)
-        _refuse_if_at_work(session, subject.root, home)
+        _refuse_if_running(session, subject.root, home)
         with history.repository.writing():
             history = History.read(subject.log, home, session)
             for root in {member.root for member in history.scope}:
@@ -139,7 +139,7 @@ def _holder(history: History) -> Member:
     return next(interrupted, None) or next(sharing)
 
 
-def _refuse_if_at_work(own: Session, root: Path, home: Path) -> None:
+def _refuse_if_running(own: Session, root: Path, home: Path) -> None:
     for store in {own.store.root, Store(home / "sessions").root}:
         for log in Store(store).logs():
             if log == own.path or not is_locked(log.parent):

@@ -24,7 +24,7 @@ from wakeline.runtime.workspace import unsmudged
 from wakeline.runtime.workspace.contacts import Contacts
 from wakeline.runtime.workspace.location import Workspace
 from wakeline.runtime.workspace.ports import ExposedPorts
-from wakeline.tools.system import git, gitfilters, processes, refs
+from wakeline.tools.system import git, gitfilters, processes, refs, remotes
 from wakeline.tools.system.hidden import HiddenPaths
 from wakeline.tools.system.network.hosts import NO_HOSTS, OpenHosts
 from wakeline.tools.system.sandbox.base import Access, Command, Sandbox
@@ -246,8 +246,7 @@ class Commands:
                 stored = (unsmudged.read(self._session, root) or set()) - {self._smudging}
                 settings |= gitfilters.strict_settings(drivers, stored)
             if access.skips_tags:  # The tags are read-only, so a new one would fail the fetch.
-                remotes = git.run(root, "remote").split()
-                settings |= {f"remote.{name}.tagOpt": "--no-tags" for name in remotes}
+                settings |= {f"remote.{name}.tagOpt": "--no-tags" for name in remotes.names(root)}
         return settings
 
 

@@ -244,7 +244,7 @@ class _Run:
                 handle.suspend()
             elif loop.time() >= due:
                 due = loop.time() + _PROGRESS
-                self._loop.call_soon_threadsafe(self._report, _at_work(handle.summary()))
+                self._loop.call_soon_threadsafe(self._report, _as_running(handle.summary()))
             await asyncio.wait([ending], timeout=_POLL)
         ending.result()
 
@@ -267,5 +267,5 @@ def _is_hosted(entry: _Entry) -> bool:
     return any(is_locked(Path(log).parent) for log in entry.stamps)
 
 
-def _at_work(summary: Summary) -> Summary:
+def _as_running(summary: Summary) -> Summary:
     return structs.replace(summary, status="running", detail=None)

@@ -205,7 +205,9 @@ class SessionHost:
         waiting = asyncio.create_task(handle.wait())
         if was_cancelled:
             asyncio.get_running_loop().call_soon(waiting.cancel)
-        watches = [asyncio.create_task(one) for one in (self._poll(lease), self._obey(handle))]
+        watches = [
+            asyncio.create_task(one) for one in (self._poll(lease), self._suspend_on_stop(handle))
+        ]
         try:
             await waiting
         finally:
@@ -225,7 +227,7 @@ class SessionHost:
                 self.stop.set()
                 return
 
-    async def _obey(self, handle: SessionHandle) -> None:
+    async def _suspend_on_stop(self, handle: SessionHandle) -> None:
         """This makes no query, so it also works while the database is unreachable."""
         while not self.stop.is_set():
             await asyncio.sleep(_POLL / 5)
