@@ -87,6 +87,21 @@ def test_a_pattern_allows_only_what_it_names():
             urls.check_allowed(url, patterns)
 
 
+@pytest.mark.parametrize(
+    ("pattern", "url"),
+    [
+        ("https://*.corp.test/team/*", "https://a.corp.test/other/a.corp.test/team/x"),
+        ("git@*.corp.test:team/*", "git@a.corp.test:other/a.corp.test:team/x"),
+        ("https://*.corp.test", "https://a.corp.test/a.corp.test"),
+    ],
+)
+def test_a_star_in_the_host_does_not_reach_into_the_path(pattern, url):
+    with pytest.raises(UsageError, match="allowed_urls"):
+        urls.check_allowed(url, [pattern])
+    for everything in ("*", "git@*" if "@" in url else "https://*"):
+        urls.check_allowed(url, [everything])
+
+
 @pytest.mark.slow
 def test_only_a_pushed_ref_is_submitted(harness, origin):
     work, first, warnings = harness.workspace, harness.git("rev-parse", "HEAD"), []

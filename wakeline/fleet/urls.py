@@ -57,7 +57,10 @@ def _matches(url: str, pattern: str) -> bool:
     both = [text.removeprefix("file://").rstrip("/") for text in (url, pattern)]
     hosts = [_AUTHORITY.findall(text)[0] for text in both]
     both = [text.removesuffix(_optional_suffix(url)) for text in both]
-    return fnmatchcase(*hosts) and fnmatchcase(*both)
+    path, wanted = (text.removeprefix(host) for text, host in zip(both, hosts, strict=True))
+    if not wanted and hosts[1].endswith("*"):  # A pattern such as `https://*` allows every path.
+        wanted = "*"
+    return fnmatchcase(*hosts) and fnmatchcase(path, wanted)
 
 
 def canonical(url: str) -> str:
