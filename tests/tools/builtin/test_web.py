@@ -196,6 +196,8 @@ def test_a_server_that_drips_meets_the_deadline(site):
     [
         ("Привет".encode("cp1251"), "text/plain; charset=windows-1251", "Привет"),
         ("<meta charset=shift_jis><p>日本①".encode("cp932"), "text/html", "日本①"),
+        ("<meta charset=utf-16><p>é".encode(), "text/html", "é"),
+        ("<meta charset=utf-16><p>é".encode("utf-16"), "text/html", "é"),
         (b"\x93a\x94", 'text/plain; charset="ISO-8859-1"', "“a”"),
         ("é".encode("utf-16"), "text/plain; charset=utf-8", "é"),
         ('"é"'.encode(), "application/ld+json; charset=hex", '"é"'),

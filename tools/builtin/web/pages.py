@@ -24,7 +24,8 @@ def as_text(body: bytes, kind: str, charset: str | None, url: str) -> str | None
     opening = body[:64].lstrip().lower()
     is_html = kind in _HTML or (not kind and opening.startswith((b"<!doctype html", b"<html")))
     if not charset and (is_html or kind.endswith("xml")) and (tag := _DECLARED.search(body[:4096])):
-        charset = tag[1].decode()
+        # The tag was just read as ASCII, so the page is not in UTF-16, whatever it says.
+        charset = re.sub(r"(?i)^(utf|ucs)[-_]?(16|32|2|4).*", "utf-8", tag[1].decode())
     text, _ = webencodings.decode(body, _encoding(charset or "utf-8"))
     text = text.encode(errors="replace").decode()  # Some codecs can yield lone surrogates.
     if "\0" in text and not is_html:
