@@ -31,6 +31,9 @@ def text(value):
 
 def call(name, arguments, meta):
     match name:
+        case "answer" if "raw" in arguments:
+            print(arguments["raw"].replace("ID", str(request["id"])), flush=True)
+            return text("The proper answer.")
         case "answer":
             return arguments
         case "die":

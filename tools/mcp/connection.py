@@ -184,6 +184,8 @@ class Connection:
                     return ServerError(why)
                 self.end("lost its connection")
                 return NoAnswer(self.ending)
+            case MCPError() if str(error) == transports.UNREADABLE:
+                return NoAnswer(transports.UNREADABLE)
             case MCPError() if self._status:
                 refusal = f"answered with HTTP status {self._status}: {error}"
                 if self._status in (400, 404) and self._has_session:  # It has forgotten ours.

@@ -1,24 +1,37 @@
 """The SDK's transports for a server's process and for its URL."""
 
 import asyncio
+import re
 from collections.abc import AsyncIterator, Awaitable, Callable
 from contextlib import asynccontextmanager, suppress
 from typing import Any
 
 import anyio
 import httpx2
+import msgspec
 from mcp.client.sse import sse_client
 from mcp.client.streamable_http import streamable_http_client
 from mcp.shared.message import SessionMessage
-from mcp_types import jsonrpc_message_adapter
+from mcp_types import PARSE_ERROR, jsonrpc_message_adapter
 
 from wakeline.events import jsontext
 from wakeline.tools.mcp.definition import McpServer
 from wakeline.tools.mcp.errors import ServerError
 from wakeline.tools.mcp.process import MAX_MESSAGE_BYTES, ServerProcess
 
+UNREADABLE = "sent an answer that is not valid JSON-RPC, or is nested too deeply"
 _GOODBYE_SECONDS = 1
 _LOOPBACK = ("localhost", "127.0.0.1", "[::1]")
+# The groups are what comes before and after the nested content of a JSON object.
+_AROUND_CONTENT = re.compile(rb"(?s)\A(\{[^{[]*)[{[].*[}\]]([^}\]]*\}\s*)\Z")
+
+
+class _Answer(msgspec.Struct):
+    """The fields that tell an answer from a request, and from a server's own logging."""
+
+    jsonrpc: str
+    id: int
+    method: None = None
 
 
 @asynccontextmanager
@@ -31,7 +44,7 @@ async def over_stdio(process: ServerProcess, on_end: Callable[[str], None]) -> A
         with to_client, suppress(anyio.BrokenResourceError, anyio.ClosedResourceError):
             try:
                 async for line in process.messages():
-                    if message := _parse(line):
+                    if message := _parse(line) or _as_error(line):
                         await to_client.send(message)
                     else:
                         process.on_noise()
@@ -60,6 +73,16 @@ def _parse(line: bytes) -> SessionMessage | None:
         return SessionMessage(jsonrpc_message_adapter.validate_json(mended, by_name=False))
     except (ValueError, RecursionError):
         return None
+
+
+def _as_error(line: bytes) -> SessionMessage | None:
+    """Turn an answer that cannot be read into an error, or its request would wait in vain."""
+    try:
+        answer = msgspec.json.decode(_AROUND_CONTENT.sub(rb"\1null\2", line), type=_Answer)
+    except (ValueError, RecursionError):
+        return None
+    error = {"code": PARSE_ERROR, "message": UNREADABLE}
+    return _parse(jsontext.encode({"jsonrpc": "2.0", "id": answer.id, "error": error}))
 
 
 def http_client(**options: Any) -> httpx2.AsyncClient:

@@ -38,6 +38,20 @@ def test_a_call_asks_despite_the_servers_hint_and_runs_once_after_a_resume(harne
     assert (harness.workspace / "a.txt").read_text() == "old"
 
 
+def test_an_unreadable_answer_fails_its_call_but_a_servers_own_logging_does_not(harness):
+    use_stub(harness)
+    lines = [
+        '{"jsonrpc": "2.0", "id": ID, "result": 7}',
+        '{"result": %s, "jsonrpc": "2.0", "id": ID}' % ("[" * 5000 + "]" * 5000),
+        'Sending {"jsonrpc": "2.0", "result": {}, "id": ID}',
+        '{"sending": {"jsonrpc": "2.0", "result": {}}, "id": ID}',
+    ]
+    log = harness.play([{"calls": [answer(raw=line) for line in lines]}, "Done."])
+    texts = [one.text for one in log.results]
+    assert all("not valid JSON-RPC" in one and "may have taken effect" in one for one in texts[:2])
+    assert texts[2:] == ["The proper answer."] * 2
+
+
 def test_the_most_specific_policy_decides(harness):
     policies = {"mcp__*": "deny", "mcp__stub__env": "deny", "mcp__stub__a_b": "deny"}
     use_stub(harness, policies=policies)
