@@ -115,8 +115,9 @@ def test_one_request_is_passed_on_with_its_body_and_the_host_of_its_url(client, 
         (get("*.site.test"), 400),
         ("GET http://site.test/ HTTP/1.1\r\nX: " + "x" * 66_000, 431),
         (get("far.test"), 502),
+        (f"GET http://{'a@' * 3}{'a' * 60_000}#b HTTP/1.1\r\nHost: a\r\n\r\n", 400),  # backtracked
     ],
-    ids=range(6),
+    ids=range(7),
 )
 def test_a_request_that_cannot_be_served_gets_an_error(client, text, status):
     assert client.send(text, ["site.test", "far.test"]).startswith(f"HTTP/1.1 {status}")
