@@ -42,6 +42,10 @@ def test_a_single_column_may_have_commas(tmp_path):
     assert read(tmp_path, "prompt\nOne, two; three\n") == ([rows.Row(2, "One, two; three")], [])
 
 
+def test_a_single_column_may_have_a_unit_separator(tmp_path):
+    assert read(tmp_path, "prompt\nOne\x1ftwo\n") == ([rows.Row(2, "One\x1ftwo")], [])
+
+
 def test_each_fault_has_the_line_on_which_its_row_starts(tmp_path):
     text = f'id,prompt,modle\na,{QUOTED}\na,Go.\nb,\nc,\nd,One,two,three\ne,"Never closed\nf,Go.\n'
     expected = [

@@ -16,7 +16,7 @@ MAX_TASKS = 10_000
 COLUMNS = ("prompt", "id", "workflow", "project", "ref", "model", "role")
 _MAX_ID = 200  # characters
 _HEADER_WITHIN = 10  # lines, since a spreadsheet may have a title above it
-_NO_DELIMITER = "\x1f"
+_NO_DELIMITER = "\ud800"  # Text that was decoded from a file does not contain it.
 
 _Cells = Sequence[tuple[str, Any]]  # each value with the name of its column
 
