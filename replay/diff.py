@@ -16,6 +16,7 @@ from wakeline.projections.summary import Summary
 from wakeline.replay.usage.costs import priced_tree
 from wakeline.tools.system.diffs import unified_diff
 
+_LONGEST = 1_000_000  # characters; the patterns would take seconds on a much longer text
 _NAME = r"[^\s'\"`:,;)\]]"
 _TEMP_PATH = re.compile(
     rf"(?<![\w>])(/private)?(/tmp|/var/tmp|/var/folders)/{_NAME}+|/{_NAME}{{0,1000}}/output/\d+-[0-9a-f]{{8}}\.txt"
@@ -37,10 +38,12 @@ def steady(text: str, workspaces: Sequence[str | None], tool: str | None = None)
     """Replace the parts of a text that vary from run to run with placeholders.
 
     `tool` is the tool that returned the text. Ids and times are kept in files and prompts, where
-    they are content.
+    they are content. In a very long text, only the workspaces are replaced.
     """
     for path in sorted(filter(None, workspaces), key=len, reverse=True):
         text = text.replace(path, "<workspace>") if path != "/" else text
+    if len(text) > _LONGEST:
+        return text
     text = _TEMP_PATH.sub("<temp path>", text)
     for pattern, label in _VOLATILE if tool and tool not in _FILE_TOOLS else ():
         text = pattern.sub(label, text)

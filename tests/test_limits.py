@@ -12,6 +12,7 @@ from wakeline.events import frames, jsontext, secrets
 from wakeline.events.errors import UsageError
 from wakeline.events.formats import opencode
 from wakeline.events.reader import Reader
+from wakeline.events.secrets import names
 from wakeline.events.vocabulary import Route
 from wakeline.replay.diff import steady
 from wakeline.replay.export import prose
@@ -179,6 +180,12 @@ def test_a_program_that_is_a_glob_is_not_plain(tmp_path):
     assert not analyze("./gi* push", tmp_path).plain  # or it would get git's credentials
 
 
+@pytest.mark.parametrize("program", ["--x=1", "1a=b/run"])
+def test_a_program_that_looks_like_an_assignment_is_not_passed_over(tmp_path, program):
+    assert analyze(f"{program} ls", tmp_path).is_incomplete
+    assert not analyze("_a1=b/run ls", tmp_path).is_incomplete
+
+
 @pytest.mark.parametrize("unit", ["a|", "<<", "a&&"])
 def test_very_long_commands(tmp_path, unit):
     assert analyze(unit * 40_000, tmp_path).unvouched
@@ -194,6 +201,18 @@ def test_patterns_do_not_backtrack(harness):
     assert jsontext.without_comments("/* " * 100_000) == "/* " * 100_000
     harness.write("AGENTS.md", "@a" * 60 + " x")
     assert "AGENTS.md" in harness.cli("sightline").stdout
+
+
+def test_a_name_of_thousands_of_words_is_judged_by_its_first_ones():
+    assert names.secrecy("API_KEY" + "_A" * 200_000) is names.Secrecy.LIKELY
+
+
+def test_a_huge_message_is_compared_as_it_is_except_for_the_workspace():
+    line = "/work/a took 12 ms\n"
+    assert steady(line, ["/work"], "bash") == "<workspace>/a took <duration>\n"
+    assert set(steady(line * 60_000, ["/work"], "bash").splitlines()) == {
+        "<workspace>/a took 12 ms"
+    }
 
 
 def test_a_frame_of_millions_of_empty_lines_costs_only_itself(harness):

@@ -20,6 +20,7 @@ _CUT = patterns.lazy(r"\Z|…|\.\.\.|\s?\[(?:…|\.\.\.)")
 _CUT_IN_JSON = patterns.lazy(f'"|{_CUT.pattern}')
 # This keeps the end of one text out of what is examined before a name in the next.
 _BETWEEN = "\n" * assignments.NAME_CHARS
+_HUGE = 1_000_000  # A text of this length is not worth searching twice.
 _PIECE = 128  # A longer secret is matched in pieces, which bounds the work at each position.
 _LEAST = 8  # characters of a truncated secret that are masked
 _LEAST_UNMARKED = 16  # This many are masked without a sign of the cut, as `cut` leaves none.
@@ -140,6 +141,10 @@ class Masker:
 
     def learn_each(self, texts: Sequence[str]) -> None:
         """Learn from many texts. Most hold nothing new, which one search of them all shows."""
+        for text in texts:
+            if len(text) > _HUGE:
+                self.learn(text)
+        texts = [text for text in texts if len(text) <= _HUGE]
         joined = _unescaped(_BETWEEN.join(texts))
         if any(f.kind == shapes.PRIVATE_KEY or f not in self._learnt for f in _found(joined)):
             for text in texts:

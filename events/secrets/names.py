@@ -22,6 +22,7 @@ def _set(words: str) -> frozenset[str]:
 # Every secret name contains one of these.
 STEMS = ("pass", "pw", "secret", "token", "key", "auth", "cred", "salt", "cookie", "sig", "psk")
 
+_MOST_WORDS = 40  # Judging each further word of a name would take quadratic time.
 _WORD = patterns.lazy(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _CERTAIN = patterns.lazy(
     r".*(?:password|passwd|passphrase|passcode|secret|(?<!old)pwd)"
@@ -85,7 +86,8 @@ def secrecy(name: str) -> Secrecy:
     if (found := _of_ending(parts, name.isupper())) is not None:
         return found
     # The secret word may come first, as in `API_KEY_OPENAI`.
-    earlier = (_of_ending(parts[:end], name.isupper()) for end in range(1, len(parts)))
+    ends = range(1, min(len(parts), _MOST_WORDS))
+    earlier = (_of_ending(parts[:end], name.isupper()) for end in ends)
     best = max(filter(None, earlier), default=Secrecy.NONE)
     if best is Secrecy.CERTAIN:
         return Secrecy.LIKELY if name.isupper() else Secrecy.UNLIKELY

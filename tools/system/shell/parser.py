@@ -121,6 +121,8 @@ def _misreading(node: Node, source: bytes) -> str | None:
                 return "a word that the parser skipped"
     if kind == "word" and re.search(r"[\s$`;&|<>()'\"]", re.sub(r"\\.", "", _text(node))):
         return "a word that the parser misread"
+    if kind == "variable_assignment" and not re.match(r"[A-Za-z_]", _text(node)):
+        return "a program that looks like an assignment"
     if kind == "heredoc_start" and not re.fullmatch(r"(['\"]?)\w+\1", _text(node)):
         return "an unusual here-document"
     if kind == "heredoc_end" and not _ends_where_bash_does(node, source):
