@@ -127,6 +127,6 @@ def test_ctrl_c_leaves_a_runs_question_in_the_inbox(harness):
 
 
 def test_a_message_may_start_with_a_path_that_looks_like_a_command(harness):
-    done = harness.cli("chat", "-m", harness.script(["So it is."]), input=b"/nope\n/tmp is full\n")
-    assert "there is no /nope" in done.stderr
+    done = harness.cli("chat", "-m", harness.script(["So it is."]), input=b"/init\n/tmp is full\n")
+    assert "there is no /init; /help lists the commands" in done.stderr
     assert prompts(harness.log()) == ["/tmp is full"]

@@ -1,8 +1,9 @@
+import shlex
 import subprocess
 
 import pytest
 
-from wakeline.cli import app
+from wakeline.cli import app, terminal
 
 
 def test_the_help_lists_the_commands_in_order_and_each_on_one_line(harness):
@@ -20,6 +21,37 @@ def test_a_misplaced_prompt_gets_a_hint(harness):
     assert "in quotes" not in harness.cli("config", "set", "model", expect=2).stderr
     assert 'wakeline run "PROMPT"' in harness.cli("fix the bug", expect=2).stderr
     assert "without a terminal" not in harness.cli("fix", expect=2).stderr
+
+
+@pytest.mark.parametrize(
+    ("typed", "hint"),
+    [
+        ("exec go", '`wakeline run "PROMPT"`'),
+        ("code -p go", '`wakeline run "PROMPT"`'),
+        ("-c", "`wakeline resume here`"),
+        ("run go --resume", "`wakeline resume`"),
+        ("run go --dangerously-skip-permissions", "--gate, --allow and --sandbox"),
+        ("login", "OPENAI_API_KEY"),
+        ("status", "`wakeline ls`"),
+        ("version", "`wakeline --version`"),
+        ("mcp add x", ".mcp.json"),
+        ("config set model x", "edit config.yaml"),
+        ("diff", "`wakeline changes`"),
+        ("show", "`here`"),
+        ("approve", "`wakeline inbox`"),
+        ("start 'fix the bug'", "`wakeline start fix"),
+        ("resume 'add a test'", '`wakeline resume here "PROMPT"`'),
+    ],
+)
+def test_a_habit_from_another_tool_is_answered_with_what_to_type(harness, typed, hint):
+    error = harness.cli(*shlex.split(typed), expect=2).stderr
+    assert hint in error and "Did you mean" not in error and "Possible options" not in error
+
+
+def test_an_unquoted_prompt_at_a_terminal_gets_a_hint(harness, monkeypatch):
+    monkeypatch.setattr(terminal, "is_interactive", lambda: True)
+    for word in ("fix", "explain"):  # Only the second resembles a command.
+        assert "needs quotes" in harness.cli(word, "this", expect=2).stderr
 
 
 @pytest.mark.slow

@@ -112,12 +112,6 @@ def _root(
         terminal.out(context.get_help())
 
 
-def _takes_text(command: Any) -> bool:
-    """Whether a command's last argument is free text, which a user may have left unquoted."""
-    arguments = [p.metavar for p in command.params if p.param_type_name == "argument"]
-    return bool(arguments) and arguments[-1].endswith(("PROMPT", "REQUEST", "TEXT", "NOTE"))
-
-
 def _without_passwords(message: str, arguments: list[str]) -> str:
     """An error may quote an argument, and a database's URL may be typed in the wrong place."""
     for argument in arguments:
@@ -138,19 +132,10 @@ def dispatch(arguments: list[str]) -> int:
         app = build(only=next(iter(arguments), None))
         code = app(arguments, prog_name="wakeline", standalone_mode=False)
     except typer.TyperException as error:
-        context = getattr(error, "ctx", None)
-        command = context.command_path if context else "wakeline"
-        message = _without_passwords(error.format_message(), arguments).rstrip(".")
-        if means_code and context and not context.parent:
-            message = (
-                f"{message.rstrip('?')}; without a terminal, name a command first, as in "
-                '`wakeline run "PROMPT"`'
-            )
-        elif "extra argument" in message and context and _takes_text(context.command):
-            message += "; put text of several words in quotes"
-        terminal.error(
-            f"{message}{' See' if message.endswith('?') else '; see'} `{command} --help`"
-        )
+        from wakeline.cli.mistakes import explain
+
+        message = _without_passwords(error.format_message(), arguments)
+        terminal.error(explain(message, getattr(error, "ctx", None), arguments, means_code))
         return 2
     except (WakelineError, OSError) as error:
         terminal.error(_without_passwords(describe(error), arguments))

@@ -6,7 +6,7 @@ from typing import Annotated
 from typer import Argument, Option
 
 from wakeline.cli import options, terminal
-from wakeline.events.errors import UsageError
+from wakeline.events.errors import NotFound, UsageError
 from wakeline.events.storage import refuse_if_mirrored, remote_of
 
 
@@ -76,7 +76,15 @@ def resume(
         from wakeline.cli import on_fleet
 
         return on_fleet.resume(root, session, read_text(), images, chosen, json, events)
-    path = lookup.for_writing(root, session)
+    try:
+        path = lookup.for_writing(root, session)
+    except NotFound:
+        if prompt is None and " " in session and "/" not in session:
+            raise NotFound(
+                f"no session {session!r}; to send a prompt, name the session first, as in "
+                '`wakeline resume here "PROMPT"`'
+            ) from None
+        raise
     refuse_if_mirrored(path)
     if can_converse and foreground.is_coding_conversation(path):
         return foreground.converse(chosen, path, coding=True)

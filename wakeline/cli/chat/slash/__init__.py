@@ -2,13 +2,13 @@
 
 import re
 from collections.abc import Awaitable, Callable
+from difflib import get_close_matches
 from importlib import import_module
 
 from wakeline.cli import terminal
 from wakeline.cli.chat.keyboard import Keyboard
 from wakeline.cli.chat.session import ChatSession
 from wakeline.events.errors import UsageError
-from wakeline.runtime.config.yamlfile import suggestion
 
 # It gets the text that follows the command's name.
 Command = Callable[[ChatSession, Keyboard, str], Awaitable[None]]
@@ -79,4 +79,7 @@ async def run(text: str, chat: ChatSession, keyboard: Keyboard) -> None:
     else:
         for problem in chat.setup.library.contents.problems:
             terminal.note(problem, "yellow")
-        raise UsageError(f"there is no {name}; {suggestion(name.lower(), all_summaries(chat))}")
+        # Every name shares the slash, so a lower cutoff would offer /exit for /init.
+        near = get_close_matches(name.lower(), list(all_summaries(chat)), n=1, cutoff=0.7)
+        hint = f"did you mean `{near[0]}`?" if near else "/help lists the commands"
+        raise UsageError(f"there is no {name}; {hint}")
