@@ -31,8 +31,13 @@ _HEADERS = {
 _LINGER = 1.0  # seconds to wait for the end of a response after its last event
 _MAX_UNUSED = 1 << 17  # bytes to read of an error, or after the last event
 _MISSHAPEN = (ValueError, TypeError, KeyError, AttributeError, OverflowError, RecursionError)
-# The words of an error, and the setting that cures it.
+# The words of an error, and what cures it. A remedy can quote a group of the match.
 _REMEDIES = {
+    r"404: model ['\"](\w[\w.:/-]*)['\"] not found": r"to download it, run `ollama pull \1`",
+    r"404 page not found": "check the base URL, which usually ends in /v1",
+}
+# These help only while tools are sent in the API's own form.
+_TOOL_REMEDIES = {
     r"requires --jinja": "restart llama.cpp with --jinja",
     r"not support tools|tools?\b.{0,20} (requires --|not supported)|support tool use": (
         "set `native_tools: false` for this provider"
@@ -138,14 +143,15 @@ class HttpModel(Model):
         """The error as it will be logged: with the host and the remedy, and without secrets."""
         failure, endpoint = error.failure, self._endpoint
         message = f"{self._host}: {failure.message}"
+        if failure.code == "AUTH" and endpoint.key_name:
+            message += f"; check {endpoint.key_name}"
+        remedies = _REMEDIES if self._adapter.rewrite else _REMEDIES | _TOOL_REMEDIES
+        for words, remedy in remedies.items():
+            if found := re.search(words, failure.message):
+                message += f"; {found.expand(remedy)}"
         for secret in (endpoint.key, *endpoint.secrets):
             if secret and len(secret) >= 8:  # servers echo a key that they reject
                 message = message.replace(secret, "[key]")
-        if failure.code == "AUTH" and endpoint.key_name:
-            message += f"; check {endpoint.key_name}"
-        for words, remedy in _REMEDIES.items():
-            if not self._adapter.rewrite and re.search(words, failure.message):
-                message += f"; {remedy}"
         return ModelError(failure.code, message, failure.status, error.retry_after)
 
 

@@ -114,6 +114,17 @@ def test_a_server_that_is_not_there_is_named():
             attempt(f"http://127.0.0.1:{unused.getsockname()[1]}")
 
 
+@pytest.mark.parametrize(
+    ("message", "remedy"),
+    [
+        ("model 'qwen3:8b' not found", "run `ollama pull qwen3:8b`"),
+        ("404 page not found", "usually ends in /v1"),
+    ],
+)
+def test_the_two_404s_of_ollama_get_their_remedies(harness, message, remedy):
+    assert failure_of(harness.serve(RawServer(fails(404, message))).url).message.endswith(remedy)
+
+
 def test_text_streams_as_it_comes_and_is_kept_when_interrupted(harness):
     harness.serve(RawServer(then_silence(delta(content="So far"))))
     process = harness.spawn("run", "Go.", "-m", "openai/m")
