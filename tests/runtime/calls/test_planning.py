@@ -79,7 +79,9 @@ def test_nothing_changes_until_the_plan_is_approved_across_restarts(harness):
     assert refused.is_error and "plan mode" in refused.text
     assert "scratch" in command.text and "hint: in plan mode" in command.text
     assert open_question(harness)["kind"] == "plan"
-    assert "    # First" in harness.cli("inbox").stdout
+    listed = harness.cli("inbox")
+    assert "    # First" in listed.stdout
+    assert (listed.stdout + listed.stderr).count("answer with:") == 1
 
     harness.cli("deny", open_question(harness)["id"], "--note", "Say more.", "--resume", expect=3)
     harness.log().assert_call("exit_plan_mode", error=True, text="They said: Say more.")

@@ -27,18 +27,21 @@ def inbox(root: options.Root = None, json: options.Json = False) -> int:
         from wakeline.cli import fleet_sessions
 
         waiting = [fleet_sessions.summary_of(fleet, summary.id, summary) for summary in waiting]
+    has_own_hint = []
     for summary in waiting:
         place = summary.repository if fleet and summary.repository else summary.cwd
         terminal.out(f"{summary.title or 'untitled'} · {place} · {summary.id}", "dim")
         for question in summary.questions:
             terminal.out_lines(question_lines(question, summary))
-            if flag is not None and (question.kind or question.is_review):
+            has_own_hint.append(bool(question.kind or question.is_review))
+            if flag is not None and has_own_hint[-1]:
                 hint = how_to_answer(question, flag or " --resume")
                 terminal.out(f"    {hint}".replace("\n", "\n    "), "dim")
     if not waiting:
         terminal.note("no questions are waiting for an answer", "dim")
     elif flag is None:
         terminal.note("`approve` and `deny` take an ID, and the same --root", "dim")
-    else:
-        terminal.note(f"answer with: wakeline approve ID{flag}, or deny ID{flag}", "dim")
+    elif not all(has_own_hint):
+        verb = "answer the others" if any(has_own_hint) else "answer"
+        terminal.note(f"{verb} with: wakeline approve ID{flag}, or deny ID{flag}", "dim")
     return 0
