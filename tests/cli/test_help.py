@@ -63,6 +63,7 @@ def test_bash_completes_commands_flags_choices_and_sessions(harness):
         "--work": "--worktree",
         "-m a/b --gate a": "ask auto",
         "show ''": f"here last {session}",
+        f"show {session[8:16]}": session.removeprefix("session-"),
         # With no offer bash completes paths. The URL is not opened, or it would be refused.
         "show --root mysql://127.0.0.1/x ./": "",
     }

@@ -22,6 +22,8 @@ def sessions(context: Context, incomplete: str) -> list[str]:
     found = []
     for log in Store(context.params.get("root")).names():
         name = name_of(log)
+        if not name.startswith(incomplete):  # `ls` shows ids without their common prefix.
+            name = name.removeprefix("session-")
         # The shell inserts a name without quoting it, so only plain names are offered.
         if name.startswith(incomplete) and re.fullmatch(r"[\w.-]+", name):
             with suppress(OSError):
