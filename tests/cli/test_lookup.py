@@ -43,3 +43,9 @@ def test_a_renamed_project_is_told_of_cwd_and_last_then_names_the_new_folder(har
     harness.cli("resume", "last", "--cwd", ".", cwd=new)
     harness.workspace.mkdir()
     assert f"`last` works in {new}" in harness.cli("show", "last").stderr
+
+
+def test_an_empty_list_says_where_it_looked_or_blames_the_filters(harness):
+    assert "other agents' histories" in harness.cli("ls", "--all").stderr
+    run(harness)
+    assert "match the filters" in harness.cli("ls", "--status", "failed").stderr

@@ -32,8 +32,11 @@ def ls(
         terminal.print_json(priced(found[:limit], everything))
     elif found:
         terminal.out_lines(sessions.table(found, limit or 50, everything))
+    elif everything:
+        terminal.note("no sessions match the filters", "dim")
     else:
-        terminal.note(f"no sessions found in {stores[0]}", "dim")
+        others = ", or in other agents' histories" if everywhere else ""
+        terminal.note(f"no sessions found in {stores[0]}{others}", "dim")
     return sessions.report_damage(
         s for s in found if any(part.code != "torn-tail" for part in s.damage)
     )
