@@ -46,24 +46,26 @@ _BUDGET = Field("budget_usd", "--budget", "USD", "Budget, $", is_needed=True)
 _CAP = Field("role_budget_usd", "--role-budget", "USD", "The role's cap, $")
 _STEPS = Field("max_steps", "--max-steps", "N", "Step limit")
 
-_UNAVAILABLE = "The provider is in trouble. Try again later, or choose another model."
+_UNAVAILABLE = "The provider failed to answer. Try again later, or choose another model."
 _CUT_OFF = "Try again to let the model continue, or choose one that can write more."
 _MODEL_ERRORS = {
     "AUTH": "The provider refused the key. Start wakeline again with a valid one in its "
     "environment, or choose another model.",
     "QUOTA": "The account is out of credit. Add some and try again, or choose another model.",
-    "RATE_LIMIT": "The provider limits the rate. Wait and try again, or choose another model.",
+    "RATE_LIMIT": "The provider's rate limit was reached. Try again later, or choose another "
+    "model.",
     "SERVER": _UNAVAILABLE,
     "TIMEOUT": _UNAVAILABLE,
     "EMPTY_RESPONSE": _UNAVAILABLE,
-    "TRANSPORT": "Check the network and the provider's address, or choose another model.",
+    "TRANSPORT": "Check the network, the provider's address and that its server is running, or "
+    "choose another model.",
     "CONTEXT_WINDOW_EXCEEDED": "Choose a model with a larger context window.",
     "INVALID_REQUEST": "The provider refused the request. Check the model's name and settings, "
     "or choose another model.",
 }
 _OTHER_ERRORS = {
     "SETUP": "Correct `setup_command` or what it needs, and try again.",
-    "WORKER": "Mend what the worker reports, and try again.",
+    "WORKER": "Fix the problem that the worker reports, and try again.",
 }
 
 
@@ -97,7 +99,7 @@ def _explain(tree: Tree, seen: Overview) -> Stop:
         return Stop(cause or "its folder is gone", advice, fields=(_FOLDER,))
     if summary.worktree and summary.files_changed and not os.path.isdir(summary.worktree):
         advice = (
-            "Its worktree is gone, with all that it had not committed. A resume makes a new one, "
+            "Its worktree is gone, with all its uncommitted changes. Resuming makes a new one, "
             "and may have to do that work again."
         )
         if summary.status in ("failed", "cancelled"):
@@ -127,7 +129,7 @@ def _explain(tree: Tree, seen: Overview) -> Stop:
 def _limit(tree: Tree, seen: Overview, cause: str) -> Stop:
     """A log names its limit only in words, which `runtime/policy/limits.py` writes."""
     if steps := re.search(r"step limit of (\d{1,9})$", cause):
-        advice = "A resume gives it as many steps again, or the number that you set."
+        advice = "Resuming allows the same number of steps again, unless you set another limit."
         return Stop(cause, advice, fields=(replace(_STEPS, value=steps[1]),))
     money = re.search(
         r"spent \$(\d+\.\d+) of (a|its role's) \$(\d+(?:\.\d+)?(?:e.\d+)?) budget$", cause
@@ -136,7 +138,7 @@ def _limit(tree: Tree, seen: Overview, cause: str) -> Stop:
         return Stop(cause)
     spent, limit = float(money[1]), float(money[3])
     if money[2] != "a":
-        advice = "A resume allows that much again, or the cap that you set for this session."
+        advice = "Resuming allows the same amount again, unless you set another cap."
         return Stop(cause, advice, fields=(replace(_CAP, value=_more(spent)),))
     own = tree.facts.budget_usd
     for ancestor in _ancestors(tree):
@@ -177,9 +179,9 @@ def _failure(tree: Tree, seen: Overview, cause: str) -> Stop:
         ids = {node.child for node in failed}
         tasks = [child.summary for child in tree.children if child.summary.id in ids]
         if not tasks:
-            return Stop(cause, "A resume tries the failed node again.", "Try again")
+            return Stop(cause, "Resuming tries the failed node again.", "Try again")
         advice = _about_the_model(_overview(tasks[0].path).progress.last_end)
-        return Stop(cause, advice or "A resume tries the task again.", "Try again", (_MODEL,))
+        return Stop(cause, advice or "Resuming tries the task again.", "Try again", (_MODEL,))
     if code in ("HOOK", "COMMAND_FAILED") or end.kind == v.BLOCKED:
         return Stop(cause, "Send a new message to continue.", "Send", (_PROMPT,))
     advice = _about_the_model(end) or "Try again, with another model if you like."

@@ -45,5 +45,5 @@ def _unread_instructions(home: Path, workspace: Path) -> Iterator[Check]:
     importers = dict.fromkeys((folder / "CLAUDE.md", folder / "rules"), "AGENTS.md")
     importers[claude_folder() / "CLAUDE.md"] = str(home / "AGENTS.md")
     for path in filter(os.path.exists, importers):
-        message = f"{path} is loaded only where you import it with `@` in {importers[path]}"
+        message = f"{path} is loaded only if an `@PATH` line in {importers[path]} imports it"
         yield Check("instructions", "ok", message)

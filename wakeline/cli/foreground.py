@@ -177,7 +177,6 @@ def _command_to_copy() -> str:
     if suggested:
         return f"set `model` in config.yaml, or try: {command}"
     return (
-        "`wakeline demo` and ollama/MODEL need no key; for other models, set an API key "
-        "(ANTHROPIC_, OPENAI_, GEMINI_, DEEPSEEK_ or OPENROUTER_API_KEY) and name the model, as "
-        f"in: ANTHROPIC_API_KEY=... {command}"
+        f"set a provider's API key and name a model, as in: ANTHROPIC_API_KEY=... {command}; "
+        "`wakeline doctor` lists the other keys; `wakeline demo` and ollama/MODEL need no key"
     )

@@ -9,7 +9,7 @@ from wakeline.replay import blame
 from wakeline.replay.changes import Changes
 from wakeline.replay.labels import count, printable_name
 
-DOUBT = "changed while a command ran, so an edit of yours at that moment would count too"
+DOUBT = "changed while an agent's command ran, so any edits that you made then are included"
 
 
 def show_changes(found: Changes, stat: bool) -> None:

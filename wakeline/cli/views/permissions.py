@@ -15,10 +15,10 @@ def show(setup: Setup, as_json: bool = False) -> None:
         for name, policy in found.gate_policies.items()
     ]
     sections = {
-        "Mode": [found.gate_mode],
+        "Gate mode": [found.gate_mode],
         "Sandbox": [found.sandbox],
         "Open hosts": found.open_hosts,
-        "Policies": policies,
+        "Gate policies": policies,
         "Saved prefixes": found.saved_prefixes,
     }
     if found.claude_rules:

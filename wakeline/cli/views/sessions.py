@@ -159,8 +159,8 @@ def what_next(tree: Tree) -> list[str]:
         words += [argument] if field.is_needed else []
     advice = stop.advice or ("" if tree.summary.detail else f"{stop.cause.capitalize()}.")
     others = [f"{f.flag} {f.metavar}".strip() for f in stop.fields if not f.is_needed]
-    optional = f" (it also takes {', '.join(others)})" if others else ""
-    return [*filter(None, [advice + optional]), f"go on with: {' '.join(words)}"]
+    optional = f"you can add {' and '.join(others)} to that command" if others else ""
+    return list(filter(None, [advice, f"continue with: {' '.join(words)}", optional]))
 
 
 def describe_question(question: Question) -> str:

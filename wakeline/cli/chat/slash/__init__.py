@@ -19,7 +19,7 @@ COMMANDS = {
     "/redo": ("files", "reverse the last undo"),
     "/changes": ("files", "show what this session changed"),
     "/rewind": ("rewind", "go back to an earlier prompt"),
-    "/plan": ("settings", "switch plan mode on or off"),
+    "/plan": ("settings", "switch plan mode on or off (no edits until you approve)"),
     "/clear": ("sessions", "start a new session"),
     "/resume": ("sessions", "resume another session"),
     "/context": ("spending", "show what fills the context window"),
@@ -33,18 +33,19 @@ COMMANDS = {
 EXITS = ("/exit", "/quit")
 
 _KEYS = {
-    "Enter": "sends, also while the agent works",
-    "Alt-Enter": "starts a new line, as \\ and Enter do",
-    "Esc": "interrupts the agent",
-    "@path": "attaches a file or an image",
-    "!command": "runs it, and shows the model its output",
+    "Enter": "send the message, even while the agent works",
+    "Alt-Enter": "start a new line (or type \\ and then Enter)",
+    "Esc": "interrupt the agent",
+    "Ctrl-C": "clear the line, or interrupt the agent if it is empty",
     "Up, Ctrl-R": "find an earlier message",
+    "@path": "attach a file or an image",
+    "!command": "run a shell command, and show the model its output",
 }
 
 
 def summaries() -> dict[str, str]:
     own = {name: summary for name, (_, summary) in COMMANDS.items()}
-    return own | {"/help": "list the commands and keys", "/exit": "leave, as Ctrl-D does"}
+    return own | {"/help": "list the commands and keys", "/exit": "exit (or press Ctrl-D)"}
 
 
 def all_summaries(chat: ChatSession) -> dict[str, str]:
