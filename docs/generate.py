@@ -75,7 +75,12 @@ def _command(name: str, command: Any, common: set[str]) -> Iterator[str]:
     arguments = [p for p in command.params if p.param_type_name == "argument"]
     usage = [p.metavar if p.required else f"[{p.metavar}]" for p in arguments]
     yield f"\n### {name}\n\n`{' '.join(['wakeline', name, *usage])}`\n"
-    yield _wrapped(command.help)
+    defaults = [
+        f"`{p.metavar if p in arguments else p.opts[0]}` is `{p.default}` by default."
+        for p in command.params
+        if p.show_default and p.default and type(p.default) in (str, int)
+    ]
+    yield _wrapped(" ".join([command.help, *defaults]))
     if own := [_row(p) for p in command.params if _row(p) not in common]:
         yield "\n".join(["", _TABLE, *own])
     if shared := [p for p in command.params if _row(p) in common]:

@@ -117,7 +117,8 @@ Gate = Annotated[
     Option(
         metavar="MODE",
         help="Choose what happens to a tool call that needs approval: ask (you decide), deny, or "
-        "auto (allow it only if it stays in the session's git worktree).",
+        "auto (allow it only if it stays in the session's git worktree). Unless your config says "
+        "otherwise, it is ask.",
         rich_help_panel=_TERMS,
     ),
 ]
@@ -136,7 +137,8 @@ Sandbox = Annotated[
     Option(
         metavar="MODE",
         help="Limit what the agent can write: read-only, workspace-write (the project's files) "
-        "or danger-full-access (no sandbox).",
+        "or danger-full-access (no sandbox). Unless your config says otherwise, it is "
+        "workspace-write.",
         rich_help_panel=_TERMS,
     ),
 ]

@@ -19,7 +19,7 @@ def audit(
         str | None,
         Option(
             metavar="HASH",
-            help="Check the log against the head hash that an earlier audit printed.",
+            help="Check the log against the hash that an earlier audit printed after `head`.",
         ),
     ] = None,
     since: options.Since = None,

@@ -25,7 +25,8 @@ def changes(
 ) -> int:
     """Show a session's changes to files as a diff.
 
-    Edits that you made during the session are left out.
+    Edits that you made during the session are left out, unless an agent's command was running at
+    the time.
     """
     from wakeline.cli import lookup
     from wakeline.cli.views import files

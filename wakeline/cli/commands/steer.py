@@ -11,7 +11,9 @@ def steer(
     run: Annotated[
         str,
         options.session_argument(
-            "The workflow run's id, a unique part of the id, or `last`.", "RUN"
+            "The workflow run's id, a unique part of the id, `here` (the newest session in this "
+            "repository or folder) or `last` (the newest anywhere).",
+            "RUN",
         ),
     ],
     note: Annotated[

@@ -16,7 +16,7 @@ def trust(
     """Allow wakeline to use this project's settings.
 
     This trusts the current content of the project's config, MCP servers, hooks and rules. They can
-    run commands, so read them first.
+    run commands, so read them first with --dry-run.
     """
     from wakeline.cli.views.trust import report
     from wakeline.runtime.config.project import pin
