@@ -31,7 +31,7 @@ def read(checkout: Path) -> Position:
     listing = git.run(checkout, "for-each-ref", "--format=%(refname) %(objectname)", refs.HEADS)
     branches = dict(row.split(" ") for row in listing.split("\n")[:-1])
     heads = {}
-    listing = git.run(checkout, "worktree", "list", "--porcelain")
+    listing = worktrees.run_git_locked(checkout, "worktree", "list", "--porcelain")
     for name, commit, branch in re.findall(r"worktree (.+)\nHEAD (\w+)\n(?:branch (.+))?", listing):
         path = Path(name)
         if path.parent == checkout.parent and (own := linked_git_folder(path)) and int(commit, 16):

@@ -8,6 +8,7 @@ import pytest
 from support import subagents
 from support.harness import call, until
 from wakeline.events import disk
+from wakeline.fleet import positions
 from wakeline.runtime.host.discard import discard
 
 COMMIT = "git add -A && git -c user.name=t -c user.email=t@example.invalid commit -qm work"
@@ -86,17 +87,29 @@ def test_a_tree_is_unfinished_and_keeps_its_worktree_until_its_child_is_done(rep
     assert status_after_clean() == ("completed", False)
 
 
-@pytest.mark.slow
-def test_a_discard_waits_while_another_worktree_is_being_added(repository):
-    run(repository)
-    log, common = repository.log(), repository.workspace / ".git"
+def add_another_worktree_for_a_second(repository):
     with ExitStack() as adding:
-        adding.enter_context(disk.locked_folder(common))
+        adding.enter_context(disk.locked_folder(repository.workspace / ".git"))
         # Git has written half of the other worktree's record, which no git can read yet.
         repository.write(".git/worktrees/other/gitdir", "/other/.git\n")
         record = repository.write(".git/worktrees/other/commondir", "").parent
         adding.callback(shutil.rmtree, record)
         Timer(1, adding.pop_all().close).start()
+
+
+@pytest.mark.slow
+def test_a_fleet_worker_waits_while_another_worktree_is_being_added(repository):
+    add_another_worktree_for_a_second(repository)
+    with repository._isolated():
+        [commit] = positions.read(repository.workspace).branches.values()
+    assert commit == repository.git("rev-parse", "HEAD")
+
+
+@pytest.mark.slow
+def test_a_discard_waits_while_another_worktree_is_being_added(repository):
+    run(repository)
+    log = repository.log()
+    add_another_worktree_for_a_second(repository)
     assert discard(log.path, repository.home).applied
     assert "wakeline/" not in repository.git("branch")
     assert not Path(log.summary.worktree).exists()
