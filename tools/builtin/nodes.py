@@ -1,5 +1,6 @@
 """The tools that a workflow's nodes end with: `finish` in a task, and `human` in a run."""
 
+import asyncio
 from typing import Any
 
 from msgspec.structs import replace
@@ -21,7 +22,9 @@ async def _finish(given: Any, context: Context) -> str:
         case {"commit_message": str(text), **rest} if rest:
             message = text.strip() or None
             given = given if context.output_schema and "output" not in rest else rest
-    judged = replace(output_schema.judge(given, context.output_schema), commit_message=message)
+    # Checking can take seconds, and the session's other work must not wait for it.
+    judged = await asyncio.to_thread(output_schema.judge, given, context.output_schema)
+    judged = replace(judged, commit_message=message)
     context.record(judged)
     if judged.errors:
         raise ToolError("\n".join(["The output does not fit the schema:", *judged.errors]))
