@@ -21,10 +21,6 @@ class Section(msgspec.Struct, frozen=True, forbid_unknown_fields=True, kw_only=T
     """A mapping in such a file. Its keys are snake_case, and camelCase is accepted too."""
 
 
-def load(path: Path, shape: type[T]) -> T:
-    return convert(document(read(path), str(path)), shape, str(path))
-
-
 def read(path: Path) -> bytes:
     try:
         with open_regular(path) as file:
