@@ -22,8 +22,8 @@ def encode(value: Any) -> bytes:
         return _encoder.encode(json.loads(well_formed(text)))
 
 
-def decode(text: bytes | str) -> Any:
-    """Parse JSON, keeping lone surrogates, so that a pair split over two deltas can be joined.
+def decode(text: bytes | str, keep_surrogates: bool = True) -> Any:
+    """Parse JSON. Keeping lone surrogates lets a pair that was split over two deltas be joined.
 
     Raises ValueError for anything that is not JSON, NaN and absurd nesting included.
     """
@@ -32,7 +32,10 @@ def decode(text: bytes | str) -> Any:
             return msgspec.json.decode(text)
         except (msgspec.DecodeError, UnicodeError):
             source = text.decode() if isinstance(text, bytes) else text
-            return json.loads(source, parse_constant=_refuse_constant)
+            value = json.loads(source, parse_constant=_refuse_constant)
+            if keep_surrogates:
+                return value
+            return json.loads(well_formed(json.dumps(value, ensure_ascii=False)))
     except RecursionError:
         raise ValueError("nested too deeply") from None
 
@@ -44,10 +47,10 @@ def as_text(value: Any, indent: int = -1) -> str:
     return msgspec.json.format(encode(value), indent=indent).decode()
 
 
-def as_object(text: bytes | str) -> dict[str, Any] | None:
+def as_object(text: bytes | str, keep_surrogates: bool = True) -> dict[str, Any] | None:
     """Parse a JSON object, such as a call's arguments. Anything else gives None."""
     try:
-        value = decode(text)
+        value = decode(text, keep_surrogates)
     except ValueError:
         return None
     return value if isinstance(value, dict) else None

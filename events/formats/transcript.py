@@ -68,7 +68,9 @@ class Transcript:
                 if not (live and batch.code == "torn-tail"):
                     yield self._damage(batch.code, batch.message, batch.offset)
                 continue
-            if (row := jsontext.as_object(batch.lines[0])) is None:
+            # Writing an event's line replaces lone surrogates. Without lines, it is done here.
+            row = jsontext.as_object(batch.lines[0], keep_surrogates=self.converter.writes_lines)
+            if row is None:
                 yield self._damage("bad-line", "it is not a JSON object", batch.offset)
             else:
                 yield from self._fed(row, batch.offset)

@@ -93,6 +93,9 @@ SPOILT = {
     "not an object": lambda data: data + b"[1]\n",
     "not UTF-8": lambda data: in_results(data, b"\xff"),
     "half a pair": lambda data: in_results(data, rb"\ud83d"),
+    "half a pair in an id": lambda data: (
+        data.replace(b'"id":"msg', rb'"id":"\ud83d_long_enough_to_be_unique') + b"[1]\n"
+    ),
     "bad escape": lambda data: in_results(data, rb"\q"),
     "control character": lambda data: in_results(data, b"\x01"),
     "loose count": lambda data: data.replace(b'"output_tokens":20', b'"output_tokens":"20"'),
