@@ -16,12 +16,14 @@ from wakeline.events.secrets import names
 from wakeline.events.vocabulary import Route
 from wakeline.replay.diff import steady
 from wakeline.replay.export import prose
+from wakeline.runtime.config.claude_rules import Rule
 from wakeline.runtime.models.anthropic import Messages
 from wakeline.runtime.models.base import Request
 from wakeline.runtime.models.errors import ModelError
 from wakeline.runtime.models.http import Endpoint, HttpModel
 from wakeline.runtime.models.openai import ChatCompletions
 from wakeline.runtime.models.script import Script
+from wakeline.runtime.policy import claude_matching
 from wakeline.tools import output_schema
 from wakeline.tools.sightline import claude_markdown
 from wakeline.tools.system.shell.analysis import analyze
@@ -168,6 +170,18 @@ def test_a_glob_over_a_loop_of_links_comes_to_an_end(tmp_path):
     (tmp_path / ".env").touch()
     facts = analyze(f"cat {{a/,x}}*/.e* {'*/' * 20}absent", tmp_path)
     assert sorted(facts.files) == [f"{tmp_path}/a/{name}/.env" for name in "abcdefgh"]
+
+
+@pytest.mark.parametrize(
+    ("pattern", "said"),
+    [("{a,b}" * 9, "256 alternatives"), ("{1..999}", "256 alternatives"), ("*a" * 6, "5 `*`")],
+    ids=brief,
+)
+def test_a_glob_that_is_too_complex_is_refused_or_restricts_every_path(harness, pattern, said):
+    harness.configure(hidden_paths=[pattern])
+    assert said in harness.cli("run", "Go.", "-m", harness.script(["No."]), expect=2).stderr
+    rule = Rule(f"Read({pattern})", "deny", harness.root, "Read", pattern)
+    assert claude_matching.covers_path(rule, f"{harness.workspace}/z", [harness.workspace])
 
 
 def test_a_folder_whose_name_looks_like_a_glob_hides_no_file(tmp_path):

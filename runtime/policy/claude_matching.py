@@ -14,7 +14,7 @@ from wakeline.runtime.config.claude_rules import EDIT, READ, Rule
 from wakeline.runtime.policy import prefix_matching
 from wakeline.runtime.policy.prefix_matching import Match
 from wakeline.tools.contract import Needs
-from wakeline.tools.system.hidden import HiddenPaths
+from wakeline.tools.system.hidden import HiddenPaths, PatternTooComplex
 from wakeline.tools.system.shell.facts import CommandFacts, SimpleCommand, Word
 from wakeline.tools.system.shell.hosts import is_allowed
 
@@ -42,7 +42,10 @@ def names_tool(rule: Rule, tool: str) -> bool:
 
 
 def covers_path(rule: Rule, path: str, roots: Sequence[Path]) -> bool:
-    return rule.pattern is None or _matcher(rule.pattern, tuple(roots)).covers(path)
+    try:
+        return rule.pattern is None or _matcher(rule.pattern, tuple(roots)).covers(path)
+    except PatternTooComplex:
+        return True  # A rule for paths only restricts, so this is the safe answer.
 
 
 def covering(rules: Iterable[Rule], command: SimpleCommand) -> Rule | None:

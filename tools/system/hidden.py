@@ -7,6 +7,7 @@ from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
 
+from wakeline.events.errors import UsageError
 from wakeline.tools.system import git
 from wakeline.tools.system.files import spelt
 from wakeline.tools.system.folderscan import FolderScan
@@ -15,12 +16,22 @@ _WILDCARD = re.compile(r"[*?\[{]")
 # These hold most of a project's folders and none of its own files, and each command would pay.
 _NOT_SEARCHED = (".git", "node_modules", "site-packages")
 _MOST_NAMED = 5  # paths in one warning
+_MOST_ALTERNATIVES = 256  # that the braces of one pattern expand to
+_MOST_STARS = 5  # in one part of a path; matching takes exponential time in their number
+
+
+class PatternTooComplex(UsageError):
+    pass
 
 
 @dataclass(frozen=True)
 class HiddenPaths:
     names: Sequence[str]  # paths or globs; a folder covers what is in it
     roots: Sequence[Path]  # a relative name holds in each of these
+
+    def __post_init__(self) -> None:
+        for name in filter(_WILDCARD.search, self.names):
+            _check_complexity(name)
 
     def covers(self, path: str) -> bool:
         if not self.names:
@@ -104,6 +115,20 @@ class HiddenPaths:
 
 
 NOTHING_HIDDEN = HiddenPaths((), ())
+
+
+def _check_complexity(name: str) -> None:
+    import bracex
+
+    try:
+        patterns = bracex.expand(name, limit=_MOST_ALTERNATIVES)
+    except (bracex.ExpansionLimitException, RecursionError):
+        excess = f"over {_MOST_ALTERNATIVES} alternatives in braces"
+    else:
+        if all(part.count("*") <= _MOST_STARS for one in patterns for part in one.split("/")):
+            return
+        excess = f"over {_MOST_STARS} `*` in one file name"
+    raise PatternTooComplex(f"`{name[:100]}` in `hidden_paths` has {excess}; simplify it")
 
 
 def _is_bare(name: str) -> bool:
