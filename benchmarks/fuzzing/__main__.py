@@ -1,4 +1,8 @@
-"""`python -m benchmarks.fuzzing TARGET FIRST STOP` runs those seeds, and prints a line for each."""
+"""`python -m benchmarks.fuzzing TARGET FIRST STOP` runs those seeds, and prints a line for each.
+
+A target is a module whose `case` raises at a fault. It returns False if the parser refused its
+input in the proper way.
+"""
 
 import faulthandler
 import os
@@ -28,9 +32,10 @@ def main(target: str, first: str, stop: str) -> None:
         with tempfile.TemporaryDirectory() as folder:
             os.environ.update(HOME=folder, WAKELINE_HOME=f"{folder}/.wakeline")
             try:
-                case(Random(seed), Path(folder))
-                outcome = "ok"
-            except Exception as error:
+                outcome = "refused" if case(Random(seed), Path(folder)) is False else "ok"
+            except (KeyboardInterrupt, SystemExit):
+                raise
+            except BaseException as error:  # A panic in a Rust library is no `Exception`.
                 frames = traceback.extract_tb(error.__traceback__)
                 at = [frame for frame in frames if "site-packages" not in frame.filename][-1]
                 outcome = f"{Path(at.filename).name}:{at.lineno}: {ascii(error)[:300]}"

@@ -67,7 +67,7 @@ def command(*arguments: object) -> tuple[int, str]:
 def _seeds() -> list[list[bytes]]:
     """Return the stored logs, which contain every type of event that wakeline defines."""
     seeds = []
-    for path in sorted(Path(__file__).parents[2].glob("fixtures/0.1.0/sessions/**/*.zstd")):
+    for path in sorted(Path(__file__).parents[2].glob("fixtures/0.?.0/sessions/**/*.zstd")):
         parts = frames.walk(io.BytesIO(path.read_bytes()))
         seeds.append(b"".join(p.data for p in parts if isinstance(p, frames.Frame)).splitlines())
     return seeds

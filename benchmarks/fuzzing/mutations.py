@@ -40,10 +40,19 @@ def reshaped(random: Random, value: Any) -> bytes:
     return json.dumps(root[0]).replace('"<raw>"', random.choice(_RAW)).encode()
 
 
+def reworded(random: Random, value: Any, words: Sequence[str]) -> Any:
+    """Return a copy of the value, in which one text is changed."""
+    root = json.loads(json.dumps(value))
+    holder, key = random.choice([(h, k) for h, k in _places(root) if isinstance(h[k], str)])
+    holder[key] = spliced(random, holder[key], words)
+    return root
+
+
 def rows(random: Random, originals: Sequence[bytes]) -> list[bytes]:
     """Return lines of JSON, of which a few are changed, removed, repeated or moved."""
     changed = list(originals)
-    for at in sorted(random.sample(range(len(changed)), random.randint(1, 3)), reverse=True):
+    count = min(random.randint(1, 3), len(changed))
+    for at in sorted(random.sample(range(len(changed)), count), reverse=True):
         row = originals[at]
         changed[at : at + 1] = random.choice(
             [
