@@ -71,6 +71,12 @@ def temporary_beside(path: Path) -> Path:
     return path.with_name(f".wakeline-{os.urandom(6).hex()}.tmp")
 
 
+def remove_temporaries(folder: Path) -> None:
+    """Remove what atomic writes have left in a folder, because their process was killed."""
+    for leftover in folder.glob(".wakeline-*.tmp"):
+        leftover.unlink(missing_ok=True)
+
+
 def write_atomically(
     path: Path, data: bytes | Iterable[bytes], mode: int, like: os.stat_result | None = None
 ) -> None:

@@ -197,6 +197,10 @@ async def _reopen(session: Session, options: Options, has_prompt: bool) -> Opene
         if progress.last_end is None:
             raise UsageError(f"session {session.header.id} has no prompt yet; give it one")
         session.commit()  # this mends a torn tail, if there is one
+        if state.snapshots.open_restore:
+            from wakeline.runtime.snapshots.recovery import finish_restore
+
+            finish_restore(session, options.home)
         if not (state.family.named and tree.has_work(catalog.tree_of(session.path))):
             return None
     setup = start.for_resume(session, options)

@@ -1,14 +1,17 @@
 """Closes what a crash or a cancellation left open. Repair only appends."""
 
+import os
 from contextlib import suppress
 from itertools import chain
 from pathlib import Path
 
+from wakeline.events import disk
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import WakelineError
 from wakeline.events.messages import Usage
 from wakeline.events.position import OpenCall, Position
 from wakeline.projections import catalog
+from wakeline.projections.activity import written_path
 from wakeline.runtime.session import results
 from wakeline.runtime.session.log import Session
 from wakeline.tools.system import processes
@@ -76,9 +79,15 @@ def process_mark(session: Session, seq: int) -> str:
 
 
 async def stop_leftovers(session: Session) -> None:
-    """Stop the commands that have outlived a host that was killed."""
-    seqs = [call.seq for call in session.position.calls.values() if call.may_have_run]
+    """Stop the commands that have outlived a killed host, and remove its half-written files."""
+    calls = [call for call in session.position.calls.values() if call.may_have_run]
     terms = session.state.terms
+    cwd = terms.cwd(session.header) or ""
+    for name in filter(None, (written_path(open_call.call) for open_call in calls)):
+        with suppress(OSError, ValueError):  # The model may have named an impossible path.
+            target = os.path.realpath(Path(cwd, os.path.expanduser(name)))
+            disk.remove_temporaries(Path(target).parent)
+    seqs = [call.seq for call in calls]
     seqs += [*session.state.jobs.seqs.values(), *session.state.hooks.running.values()]
     for seq in [*seqs, terms.open_setup, terms.open_smudge]:
         if seq is not None:

@@ -34,18 +34,24 @@ _SLACK = 600  # seconds; a disk's clock may be ahead
 
 
 async def recover(session: Session, root: Path, home: Path, is_enabled: bool) -> None:
-    history = History.read(session.path, home, session)
+    finish_restore(session, home)
+    if is_enabled:
+        history = History.read(session.path, home, session)
+        # If these fail, the recorder fails in the same way, and says why.
+        with suppress(GitError, OSError, TooLarge, SessionBusy):
+            await log_interrupted(session, history, root)
+
+
+def finish_restore(session: Session, home: Path) -> None:
+    """Finish an undo, a redo or a merge that was killed, if there is one."""
     if started := session.state.snapshots.open_restore:
+        history = History.read(session.path, home, session)
         try:
             with history.repository.writing():
                 restore.finish(session, history)
             session.notify(f"finished the {started.action} that was interrupted")
         except restore.Abandoned as error:
             session.notify(str(error))
-    if is_enabled:
-        # If these fail, the recorder fails in the same way, and says why.
-        with suppress(GitError, OSError, TooLarge, SessionBusy):
-            await log_interrupted(session, history, root)
 
 
 async def log_interrupted(opened: Session, history: History, root: Path) -> bool:

@@ -80,8 +80,7 @@ def finish(session: Session, history: History) -> list[str]:
         session.seal()
         raise Abandoned(f"the interrupted {started.action} cannot be finished: {error}") from None
     for folder in {(root / name).parent for name in deltas}:
-        for leftover in folder.glob(".wakeline-*.tmp"):  # of a write that was killed
-            leftover.unlink()
+        disk.remove_temporaries(folder)
     now = {name: entries.read(root, name, entries.stat_of(root, name)).entry for name in deltas}
     due = {name: delta for name, delta in deltas.items() if _is_due(now[name], delta)}
     try:

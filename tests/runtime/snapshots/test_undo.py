@@ -22,6 +22,7 @@ from support.snapshots import (
     write,
 )
 from wakeline import tool
+from wakeline.events import disk
 from wakeline.runtime.snapshots import restore
 
 
@@ -137,7 +138,7 @@ def test_undo_leaves_the_branch_and_says_that_there_are_commits(harness):
     assert (text(harness), harness.git("rev-parse", "HEAD")) == (numbered(), head)
 
 
-@pytest.mark.parametrize("then", ["undo", "resume", "redo"])
+@pytest.mark.parametrize("then", ["undo", "prompt", "resume", "redo"])
 def test_an_undo_that_stopped_halfway_is_finished(harness, monkeypatch, then):
     start = contents(project(harness, {"b": "b", "c": "c"}).workspace)
     turn(harness, write("earlier"))
@@ -153,9 +154,29 @@ def test_an_undo_that_stopped_halfway_is_finished(harness, monkeypatch, then):
         patch.setattr(restore, "_write", full_disk)
         assert "again to finish" in harness.cli("undo", expect=1).stderr
     assert "open-restore" in harness.cli("audit", log.id).stdout
-    turn(harness, prompt="Well?") if then == "resume" else harness.cli(then)
+    turn(harness, prompt="Well?") if then == "prompt" else harness.cli(then, log.id)
     whole = after if then == "redo" else start | {"earlier": (b"new\n", False)}
     assert contents(harness.workspace) == whole
+
+
+@pytest.mark.parametrize("snapshots", [True, False])
+def test_a_resume_removes_the_temporary_file_of_a_killed_write(harness, monkeypatch, snapshots):
+    harness.configure(snapshots=snapshots)
+    at_the_kill = {}
+
+    def sync(fd):
+        if written := list(harness.workspace.glob("folder/.*")):
+            at_the_kill.update({path: path.read_bytes() for path in [*written, harness.log().path]})
+
+    monkeypatch.setattr(disk, "sync_data", sync)
+    turn(harness, write("folder/a"))
+    monkeypatch.undo()
+    (harness.workspace / "folder/a").unlink()
+    for path, content in at_the_kill.items():
+        path.write_bytes(content)
+    assert len(contents(harness.workspace)) == 1
+    harness.cli("resume", "last")
+    assert contents(harness.workspace) == {}
 
 
 def test_an_interrupted_undo_whose_snapshots_are_gone_does_not_block_the_session(
