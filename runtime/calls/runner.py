@@ -16,6 +16,7 @@ from typing import Any, NamedTuple
 from wakeline.events import vocabulary as v
 from wakeline.events.errors import LogWriteError, WakelineError
 from wakeline.events.position import OpenCall
+from wakeline.projections.approvals import Kind, kind_of
 from wakeline.runtime.calls import values
 from wakeline.runtime.calls.approvals import Approvals, refusal_for
 from wakeline.runtime.calls.context import CallContext, CallServices
@@ -156,7 +157,9 @@ class CallRunner:
             return Judged(open_call, Decision("refuse", "invalid", self._describe(error)))
 
     def is_planning(self, open_call: OpenCall) -> bool:
-        return self._session.state.plan.active
+        """An approved plan still needs its result if a kill came just after the mode ended."""
+        is_approved = bool(open_call.answer and open_call.answer.allowed)
+        return self._session.state.plan.active or (is_approved and _kind_asked(open_call) == "plan")
 
     def _needs_hooks(self, judged: Judged) -> bool:
         """No hook sees a call that the gate refuses, so none can rewrite its way past that."""
@@ -235,7 +238,8 @@ class CallRunner:
         elif refusal := refusal_for(open_call, judged.decision):
             self._fail(open_call, refusal, v.REFUSED)
         else:
-            if open_call.is_held:
+            # A call that only delivers a person's answer stays held, so a resume can repeat it.
+            if open_call.is_held and not _kind_asked(open_call):
                 self._session.append(v.CallStarted(open_call.call.id))
             return True
         return False
@@ -318,3 +322,7 @@ class CallRunner:
         if isinstance(error, OSError) and isinstance(error.filename, str | Path):
             return f"{error.strerror}: {self._files.display(error.filename)}"
         return f"The tool failed: {type(error).__name__}: {error}"
+
+
+def _kind_asked(open_call: OpenCall) -> Kind | None:
+    return kind_of(open_call.question) if open_call.question else None

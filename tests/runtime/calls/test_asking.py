@@ -14,11 +14,13 @@ from support.asking import (
     offering_a_prefix,
     open_question,
     parked_chat,
+    propose,
 )
 from support.harness import call
 from wakeline.events.errors import UsageError
 from wakeline.runtime.api import New, open_session
 from wakeline.runtime.calls.answers import read_choice
+from wakeline.runtime.session import results
 from wakeline.runtime.setup.options import Options
 from wakeline.tools.builtin.asking import Item, Option
 
@@ -123,3 +125,27 @@ def test_numbers_choose_options_and_other_text_stays_the_persons_own(text, selec
     assert (choice.selected, choice.custom) == (selected, custom)
     with pytest.raises(UsageError, match="1 to 3"):
         read_choice(item, "30")
+
+
+@pytest.mark.parametrize(
+    ("asking", "flags", "expected"),
+    [(ask(FORMAT), ["--answer", "2"], "JSON"), (propose(), ["--note", "Be brief."], "Be brief.")],
+)
+def test_an_answer_outlives_a_kill_before_its_result(harness, monkeypatch, asking, flags, expected):
+    model = harness.script([asking, "Done."])
+    harness.cli("code", "--plan", "-m", model, input=b"Go.\n", expect=3)
+    harness.cli("approve", open_question(harness)["id"], *flags)
+    path, at_the_kill, success = harness.log().path, [], results.success
+
+    def remember(*arguments):
+        at_the_kill.append(path.read_bytes())
+        return success(*arguments)
+
+    with monkeypatch.context() as patch:
+        patch.setattr(results, "success", remember)
+        harness.cli("resume", "last")
+    path.write_bytes(at_the_kill[0])
+    harness.cli("resume", "last")
+    log = harness.log()
+    assert not log.results[0].is_error and expected in log.results[0].text
+    log.assert_clean_audit()
