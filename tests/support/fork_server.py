@@ -7,6 +7,7 @@ import gc
 import json
 import os
 import pkgutil
+import runpy
 import socket
 import sys
 from contextlib import suppress
@@ -65,4 +66,7 @@ def become(streams, argv, cwd, env):
 if __name__ == "__main__":
     import_everything()
     serve(socket.socket(fileno=int(sys.argv[1])))
-    main()
+    if sys.argv[0].endswith(".py"):
+        runpy.run_path(sys.argv[0], run_name="__main__")
+    else:
+        main()

@@ -34,13 +34,16 @@ class ForkingHarness(testing.Harness):
             or any(name.startswith(_READ_AT_START) for name in self.env)
         )
 
-    def spawn(self, *arguments, launch=False, **options):
-        """With `launch`, or with options that a fork cannot follow, it runs the real command."""
+    def spawn(self, *arguments, launch=False, program=COMMAND, **options):
+        """With `launch`, or with options that a fork cannot follow, it runs the real command.
+
+        A fork can run a Python script in place of the command: give its path as `program`.
+        """
         is_plain = options.keys() <= {"cwd"} or options == {"stderr": None}
         if launch or not is_plain or self.needs_new_interpreter():
             return super().spawn(*arguments, **options)
         given = {"stdin": PIPE, "stdout": PIPE, "stderr": PIPE, "cwd": self.workspace} | options
-        process = Forked([COMMAND, *map(str, arguments)], env=self.env, **given)
+        process = Forked([*map(str, (program, *arguments))], env=self.env, **given)
         self._stack.enter_context(process)
         self._stack.callback(process.stop)
         return process
