@@ -62,7 +62,7 @@ def answer(method, params):
         case "initialize":
             offered = {"tools": {"listChanged": True}, "resources": {}, "prompts": {}}
             return {
-                "protocolVersion": "2025-11-25",
+                "protocolVersion": "2099-01-01" if "future" in MODES else "2025-11-25",
                 "capabilities": offered,
                 "serverInfo": {"name": "stub", "version": "1"},
                 "instructions": "Be gentle.",

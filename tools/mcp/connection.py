@@ -194,6 +194,9 @@ class Connection:
                 return NoAnswer(refusal) if self._status >= 500 else ServerError(refusal)
             case MCPError():
                 return ServerError(f"answered with an error: {error}")
+            case RuntimeError() if str(error).startswith("Unsupported protocol version"):
+                version = str(error).partition(": ")[2][:40]
+                return ServerError(f"uses version `{version}` of MCP, which wakeline does not know")
             case ValidationError():
                 first = error.errors()[0]
                 place = ".".join(map(str, first["loc"]))

@@ -52,6 +52,12 @@ def test_an_unreadable_answer_fails_its_call_but_a_servers_own_logging_does_not(
     assert texts[2:] == ["The proper answer."] * 2
 
 
+def test_an_unknown_version_of_the_protocol_is_named(harness):
+    use_stub(harness, "future")
+    ran = harness.cli("run", "Go.", "-m", harness.script(["Done."]))
+    assert "`stub` uses version `2099-01-01` of MCP" in ran.stderr
+
+
 def test_the_most_specific_policy_decides(harness):
     policies = {"mcp__*": "deny", "mcp__stub__env": "deny", "mcp__stub__a_b": "deny"}
     use_stub(harness, policies=policies)
