@@ -1,10 +1,13 @@
 """What fuzzing found. None is timed: unmended, the slow ones take minutes, or all the memory."""
 
 import asyncio
+import json
+import subprocess
 
 import pytest
 
 from benchmarks.fuzzing.textcalls import scanned
+from support.harness import COMMAND
 from support.wire import RawServer, data, delta
 from wakeline.cli.chat.markdown import MarkdownStream, rendered
 from wakeline.cli.views.questions import plan_rows
@@ -227,6 +230,17 @@ def test_a_huge_message_is_compared_as_it_is_except_for_the_workspace():
     assert set(steady(line * 60_000, ["/work"], "bash").splitlines()) == {
         "<workspace>/a took 12 ms"
     }
+
+
+def test_an_editors_line_that_python_cannot_parse_gets_an_error_and_the_next_an_answer(harness):
+    request = '{"jsonrpc":"2.0","id":1,"method":"initialize","params":{"protocolVersion":%s}}\n'
+    values = ("9" * 5000, "[" * 5000 + "]" * 5000, "1" + " " * 5_000_000)
+    pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+    with subprocess.Popen([COMMAND, "acp"], env=harness.env, text=True, **pipes) as agent:
+        print(*(request % value for value in values), sep="", file=agent.stdin, flush=True)
+        *refused, answer = (json.loads(agent.stdout.readline()) for _ in values)
+    assert [one["error"]["code"] for one in refused] == [-32700, -32700]
+    assert answer["result"]["protocolVersion"] == 1 and agent.returncode == 0
 
 
 def test_a_frame_of_millions_of_empty_lines_costs_only_itself(harness):

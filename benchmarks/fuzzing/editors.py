@@ -17,6 +17,7 @@ from acp.core import AgentSideConnection
 from benchmarks.fuzzing import logs, mutations
 from tests.support.images import picture
 from wakeline.acp.agent import EditorAgent
+from wakeline.acp.reader import CheckedReader
 from wakeline.events.store import Store
 from wakeline.runtime.setup.options import Options
 
@@ -64,7 +65,7 @@ async def _converse(random: Random, root: Path, options: Options) -> bool:
     ends = [await asyncio.open_connection(sock=end, limit=1 << 22) for end in socket.socketpair()]
     (heard, answers), (answered, requests) = ends
     agent: Any = EditorAgent(options)
-    connection = AgentSideConnection(agent, answers, heard)
+    connection = AgentSideConnection(agent, answers, CheckedReader(heard))
 
     async def ask(method: str, params: bytes) -> Any:
         line = b'{"jsonrpc":"2.0","id":1,"method":"%s","params":%s}\n'

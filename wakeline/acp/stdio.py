@@ -6,6 +6,7 @@ import stat
 from collections.abc import Callable
 from contextlib import suppress
 
+from wakeline.acp.reader import CheckedReader
 from wakeline.events.errors import UsageError
 from wakeline.runtime.setup.options import Options
 from wakeline.tools.system.signals import stop_signals
@@ -33,7 +34,7 @@ async def _serve(options: Callable[[], Options]) -> None:
 
     reader, writer = await stdio_streams(_BUFFER_BYTES)
     _keep_others_off_the_protocol()
-    agent = EditorAgent(options())
+    agent, reader = EditorAgent(options()), CheckedReader(reader)
     # The SDK's type lists every method of the protocol, and it refuses those that an agent lacks.
     connection = AgentSideConnection(agent, writer, reader, listening=False)  # type: ignore[arg-type]
     listening = asyncio.create_task(connection.listen())
