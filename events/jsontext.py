@@ -67,7 +67,7 @@ def is_cut_short(text: str) -> bool:
 
 def without_comments(text: str) -> str:
     """Remove comments and trailing commas from JSON text."""
-    string = r'("(?:[^"\\]|\\.)*+"?)'  # Strings are matched so that their content is left alone.
+    string = r'("(?>[^"\\]|\\.)*+"?)'  # Strings are matched so that their content is left alone.
     for extra in (r"//[^\n]*|/\*.*?\*/|(/\*.*)", r",(?=\s*[\]}])()"):
         text = re.sub(f"(?s){string}|{extra}", r"\1\2", text)
     return text

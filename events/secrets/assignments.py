@@ -30,19 +30,19 @@ _SEPARATOR = patterns.lazy(
 _SCHEME = patterns.lazy(r"(?i:bearer|basic|token|bot|api-?key) ")
 # A value in quotes may be cut off by the end of its line, but never runs into the next JSON field.
 _QUOTED = patterns.lazy(
-    r"""[bru@]?(["'`])(?![\s,;)])((?:(?!\1|"[,:]\s?"|"[}\]]|",\s?$).){1,4096}+)(?:\1(?!\w)|$)""",
+    r"""[bru@]?(["'`])(?![\s,;)])((?>(?!\1|"[,:]\s?"|"[}\]]|",\s?$).){1,4096}+)(?:\1(?!\w)|$)""",
     re.M,
 )
 # A value without quotes ends at a space, a closing tag, or the next setting of a list.
 _BARE = patterns.lazy(
-    r"""(?:[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+"""
+    r"""(?>[^\s"'`;&,<]|[;&,](?![\w.-]{1,40}[=:]|[A-Z][a-z]+\b)|<(?!/)){1,4096}+"""
 )
 _LONG = 256
 _LINE_END = patterns.lazy(r"""[ \t]{0,80}(?:$|["'`](?!\w)|\s\#)""", re.M)
-_CALL = patterns.lazy(r"[(\[{&*!@-]*[A-Za-z_$][\w$]*+(?:(?:\??\.|::|->)\w++)*+!?[(\[<]|[(\[{]")
+_CALL = patterns.lazy(r"[(\[{&*!@-]*[A-Za-z_$][\w$]*+(?>(?:\??\.|::|->)\w++)*+!?[(\[<]|[(\[{]")
 _VARIABLE = patterns.lazy(
-    r"[&*!@:$]{0,2}(?:[A-Za-z_]\w*+(?:(?:\??\.|::|->)[A-Za-z_]\w*+)++[!?]?|[A-Za-z_]++"
-    r"|_?[a-z]++\d{0,3}(?:_[a-z]++\d{0,3}|_\d{1,3})++|[A-Z]++\d{0,3}(?:_[A-Z]++\d{0,3})++)"
+    r"[&*!@:$]{0,2}(?:[A-Za-z_]\w*+(?>(?:\??\.|::|->)[A-Za-z_]\w*+)++[!?]?|[A-Za-z_]++"
+    r"|_?[a-z]++\d{0,3}(?>_[a-z]++\d{0,3}|_\d{1,3})++|[A-Z]++\d{0,3}(?>_[A-Z]++\d{0,3})++)"
 )
 _OPERATOR = patterns.lazy(r"[(){}\[\];,]|\|\||&&|\?\.|^!\d$|^\w{1,2}[=:?]")
 _TOKEN = patterns.lazy(r"[\w+/=.~:|@!#$%^&*-]+")
@@ -50,7 +50,7 @@ _WORD = patterns.lazy(r"[a-z]{5,}")
 _NAME = patterns.lazy(r"[A-Za-z]\w{3,}")
 _TYPE = patterns.lazy(r"(?=[A-Z])\w*?(?:Str|String|Bytes|Type|Field|Key|Token|Secret|Error)\b")
 _NO_WORD = patterns.lazy(r"[a-z]{16}|[A-Z]{16}")
-_CONSTANT = patterns.lazy(r"[A-Z]++(?:_[A-Z]++)++")
+_CONSTANT = patterns.lazy(r"[A-Z]++(?>_[A-Z]++)++")
 _ABOUT_SECRETS = patterns.lazy(r"(?i)pass|pwd|secret|token|key|auth|cred")
 
 

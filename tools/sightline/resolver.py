@@ -153,5 +153,5 @@ def digest_of(text: str) -> str:
 def _content(text: str) -> str | None:
     """Return a digest of the text, ignoring spacing, comments and lines that only import."""
     text = re.sub(r"(?s)<!--.*?(-->|\Z)", "", text.removeprefix("\ufeff"))
-    words = re.sub(r"(?m)^[ \t]*(?:[-*] +)?(?:@(?:\\ |\S)++[ \t]*+)++\r?$", "", text).split()
+    words = re.sub(r"(?m)^[ \t]*(?:[-*] +)?(?>@(?>\\ |\S)++[ \t]*+)++\r?$", "", text).split()
     return digest_of(" ".join(words)) if words else None

@@ -13,7 +13,7 @@ ID_PREFIX = "text_"  # tells these calls from native ones in a history
 UNREADABLE = "unreadable_call"  # the name of a call whose own could not be made out
 NAME_KEYS = ("name", "tool", "tool_name", "function")
 ARGUMENT_KEYS = ("arguments", "parameters", "args", "input")
-STRING = r'"(?:[^"\\]++|\\.)*+(?:"|\\?\Z)'  # a JSON string, or the start of one
+STRING = r'"(?>[^"\\]++|\\.)*+(?:"|\\?\Z)'  # a JSON string, or the start of one
 
 
 class Offer:

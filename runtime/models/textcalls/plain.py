@@ -34,7 +34,7 @@ def fenced(cursor: Cursor, offer: Offer) -> list[Call] | None:
         if not _may_be_call(cursor, offer):
             return None
         cursor.at = start
-        body = cursor.run(rf'(?:{STRING}|[^"`]++)*+', wake="`").strip()
+        body = cursor.run(rf'(?>{STRING}|[^"`]++)*+', wake="`").strip()
         cursor.take("```")
         cursor.space()
         found = offer.from_json(body) or _mangled(body)
@@ -46,7 +46,7 @@ def fenced(cursor: Cursor, offer: Offer) -> list[Call] | None:
 
 
 def _may_be_call(cursor: Cursor, offer: Offer) -> bool:
-    """Judges by the first keys, so that sample JSON goes on streaming."""
+    """Judges by the first keys, so that sample JSON continues streaming."""
     if cursor.take("["):
         cursor.space()
     if not cursor.take("{"):
@@ -91,7 +91,7 @@ def finish(cursor: Cursor, offer: Offer) -> list[Call] | None:
     arguments = cursor.text[start : cursor.at]
     cursor.run(r"\s*" if fence else "")
     cursor.take(fence or ")")
-    if offer.is_native or not cursor.starts_line:  # a sentence may go on about it
+    if offer.is_native or not cursor.starts_line:  # the text may be a sentence about a call
         cursor.space()
         if not cursor.ended:
             return None

@@ -39,7 +39,7 @@ def _json(cursor: Cursor, offer: Offer, tag: str) -> list[Call] | None:
     if not (is_json or name or cursor.starts_line):
         return None
     # An argument may hold the closing tag. An opening one ends a call that lacks it.
-    body = cursor.run(rf'(?:{STRING}|[^"<]++|(?!</?{tag}>)<)*+', wake=f"{tag}>").strip()
+    body = cursor.run(rf'(?>{STRING}|[^"<]++|(?!</?{tag}>)<)*+', wake=f"{tag}>").strip()
     if not cursor.take(f"</{tag}>") and body and not (is_json or name):
         return None
     body = re.sub(r"\A```\w*|```\Z", "", body).strip()
@@ -52,7 +52,7 @@ def _function(cursor: Cursor, offer: Offer) -> list[Call] | None:
         return [broken(cursor.taken, name)] if cursor.ended else None
     cursor.space()
     if cursor.sees("{"):  # as Llama writes it
-        body = cursor.run(rf'(?:{STRING}|[^"<]++)*+', wake="function>").strip()
+        body = cursor.run(rf'(?>{STRING}|[^"<]++)*+', wake="function>").strip()
         cursor.take("</function>")
         return [call(name, body)]
     if not (cursor.sees("<") or cursor.ended or (cursor.starts_line and name in offer.schemas)):

@@ -170,7 +170,7 @@ def _destination(request: h11.Request) -> tuple[Endpoint, bytes, bytes]:
     """Return where a request goes, that place as it was written, and the path."""
     if request.method == b"CONNECT":
         authority, path, usual_port = request.target, b"", 443
-    elif url := re.fullmatch(rb"(?i)http://(?:[^/?#]*@)?+([^/?#]++)/?+([^#]*+)", request.target):
+    elif url := re.fullmatch(rb"(?i)http://(?>[^/?#]*@)?+([^/?#]++)/?+([^#]*+)", request.target):
         authority, path, usual_port = url[1], b"/" + url[2], 80
     else:
         raise ValueError("it takes CONNECT, or a whole http:// URL")

@@ -22,8 +22,8 @@ _SHOWN = 800  # characters of a command, a path or a reason
 _LISTED = 15  # children
 # Any other argument may hold a file's contents.
 _NAMING = ("file_path", "path", "url", "worker", "role", "cwd", "workflow", "template")
-_QUOTED = r"""\$'(?:\\.|[^'\\])*+'?|'[^']*+'?|"(?:\\.|[^"\\])*+"?"""
-_PRINTED = re.compile(rf"(\b(?:echo|printf)\s|<<<)(?:{_QUOTED}|\\.|[^;&|>\n])++", re.DOTALL)
+_QUOTED = r"""\$'(?>\\.|[^'\\])*+'?|'[^']*+'?|"(?>\\.|[^"\\])*+"?"""
+_PRINTED = re.compile(rf"(\b(?:echo|printf)\s|<<<)(?>{_QUOTED}|\\.|[^;&|>\n])++", re.DOTALL)
 _LONGEST_QUOTE = 80
 _GAP = "[…]"
 
