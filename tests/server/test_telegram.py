@@ -95,6 +95,16 @@ def prompts(log):
     return [message["content"][0]["text"] for message in log.messages("user")]
 
 
+def test_the_chat_is_told_why_a_message_has_to_wait(chat, harness):
+    chat.pair(on("Hello", "Hi."))
+    chat.write("Hello")
+    chat.hear("Hi.")
+    until(lambda: harness.log().summary.status == "completed")
+    Path(chat.flags[1].removeprefix("script/")).unlink()
+    chat.write("Hello again")
+    assert "No such file" in chat.hear("Note: the session cannot continue yet")["text"]
+
+
 def test_the_code_pairs_one_private_chat_once(chat, harness):
     chat.serve(on("Hello", f"<b>Hi</b> *there* {KEY} {TOKEN}"))
     code = chat.said(r"/start \w{24}")

@@ -48,6 +48,9 @@ Channel = Literal["api", "telegram"]
 Dollars = Annotated[float, Meta(ge=0, le=1e9)]
 Key = Annotated[str, Meta(min_length=1, max_length=200)]  # It makes a request safe to repeat.
 
+# These warnings are about one turn. The others are about the set-up.
+COMPACTED, CANNOT_CONTINUE = "conversation compacted", "the session cannot continue yet"
+
 _THREADS = 256  # most of them only wait for a disk or a host
 _PATIENCE = 60  # seconds that a request waits for its effect to show in the log
 _REPEATED = "the message had arrived already, so it is not sent again"
@@ -182,7 +185,7 @@ class Hub:
     async def answer(
         self, question_id: str, given: Answer, typed: Sequence[str] = ()
     ) -> tuple[Question, list[str]]:
-        """The session then goes on here, unless it has a host elsewhere. Returns warnings too."""
+        """The session then continues here, unless it has a host elsewhere. Returns warnings too."""
         self.check_takes_mail()
         return await self.call(self._answer, question_id, given, typed)
 
@@ -226,12 +229,12 @@ class Hub:
     def _answer(
         self, question_id: str, given: Answer, typed: Sequence[str]
     ) -> tuple[Question, list[str]]:
-        """Returns once the asker goes on, or a client would find it paused."""
+        """Returns once the asker continues, or a client would find it paused."""
         known = self.catalog.look().questions
         log, question = control.answer(
             self.store, question_id, given, whole=True, typed=typed, among=known
         )
-        if self.read_only:  # A worker of the fleet goes on with it.
+        if self.read_only:  # A worker of the fleet continues with it.
             return question, []
         warnings = self._resume_quietly(question.root)
         root = self.store.log_of(question.root) if question.lineage else log
@@ -326,7 +329,7 @@ class Hub:
             try:
                 notices = self.hosts.resume(log, budget_usd=budget_usd)
             except UsageError as error:  # the message is in the log, so this is no refusal
-                notices, is_busy = [f"the session cannot continue yet: {error}"], True
+                notices, is_busy = [f"{CANNOT_CONTINUE}: {error}"], True
         if is_busy:
             notices = [*notices, _REPEATED if is_repeat else "the message is queued"]
             return Accepted(thread.id, thread.id, watch.messages(message), notices)
@@ -334,7 +337,7 @@ class Hub:
 
     def _accepted(self, watch: TurnWatch, message: v.UserMessage, notices: list[str]) -> Accepted:
         self._wait_until(lambda: watch.has_reached(message))
-        warnings = [*notices, "conversation compacted"] if watch.was_compacted else notices
+        warnings = [*notices, COMPACTED] if watch.was_compacted else notices
         return Accepted(watch.id, watch.id, watch.messages(message), warnings)
 
     def _folder(self, given: str | None) -> Path:

@@ -13,13 +13,13 @@ from wakeline.events.errors import Conflict, NotFound, WakelineError
 from wakeline.projections.family import RUN
 from wakeline.runtime.calls import answers
 from wakeline.runtime.calls.approvals import Answer, person
-from wakeline.server.hub import Hub, Submission
+from wakeline.server.hub import CANNOT_CONTINUE, COMPACTED, Hub, Submission
 from wakeline.server.telegram import news, reviews, texts
 from wakeline.server.telegram.bot import Backoff, Bot, BotError, Message, Press, Update
 from wakeline.server.telegram.journal import Journal
 
 _COMMAND = re.compile(r"/([a-z]+)(?:@\w+)?(?:\s+(.*))?", re.DOTALL)
-_ALWAYS_TOLD = ("conversation compacted", "it cannot go on")
+_ALWAYS_TOLD = (COMPACTED, CANNOT_CONTINUE)
 _NO_THREAD = "There is no conversation yet. Write to start one."
 _SETTLED = "That question is no longer open."
 
