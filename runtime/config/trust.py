@@ -28,6 +28,11 @@ def check(home: Path, folder: Path, files: Mapping[str, bytes]) -> None:
     """Raises `Untrusted` unless these are the very files that were pinned."""
     earlier, now = _pinned(home, folder), _digests(files)
     # A removal counts too, since the file may have been a restriction.
+    if earlier and not now:
+        raise Untrusted(
+            f"the trusted settings in {folder} are gone ({', '.join(sorted(earlier))}); restore "
+            "them, or run `wakeline trust` to work without them (in CI, pass --trust)"
+        )
     if changed := sorted(name for name in earlier | now if earlier.get(name) != now.get(name)):
         state = (
             f"has changed since it was trusted ({', '.join(changed)})"
