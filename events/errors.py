@@ -22,7 +22,7 @@ class SessionBusy(Conflict):
 
 
 class LogWriteError(WakelineError):
-    """A batch did not reach the log, so the session cannot go on."""
+    """A batch did not reach the log, so the session cannot continue."""
 
 
 class LogLost(LogWriteError):

@@ -117,7 +117,7 @@ class LogFile:
         except OSError as error:
             outcome = f"it could not be saved again ({error.strerror})"
         else:
-            outcome = f"all of it is in {target}; to go on, move that file back and resume"
+            outcome = f"all of it is in {target}; to continue, move that file back and resume"
             if target == self._path:
                 outcome = "all of it has been written there again, so you can resume it"
         loss = f"the log {self._path} was {cause} by another program"

@@ -1,7 +1,7 @@
 """Tracks the state of a log: which turn, step and calls are open, and what may come next.
 
 The rules check each event against this state, and the runtime reads its turn and step from it. It
-accepts any event, valid or not, so that an audit can go on after a finding.
+accepts any event, valid or not, so that an audit can continue after a finding.
 """
 
 from array import array

@@ -86,7 +86,7 @@ class Reader:
         self.header, self.cursor, self._next_seq = header, offset, next_seq
 
     def can_pause(self) -> bool:
-        """Whether a live reader can stop at the log's end, and another go on from its `place`."""
+        """Whether a live reader can stop at the log's end, and another start at its `place`."""
         probe = Reader(self.path)
         next(iter(probe), None)
         if probe._transcript:

@@ -239,13 +239,13 @@ class Writer:
         if event.type.startswith(v.OWN_PREFIX) and isinstance(event.data, v.Opaque):
             # The unknown event may be a restriction, and ignoring it would lift that restriction.
             raise WakelineError(
-                f"{self.path} holds a {event.type} event from a later wakeline; upgrade to go on"
+                f"{self.path} holds a {event.type} event from a later wakeline; upgrade wakeline"
             )
         self._follow(event)
 
     def _refusal(self, cause: str, repairable: bool = True) -> WakelineError:
         remedy = "; see `wakeline repair`" if repairable else ""
-        return WakelineError(f"cannot go on with {self.path}: {cause}{remedy}")
+        return WakelineError(f"cannot continue {self.path}: {cause}{remedy}")
 
     @contextmanager
     def _closed_on_error(self) -> Iterator[None]:

@@ -21,7 +21,7 @@ from wakeline.projections.tree import Tree
 
 _SMALL = 100  # logs; a store of this size is swept at every look
 _SWEEP_EVERY = 0.005  # seconds for each log, which keeps sweeps near 0.3% of a core
-_NEWEST = 20  # logs that are checked at every look, since another agent may go on with them
+_NEWEST = 20  # logs that are checked at every look, since another agent may continue with them
 
 
 def position_of(summary: Summary) -> tuple[datetime, str, str]:

@@ -1,4 +1,4 @@
-"""Whether a tree that has no host only waits for a person, or could go on. This module is pure."""
+"""Whether a tree with no host only waits for a person, or could continue. This module is pure."""
 
 from collections.abc import Iterator
 

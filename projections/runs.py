@@ -69,7 +69,7 @@ class Run:
                 self._baseline = data
             case v.NodeStarted():
                 mark = self._baseline or data.after_snapshot
-                # A task that goes on in its session has read the notes of its earlier visits.
+                # A task that continues in its session has read the notes of its earlier visits.
                 earlier = (one for one in self.visits_to(data.node) if data.child)
                 notes = [one.notes for one in earlier if one.started.child == data.child]
                 visit = Visit(data, mark, len(self.ended), notes=[*notes[-1]] if notes else [])

@@ -73,7 +73,7 @@ class Progress:
 
     @property
     def was_cut_short(self) -> bool:
-        """By a crash, a park or its host's end, so that it should go on by itself."""
+        """By a crash, a park or its host's end, so that it should continue by itself."""
         last = self.last_end
         return self.in_turn or last is None or last.kind in ("interrupted", "suspended")
 

@@ -68,10 +68,14 @@ def _copy(source: Path, store: Store) -> Copied:
             target = store.log_of(id_)
             if target:
                 stack.callback(Lock(target.parent).release)
-            earlier, went_on = _earlier_import(target) if target else (None, False)
-            if target and earlier and not _is_behind(target, earlier, went_on, size, last_prompt):
+            earlier, was_continued = _earlier_import(target) if target else (None, False)
+            if (
+                target
+                and earlier
+                and not _is_behind(target, earlier, was_continued, size, last_prompt)
+            ):
                 return Copied(source=str(source), outcome="unchanged", id=id_, path=str(target))
-            if target is None or (earlier and not went_on):
+            if target is None or (earlier and not was_continued):
                 return _write(source, stamp, id_, target, store)
         # The copy has been continued and must be kept, so the longer history gets a new id.
     raise AssertionError
@@ -87,23 +91,25 @@ def _extent(reader: Reader) -> tuple[int, int]:
     return size, last_prompt
 
 
-def _is_behind(copy: Path, earlier: v.Imported, went_on: bool, size: int, last_prompt: int) -> bool:
+def _is_behind(
+    copy: Path, earlier: v.Imported, was_continued: bool, size: int, last_prompt: int
+) -> bool:
     """Two versions of a converter make different numbers of events, so prompts are compared too."""
     copied = _extent(Reader(copy))[1]
-    if earlier.reader < _READER and not went_on:
+    if earlier.reader < _READER and not was_continued:
         return last_prompt >= copied
-    return size > earlier.events or (last_prompt > copied and not went_on)
+    return size > earlier.events or (last_prompt > copied and not was_continued)
 
 
 def _earlier_import(log: Path) -> tuple[v.Imported | None, bool]:
     """Return a log's last import event, and whether anything was logged after it."""
-    last, went_on = None, False
+    last, was_continued = None, False
     for record in Reader(log):
         if isinstance(record, v.Event) and isinstance(record.data, v.Imported):
-            last, went_on = record.data, False
+            last, was_continued = record.data, False
         elif not (isinstance(record, v.Event) and isinstance(record.data, v.Seal)):
-            went_on = True
-    return last, went_on
+            was_continued = True
+    return last, was_continued
 
 
 def _write(source: Path, stamp: v.Imported, id_: str, old: Path | None, store: Store) -> Copied:

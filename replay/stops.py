@@ -1,4 +1,4 @@
-"""Says why a session has stopped, and what makes it go on. The terminal and the pages share it."""
+"""Says why a session has stopped and how to continue it, for the terminal and the dashboard."""
 
 import math
 import os

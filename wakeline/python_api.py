@@ -64,7 +64,7 @@ async def resume(
     cwd: str | os.PathLike[str] | None = None,
     **choices: Unpack[Choices],
 ) -> Summary:
-    """Go on with a session. Tools and hooks are not in its log, so give them again.
+    """Continue with a session. Tools and hooks are not in its log, so give them again.
 
     With `cwd`, the session works in that folder from now on.
     """

@@ -90,7 +90,7 @@ class _LastReply(Struct, array_like=True, gc=False):
 
 
 class RequestCounter(Struct):
-    """Feed it every row in order. To go on later in a file that grew, store it with msgspec."""
+    """Feed it every row in order. To continue later in a file that grew, store it with msgspec."""
 
     session: str
     is_subagent: bool  # The whole file is a subagent's.

@@ -52,7 +52,7 @@ class NodeEnded(OwnPayload, frozen=True, kw_only=True):
     # This says why it failed, if nothing went wrong: a person said no or asked for changes, or the
     # files changed after they were checked.
     reason: Literal["declined", "revise", "stale"] | None = None
-    skipped: bool = False  # It could not apply, as a commit outside git, and the run went on.
+    skipped: bool = False  # It could not apply, as a commit outside git, and the run continued.
 
     @property
     def shown_status(self) -> str:

@@ -1,4 +1,4 @@
-"""Tells the model that its last turn was interrupted, and whether it should go on with it."""
+"""Tells the model that its last turn was interrupted, and whether it should continue with it."""
 
 from wakeline.events import vocabulary as v
 from wakeline.events.messages import Source

@@ -45,7 +45,7 @@ class Hooks:
         """Run `PostToolUse` or `PostToolUseFailure`."""
 
     async def block_stop(self, reason: v.EndReason) -> bool:
-        """Run `Stop` or `SubagentStop` if the turn has completed. Returns whether it must go on."""
+        """Run `Stop` or `SubagentStop` if the turn completed. Return whether it must continue."""
         return False
 
     def while_asking(self, question: v.ApprovalAsked) -> AbstractAsyncContextManager[None]:

@@ -109,8 +109,8 @@ class SessionHooks(Hooks):
 
         def conclude(done: Sequence[Run]) -> list[v.HookResult]:
             said = {run.answer.decision for run in done}
-            goes_on = may_block and "block" in said and "stop" not in said
-            return _tell(done) if goes_on else [run.result for run in done]
+            continues = may_block and "block" in said and "stop" not in said
+            return _tell(done) if continues else [run.result for run in done]
 
         names = [self._subagent.template or ""] if self._subagent else []
         await self._run(point, subject, names, fields, conclude)
@@ -158,7 +158,7 @@ class SessionHooks(Hooks):
             raise LimitReached(f"a {halt.point} hook stopped it: {halt.reason or halt.command}")
 
     def _start_source(self) -> str | None:
-        """A step that goes on after a park is no new start."""
+        """A step that continues after a park is no new start."""
         at, state = self._session.position, self._session.state
         if self._subagent:
             return None

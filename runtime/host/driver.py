@@ -306,7 +306,7 @@ class Driver:
                 recovery.halt(session)
             elif task.cancelled() and not self._ended_as_cancelled():
                 recovery.end_a_turn(session, recovery.CANCELLED)
-            elif isinstance(error, LogLost):  # an open turn goes on at the next resume
+            elif isinstance(error, LogLost):  # an open turn continues at the next resume
                 raise error
             elif error and is_child:  # the parent must get a report of the failure
                 failure = v.Failure(str(error) or repr(error), "RUNTIME")

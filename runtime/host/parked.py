@@ -1,6 +1,6 @@
 """Wakes parked trees when they have work, so that a host can leave as soon as its tree parks.
 
-A parked tree costs a few hundred bytes here: no thread, descriptor or watch. Whether it can go on
+A parked tree costs a few hundred bytes here: no thread, descriptor or watch. Whether to wake it
 is decided from its logs alone, and always after the locks were released, so an answer that comes
 while the tree parks is not lost.
 """
@@ -178,7 +178,7 @@ def root_of(log: Path) -> Tree:
     return tree
 
 
-def goes_on_in_server(log: Path) -> bool:
+def continues_in_server(log: Path) -> bool:
     """After mail to a session, return whether a live server sees to it, and wait until it has."""
     if not is_watched(Store.around(log).root):
         return False
@@ -193,7 +193,7 @@ def goes_on_in_server(log: Path) -> bool:
 def wait_until_woken(log: Path) -> bool:
     """Wait until a session has a host or needs none, and return whether that came about in time.
 
-    Whoever sent it mail would otherwise report it as paused, when it is about to go on.
+    Whoever sent it mail would otherwise report it as paused, when it is about to continue.
     """
     deadline = time.monotonic() + _PATIENCE
     while not is_locked(log.parent) and reasons_to_wake(catalog.tree_of(log)):

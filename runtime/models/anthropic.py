@@ -176,7 +176,7 @@ class _Assembler(wire.Assembler):
         self.finished, self.cut_off = True, reason in _CUT_OFF
         if reason == "refusal":
             causes = filter(None, map(details.get, ("category", "explanation")))
-            message = ": ".join(["the model refused to go on with this conversation", *causes])
+            message = ": ".join(["the model refused to continue this conversation", *causes])
             self.failure = ModelError("REFUSED", message)
         elif reason not in _GOOD_ENDINGS and not self.cut_off:
             self.end_unknown(reason)

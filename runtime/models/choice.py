@@ -79,7 +79,7 @@ class ModelChoice(Struct, frozen=True, dict=True):  # `cached_property` needs th
             return usage
         if (usd := self.tariff.cost(usage, time.time())) is not None:
             return replace(usage, cost_usd=usd)
-        # A budget must go on counting, so the standard price stands in, marked as an estimate.
+        # A budget must continue counting, so the standard price stands in, marked as an estimate.
         standard = replace(usage, service_tier=None, region=None, web_searches=0)
         return replace(usage, cost_usd=self.tariff.cost(standard, time.time()), estimated=True)
 

@@ -88,7 +88,7 @@ class Limits:
         self.check_request(self._tariff)
 
     def check_request(self, tariff: Tariff | None) -> None:
-        """A free model may go on past a budget, unless this session has paid for something."""
+        """A free model may continue past a budget, unless this session has paid for something."""
         if (tariff is None or tariff.is_free) and not self._session.state.spend.priced_usd:
             return
         for budget in self._budgets:

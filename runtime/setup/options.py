@@ -33,7 +33,7 @@ class Options:
     no_wait: bool = False  # stop the background children when the root is done
     retries: bool = True  # a resume tries a failed, paused or cancelled turn again
     stays_open: bool = False  # the root waits for messages until it is closed
-    waits_for_prompt: bool = False  # with `stays_open`, unfinished work goes on only at a prompt
+    waits_for_prompt: bool = False  # with `stays_open`, unfinished work continues only at a prompt
     home: Path = field(default_factory=store.home)
     tools: Mapping[str, AnyTool] = field(default_factory=registry.available)
     providers: Sequence[Callable[[], ToolProvider]] = ()  # each session makes its own from these

@@ -236,7 +236,7 @@ class Recorder:
         _append(self._session, started, caller)
 
     def _stop(self, caller: Session, error: Exception) -> None:
-        """The session goes on without snapshots. After a failure, its next turn tries again."""
+        """The session continues without snapshots. After a failure, its next turn tries again."""
         if self._tracker:
             self._tracker.close()
         self._tracker, self._is_enabled = None, not isinstance(error, TooLarge)

@@ -32,7 +32,7 @@ class Tracker:
         self._scanner = Scanner(history.repository, root, history.home)
 
     def open(self, wanted: Collection[str] = ()) -> bool:
-        """Returns whether it goes on from a snapshot in the log. If so, call `compare` next."""
+        """Returns whether it continues from a snapshot in the log. If so, call `compare` next."""
         records = self._history.records(self._root)
         snapshots = (r.data for _, r in records if isinstance(r.data, v.Snapshot))
         changed = {unspelt(f.path) for data in snapshots if data.by == "call" for f in data.files}

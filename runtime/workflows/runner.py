@@ -74,7 +74,7 @@ class Runner:
             reason = v.EndReason("error", v.Failure(str(failure), failure.code))
         except LimitReached as limit:
             reason = v.EndReason("paused", message=str(limit))
-        except WorkspaceGone as gone:  # the node stays open, so a resume goes on with it
+        except WorkspaceGone as gone:  # the node stays open, so a resume continues with it
             reason = gone.reason
         except asyncio.CancelledError:
             recovery.halt(session)

@@ -50,6 +50,6 @@ class Workspace(NamedTuple):
         for folder in self.roots:
             if not folder.is_dir():
                 raise WorkspaceGone(
-                    f"{folder} was moved or deleted; move it back and resume, or go on in its "
+                    f"{folder} was moved or deleted; move it back and resume, or continue in its "
                     "new place with `wakeline resume SESSION --cwd DIR`"
                 )

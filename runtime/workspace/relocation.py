@@ -35,8 +35,8 @@ def check(session: Session, home: Path) -> Path:
     if not needed.is_dir():
         what = "repository" if terms.worktree else "folder"
         raise UsageError(
-            f"the session's {what} {needed} is gone; put it back and resume, or go on in its new "
-            f"place with: {command} DIR"
+            f"the session's {what} {needed} is gone; put it back and resume, or continue in its "
+            f"new place with: {command} DIR"
         )
     return cwd
 

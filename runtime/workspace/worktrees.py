@@ -134,7 +134,7 @@ def attach(session: Session, worktree: v.Worktree, old_path: Path) -> v.Worktree
         kept = ", ".join(sorted({worktree.branch, *owned}))
         worktree = replace(worktree, branch=f"wakeline/{new_id()[:8]}")
         git.run(repository, "branch", worktree.branch, tip)
-        session.notify(f"{old_path} keeps {kept}, so this copy goes on in {worktree.branch}")
+        session.notify(f"{old_path} keeps {kept}, so this copy continues in {worktree.branch}")
     if not (path / ".git").exists():
         return worktree  # `ensure` creates it
     if not is_copy:

@@ -31,7 +31,7 @@ class Page(Struct, frozen=True, omit_defaults=True):
     path: str
     offset: int
     lines: list[str]
-    more: bool  # the file goes on after these
+    more: bool  # the file continues after these
     masked: bool = False  # secret values were replaced in these lines
 
 

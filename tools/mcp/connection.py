@@ -190,7 +190,7 @@ class Connection:
                 refusal = f"answered with HTTP status {self._status}: {error}"
                 if self._status in (400, 404) and self._has_session:  # It has forgotten ours.
                     self.end(refusal)
-                # A gateway may give up on a call that the server goes on with.
+                # A gateway may give up on a call that the server continues with.
                 return NoAnswer(refusal) if self._status >= 500 else ServerError(refusal)
             case MCPError():
                 return ServerError(f"answered with an error: {error}")

@@ -23,7 +23,7 @@ class McpTools(ToolProvider):
     allows: Callable[[AnyTool], bool]
     allows_all_of: Callable[[str], bool]  # a server, and so its resources too
     window: int  # of the model, in tokens
-    is_attended: bool  # A person is waiting, so a request goes on without a slow server.
+    is_attended: bool  # A person is waiting, so a request continues without a slow server.
     _slow: set[Server] = field(default_factory=set)  # Requests have stopped waiting for these.
     _offers: list[Offer] = field(default_factory=list)
     _tools: Sequence[AnyTool] = ()

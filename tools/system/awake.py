@@ -1,6 +1,6 @@
 """A time-out that counts only the time in which the host is awake.
 
-The clock goes on while a host is suspended, as after Ctrl-Z. An ordinary time-out then expires the
+The clock runs while a host is suspended, as after Ctrl-Z. An ordinary time-out then expires the
 moment the host wakes, before it has seen the exit or the reply that came meanwhile. This one counts
 in short ticks, and leaves out a tick that comes late.
 """

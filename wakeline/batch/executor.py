@@ -54,9 +54,9 @@ class Executor(Protocol):
         """Return, by session, the places that tasks were submitted with and must keep."""
 
     async def run(self, batch: Batch, report: Report) -> None:
-        """Run the tasks that are new or can go on, and return when none can get further.
+        """Run the tasks that are new or can continue, and return when none can get further.
 
-        Ctrl-C cancels this. The same batch must then be able to go on later.
+        Ctrl-C cancels this. The same batch must then be able to continue later.
         """
 
 

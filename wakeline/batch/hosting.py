@@ -45,7 +45,7 @@ def is_finished(tree: Tree) -> bool:
     return tree.summary.status in ("completed", "cancelled") or tree.facts.is_declined
 
 
-def can_go_on(tree: Tree) -> bool:
+def can_continue(tree: Tree) -> bool:
     """Return whether a batch that is run again gives this stored task a host."""
     if tree.summary.status == "waiting":
         return bool(reasons_to_wake(tree))

@@ -117,7 +117,7 @@ class _Run:
         self._watched: set[_Entry] = set()
         for task in batch.tasks:
             entry = _Entry(task, batch.stored.get(task.session))
-            if entry.tree is None or hosting.can_go_on(entry.tree):
+            if entry.tree is None or hosting.can_continue(entry.tree):
                 self._queue.append(entry)
             elif not hosting.is_finished(entry.tree):
                 self._read(entry)
@@ -162,7 +162,7 @@ class _Run:
     def _may_start(self, entry: _Entry) -> bool:
         if entry.tree:  # A person may have cancelled or resumed it while it was in the queue.
             tree = self._read(entry)
-            if not (tree and hosting.can_go_on(tree)):
+            if not (tree and hosting.can_continue(tree)):
                 return False
             entry.tried = reasons_to_wake(tree)
             self._watched.discard(entry)
@@ -191,18 +191,18 @@ class _Run:
             self._report(structs.replace(summary, status="failed", detail=detail))
 
     def _look(self, entry: _Entry) -> None:
-        """Queue a watched task if it can go on. An answer is logged before its lock is released."""
+        """Queue a watched task if it can continue. An answer is logged before the lock is freed."""
         has_changed = any(stamp_of(log) != stamp for log, stamp in entry.stamps.items())
         if has_changed or (entry.is_hosted_elsewhere and not _is_hosted(entry)):
             self._read(entry)
         if entry.tree is None or entry.is_hosted_elsewhere or entry not in self._watched:
             return
-        if hosting.can_go_on(entry.tree) and not reasons_to_wake(entry.tree) <= entry.tried:
+        if hosting.can_continue(entry.tree) and not reasons_to_wake(entry.tree) <= entry.tried:
             self._watched.discard(entry)
             self._queue.appendleft(entry)
 
     def _read(self, entry: _Entry) -> Tree | None:
-        """Read and report a task that has no host here, and watch it if it may go on by itself."""
+        """Read and report a task with no host here, and watch it if it may continue by itself."""
         self._watched.discard(entry)
         log = Path(entry.tree.summary.path) if entry.tree else None
         log = log if log and log.exists() else self._store.log_of(entry.task.session)

@@ -39,7 +39,7 @@ def open_mirror(url: str) -> Path:
 
 @contextmanager
 def kept_current(root: Path | None) -> Iterator[None]:
-    """If `root` is a mirror, go on pulling while the block runs, through any outage."""
+    """If `root` is a mirror, continue pulling while the block runs, through any outage."""
     if not (root and (remote := remote_of(root))):
         yield
         return

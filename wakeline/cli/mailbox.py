@@ -32,7 +32,7 @@ def answer(
         terminal.note(
             "a fleet worker continues the session, so --resume starts nothing here", "dim"
         )
-    if _goes_on_elsewhere(log):
+    if _continues_elsewhere(log):
         return _report(log, as_json, has_host=True)
     if question.lineage and not is_locked(log.parent):
         log = Store.around(log).log_of(question.root) or log
@@ -42,11 +42,11 @@ def answer(
 
 
 def report(log: Path, as_json: bool) -> int:
-    return _report(log, as_json, has_host=_goes_on_elsewhere(log) or is_locked(log.parent))
+    return _report(log, as_json, has_host=_continues_elsewhere(log) or is_locked(log.parent))
 
 
-def _goes_on_elsewhere(log: Path) -> bool:
-    return remote_of(log) is not None or parked.goes_on_in_server(log)
+def _continues_elsewhere(log: Path) -> bool:
+    return remote_of(log) is not None or parked.continues_in_server(log)
 
 
 def _report(log: Path, as_json: bool, *, has_host: bool) -> int:

@@ -122,7 +122,7 @@ def is_interactive() -> bool:
 
 
 def write(stream: TextIO, text: str, style: Style | None = None) -> None:
-    """Write progress. If nobody reads the stream any more, the work goes on."""
+    """Write progress. If nobody reads the stream any more, the work continues."""
     try:
         stream.write(paint(text, style, stream))
         stream.flush()

@@ -116,7 +116,7 @@ class FleetClient:
                     tree = batch.stored.get(task.session)
                     if not (tree and hosting.is_finished(tree)):
                         tree = self._tree(task.session)  # It may have ended since it was read.
-                    if not (hosting.can_go_on(tree) if tree else entry.error):
+                    if not (hosting.can_continue(tree) if tree else entry.error):
                         return
                     turns = tree.summary.turns if tree else 0
                     submissions.renew(Submission(task, flags), self._queue, turns, batch.budget_usd)
@@ -176,7 +176,7 @@ class FleetClient:
                 )
 
     async def follow(self, tasks: Sequence[Task]) -> AsyncIterator[Summary]:
-        """Yield the tasks' summaries as they go on, until no worker has any more to do for them."""
+        """Yield the tasks' summaries as they change, until no worker has more to do for them."""
         by_id, seen = {task.session: task for task in tasks}, dict[str, QueueEntry]()
         left, was_down = list(by_id), False
         while left:

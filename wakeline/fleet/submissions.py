@@ -60,7 +60,7 @@ class QueueEntry(NamedTuple):
 class Claim(NamedTuple):
     version: int  # It rises whenever the row is taken or submitted again.
     body: bytes
-    retry_up_to_turn: int | None  # A stopped session with no more turns than this goes on.
+    retry_up_to_turn: int | None  # A stopped session with no more turns than this continues.
     is_cancelled: bool
     budget_usd: float | None
     failures: int

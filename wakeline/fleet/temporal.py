@@ -47,7 +47,7 @@ _CAUSES = {
 class WorkerSeen(Struct):
     name: str
     last_seen: datetime
-    silent: bool  # Temporal goes on listing a worker that has stopped, for five minutes.
+    silent: bool  # Temporal continues listing a worker that has stopped, for five minutes.
 
 
 class QueueStatus(Struct):

@@ -173,7 +173,7 @@ def _heartbeat_timeout() -> timedelta:
 
 
 async def _heartbeating(work: asyncio.Future[str]) -> None:
-    """Send heartbeats until `work` is done. If this is cancelled, `work` goes on."""
+    """Send heartbeats until `work` is done. If this is cancelled, `work` continues."""
     timeout = _heartbeat_timeout()
     while True:
         activity.heartbeat()

@@ -131,7 +131,7 @@ class Harness:
     def run(
         self, prompt: str, script: Any, *, session: str | None = None, **choices: Unpack[Choices]
     ) -> SessionLog:
-        """Run a session in this process, or go on with `session`. See `wakeline.run`."""
+        """Run a session in this process, or continue with `session`. See `wakeline.run`."""
         __tracebackhide__ = True
         server = self.mock(script)
         choices.setdefault("model", MODEL)
@@ -232,7 +232,7 @@ class Harness:
             log._fail(expected, f"the session is {log.status}: {actual}", None)
         control.answer(Store.around(log.path), found[0].id, answer, whole=True)
         root = self.log(found[0].root)
-        if not is_locked(root.path.parent):  # A host that is waiting goes on by itself.
+        if not is_locked(root.path.parent):  # A host that is waiting continues by itself.
             self._resume(root)
         return self.log(str(log.path))
 
@@ -272,7 +272,7 @@ def _settings_for(server: MockServer) -> dict[str, str]:
 
 
 def _assert_answered(server: MockServer) -> None:
-    """Fail at once, since all that the test goes on to assert would mislead."""
+    """Fail at once, since all that the test continues to assert would mislead."""
     __tracebackhide__ = True
     if server.rejections:
         raise AssertionError("the script " + "\n".join(server.faults()))

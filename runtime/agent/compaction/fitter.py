@@ -1,4 +1,4 @@
-"""Keeps each request inside the context window, so that a session can always go on.
+"""Keeps each request inside the context window, so that a session can always continue.
 
 Compaction comes first, because it keeps the meaning. It cuts only between steps, so what is still
 too large is shortened. Either way the log keeps everything.

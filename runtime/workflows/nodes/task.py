@@ -38,7 +38,7 @@ class Tasks:
     def session_for(self, name: str) -> str:
         """Name the session for a new visit to a node.
 
-        A task goes on in its session if a reviewer asked for changes, or if its model failed.
+        A task continues in its session if a reviewer asked for changes, or if its model failed.
         """
         visits = self._run.visits_to(name)
         child = visits[-1].started.child if visits else None
@@ -49,7 +49,7 @@ class Tasks:
         return f"session-{new_id()}"
 
     async def do(self, visit: Visit, node: Node, schema: Any) -> Outcome:
-        """Raises `LimitReached` if the child was paused; a resume then goes on with it."""
+        """Raises `LimitReached` if the child was paused; a resume then continues with it."""
         session, children, child = self._session, self._children, visit.started.child
         assert child is not None
         schema = {"enum": list(node.options)} if node.options else schema

@@ -77,7 +77,7 @@ class Bubblewrap:
             yield [*words, "--setenv", processes.MARK, command.mark, "--"], env
 
     async def check(self) -> None:
-        """A job can write at any time, so it must not go on in a sandbox that has lost a guard."""
+        """A job can write at any time, so it must not stay in a sandbox that has lost a guard."""
         async with self._lock:
             if self._with_jobs:
                 self._restore_guarded()

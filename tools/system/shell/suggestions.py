@@ -42,7 +42,7 @@ def prefix_for(command: SimpleCommand, line: Sequence[SimpleCommand]) -> list[st
 
 
 def _length_with_launched(command: SimpleCommand, line: Sequence[SimpleCommand]) -> int | None:
-    """The prefix of a wrapper goes on into the command that it runs: `uv run pytest`."""
+    """The prefix of a wrapper continues into the command that it runs: `uv run pytest`."""
     if command.is_unvouched or os.path.basename(command.words[0].text) in _TOO_WIDE:
         return None
     launched = next((other for other in line if other.launcher is command), None)

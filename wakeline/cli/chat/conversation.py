@@ -45,7 +45,7 @@ class Conversation:
     async def run(
         self, log: Path | None, picks: bool = False, prompt: str | None = None
     ) -> Summary | None:
-        """Go on with `log`, or with `picks` with a session that the user picks, or start anew."""
+        """Continue `log`, let the user pick a session if `picks` is set, or start a new one."""
         loop, task = asyncio.get_running_loop(), asyncio.current_task()
         assert task is not None
         for number in stop_signals():
@@ -82,7 +82,7 @@ class Conversation:
         return None
 
     async def _take(self, text: str) -> None:
-        """Act on what the user has sent. A failure is reported, and the conversation goes on."""
+        """Act on what the user has sent. A failure is reported, and the conversation continues."""
         if text := text.strip():
             try:
                 await self._dispatch(text)

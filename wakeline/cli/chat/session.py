@@ -123,7 +123,7 @@ class ChatSession:
             raise UsageError(f"still running: {names}; wait, or use /jobs stop")
 
     async def resume(self, log: Path, keeps_settings: bool = False, plan: bool = False) -> None:
-        """Go on with a stored session. If it cannot be opened, the current one stays.
+        """Continue with a stored session. If it cannot be opened, the current one stays.
 
         With `keeps_settings`, its own role, model and plan mode count, and not those that were
         given. `plan` puts it in plan mode in any case.

@@ -139,7 +139,7 @@ class TerminalView(PlainView):
                 self._end_turn(data, event.time - (self.began or event.time))
 
     def note(self, text: str, style: terminal.Style) -> None:
-        """A child may have news in the middle of a reply, whose block must go on growing."""
+        """A child may have news in the middle of a reply, whose block must continue growing."""
         terminal.note(text, style)
 
     def end_line(self) -> None:

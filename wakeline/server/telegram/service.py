@@ -1,4 +1,4 @@
-"""Keeps the bridge up. Whatever goes wrong in it, the server goes on."""
+"""Keeps the bridge up. Whatever goes wrong in it, the server continues."""
 
 import asyncio
 import secrets

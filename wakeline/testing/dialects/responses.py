@@ -95,8 +95,8 @@ def _check_reasoning(items: list[Json]) -> None:
             raise Rejected(f"Item with id '{item.get('id')}' not found. Items are not persisted.")
         if item["encrypted_content"] != signatures.unbound(item["id"]):
             raise Rejected(f"The encrypted content for item {item['id']} could not be verified.")
-        goes_on = following.get("type") in ("reasoning", "function_call")
-        if not goes_on and following.get("role") != "assistant":
+        continues = following.get("type") in ("reasoning", "function_call")
+        if not continues and following.get("role") != "assistant":
             raise Rejected(
                 f"Item '{item['id']}' of type 'reasoning' was provided without its required "
                 "following item."

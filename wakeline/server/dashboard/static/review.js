@@ -95,11 +95,11 @@ async function decide(review, form, choice) {
     throw new Error("Say what should change: write a note, or comment on a line.");
   } else if (choice === "decline") {
     const unsent = canRevise && note ? " Your note and comments are not sent; Request changes sends them." : "";
-    const content = say(`The run does not go on with this work. Its files stay as they are.${unsent}`);
+    const content = say(`The run does not continue with this work. Its files stay as they are.${unsent}`);
     if (!(await confirm("Decline this work?", content, "Decline", "danger"))) return;
     if (canRevise) note = ""; // A denial with a note would send the task back to work.
   } else if (choice === "approve" && commentsIn(review).length) {
-    const content = say("The work goes on as it is. Your comments are logged, but no task acts on them.");
+    const content = say("The work continues as it is. Your comments are logged, but no task acts on them.");
     if (!(await confirm("Approve without the changes?", content, "Approve"))) return;
   }
   await post(`/inbox/${encodeURIComponent(review.dataset.question)}`, { decision: choice === "approve" ? choice : "deny", note: note || undefined });
