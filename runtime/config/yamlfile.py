@@ -133,7 +133,7 @@ def suggestion(word: str, known: Iterable[str]) -> str:
     from difflib import get_close_matches
 
     names = sorted(known)
-    if nearest := get_close_matches(word, names, n=1, cutoff=0.5):
+    if nearest := get_close_matches(word, names, n=1):
         return f"did you mean `{nearest[0]}`?"
     return "choose from " + ", ".join(names)
 
@@ -180,7 +180,10 @@ def _tidy_section(
     for written, item in value.items():
         key = re.sub(r"(?<=[a-z0-9])[A-Z]+", lambda m: "_" + m[0].lower(), str(written))
         if key not in fields:
-            raise _BadKey(f"unknown key `{where}{written}`; {suggestion(key, fields)}")
+            hint = suggestion(key, fields)
+            if key.lower().endswith("api_key") and "api_key_env" not in fields:
+                hint = "set an API key in the environment instead, for example as OPENAI_API_KEY"
+            raise _BadKey(f"unknown key `{where}{written}`; {hint}")
         if key in given:
             raise _BadKey(f"`{where}{key}` is given twice, in two spellings")
         given[key] = item

@@ -88,6 +88,8 @@ def test_the_key_of_a_configured_provider_is_kept_from_commands(harness):
         ("config.yaml", "budget_usd: .nan", "budget_usd"),
         ("config.yaml", "budget_usd: $5", "`budget_usd` must be a plain number"),
         ("config.yaml", "model: opnai/x", "did you mean `openai`?"),
+        ("config.yaml", "model: claude/x", "choose from anthropic, azure"),
+        ("config.yaml", "api_key: sk-secret", "set an API key in the environment"),
         ("config.yaml", "providers: {x: {api: openai}}", "base_url of x"),
         ("config.yaml", "providers: {x: {api_key: sk-secret}}", "did you mean `api_key_env`?"),
         ("config.yaml", "providers: {x: {api_key_env: sk-secret}}", "api_key_env"),
@@ -154,3 +156,13 @@ def test_a_command_cannot_shed_the_projects_config_by_making_a_repository(harnes
     harness.play(script, cwd=harness.write("sub/x").parent)
     harness.cli("resume", "last", "More.")
     assert harness.log().results[1].code == "TOOL_REFUSED"
+
+
+def test_removing_every_trusted_file_needs_trust_again(harness):
+    path = harness.write(".wakeline/config.yaml", "gate_mode: deny")
+    harness.cli("trust")
+    path.unlink()
+    model = harness.script(["Done."])
+    assert "are gone (config.yaml)" in harness.cli("run", "Go.", "-m", model, expect=2).stderr
+    harness.cli("trust")
+    harness.cli("run", "Go.", "-m", model)
