@@ -19,6 +19,7 @@ from wakeline.events.secrets import names
 from wakeline.events.vocabulary import Route
 from wakeline.replay.diff import steady
 from wakeline.replay.export import prose
+from wakeline.runtime.config import scripts
 from wakeline.runtime.config.claude_rules import Rule
 from wakeline.runtime.models.anthropic import Messages
 from wakeline.runtime.models.base import Request
@@ -241,6 +242,11 @@ def test_an_editors_line_that_python_cannot_parse_gets_an_error_and_the_next_an_
         *refused, answer = (json.loads(agent.stdout.readline()) for _ in values)
     assert [one["error"]["code"] for one in refused] == [-32700, -32700]
     assert answer["result"]["protocolVersion"] == 1 and agent.returncode == 0
+
+
+def test_thousands_of_unclosed_defaults_hide_no_script(tmp_path):
+    server = {"command": "./a.sh", "args": ["${A:-" * 40_000]}
+    assert tmp_path / "a.sh" in scripts.candidates(server, tmp_path)
 
 
 def test_a_frame_of_millions_of_empty_lines_costs_only_itself(harness):

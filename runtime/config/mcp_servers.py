@@ -12,7 +12,7 @@ from wakeline.runtime.config.sources import Source
 from wakeline.tools.mcp import names
 from wakeline.tools.mcp.definition import McpServer
 
-_VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]*))?}"
+_VARIABLE = r"\$\{([A-Za-z_]\w*)(?::-([^}]{0,10000}+))?}"
 _TYPES = {"streamable-http": "http", "streamableHttp": "http", "streamable_http": "http"}
 _OAUTH_KEYS = {"clientId": "client_id", "callbackPort": "callback_port", "scopes": "scopes"}
 

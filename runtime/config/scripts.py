@@ -12,8 +12,11 @@ from typing import Any
 
 from wakeline.events.disk import open_regular
 
-_PROJECT = re.compile(r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:-[^}]*)?}|\$(CLAUDE_PROJECT_DIR|PWD)\b")
-_DEFAULT = re.compile(r"\$\{\w+:-([^}]*)}")
+# A default's length is bounded, or many unclosed ones would take quadratic time.
+_PROJECT = re.compile(
+    r"\$\{(CLAUDE_PROJECT_DIR|PWD)(:-[^}]{0,10000}+)?}|\$(CLAUDE_PROJECT_DIR|PWD)\b"
+)
+_DEFAULT = re.compile(r"\$\{\w+:-([^}]{0,10000}+)}")
 _SUFFIXES = re.compile(r"\.(bash|[cm]?[jt]s|jar|jq|awk|lua|php|pl|py|rb|sh|zsh)$")
 _MAX_DEPTH = 3  # of commands inside quoted commands
 _MAX_FOLDERS = 20  # that one command names
