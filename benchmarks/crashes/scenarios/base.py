@@ -58,7 +58,8 @@ class Scenario(ABC):
             return [*self.opening, errand("boss")]
         if questions := root.summary.questions:
             return self.answer(questions[0])
-        if root.events("restore-started") or self.is_finished(root):
+        is_restoring = len(root.events("restore-started")) > len(root.events("restore-ended"))
+        if is_restoring or self.is_finished(root):
             return self.afterwards(root)
         return ["resume", root.id]
 
@@ -81,7 +82,8 @@ class Scenario(ABC):
             log.assert_clean_audit()
         assert self.roots(), "there is no session"
         for root in self.roots():
-            assert root.summary.answer == LAST_ANSWER and self.is_finished(root)
+            assert root.summary.answer == LAST_ANSWER
+            assert self.is_finished(root), (root.status, root.summary.damage)
             for log in tree(root):
                 log.assert_status("completed")
                 assert not (lost := effects_of(log) - effects.keys()), f"only in the log: {lost}"
