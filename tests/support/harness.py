@@ -9,6 +9,8 @@ import threading
 import time
 from pathlib import Path
 
+import pytest
+
 import wakeline
 from support import in_process
 from support.forking import COMMAND, ForkingHarness
@@ -19,6 +21,7 @@ __all__ = ["COMMAND", "Harness", "Log", "call", "rule", "until"]
 
 PATH = f"{Path(sys.executable).parent}:{os.defpath}:/usr/local/bin"
 SANDBOX = "workspace-write" if shutil.which("bwrap", path=PATH) else "danger-full-access"
+needs_sandbox = pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
 
 
 def rule(when, *replies, **more):

@@ -1,12 +1,14 @@
 from support.asking import FIELDS, FORMAT, ask, propose
-from support.harness import call, rule
+from support.harness import SANDBOX, call, rule
 from support.snapshots import bash, project, write
 from support.terminals import Terminal
 
 
 def test_plan_mode_holds_until_the_plan_is_approved(harness):
     project(harness)
-    script = [bash("touch early"), propose(), propose("# Better"), write("made"), "Built."]
+    # Without a sandbox, a command asks in plan mode, while `write` is always refused.
+    early = bash("touch early") if SANDBOX == "workspace-write" else write("early")
+    script = [early, propose(), propose("# Better"), write("made"), "Built."]
     term = Terminal(harness, "-m", harness.script(script), columns=60)
     term.say("/plan", then="· plan mode$")
     term.say("/plan", then="plan mode is off")

@@ -3,7 +3,7 @@
 import pytest
 
 from support import subagents
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 
 ASKS = "Your usual programs: git, npm. You can run any other program too"
 REFUSES = "Programs that you can run: git, npm. A command with any other is refused."
@@ -42,7 +42,7 @@ def test_a_role_without_a_shell_hears_nothing_of_commands(harness):
     assert "Commands" not in context(harness.play(["Done."], "--role", "reader"))
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
+@needs_sandbox
 def test_a_child_has_the_network_only_if_its_parent_has(harness):
     subagents.configure(harness, {"preset": "assistant"})
     script = [subagents.parent(subagents.sub("a"), "Done."), subagents.child("a", "Seen.")]

@@ -11,7 +11,7 @@ from threading import Event
 import pytest
 
 from support import subagents, workflows
-from support.harness import SANDBOX, call, until
+from support.harness import call, needs_sandbox, until
 from support.snapshots import bash, changed, project, read, turn, write
 from wakeline.runtime.models.script import Script
 from wakeline.tools.system.files import Files
@@ -19,9 +19,8 @@ from wakeline.tools.system.finder import Finder, search_options
 
 pytestmark = pytest.mark.slow
 
-sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 both_ways = pytest.mark.parametrize(
-    "mode", [pytest.param("workspace-write", marks=sandboxed), "danger-full-access"]
+    "mode", [pytest.param("workspace-write", marks=needs_sandbox), "danger-full-access"]
 )
 
 
@@ -160,7 +159,7 @@ main()
     until(lambda: not alive(word))
 
 
-@sandboxed
+@needs_sandbox
 def test_a_command_cleans_up_after_itself_and_spares_a_jobs_orphans(harness):
     orphan = "(setsid env -i sleep {} &)"
     count = bash('for n in 771 772; do pgrep -cxf "sleep $n"; done')
@@ -171,7 +170,7 @@ def test_a_command_cleans_up_after_itself_and_spares_a_jobs_orphans(harness):
     assert log.results[4].text == str(harness.workspace)
 
 
-@sandboxed
+@needs_sandbox
 @pytest.mark.parametrize("event", ["git config", "a new secret", "death"])
 def test_the_sandbox_is_rebuilt_when_it_no_longer_fits(harness, event):
     project(harness).configure(hidden_paths=["vault"])
@@ -195,7 +194,7 @@ def test_the_sandbox_is_rebuilt_when_it_no_longer_fits(harness, event):
     assert "the job `touch up; sleep 60` ended" in harness.ran.stderr
 
 
-@sandboxed
+@needs_sandbox
 def test_a_lost_mount_ends_a_job_although_a_command_is_running(harness):
     project(harness)
     script = [job("sleep 60"), bash("touch up; sleep 60"), "Done.", "Done."]
@@ -205,7 +204,7 @@ def test_a_lost_mount_ends_a_job_although_a_command_is_running(harness):
     assert host.wait(20) == 0 and "config changed" in harness.log().results[-1].text
 
 
-@sandboxed
+@needs_sandbox
 def test_what_a_job_plants_is_taken_back_at_the_next_step(harness):
     project(harness)
     seen = []
@@ -224,7 +223,7 @@ def test_what_a_job_plants_is_taken_back_at_the_next_step(harness):
     assert seen == [False]
 
 
-@sandboxed
+@needs_sandbox
 def test_a_command_with_the_network_runs_apart_from_the_jobs(harness):
     look = "pgrep -cxf 'sleep 773'"
     steps = [job("touch up; sleep 773"), subagents.after("up")]
@@ -233,7 +232,7 @@ def test_a_command_with_the_network_runs_apart_from_the_jobs(harness):
     assert [result.value["output"] for result in log.results[2:]] == ["0\n", "1\n"]
 
 
-@sandboxed
+@needs_sandbox
 def test_jobs_are_stopped_before_a_command_gets_credentials(harness):
     project(harness)
     log = play(harness, job("sleep 60"), bash("git push"), flags=["--allow", "push"])
@@ -254,7 +253,7 @@ def test_a_secret_file_that_appears_during_a_job_is_masked(harness):
     assert "timed out" not in log.results[1].text and "tok918" not in str(log.events())
 
 
-@sandboxed
+@needs_sandbox
 def test_an_exposed_port_leads_to_the_jobs_server_on_loopback_only(harness):
     port, pages = free_port(), []
     harness.write("a", "served")
@@ -273,7 +272,7 @@ def test_an_exposed_port_leads_to_the_jobs_server_on_loopback_only(harness):
     socket.create_server(("127.0.0.1", port)).close()
 
 
-@sandboxed
+@needs_sandbox
 def test_file_tools_and_commands_see_the_same_tmp(harness):
     name = f"/tmp/wakeline-test-{unique(harness)}"
     steps = [bash(f"echo one > {name}"), read(name), write(f"{name}.d/b", "two\n")]

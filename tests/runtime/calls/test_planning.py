@@ -7,7 +7,7 @@ import pytest
 import wakeline
 from support import subagents
 from support.asking import offered, open_question, propose
-from support.harness import SANDBOX, call, rule
+from support.harness import call, needs_sandbox, rule
 from support.snapshots import bash, project, read, write
 from support.subagents import IDLE, child, parent, sub
 from support.workers import dispatch, install_stubs
@@ -18,8 +18,6 @@ from wakeline.runtime.api import New, open_session
 from wakeline.runtime.calls.approvals import Answer, person
 from wakeline.runtime.setup.options import Options
 from wakeline.runtime.snapshots.recorder import Recorder
-
-sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
 
 
 def files(harness):
@@ -60,7 +58,7 @@ def converse(harness, script, act, asker=None, **options):
     return log
 
 
-@sandboxed
+@needs_sandbox
 def test_nothing_changes_until_the_plan_is_approved_across_restarts(harness):
     project(harness)
     harness.configure(writable_paths=[str(extra := harness.root / "extra")])
@@ -97,7 +95,7 @@ def test_nothing_changes_until_the_plan_is_approved_across_restarts(harness):
     log.assert_clean_audit()
 
 
-@sandboxed
+@needs_sandbox
 @pytest.mark.slow
 def test_a_rerun_repeats_plan_mode_and_asks_nobody(harness):
     project(harness)
@@ -171,7 +169,7 @@ def test_a_subagent_follows_its_root_even_when_it_is_resumed_alone(harness):
     assert files(harness) == ["a"]
 
 
-@sandboxed
+@needs_sandbox
 def test_entering_during_a_turn_stops_jobs_and_binds_the_kept_sandbox_and_a_child(harness):
     subagents.configure(harness)
     job = call("bash", command="touch job; sleep 60", run_in_background=True)
@@ -198,7 +196,7 @@ def test_entering_during_a_turn_stops_jobs_and_binds_the_kept_sandbox_and_a_chil
 
 
 @pytest.mark.slow
-@sandboxed
+@needs_sandbox
 @pytest.mark.parametrize(
     "last", [{"type": "git", "action": "commit"}, {"type": "code", "command": "touch b"}]
 )

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from support import logs, subagents
-from support.harness import SANDBOX, call, until
+from support.harness import call, needs_sandbox, until
 from wakeline.events.lock import Lock
 from wakeline.projections import catalog
 
@@ -91,7 +91,7 @@ def test_the_temp_folder_of_every_idle_session_is_freed_and_nothing_else(harness
     assert clean(harness) == []
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="bubblewrap is not installed")
+@needs_sandbox
 def test_a_running_session_keeps_everything_and_can_resume_after_a_later_clean(harness):
     command = "echo mine > /tmp/a; touch begun; until [ -e go ]; do sleep 0.01; done; cat /tmp/a"
     script = [call("bash", command=command), call("bash", command="ls -A /tmp; echo > /tmp/b")]

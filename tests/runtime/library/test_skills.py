@@ -4,7 +4,7 @@ import sys
 
 import pytest
 
-from support.harness import SANDBOX, call, rule
+from support.harness import call, needs_sandbox, rule
 from support.library import catalogs, command, save, skill, told, tools
 from support.snapshots import project
 
@@ -89,7 +89,7 @@ def test_the_files_beside_a_home_skill_are_readable_and_no_others(harness, place
     assert "beside" in log.results[0].text and "notes.md" in log.results[4].text
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="bubblewrap is not installed")
+@needs_sandbox
 @pytest.mark.parametrize("place", ["~/.wakeline", "~/.claude"])
 @pytest.mark.slow
 def test_a_sandboxed_command_runs_a_home_skills_script(harness, place):

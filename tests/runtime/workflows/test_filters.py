@@ -4,7 +4,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import SANDBOX, call, rule, until
+from support.harness import call, needs_sandbox, rule, until
 from support.peers import missing
 from support.workflows import at, define, finish, repository, shipped, start, write
 from wakeline.tools.system import gitfilters
@@ -127,7 +127,7 @@ def test_a_smudge_that_a_crash_cut_short_is_finished_on_resume(harness):
     assert begun.with_name("old.secret").read_text() == "old\n"
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
+@needs_sandbox
 def test_the_smudge_is_sandboxed_for_a_role_that_runs_no_programs(harness):
     prepare(harness, clean=ROT13, smudge=f"touch {harness.workspace}/outside; {ROT13}")
     harness.role("reader", extends="coder", tools=["read"])

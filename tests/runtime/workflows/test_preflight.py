@@ -3,13 +3,12 @@ import shutil
 
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.server import Server
 from support.workflows import at, define, finish, path, repository, start, write
 
 SHIP = {"type": "git", "action": "pull_request"}
 TASK = {"type": "task", "next": "then"}
-sandboxed = pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
 slow = pytest.mark.slow
 
 
@@ -80,7 +79,7 @@ def test_only_a_node_that_no_path_avoids_refuses_the_run(repo, has_way_round):
     assert "the node `tests` needs `test_command`" in ran.stderr
 
 
-@sandboxed
+@needs_sandbox
 def test_a_program_that_nothing_can_install_is_refused(repo):
     repo.configure(test_command="no-such-program --all && true")
     assert "needs `no-such-program` for `test_command`" in refusal(repo, name="fix")

@@ -1,6 +1,6 @@
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.workflows import define, finish, repository, write
 from wakeline.runtime.workflows import destination
 from wakeline.tools.system import remotes
@@ -83,7 +83,7 @@ def test_a_remote_is_named_without_its_credentials(harness, url, expected):
 
 
 @pytest.mark.slow
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
+@needs_sandbox
 def test_only_the_runs_own_gh_gets_the_token_and_the_base_is_the_one_at_the_start(repo):
     calls = repo.write("../shared/calls")
     # In a writable folder, the stand-in would come after an installed gh on the PATH.

@@ -1,6 +1,6 @@
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.workflows import repository
 
 pytestmark = pytest.mark.slow
@@ -26,7 +26,6 @@ CHANGES = [
     "git fetch . tag v1",
     "git reflog expire --expire=now --all",
 ]
-needs_sandbox = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
 
 
 @pytest.fixture(params=["loose", "packed"])

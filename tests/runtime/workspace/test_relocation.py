@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from support import subagents
-from support.harness import SANDBOX, call, rule
+from support.harness import call, needs_sandbox, rule
 from support.workflows import at, define, finish, repository, shipped, write
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_a_copied_store_leaves_the_original_worktree_and_branch_alone(harness):
     harness.log().assert_clean_audit()
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
+@needs_sandbox
 def test_a_copy_gets_the_sessions_stash_and_is_told_which_branches_stay_behind(harness):
     stash = "echo $n > app.txt; git -c user.name=t -c user.email=t@t stash -qm $n"
     work = call("bash", command=f"git branch own; for n in one two; do {stash}; done")

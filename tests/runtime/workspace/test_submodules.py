@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import SANDBOX, call, rule
+from support.harness import call, needs_sandbox, rule
 from support.workflows import define, finish, repository, shipped, start, write
 
 pytestmark = pytest.mark.slow
@@ -51,7 +51,7 @@ def test_a_worktree_has_nested_submodules_and_runs_none_of_their_hooks(repo):
     assert repo.log(log.path).results[-1].text == "a\ninner"
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap")
+@needs_sandbox
 def test_the_sandbox_guards_their_hooks_and_config(repo):
     hook = "$(git rev-parse --git-path hooks)/post-commit"
     tries = f"touch {hook} && echo hook; git config a.b c && echo config; : > .git && echo pointer"

@@ -1,12 +1,12 @@
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.workflows import repository
 
 pytestmark = [
     pytest.mark.slow,
     pytest.mark.writable_root,
-    pytest.mark.skipif(SANDBOX != "workspace-write", reason="it needs bubblewrap"),
+    needs_sandbox,
 ]
 
 

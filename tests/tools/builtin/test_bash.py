@@ -5,7 +5,7 @@ from pathlib import Path
 
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.processes import running_in
 from support.workflows import repository
 from wakeline.tools.system.clipper import LIMIT, Clipper
@@ -69,7 +69,7 @@ def test_a_clip_never_leaves_half_a_character(tmp_path, shift):
     assert "\ufffd" not in text
 
 
-@pytest.mark.skipif(SANDBOX != "workspace-write", reason="bubblewrap is not installed")
+@needs_sandbox
 def test_a_sandboxed_command_cannot_reach_a_server_on_the_host(harness):
     with socket.create_server(("127.0.0.1", 0)) as server:
         harness.write("connect.sh", f"echo > /dev/tcp/127.0.0.1/{server.getsockname()[1]}")

@@ -2,7 +2,7 @@
 
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.workers import dispatch, install_stubs
 from wakeline.tools.system.sandbox.secrets import hidden_paths
 
@@ -27,7 +27,6 @@ PRIVATE = [
     ("CLAUDE_CONFIG_DIR", "claude", "claude/.credentials.json"),
     ("CODEX_HOME", "codex", "codex/auth.json"),
 ]
-needs_sandbox = pytest.mark.skipif(not SANDBOX, reason="bubblewrap cannot start here")
 
 
 def save(path, text="login"):

@@ -1,9 +1,9 @@
 import pytest
 
-from support.harness import SANDBOX, call
+from support.harness import call, needs_sandbox
 from support.workflows import repository, write
 
-pytestmark = pytest.mark.skipif(SANDBOX != "workspace-write", reason="needs bubblewrap")
+pytestmark = needs_sandbox
 
 
 def bash(line):
