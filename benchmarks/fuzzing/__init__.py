@@ -14,7 +14,7 @@ from benchmarks.figures import Tally
 TARGETS = {
     "frames": ("Frames", 5000),
     "logs": ("Logs, through the reading commands and `fork`", 500),
-    "foreign": ("other agents' records, through those and `import`", 300),
+    "foreign": ("Other agents' records, through those and `import`", 300),
     "streams": ("Streams of both APIs", 5000),
     "textcalls": ("Calls written as text", 10000),
     "commands": ("Command lines", 10000),
@@ -49,7 +49,7 @@ def measure(scratch: Path) -> Iterator[Tally]:
 def faults(target: str, seeds: range, scratch: Path) -> Iterator[str]:
     """Run a target's cases.
 
-    If one kills its process, that is a fault, and a new process goes on. It is also a fault if
+    If one kills its process, that is a fault, and a new process continues. It is also a fault if
     nearly all are refused, since they would then test only the parser's first check.
     """
     cases, refused = len(seeds), 0

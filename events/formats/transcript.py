@@ -78,11 +78,11 @@ class Transcript:
         yield from self.converter.finish(may_grow=live)
 
     def held_back(self) -> list[Event]:
-        """Return the events that a live read has kept back in case the history goes on."""
+        """Return the events that a live read has kept back in case the history continues."""
         return self.converter.finish(may_grow=False)
 
     def can_pause(self) -> bool:
-        """Whether this object holds all that is needed to go on, so that it can be stored."""
+        """Whether this object holds all that is needed to continue, so that it can be stored."""
         return type(self) is Transcript
 
     def _fed(self, row: Row, offset: int) -> Iterator[Event | Damage]:

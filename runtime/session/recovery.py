@@ -32,7 +32,7 @@ _STOPPED_FIRST = "The turn was interrupted first, so this call never started and
 
 
 def reopen(session: Session) -> None:
-    """Make a log ready to go on. A step that waits for a person or a child stays open."""
+    """Make a log ready to continue. A step that waits for a person or a child stays open."""
     at = session.position
     if not _is_waiting(at):
         close(session, INTERRUPTED)
