@@ -75,7 +75,7 @@ def test_a_users_command_is_shown_to_the_model_and_starts_no_turn(harness):
     term.say("!echo mine > mine; echo is $MY_API_TOKEN; exit 2", then="^is tok-8f3a.*\nexit code 2")
     term.say("!echo going; sleep 60", then="^going")
     term.type("\x1b")
-    term.see("^interrupted")
+    term.see("^the command was interrupted")
     assert not mock.requests
     term.say("Look", then="1 file changed")
     body = mock.requests[0].body
