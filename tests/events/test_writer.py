@@ -37,7 +37,7 @@ def writer(request, tmp_path):
         made = stack.enter_context(closing(Writer.create(path, header)))
         yield made
         if request.param == "postgres":  # What the test found in the file is in the database.
-            rows = database.query("SELECT data FROM wakeline.frames ORDER BY finish")
+            rows = database.query("SELECT data FROM wakeline.frames ORDER BY end_offset")
             assert b"".join(data for (data,) in rows) == path.read_bytes()
 
 
