@@ -60,7 +60,7 @@ def _round(scratch: Path, source: Path) -> tuple[Cost, ...]:
     before = _types(source)
     (forked,) = set(Store(home / "sessions").logs()) - {log}
     assert _types(forked)["tool/result"] == before["tool/result"]
-    assert page.read_text().count('<div class="row tool">') == before["tool/result"]
+    assert page.read_text().count('<div class="row tool" data-at=') == before["tool/result"]
     assert _types(log)["assistant/message"] == before["assistant/message"] + 2
     assert open_log(log).summary().answer == _ANSWER
     for made in (log, forked):
