@@ -13,7 +13,7 @@ from benchmarks.page import PAGE, SECTIONS, with_table
 
 
 def main() -> int:
-    sys.path.append(str(PAGE.parents[1] / "tests"))  # The tests' support starts the servers.
+    sys.path.append(str(Path(__file__).parents[1] / "tests"))  # Some suites use their `support`.
     records = "--record" in sys.argv
     suites = [suite for own in SECTIONS.values() for suite in own]
     names = {name for name in sys.argv[1:] if name != "--record"} or set(suites)
