@@ -67,7 +67,14 @@ def _steps(servers: _Servers) -> Iterator[Figure]:
         for _ in range(ROUNDS):
             remote += _overheads(servers, calls, "--fleet")
             local += _overheads(servers, calls, "--worktree")
-        yield Figure(f"Overhead of a {name} step", "ms", median(remote), "local", median(local), 3)
+        yield Figure(
+            f"Overhead of a {name} step on a worker",
+            "ms",
+            median(remote),
+            "local",
+            median(local),
+            3,
+        )
 
 
 def _overheads(servers: _Servers, calls: list[Call], where: str) -> list[float]:
