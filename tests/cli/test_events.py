@@ -46,6 +46,7 @@ def test_a_workflow_prints_its_first_events_and_not_its_answer(harness):
     assert by_session(lines) == by_session(tailed(harness))
 
 
+@pytest.mark.slow
 def test_a_call_is_printed_before_it_ends_and_the_pipe_may_close(harness):
     model = harness.script([subagents.after("go"), "Done."])
     host = harness.spawn("run", "Go.", "-m", model, "--events")

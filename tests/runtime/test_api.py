@@ -71,6 +71,7 @@ def test_a_hook_replaces_a_value_before_the_model_and_the_log_see_it(wakeline_ha
     assert wakeline_harness.cli("replay", log.id).stdout.count("a policy replaced the value") == 2
 
 
+@pytest.mark.slow
 def test_a_tool_is_found_by_entry_point(harness):
     site = harness.root / "site"
     (site / "mine-1.dist-info").mkdir(parents=True)

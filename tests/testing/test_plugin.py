@@ -16,6 +16,7 @@ def run(pytester, body):
     return pytester.runpytest_subprocess("-p", "no:xdist", "-p", "no:anyio")
 
 
+@pytest.mark.slow
 def test_it_fails_a_run_whose_tool_threw_although_the_answer_claims_success(pytester):
     result = run(
         pytester,
@@ -43,6 +44,7 @@ def test_it(wakeline_harness):
     )
 
 
+@pytest.mark.slow
 def test_an_unused_reply_or_an_unmatched_request_fails_the_test(pytester):
     result = run(
         pytester,

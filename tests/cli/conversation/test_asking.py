@@ -1,9 +1,12 @@
+import pytest
+
 from support.asking import FIELDS, FORMAT, ask, propose
 from support.harness import SANDBOX, call, rule
 from support.snapshots import bash, project, write
 from support.terminals import Terminal
 
 
+@pytest.mark.slow
 def test_plan_mode_holds_until_the_plan_is_approved(harness):
     project(harness)
     # Without a sandbox, a command asks in plan mode, while `write` is always refused.
@@ -26,6 +29,7 @@ def test_plan_mode_holds_until_the_plan_is_approved(harness):
     harness.cli("rerun", log.id)
 
 
+@pytest.mark.slow
 def test_a_new_session_keeps_plan_mode_and_a_resumed_one_has_its_own(harness):
     project(harness)
     term = Terminal(harness, "--plan", "-m", harness.script([rule("Hi", "Hello.")]))
@@ -56,6 +60,7 @@ def test_the_model_asks_with_options(harness):
     assert [answer["selected"] for answer in answers] == [["JSON"], ["name", "city"]]
 
 
+@pytest.mark.slow
 def test_a_prefix_that_is_allowed_for_the_project_is_not_asked_again(harness):
     project(harness)
     harness.configure(gate_policies={"bash": "ask"})
@@ -72,6 +77,7 @@ def test_a_prefix_that_is_allowed_for_the_project_is_not_asked_again(harness):
     term.until(lambda: term.cursor_row.startswith("Allow?"))
 
 
+@pytest.mark.slow
 def test_a_command_at_a_question_is_no_answer_and_ctrl_d_leaves_it_open(harness):
     harness.configure(gate_policies={"bash": "ask"})
     script = [ask(FORMAT), bash("make check"), "Checked."]
@@ -110,6 +116,7 @@ def test_what_clear_carries_over_does_not_reach_a_resumed_session(harness):
     assert not any(event["data"].get("flags", {}).get("allow") for event in log.events())
 
 
+@pytest.mark.slow
 def test_entering_plan_mode_stops_a_job_without_a_turn_and_lasts_through_a_rewind(harness):
     project(harness)
     job = call("bash", command="sleep 60", run_in_background=True)

@@ -20,6 +20,7 @@ def rewind(term, prompt, part, then):
     term.until(then)
 
 
+@pytest.mark.slow
 def test_undo_redo_and_changes_work_in_the_open_session(harness):
     project(harness)
     server = call("bash", command="sleep 60", run_in_background=True)
@@ -96,6 +97,7 @@ def test_clear_resume_and_the_picker(harness):
     assert "name a SESSION" in harness.cli("resume", expect=2).stderr
 
 
+@pytest.mark.slow
 def test_commands_complete_and_report_on_the_session(harness):
     harness.write("big.txt", "word " * 700 + "\n" + "more " * 700)
     job = call("bash", command="sleep 60", run_in_background=True)

@@ -10,6 +10,7 @@ from wakeline.events import vocabulary as v
 GATE = "until test -e go.log; do sleep 0.02; done"
 
 
+@pytest.mark.slow
 def test_edits_and_what_a_command_changed_are_diffs(harness):
     project(harness, {"a.txt": numbered(), "b.txt": "old\n"})
     steps = [edit("a.txt", "line 12\n", "twelve\n"), bash("echo new > b.txt"), write("c.txt")]
@@ -30,6 +31,7 @@ def test_edits_and_what_a_command_changed_are_diffs(harness):
     )
 
 
+@pytest.mark.slow
 def test_a_running_command_shows_its_last_lines_and_then_folds(harness):
     project(harness)
     harness.write(".env", "API_TOKEN=tok-8f3a9c2e71d04b65\n")

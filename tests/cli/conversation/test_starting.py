@@ -38,6 +38,7 @@ def test_only_the_assistant_compacts_early(harness, command, compacts):
     assert all(name in mock.requests[0].body for name in (b'"remember"', b'"start_workflow"'))
 
 
+@pytest.mark.slow
 def test_it_is_the_coder_on_the_main_model_and_without_a_terminal_the_help(harness):
     harness.configure(model=harness.script(["Main."]), tiers={"cheap": "script/missing.yaml"})
     assert "Usage:" in harness.cli().stdout

@@ -8,6 +8,7 @@ from support.terminals import Terminal, prompts
 GATE = "printf 'one\\nwaiting'; until test -e go.log; do sleep 0.02; done"
 
 
+@pytest.mark.slow
 def test_a_message_reaches_the_next_step_and_esc_interrupts(harness):
     project(harness)
     script = [
@@ -35,6 +36,7 @@ def test_a_message_reaches_the_next_step_and_esc_interrupts(harness):
     log.assert_clean_audit()
 
 
+@pytest.mark.slow
 def test_a_long_paste_is_one_message(harness):
     lines = ["![shot](touch made)", *(f"\tline {n} @decorator" for n in range(2000))]
     term = Terminal(harness, "-m", harness.script(["Read."]))
@@ -44,6 +46,7 @@ def test_a_long_paste_is_one_message(harness):
     assert prompts(harness.log()) == ["\n".join(lines)]
 
 
+@pytest.mark.slow
 def test_at_completes_a_path_and_attaches_the_file_as_read_would(harness):
     project(
         harness,
@@ -93,6 +96,7 @@ def test_in_a_pipe_these_are_plain_text(harness):
     assert not (log.messages("file-mention") or (harness.workspace / "made").exists())
 
 
+@pytest.mark.slow
 def test_at_attaches_an_image(harness):
     Image.new("RGB", (8, 4)).save(harness.workspace / "shot.png")
     mock = harness.mock(["Black."])
@@ -104,6 +108,7 @@ def test_at_attaches_an_image(harness):
     assert mock.requests[0].body.count(b"data:image/png;base64,") == 1
 
 
+@pytest.mark.slow
 def test_a_message_that_comes_too_late_for_a_paused_turn_starts_the_next(harness):
     script = [rule("Start", bash(GATE)), rule("Use tabs", "Tabs it is.")]
     term = Terminal(harness, "--max-steps", 1, "-m", harness.script(script))

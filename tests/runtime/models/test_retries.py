@@ -213,6 +213,7 @@ def test_other_servers_words_for_a_good_ending(harness, reason):
     assert attempt(server.url).content[0].text == "Hi."
 
 
+@pytest.mark.slow
 def test_silence_is_logged_once_and_a_slow_stream_is_not_silence(harness, monkeypatch):
     monkeypatch.setattr(sender, "SILENCE", 1)
     slow = dict.fromkeys(("reasoning", "text"), "Some words that come in pieces.") | {"pace": 0.1}

@@ -184,6 +184,7 @@ def test_an_ignored_file_that_was_renamed_is_moved_back(harness):
     assert contents(harness.workspace) == start
 
 
+@pytest.mark.slow
 def test_a_killed_command_is_not_charged_with_a_later_sessions_work(harness):
     process = harness.spawn("run", "Go.", "-m", harness.script([bash("touch half; sleep 60")]))
     until((harness.workspace / "half").exists)

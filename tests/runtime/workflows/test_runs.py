@@ -65,6 +65,7 @@ def test_fix_retries_until_the_gate_passes_then_waits_for_a_person(repo):
 
 
 @pytest.mark.writable_root
+@pytest.mark.slow
 def test_feature_with_workers_ships_exactly_their_files_and_its_documents(repo):
     install_stubs(repo)
     remote, calls = repo.root / "remote.git", repo.root / "gh-calls"

@@ -74,6 +74,7 @@ def test_who_writes_the_summary(harness, cheap, strong, own, model):
     assert "summary of the earlier" in texts(asked[-1])[1]
 
 
+@pytest.mark.slow
 def test_an_earlier_summary_survives_a_blank_one_and_attempts_are_bounded(harness):
     rules = [rule("[earlier summary]", " "), rule("[assistant]", "The first summary.")]
     log, asked, mock = talk(harness, 60, *rules, compact_at_tokens=5100)
@@ -110,6 +111,7 @@ def test_a_provider_says_that_the_context_is_too_long(harness, times, code):
     harness.log().assert_clean_audit()
 
 
+@pytest.mark.slow
 def test_a_kill_while_summing_up_loses_nothing(harness):
     talk(harness, 12, tiers=tiers(harness, cheap="- {hang: true}"))
     harness.configure(compact_at_tokens=4000, tiers=tiers(harness, cheap="- {hang: true}"))
