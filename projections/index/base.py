@@ -64,7 +64,7 @@ class Index(ABC):
         """Yield a log's parts and then its `Ending`. This may run in another process."""
 
     def _add(self, log: int, part: Any) -> None:
-        """Store a part of a log. It may be stored already."""
+        """Store a part of a log, which may be stored already. Override it if `_read` yields any."""
         raise NotImplementedError
 
     @abstractmethod
