@@ -10,7 +10,7 @@ from contextlib import ExitStack
 
 import pytest
 
-from support.harness import until
+from support.harness import rule, until
 from support.manual import add_git_identity, blocks, section, shell
 from support.peers import missing
 from support.postgres import PROGRAMS, free_port
@@ -18,6 +18,11 @@ from support.postgres import PROGRAMS, free_port
 pytestmark = pytest.mark.interop
 
 PAGE = "guides/fleet.md"
+
+
+def removal_of(session):
+    [statement] = blocks(section(PAGE, "Operating"), "sql")
+    return statement.replace("SESSION", session)
 
 
 def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(harness):
@@ -57,15 +62,12 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
             assert ran.returncode == 0, ran.stderr.decode()
             return ran.stdout
 
-        # A merge hands the session to a worker, which logs it and ends the task again.
-        state = ("psql", "-tAc", "SELECT state FROM wakeline.submissions")
-        until(lambda: run(*state).strip() == b"ended")
-        operating = section(PAGE, "Operating")
-        backup = re.search(r"`(pg_dump .*?)`", operating)[1].split()
+        backup = re.search(r"`(pg_dump .*?)`", section(PAGE, "Operating"))[1].split()
         (dump := harness.root / "dump.sql").write_bytes(run(*backup))
-        [removal] = blocks(operating, "sql")
-        run("psql", "-c", removal.replace("SESSION", session["id"]))
-        assert session["id"].encode() not in run(*backup)
+        # The merge woke the session, and the statement keeps it until the worker is done.
+        name = session["id"].encode()
+        until(lambda: name in run("psql", "-c", removal_of(session["id"])), 60)
+        assert name not in run(*backup)
         shutil.rmtree(harness.home / "fleet")
         assert harness.cli("ls", "--root", url, "--json").json == []
 
@@ -73,3 +75,26 @@ def test_the_first_fleet_runs_a_task_and_an_operator_backs_it_up_and_removes_it(
         url = url.removesuffix("postgres") + "restored"
         run("psql", "-v", "ON_ERROR_STOP=1", "-f", dump)
         assert "+hello" in harness.cli("changes", session["id"], "--root", url).stdout
+
+
+def test_the_removal_keeps_a_session_that_is_held_or_has_a_message_to_answer(fleet):
+    fleet.mock([rule("First", "Done."), rule("Second", "Heard.")])
+    worker, database = fleet.worker().start(), fleet.database
+    session = fleet.client.cli("run", "First.", "--fleet", "--json").json["id"]
+    until(lambda: fleet.workflow(session)[0] == "COMPLETED", 60)
+    worker.process.terminate()
+    worker.process.wait()
+
+    def is_kept():
+        database.query(removal_of(session))
+        return database.query("SELECT root FROM wakeline.trees") == [(session,)]
+
+    with database.take(session):
+        assert is_kept()
+    fleet.cli("message", session, "Second.")  # Its row stays `ended` until a worker sees this.
+    assert is_kept()
+
+    worker.start()
+    until(lambda: fleet.log(session).summary.answer == "Heard.", 60)
+    until(lambda: not is_kept(), 60)
+    assert database.query("SELECT session FROM wakeline.submissions") == []
