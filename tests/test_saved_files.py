@@ -196,9 +196,11 @@ def test_a_script_whose_rule_cannot_fit_names_its_curly_quotes(tmp_path):
         Script.load(path).choose([Said("user", "fix it")])
 
 
-def test_doctor_names_a_matcher_in_the_wrong_case(harness):
-    hook = "{matcher: BASH|bash|Edit, hooks: [{command: 'true'}]}"
+def test_doctor_names_a_mistyped_matcher(harness):
+    names = "BASH|bash|Edit|Wirte|Bsah|job_output|NotebookEdit|WebSearch|mcp__db__read|deploy"
+    hook = f"{{matcher: {names}, hooks: [{{command: 'true'}}]}}"
     (harness.home / "config.yaml").write_text(f"hooks: {{PreToolUse: [{hook}]}}")
     report = harness.cli("doctor", "--json").stdout
-    assert report.count("matches no tool") == 1
-    assert "`BASH` matches no tool; write `Bash`" in report
+    assert report.count("matches no built-in tool") == 3
+    for typed, meant in {"BASH": "Bash", "Wirte": "Write", "Bsah": "Bash"}.items():
+        assert f"`{typed}` matches no built-in tool; did you mean `{meant}`?" in report

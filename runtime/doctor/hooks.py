@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterator
+from difflib import get_close_matches
 from pathlib import Path
 
 from wakeline.runtime.config.claude_names import TOOLS
@@ -10,6 +11,7 @@ from wakeline.runtime.config.loader import Loaded
 from wakeline.runtime.doctor.check import Check
 from wakeline.runtime.hooks import definitions
 from wakeline.runtime.hooks.process import needs_sandbox
+from wakeline.tools import registry
 from wakeline.tools.system.sandbox.program import Unavailable, find_program
 
 
@@ -23,7 +25,7 @@ def examine(loaded: Loaded, workspace: Path) -> Iterator[Check]:
         yield Check("hooks", "ok", f"{path} has {points}, to run {where}")
     for skipped in dict.fromkeys(found.skipped):
         yield Check("hooks", "warning", f"skipped {skipped}")
-    for problem in dict.fromkeys(text for hook in found.hooks for text in _wrong_case(hook)):
+    for problem in dict.fromkeys(text for hook in found.hooks for text in _mistyped(hook)):
         yield Check("hooks", "warning", problem)
     if any(hook.is_sandboxed for hook in found.hooks):
         try:
@@ -32,10 +34,15 @@ def examine(loaded: Loaded, workspace: Path) -> Iterator[Check]:
             yield Check("hooks", "error", needs_sandbox(str(error), workspace))
 
 
-def _wrong_case(hook: definitions.Hook) -> Iterator[str]:
+def _mistyped(hook: definitions.Hook) -> Iterator[str]:
+    """Only near misses are named, since a matcher may name a tool that the user has added."""
     names = parse_matcher(hook.matcher)
     if "ToolUse" in hook.point and isinstance(names, frozenset):
-        known = {name.lower(): name for name in TOOLS}
-        for name in sorted(names.difference(TOOLS, *TOOLS.values())):
-            if meant := known.get(name.lower()):
-                yield f"{hook.source.path}: the matcher `{name}` matches no tool; write `{meant}`"
+        known = [*registry.TOOLS, *TOOLS]
+        by_lower_case = {name.lower(): name for name in known}
+        for name in sorted(names.difference(known)):
+            for near in get_close_matches(name.lower(), by_lower_case, n=1, cutoff=0.75):
+                yield (
+                    f"{hook.source.path}: the matcher `{name}` matches no built-in tool; did you "
+                    f"mean `{by_lower_case[near]}`?"
+                )
