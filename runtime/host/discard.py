@@ -10,8 +10,9 @@ from wakeline.events.store import Store
 from wakeline.projections import catalog
 from wakeline.runtime.host.clean import Choices, Cleaner, remove_worktree
 from wakeline.runtime.session.log import Session
-from wakeline.runtime.workspace.worktrees import run_git_locked, unsaved_work
+from wakeline.runtime.workspace.worktrees import unsaved_work
 from wakeline.tools.system import git, refs
+from wakeline.tools.system.worktree_records import run_git_locked
 
 
 class Discarded(Struct, kw_only=True):

@@ -2,8 +2,7 @@
 
 import os
 import shutil
-from collections.abc import Iterator
-from contextlib import ExitStack, aclosing, contextmanager, suppress
+from contextlib import aclosing, suppress
 from pathlib import Path
 from tempfile import TemporaryDirectory
 from typing import NamedTuple
@@ -23,6 +22,7 @@ from wakeline.tools.system.caches import Caches
 from wakeline.tools.system.clipper import Clipper
 from wakeline.tools.system.sandbox.base import Access
 from wakeline.tools.system.sandbox.repository import linked_git_folder
+from wakeline.tools.system.worktree_records import common_folder, locked_records, run_git_locked
 
 SETUP_TIMEOUT = 3600.0
 _WORKING, _PREPARING = "working on the branch ", "preparing the worktree: "
@@ -87,7 +87,7 @@ def ensure(session: Session, worktree: v.Worktree, cwd: Path) -> None:
 
 def _clear_interrupted(worktree: v.Worktree) -> None:
     """Remove what a kill left while the worktree was made. Git writes the index last."""
-    path, common = Path(worktree.path), _common_folder(Path(worktree.repository))
+    path, common = Path(worktree.path), common_folder(Path(worktree.repository))
     folder = linked_git_folder(path)
     if _is_empty(path / ".git") or (folder and not (folder / "index").exists()):
         shutil.rmtree(path)
@@ -97,11 +97,6 @@ def _clear_interrupted(worktree: v.Worktree) -> None:
 
 def _is_empty(file: Path) -> bool:
     return file.is_file() and not file.stat().st_size
-
-
-def _common_folder(repository: Path) -> Path:
-    own = linked_git_folder(repository)
-    return own.parent.parent if own else repository / ".git"
 
 
 def _create(session: Session, worktree: v.Worktree) -> None:
@@ -190,9 +185,9 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
         target = [worktree.path, worktree.branch]
     else:
         target = ["-b", worktree.branch, worktree.path, worktree.base]
-    with _locked_records(repository):
+    with locked_records(repository):
         # A git that was killed can leave this file empty, and then no worktree can be added.
-        for file in _common_folder(repository).glob("worktrees/session-*/commondir"):
+        for file in common_folder(repository).glob("worktrees/session-*/commondir"):
             if _is_empty(file):
                 file.unlink()
         # Forcing it twice also replaces a record that a killed git has left locked.
@@ -209,24 +204,6 @@ def add(worktree: v.Worktree, *, checks_out: bool = True) -> None:
         with suppress(git.GitError):
             run_git_locked(repository, "worktree", "remove", "--force", worktree.path)
         raise
-
-
-def run_git_locked(repository: Path, *arguments: str) -> str:
-    """Run a git command that reads or writes the records of all worktrees.
-
-    Deleting a branch is such a command, since git checks that no worktree has it checked out.
-    """
-    with _locked_records(repository):
-        return git.run(repository, *arguments)
-
-
-@contextmanager
-def _locked_records(repository: Path) -> Iterator[None]:
-    """Git fails if it reads the record of a worktree that another git is still writing."""
-    with ExitStack() as stack:
-        with suppress(OSError):  # Some network file systems cannot lock a folder.
-            stack.enter_context(disk.locked_folder(_common_folder(repository)))
-        yield
 
 
 async def prepare(

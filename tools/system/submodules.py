@@ -15,6 +15,7 @@ from tempfile import TemporaryDirectory
 from typing import NamedTuple
 
 from wakeline.tools.system import git
+from wakeline.tools.system.worktree_records import run_git_locked
 
 _GITLINK = "160000"
 _COPIED = r"^(remote\.origin\.url|submodule\..+\.(url|active))$"  # from the source's config
@@ -144,7 +145,7 @@ def _repository_with(module: _Submodule, source: Path) -> Path:
     if git.commit_of(source / module.path, module.commit) and module.path in _gitlinks(source):
         return source / module.path
     with suppress(git.GitError):
-        for row in git.run(source, "worktree", "list", "--porcelain").split("\n"):
+        for row in run_git_locked(source, "worktree", "list", "--porcelain").split("\n"):
             other = Path(row.removeprefix("worktree "))
             has_it = row.startswith("worktree ") and git.commit_of(
                 other / module.path, module.commit

@@ -11,6 +11,7 @@ from wakeline.fleet.blobs import Head, Position
 from wakeline.runtime.workspace import worktrees
 from wakeline.tools.system import git, refs
 from wakeline.tools.system.sandbox.repository import linked_git_folder
+from wakeline.tools.system.worktree_records import run_git_locked
 
 
 def stamp(checkout: Path) -> object:
@@ -31,7 +32,7 @@ def read(checkout: Path) -> Position:
     listing = git.run(checkout, "for-each-ref", "--format=%(refname) %(objectname)", refs.HEADS)
     branches = dict(row.split(" ") for row in listing.split("\n")[:-1])
     heads = {}
-    listing = worktrees.run_git_locked(checkout, "worktree", "list", "--porcelain")
+    listing = run_git_locked(checkout, "worktree", "list", "--porcelain")
     for name, commit, branch in re.findall(r"worktree (.+)\nHEAD (\w+)\n(?:branch (.+))?", listing):
         path = Path(name)
         if path.parent == checkout.parent and (own := linked_git_folder(path)) and int(commit, 16):

@@ -5,6 +5,8 @@ import pytest
 
 from support.harness import call, needs_sandbox, rule
 from support.workflows import define, finish, repository, shipped, start, write
+from support.worktrees import add_another_worktree_for_a_second
+from wakeline.tools.system import submodules
 
 pytestmark = pytest.mark.slow
 LOCAL = ("-c", "protocol.file.allow=always")
@@ -88,6 +90,16 @@ def test_a_fork_has_the_submodules_as_they_were(repo):
     work(repo, write("libs/a/a.txt", "edited\n"))
     fork = repo.cli("fork", "last", "--worktree", "--json").json
     assert repo.git("-C", f"{fork['worktree']}/libs/a", "status", "-s").strip() == "M a.txt"
+
+
+def test_a_sessions_own_commit_is_found_while_another_worktree_is_being_added(repo):
+    change = f"cd libs/a && echo new > a.txt && {COMMIT} && cd ../.. && {COMMIT}"
+    log = work(repo, call("bash", command=change))
+    repo.git("worktree", "add", "--detach", second := repo.root / "second", log.summary.branch)
+    add_another_worktree_for_a_second(repo)
+    with repo._isolated():
+        assert submodules.check_out(second, repo.workspace) == []
+    assert (second / "libs/a/a.txt").read_text() == "new\n"
 
 
 @pytest.mark.parametrize("what", ["copied store", "moved store", "pruned store", "repository"])

@@ -1,13 +1,10 @@
-import shutil
-from contextlib import ExitStack
 from pathlib import Path
-from threading import Timer
 
 import pytest
 
 from support import subagents
 from support.harness import call, until
-from wakeline.events import disk
+from support.worktrees import add_another_worktree_for_a_second
 from wakeline.fleet import positions
 from wakeline.runtime.host.discard import discard
 
@@ -85,16 +82,6 @@ def test_a_tree_is_unfinished_and_keeps_its_worktree_until_its_child_is_done(rep
     assert status_after_clean() == ("paused", True)
     repository.cli("resume", root["id"])
     assert status_after_clean() == ("completed", False)
-
-
-def add_another_worktree_for_a_second(repository):
-    with ExitStack() as adding:
-        adding.enter_context(disk.locked_folder(repository.workspace / ".git"))
-        # Git has written half of the other worktree's record, which no git can read yet.
-        repository.write(".git/worktrees/other/gitdir", "/other/.git\n")
-        record = repository.write(".git/worktrees/other/commondir", "").parent
-        adding.callback(shutil.rmtree, record)
-        Timer(1, adding.pop_all().close).start()
 
 
 @pytest.mark.slow
