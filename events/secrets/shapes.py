@@ -17,8 +17,10 @@ class Found(NamedTuple):
 
 
 # Each pattern has a literal that is searched for first, which is many times faster than a regex.
+# If ordinary text has that literal, the pattern must also start with one. Otherwise `re` tries it
+# at every position of a long text, which is about twenty times slower.
 _SHAPES = (
-    ("an API key", "sk-", r"(?:(?<![A-Za-z0-9])|(?<=\\[nt]))sk-(?=[\w-]{0,200}\d)[\w-]{20,}"),
+    ("an API key", "sk-", r"sk-(?:(?<![A-Za-z0-9]...)|(?<=\\[nt]...))(?=[\w-]{0,200}\d)[\w-]{20,}"),
     ("a Stripe key", "k_live_", r"[sr]k_live_\w{16,}"),
     ("a Stripe key", "k_test_", r"[sr]k_test_[A-Za-z0-9]{16,}"),
     ("a Stripe key", "whsec_", r"whsec_[A-Za-z0-9+/]{24,}"),
@@ -35,10 +37,13 @@ _SHAPES = (
     ("a Telegram token", ":AA", r"(?<!\d)\d{8,10}:AA[\w-]{33}"),
     ("a JSON web token", ".eyJ", r"eyJ[\w-]{8,2000}\.eyJ[\w-]{8,}\.[\w-]{8,}"),
     (PRIVATE_KEY, "PRIVATE KEY", r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----[\w\s+/=\\]*"),
-    ("a token in a URL", "://", r"(?<=://)(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{24,200}(?=@\w)"),
-    ("a Slack webhook", "hooks.slack.com", r"(?<=slack\.com/services/)T\w+/B\w+/\w{20,}"),
-    ("a bearer token", "Bearer ", r"(?<=Bearer )(?=[\w.~+/-]*\d)[\w.~+/-]{20,}"),
-    ("a password in a header", "ion: Basic ", r"(?<=uthorization: Basic )[A-Za-z0-9+/]{12,}=*"),
+)
+# These follow their literal, which is not part of the secret.
+_AFTER_LITERAL = (
+    ("a token in a URL", "://", r"(?=[A-Za-z]{0,200}\d)[A-Za-z0-9]{24,200}(?=@\w)"),
+    ("a Slack webhook", "hooks.slack.com/services/", r"T\w+/B\w+/\w{20,}"),
+    ("a bearer token", "Bearer ", r"(?=[\w.~+/-]*\d)[\w.~+/-]{20,}"),
+    ("a password in a header", "uthorization: Basic ", r"[A-Za-z0-9+/]{12,}=*"),
 )
 # A password in a URL may have a slash, but a slash after a port or a host starts the path.
 _WITH_SLASH = (
@@ -51,6 +56,8 @@ _WORD = (
     r"""((?<=')[^'\s][^'\n]{0,200}(?=')|(?<=")[^"\s,}\]][^"\n]{0,200}(?=")"""
     r"""|(?![-<>]|\d+:\d)[^\s"'`\\|;&]{1,200})"""
 )
+_WITH_LOGIN = ("docker", "podman", "buildah", "skopeo", "oras", "registry", "az", "oc")
+_LOGIN = " login(?:{})".format("|".join(rf"(?<=\b{name} login)" for name in _WITH_LOGIN))
 # A literal of each command, its words, and the option that takes its password.
 _COMMANDS = (
     # `find /var/lib/mysql -print` is no such command.
@@ -59,17 +66,11 @@ _COMMANDS = (
     ("mongo", rf"mongo(?:sh|dump|restore|export|import){_ARGUMENTS}", "-p ?"),
     ("redis-cli", f"redis-cli{_ARGUMENTS}", "-a "),
     ("sshpass", r"sshpass(?: -\w{1,20}){0,3}?", "-p ?"),
-    (
-        " login",
-        rf"\b(?:docker|podman|buildah|skopeo|oras|registry|az|oc) login{_ARGUMENTS}",
-        "-p[ =]?",
-    ),
+    (" login", f"{_LOGIN}{_ARGUMENTS}", "-p[ =]?"),
 )
 _GAP = r"\s{1,80}+(?:\d{1,6}\t\s{0,80}+)?"  # A line of a listing starts with its number.
-_NETRC = (
-    rf"(?:machine[ \t]+\S{{1,200}}+|(?<![a-z] )default){_GAP}login[ \t]+\S{{1,200}}+{_GAP}"
-    rf"""(password[ \t]{{1,80}}"?){_WORD}"""
-)
+_NETRC_HOSTS = (r"machine[ \t]+\S{1,200}+", r"default(?<![a-z] default)")
+_NETRC = rf"""{_GAP}login[ \t]+\S{{1,200}}+{_GAP}(password[ \t]{{1,80}}"?){_WORD}"""
 # These match a label and then a password, which may be any word.
 _LABELLED = (
     (URL_PASSWORD, "://", r"(://[\w.%+@-]{0,100}:)(?!\d+[?#,;])([^\s/\"'\\]{1,200})(?=@[\w\[$])"),
@@ -79,12 +80,13 @@ _LABELLED = (
         ("a password in a command", literal, f"""{words}( {option}["']?){_WORD}""")
         for literal, words, option in _COMMANDS
     ),
-    ("a password in a netrc file", "login", _NETRC),
+    *(("a password in a netrc file", "login", host + _NETRC) for host in _NETRC_HOSTS),
     ("a Discord webhook", "/api/webhooks/", r"(/api/webhooks/\d{1,30}/)([\w-]{30,})"),
     ("a password in SQL", "IDENTIFIED ", r"(IDENTIFIED (?:WITH \w{1,40} )?BY ')([^\s'\\]{1,200})'"),
 )
 _PATTERNS = [
     *((kind, literal, f"()({shape})") for kind, literal, shape in _SHAPES),
+    *((kind, text, f"{re.escape(text)}(?=()({shape}))") for kind, text, shape in _AFTER_LITERAL),
     *_LABELLED,
 ]
 _KEY_START = re.compile(r"-----BEGIN [A-Z ]*PRIVATE KEY[A-Z ]*-----")

@@ -227,8 +227,8 @@ class Document:
             for texts in log.texts():
                 self._masker.learn_each(texts)
             # The title is left out, because it may end in part of a secret that would count as a
-            # new one.
-            self._masker.learn(jsontext.encode(replace(summary, title=None)).decode())
+            # new one. The answer is in the log, and may be too long to search twice.
+            self._masker.learn(jsontext.encode(replace(summary, title=None, answer=None)).decode())
 
     def _diff(self, log: str, data: v.Snapshot) -> str:
         names = (f"{change.path} was {change.status}" for change in data.files)

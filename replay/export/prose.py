@@ -12,7 +12,7 @@ from wakeline.events.markdown import Parser
 
 _WEB = re.compile(r"(?i)https?://|mailto:")
 # Most remarks between calls are one line with no character that Markdown or HTML acts on.
-_SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 .,:;'?!()/-]*(?<! )")
+_SENTENCE = re.compile(r"[A-Za-z][A-Za-z0-9 .,:;'?!()/-]*+(?<! )")
 
 
 class _Restricted(Parser):
